@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.22)
+project(gradiff VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+
+option(GRADIFF_TESTS "Build the tests and benchmarks" OFF)
+option(GRADIFF_WERROR "Treat warnings as errors" OFF)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
+endif()
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
+                    $<$<BOOL:${GRADIFF_WERROR}>:-Werror>)
+# g++ 12 reports these inside the standard library's own string and variant code.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+
+# A folder can include only its own headers and those of the layers that it names.
+gradiff_layer(support PUBLIC fmt::fmt PRIVATE gradiff::xxhash)
+gradiff_layer(program PUBLIC gradiff_support)
+gradiff_layer(generators PUBLIC gradiff_program)
+gradiff_layer(runtime PUBLIC gradiff_program nlohmann_json::nlohmann_json PRIVATE Eigen3::Eigen)
+gradiff_layer(oracles PUBLIC gradiff_runtime)
+gradiff_layer(triage PUBLIC gradiff_oracles)
+gradiff_layer(fuzz PUBLIC gradiff_triage gradiff_generators PRIVATE gradiff::libfuzzer)
+gradiff_layer(cli PUBLIC gradiff_fuzz PRIVATE Boost::program_options)
+target_compile_definitions(gradiff_cli PRIVATE GRADIFF_VERSION="${PROJECT_VERSION}")
+
+set(worker_folder "${PROJECT_SOURCE_DIR}/runtime/torch/gradiff_worker")
+file(GLOB worker_files CONFIGURE_DEPENDS "${worker_folder}/*.py" "${worker_folder}/*.json")
+add_custom_command(
+  OUTPUT worker_files.cpp
+  COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${worker_folder}" -DOUTPUT=worker_files.cpp
+          -P "${PROJECT_SOURCE_DIR}/cmake/embed.cmake"
+  DEPENDS ${worker_files} cmake/embed.cmake
+  VERBATIM)
+target_sources(gradiff_runtime PRIVATE "${PROJECT_BINARY_DIR}/worker_files.cpp")
+
+add_executable(gradiff cli/main.cpp)
+target_link_libraries(gradiff PRIVATE gradiff_cli)

@@ -1,0 +1,78 @@
+// What a file says about itself: compiler settings that should not change results, and the verdict
+// to expect.
+#include <fmt/core.h>
+
+#include "program/checker.h"
+#include "program/table.h"
+#include "support/text.h"
+
+namespace gradiff {
+namespace {
+
+struct Knob {
+  std::string name;
+  // "_inductor" for `torch._inductor.config`.
+  std::string package;
+  Domain domain;
+};
+
+Domain switched(bool value) {
+  return {Kind::kFlag, [value](Draw&) { return Value(value); }};
+}
+
+// Each exists in every supported PyTorch. The draws give what is not PyTorch's default.
+const std::vector<Knob>& knobs() {
+  static const std::vector<Knob> all{
+      {"compiled_autograd", "_dynamo", {Kind::kFlag}},
+      {"capture_scalar_outputs", "_dynamo", switched(true)},
+      {"automatic_dynamic_shapes", "_dynamo", switched(false)},
+      {"specialize_float", "_dynamo", switched(true)},
+      {"activation_memory_budget", "_functorch", numbers({0.0, 0.0, 0.3, 0.7})},
+      {"aggressive_recomputation", "_functorch", switched(true)},
+      {"cse", "_functorch", switched(false)},
+      {"donated_buffer", "_functorch", switched(false)},
+      {"view_replay_for_aliased_outputs", "_functorch", switched(false)},
+      {"enable_autograd_cache", "_functorch", switched(false)},
+      {"fx_graph_cache", "_inductor", switched(false)},
+      {"epilogue_fusion", "_inductor", switched(false)},
+      {"layout_optimization", "_inductor", switched(false)},
+      {"force_layout_optimization", "_inductor", switched(true)},
+      {"emulate_precision_casts", "_inductor", switched(true)},
+      {"pattern_matcher", "_inductor", switched(false)},
+      {"inplace_buffers", "_inductor", switched(false)},
+      {"allow_buffer_reuse", "_inductor", switched(false)},
+      {"aggressive_fusion", "_inductor", switched(true)},
+  };
+  return all;
+}
+
+std::string spell_config(const Spelling& s) {
+  std::vector<std::string> lines;
+  for (const Knob& knob : knobs()) {
+    if (s.value(knob.name).is_none()) continue;
+    lines.push_back(fmt::format("torch.{}.config.{} = {}", knob.package, knob.name, s[knob.name]));
+  }
+  return join(lines, "\n");
+}
+
+}  // namespace
+
+void declare_settings(Table& t) {
+  t.group("setting", Form::kDeclaration);
+  Op& config = t.add("config").spelled(spell_config);
+  for (const Knob& knob : knobs()) config.option(knob.name, kNone, knob.domain);
+  config.does([](Checker& checker, const Statement& statement, const Args&) {
+    if (statement["compiled_autograd"] == true) checker.facts().compiled_autograd_flag = true;
+  });
+
+  t.group("expectation", Form::kExpectation);
+  t.add("expect")
+      .arg("verdict", one_of({"agree", "diverge", "not_compiled", "invalid", "any"}))
+      .option("backend", kNone, {Kind::kText})
+      .option("device", kNone, one_of({"cpu", "cuda"}))
+      .option("since", kNone, {Kind::kText})
+      .option("before", kNone, {Kind::kText})
+      .option("cause", kNone, {Kind::kText});
+}
+
+}  // namespace gradiff

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "program/program.h"
+#include "program/spelling.h"
+
+namespace gradiff {
+
+struct Expectation {
+  // "agree" (rounding included), "diverge", "not_compiled", "invalid" or "any".
+  std::string verdict = "agree";
+  // A known cause that the divergence must have.
+  std::optional<std::string> cause = {};
+};
+
+// The first `expect` line that covers this target and PyTorch version. With none, agreement.
+Expectation expectation_for(const Program& program, const Target& target,
+                            std::string_view torch_version);
+
+// The backends that the `expect` lines name.
+std::vector<std::string> expected_backends(const Program& program);
+
+// Throws ProgramError for a version that is none.
+void validate_expectation(const Statement& expect);
+
+// The release numbers without trailing zeros: "2.10.0.dev1+cpu" is {2, 10}.
+std::vector<int> release_of(std::string_view version);
+
+}  // namespace gradiff

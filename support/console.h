@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "support/clock.h"
+#include "support/files.h"
+
+namespace gradiff {
+
+// Messages and progress for a person. It holds its own copy of the descriptor, so it still works
+// once libFuzzer's chatter has been sent elsewhere.
+class Console {
+ public:
+  explicit Console(int fd);
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  ~Console() { clear_status(); }
+
+  // Adds the newline.
+  void say(std::string_view text);
+  // On a terminal, one line that is rewritten. Elsewhere, a plain line every few seconds.
+  void status(std::string_view text);
+  void clear_status();
+
+ private:
+  void write(std::string_view text) const;
+
+  Descriptor fd_;
+  bool is_terminal_;
+  bool has_status_ = false;
+  Stopwatch since_status_;
+};
+
+}  // namespace gradiff

@@ -1,0 +1,25 @@
+#include "support/interrupt.h"
+
+#include <csignal>
+
+namespace gradiff {
+namespace {
+
+// A signal handler can reach nothing but a global.
+volatile std::sig_atomic_t signalled = 0;
+
+}  // namespace
+
+void catch_interrupts() {
+  struct sigaction action {};
+  action.sa_handler = [](int) { signalled = 1; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND);
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+}
+
+bool interrupted() { return signalled != 0; }
+
+void resume_after_interrupt() { signalled = 0; }
+
+}  // namespace gradiff

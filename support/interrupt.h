@@ -1,0 +1,19 @@
+#pragma once
+
+#include <exception>
+
+namespace gradiff {
+
+// Thrown by whatever is waiting when the user presses Ctrl-C, or a deadline passes.
+class Interrupted : public std::exception {
+ public:
+  const char* what() const noexcept override { return "interrupted"; }
+};
+
+// From now on SIGINT and SIGTERM set a flag instead of ending the process. A second one ends it.
+void catch_interrupts();
+bool interrupted();
+// Lets work go on, to write up what was done. The next signal ends the process.
+void resume_after_interrupt();
+
+}  // namespace gradiff
