@@ -1,0 +1,176 @@
+// The outline of a program: set-up, a compiled call, a backward pass, and calls after a change.
+#include "generators/generate.h"
+
+#include <algorithm>
+
+#include "generators/moves.h"
+#include "program/assumption.h"
+#include "support/containers.h"
+
+namespace gradiff {
+namespace {
+
+using enum Feature;
+
+void add_settings(Builder& b) {
+  Statement config = make("config");
+  for (int count = b.wants(kConfig, 1) ? b.rng().pick({1, 1, 2, 3}) : 0; count > 0; --count) {
+    const size_t index = b.rng().below(config.args.size());
+    const Domain& domain = config.op->params[index].domain;
+    if (domain.draw) config.args[index] = domain.draw(b);
+  }
+  if (b.wants(kCompiledAutograd, 0.3)) config["compiled_autograd"] = true;
+  b.declare(std::move(config));
+}
+
+// Arguments that are not leaves, that may be written, or that share memory.
+void add_prologue(Builder& b) {
+  b.maybe(kAutocastObject, 0.6, [&] { b.emit(b.draw(op_named("autocast_object"))); });
+  b.maybe(kWrite, 0.5, [&] { b.apply("clone", {b.pick({})}); });
+  b.maybe(kAliasing, 0.7, [&] {
+    const Value base = b.pick({kAllDTypes, {1}});
+    b.emit_any([](const Op& op) { return op.has(Trait::kView); }, {base});
+  });
+  b.maybe(kCompileOptions, 0.1, [&] {
+    b.emit(make("mark_dynamic", {b.pick({kAllDTypes, {1}}), 0}));
+  });
+  if (b.rng().chance(0.1)) grow(b, 1);
+}
+
+// An error from an op, which shows only when the compiled code runs, or from Python.
+void add_error(Builder& b) {
+  if (b.rng().chance(0.3)) return void(b.emit(make("raise")));
+  const Ref table{b.cursor()};
+  Statement index =
+      make("tensor", {DType::kI64, b.type_of(table).shape, "ones"}, {{"scale", 9999}});
+  index.results = {b.names().next("x")};
+  b.apply("gather", {table, 0, b.declare(std::move(index))});
+}
+
+void add_failing_call(Builder& b) {
+  // Nothing that the scope defines is visible after it, so it is built apart.
+  Statement scope = make("try");
+  Context context = b.context();
+  context.catches_errors = true;
+  scope.body = b.detached(context, [&] {
+    call_new_function(b, {make("compile")}, [&] {
+      in_some_scopes(b, [&] {
+        b.emit_any(
+            [](const Op& op) { return !op.has(Trait::kInPlace) && !op.has(Trait::kRandom); });
+        add_error(b);
+      });
+    });
+  });
+  b.emit(std::move(scope));
+}
+
+// What happens between the call and its backward. It may replace outputs.
+void add_interlude(Builder& b, std::vector<Name>& outputs) {
+  b.maybe(kTensorHook, 0.5, [&] { add_tensor_hook(b); });
+  b.maybe(kGradFlags, 0.5, [&] { b.emit(make("retain_grad", {Ref{b.rng().pick(outputs)}})); });
+  b.maybe(kWrite, 0.3, [&] { add_write(b); });
+  if (!b.rng().chance(0.15)) return;
+  b.cursor() = outputs[0];
+  grow(b, 1);
+  if (b.checker().find(b.cursor()) != nullptr && b[b.cursor()].requires_grad())
+    outputs[0] = b.cursor();
+}
+
+// Emits `call` in some scopes, and a backward either within them or after them.
+void add_round(Builder& b, const std::function<std::vector<Name>()>& call) {
+  std::vector<Name> outputs;
+  const auto backward = [&] { return b.attempt([&] { add_backward(b, outputs); }, 3); };
+  bool differentiated = false;
+  in_some_scopes(b, [&] {
+    outputs = filter(call(), [&](const Name& name) { return !b[name].maybe_none; });
+    require(!outputs.empty(), "an output");
+    add_interlude(b, outputs);
+    differentiated = b.rng().chance(0.25) && backward();
+  });
+  if (!differentiated) backward();
+}
+
+void add_compiled_function(Builder& b, int ops) {
+  Statement call;
+  add_round(b, [&] {
+    Block wrappers{draw_compile(b)};
+    if (b.wants(kModule, 0.8)) wrappers.push_back(make("module"));
+    wrappers[0]["in_place"] = wrappers.size() > 1 && b.rng().chance(0.4);
+    call = call_new_function(b, std::move(wrappers), [&] {
+      grow(b, ops);
+      // With the flag, only a backward inside a compiled function is compiled.
+      if (b.checker().facts().compiled_autograd_flag)
+        b.attempt([&] { add_backward(b, {b.cursor()}); });
+    });
+    return call.results;
+  });
+  for (int repeats = b.rng().pick({1, 1, 2, 3}); repeats > 0; --repeats) {
+    b.maybe(kRepeatCall, 1, [&] {
+      const Statement changed = change_call(b, call);
+      add_round(b, [&] { return b.emit(changed); });
+    });
+  }
+}
+
+Generated build(const Selection& selection, Rng& rng) {
+  const Profile profile(selection, rng);
+  Program program;
+  Builder b(program, Checker(program, selection.device(), Rigor::kStrict), program.main, profile,
+            rng);
+  add_settings(b);
+  add_prologue(b);
+  b.maybe(kCaughtError, 1, [&] { add_failing_call(b); });
+  b.attempt([&] { add_compiled_function(b, profile.op_budget); }, 3);
+  if (rng.chance(0.07)) b.attempt([&] { add_compiled_function(b, 2); });
+
+  for (Function& function : program.functions) {
+    Statement* compile = function.wrapper("compile");
+    if (compile == nullptr || !b.wants(kFalseAssumption, 1) || rng.chance(0.6)) continue;
+    (*compile)["backward_autocast"] =
+        assumption_for(rng.pick<Autocast>({{}, DType::kBF16, DType::kF16}));
+  }
+  for (const Feature always : {kIntegers, kEdgeShapes}) b.wants(always, 1);
+  const FeatureSet features = b.used_features();
+  return {std::move(program), features};
+}
+
+void state_true_assumptions(Program& program, const Checker& checker, Rng& rng) {
+  for (const auto& [name, truth] : backward_truths(checker)) {
+    Value& assumption = (*program.function(name)->wrapper("compile"))["backward_autocast"];
+    const Autocast context = truth.contexts.front();
+    if (truth.matches_forward && rng.chance(0.8)) {
+      assumption = "same_as_forward";
+    } else {
+      assumption = !context && rng.chance(0.1) ? Value::List{"off"} : assumption_for(context);
+    }
+  }
+}
+
+}  // namespace
+
+bool finish(Program& program, Device device, bool keep_false_assumptions, Rng& rng) {
+  sort_functions(program);
+  remove_unused(program);
+  renumber(program);
+  try {
+    const Checker checker = check(program, device, Rigor::kStrict);
+    if (!keep_false_assumptions) state_true_assumptions(program, checker, rng);
+  } catch (const ProgramError&) {
+    return false;
+  }
+  return uses(program, "compile") && op_count(program) > 0;
+}
+
+Generated generate(const Selection& selection, Rng& rng) {
+  constexpr int kTries = 200;
+  for (int i = 0; i < kTries; ++i) {
+    Generated generated = build(selection, rng);
+    const bool keep_false = generated.features[static_cast<size_t>(kFalseAssumption)];
+    if (finish(generated.program, selection.device(), keep_false, rng)) return generated;
+  }
+  throw InputError("no valid program can be made from what --ops and --features leave");
+}
+
+Rng rng_for(uint64_t seed, uint64_t index) { return Rng(Rng(seed).next() ^ Rng(~index).next()); }
+
+}  // namespace gradiff
