@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "oracles/envelope.h"
+#include "oracles/judgement.h"
+#include "runtime/engine.h"
+
+namespace gradiff {
+
+// Judges an eager run against a compiled one: outcome, structure, then values, step by step.
+// It runs nothing itself. While `next_request` names shadow runs, feed them to `fold`.
+class Comparison {
+ public:
+  // Both must outlive this.
+  Comparison(const Observations& eager, const Observations& compiled);
+
+  // More runs can only widen an envelope, so it asks for few first, and for more only while a
+  // tensor is still outside.
+  std::optional<ShadowRequest> next_request();
+  void fold(const std::string& label, int run, std::span<const double> values);
+  // The requested runs could not be made.
+  void give_up(const Failure& failure);
+  // Discounts what also differs between two eager runs. True if that was a tensor's values.
+  bool discount(const Observations& eager_again);
+
+  Judgement judgement() const;
+
+ private:
+  // A tensor whose bits differ.
+  struct Difference {
+    size_t step;
+    const TensorObservation* eager;
+    const TensorObservation* compiled;
+    Envelope envelope;
+    std::optional<Assessment> assessment = {};
+    bool unrepeatable = false;
+
+    bool is_outside() const {
+      return assessment && assessment->finding != Assessment::Finding::kInside;
+    }
+  };
+
+  void walk_steps();
+  std::optional<Judgement> judge_invalid() const;
+  std::optional<Judgement> judge_outside() const;
+  std::optional<Judgement> judge_uncompiled() const;
+  Judgement judge_inside() const;
+
+  const Observations& eager_;
+  const Observations& compiled_;
+  std::vector<Difference> differences_;
+  // What ended the walk through the steps, if not their end.
+  std::optional<Judgement> stop_;
+  std::optional<Failure> shadow_failure_;
+  size_t tensors_compared_ = 0;
+};
+
+}  // namespace gradiff

@@ -1,0 +1,243 @@
+#include "oracles/envelope.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace gradiff {
+namespace {
+
+using Finding = Assessment::Finding;
+
+// How many times the worst reference a statistic may be.
+constexpr double kOutlierFactor = 4;
+constexpr double kBiasFactor = 3;
+constexpr double kNoiseFactor = 2.5;
+// Fewer elements than this say too little in bulk.
+constexpr size_t kFewestInBulk = 8;
+constexpr size_t kMostSampled = 1U << 14U;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+constexpr uint8_t kFinite = 1;
+
+uint8_t class_of(double value) {
+  if (std::isfinite(value)) return kFinite;
+  if (std::isnan(value)) return 2;
+  return value > 0 ? 4 : 8;
+}
+
+// A Euclidean norm that neither overflows nor underflows on float64 values.
+class Norm {
+ public:
+  void add(double value) { sum_ += static_cast<long double>(value) * value; }
+  double value() const { return static_cast<double>(std::sqrt(sum_)); }
+  double relative_to(const Norm& other) const {
+    return sum_ == 0 ? 0 : static_cast<double>(std::sqrt(sum_ / other.sum_));
+  }
+
+ private:
+  long double sum_ = 0;
+};
+
+// Errors in units of each element's width.
+struct Bulk {
+  // The relative error that they have in common.
+  double bias = 0;
+  double noise = 0;
+};
+
+bool fits_grid(const Array& array, DType grid) {
+  for (size_t i = 0; i < array.size(); ++i) {
+    if (!std::isnan(array[i]) && round_to(grid, array[i]) != array[i]) return false;
+  }
+  return true;
+}
+
+std::optional<DType> narrower_grid(const Array& candidate, const Array& eager) {
+  for (const DType grid : {DType::kBF16, DType::kF16, DType::kF32}) {
+    const bool narrower =
+        byte_size(grid) < byte_size(eager.type.dtype) && is_float(eager.type.dtype);
+    if (narrower && fits_grid(candidate, grid) && !fits_grid(eager, grid)) return grid;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool Envelope::add_run(std::span<const double> values) {
+  const size_t size = eager_->size();
+  if (values.size() != size) return false;
+  if (runs_++ == 0) {
+    truth_.assign(values.begin(), values.end());
+    spread_.assign(size, 0);
+    classes_.resize(size);
+    for (size_t i = 0; i < size; ++i) classes_[i] = class_of((*eager_)[i]);
+    // Odd, so that it does not keep to one column of a power-of-two shape.
+    sample_step_ = size / kMostSampled | 1U;
+    return true;
+  }
+  for (size_t i = 0; i < size; ++i) {
+    classes_[i] |= class_of(values[i]);
+    spread_[i] = std::max(spread_[i], std::abs(values[i] - truth_[i]));
+  }
+  std::vector<double>& errors = sampled_errors_.emplace_back();
+  for (size_t i = 0; i < size; i += sample_step_) errors.push_back(values[i] - truth_[i]);
+  return true;
+}
+
+double Envelope::width(size_t index) const {
+  const DType dtype = eager_->type.dtype;
+  const double last_place =
+      epsilon(dtype) * std::max(std::abs(truth_[index]), smallest_normal(dtype));
+  return std::max({spread_[index], std::abs((*eager_)[index] - truth_[index]), last_place / 2});
+}
+
+// Whether all references are finite, so that distances mean something.
+bool Envelope::is_settled(size_t index) const {
+  return classes_[index] == kFinite && std::isfinite(truth_[index]);
+}
+
+Assessment Envelope::assess(const Array& candidate) const {
+  Assessment assessment;
+  assess_elements(candidate, assessment);
+  if (assessment.finding == Finding::kInside && is_float(candidate.type.dtype)) {
+    assess_in_bulk(candidate, assessment);
+  }
+  measure(candidate, assessment);
+  return assessment;
+}
+
+void Envelope::assess_elements(const Array& candidate, Assessment& assessment) const {
+  const Array& eager = *eager_;
+  const bool integral = !is_float(eager.type.dtype);
+  // A wrong number is better evidence than a NaN, so it wins although a NaN is infinitely far.
+  std::optional<size_t> worst;
+  std::optional<size_t> non_finite;
+  double worst_excess = -1;
+  for (size_t i = 0; i < eager.size(); ++i) {
+    if (eager.same_bits(candidate, i)) continue;
+    const double value = candidate[i];
+    if (value == eager[i] && !integral) continue;
+    if (std::isnan(value) && std::isnan(eager[i])) continue;
+    ++assessment.figures.differing;
+    if (is_settled(i) && std::isfinite(value)) {
+      // Integers must be equal where all references agree, and are free elsewhere.
+      const double excess = integral ? (width(i) == 0 ? kInfinity : 0)
+                                     : std::abs(value - truth_[i]) / (kOutlierFactor * width(i));
+      assessment.figures.outside += excess > 1 ? 1 : 0;
+      if (excess > worst_excess) worst = i;
+      worst_excess = std::max(worst_excess, excess);
+    } else if (is_settled(i) || (classes_[i] == class_of(eager[i]) && classes_[i] != kFinite)) {
+      ++assessment.figures.outside;
+      non_finite = non_finite.value_or(i);
+    } else if (std::isfinite(eager[i]) && (classes_[i] & class_of(value)) == 0) {
+      assessment.too_wide = true;
+    }
+  }
+  if (worst_excess <= 1 && non_finite) {
+    assessment.finding = Finding::kNonFinite;
+    worst = non_finite;
+    worst_excess = kInfinity;
+  } else if (worst_excess > 1) {
+    assessment.finding = Finding::kOutlier;
+  }
+  if (!worst) return;
+  assessment.excess = worst_excess;
+  Figures& figures = assessment.figures;
+  figures.index = eager.position(*worst);
+  figures.truth = truth_[*worst];
+  figures.eager = eager[*worst];
+  figures.compiled = candidate[*worst];
+  figures.width = is_settled(*worst) ? width(*worst) : 0;
+  // Eager is within one width of the truth, so an outlier is more than three from eager.
+  assessment.witness = witness::Element{figures.index, (kOutlierFactor - 1) * figures.width};
+}
+
+void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) const {
+  std::vector<size_t> sample;
+  for (size_t i = 0; i < candidate.size(); i += sample_step_) {
+    if (is_settled(i) && (spread_[i] > 0 || truth_[i] != 0)) sample.push_back(i);
+  }
+  if (sample.size() < kFewestInBulk) return;
+  const auto bulk = [&](const auto& error_at) {
+    double along = 0;
+    double weight = 0;
+    Norm noise;
+    for (const size_t i : sample) {
+      const double error = error_at(i) / width(i);
+      const double size = truth_[i] / width(i);
+      along += error * size;
+      weight += size * size;
+      noise.add(error);
+    }
+    return Bulk{weight > 0 ? std::abs(along) / weight : 0, noise.value()};
+  };
+  const Bulk of_eager = bulk([&](size_t i) { return (*eager_)[i] - truth_[i]; });
+  // One rounded constant shifts all elements alike, and half a width is the least noise to allow.
+  Bulk limit{
+      std::max(epsilon(candidate.type.dtype), kBiasFactor * of_eager.bias),
+      kNoiseFactor * std::max(of_eager.noise, std::sqrt(static_cast<double>(sample.size())) / 2)};
+  for (const std::vector<double>& errors : sampled_errors_) {
+    const Bulk of_run = bulk([&](size_t i) { return errors[i / sample_step_]; });
+    limit = {std::max(limit.bias, kBiasFactor * of_run.bias),
+             std::max(limit.noise, kNoiseFactor * of_run.noise)};
+  }
+  const Bulk actual = bulk([&](size_t i) { return candidate[i] - truth_[i]; });
+  const double bias_excess = actual.bias / limit.bias;
+  const double noise_excess = actual.noise / limit.noise;
+  if (!(std::max(bias_excess, noise_excess) > 1)) return;
+  assessment.finding = bias_excess > 1 ? Finding::kBiased : Finding::kNoisy;
+  assessment.excess = std::max(bias_excess, noise_excess);
+}
+
+void Envelope::measure(const Array& candidate, Assessment& assessment) const {
+  const Array& eager = *eager_;
+  Figures& figures = assessment.figures;
+  Norm truth, eager_error, candidate_error, spread, distance, eager_size;
+  double along_signs = 0;
+  double magnitude = 0;
+  bool eager_overflows = false;
+  for (size_t i = 0; i < eager.size(); ++i) {
+    const double expected = eager[i];
+    const double actual = candidate[i];
+    if (!std::isfinite(truth_[i]) || !std::isfinite(actual)) continue;
+    eager_overflows = eager_overflows || !std::isfinite(expected);
+    if (!std::isfinite(expected)) continue;
+    truth.add(truth_[i]);
+    eager_error.add(expected - truth_[i]);
+    candidate_error.add(actual - truth_[i]);
+    if (is_settled(i)) spread.add(spread_[i]);
+    distance.add(actual - expected);
+    eager_size.add(expected);
+    along_signs += expected == 0 ? 0 : (actual - expected) * std::copysign(1.0, expected);
+    magnitude += std::abs(expected);
+    const double difference = std::abs(actual - expected);
+    figures.largest_difference = std::max(figures.largest_difference, difference);
+    if (expected != 0) {
+      figures.largest_relative_difference =
+          std::max(figures.largest_relative_difference, difference / std::abs(expected));
+    }
+  }
+  figures.dtype = eager.type.dtype;
+  figures.elements = eager.size();
+  figures.eager_error = eager_error.relative_to(truth);
+  figures.compiled_error = candidate_error.relative_to(truth);
+  figures.eager_is_far =
+      eager_overflows ||
+      (eager_error.value() > kOutlierFactor * std::max(candidate_error.value(), spread.value()) &&
+       figures.eager_error > epsilon(figures.dtype));
+  if (assessment.finding == Finding::kBiased)
+    assessment.witness = witness::Scale{std::abs(along_signs) / magnitude / 2};
+  if (assessment.finding == Finding::kNoisy)
+    assessment.witness = witness::Distance{distance.relative_to(eager_size) / 2};
+  if (assessment.finding != Finding::kInside)
+    figures.compiled_grid = narrower_grid(candidate, eager);
+
+  // Eager has the value to two digits and the candidate not even to one, yet nothing is proven.
+  constexpr double kAccurate = 0.01;
+  constexpr double kWrong = 0.2;
+  assessment.too_wide |= is_float(figures.dtype) && figures.eager_error < kAccurate &&
+                         figures.compiled_error > kWrong && truth.value() > 0;
+}
+
+}  // namespace gradiff

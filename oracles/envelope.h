@@ -1,0 +1,67 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "oracles/judgement.h"
+#include "runtime/array.h"
+
+namespace gradiff {
+
+// How a candidate for a tensor lies in that tensor's envelope.
+struct Assessment {
+  enum class Finding : uint8_t {
+    kInside,
+    // An element is too far from its float64 value.
+    kOutlier,
+    // An element is finite where all references are not, or the reverse.
+    kNonFinite,
+    // Many elements are off in the same direction, or by more than in any reference.
+    kBiased,
+    kNoisy,
+  };
+
+  Finding finding = Finding::kInside;
+  // How many times its limit the worst statistic is. Above 1 unless inside.
+  double excess = 0;
+  // Inside, but only because the envelope is too wide to exclude a plainly worse result.
+  bool too_wide = false;
+  Figures figures = {};
+  Witness witness = {};
+};
+
+// How far honest rounding could move each element of one tensor: docs/oracle.md has the rule.
+// Runs are folded in as they come, so memory does not grow with their number.
+class Envelope {
+ public:
+  // `eager` must outlive this.
+  explicit Envelope(const Array& eager) : eager_(&eager) {}
+
+  // The first is the float64 truth, the others are noisy. False if the size is not eager's.
+  bool add_run(std::span<const double> values);
+  // Including the truth.
+  int runs() const { return runs_; }
+
+  // `candidate` has eager's type. Needs at least one noisy run.
+  Assessment assess(const Array& candidate) const;
+
+ private:
+  double width(size_t index) const;
+  bool is_settled(size_t index) const;
+  void assess_elements(const Array& candidate, Assessment& assessment) const;
+  void assess_in_bulk(const Array& candidate, Assessment& assessment) const;
+  void measure(const Array& candidate, Assessment& assessment) const;
+
+  const Array* eager_;
+  int runs_ = 0;
+  std::vector<double> truth_;
+  // The largest distance of a noisy run from the truth.
+  std::vector<double> spread_;
+  // Which of finite, NaN, +inf and -inf eager and the noisy runs have been, as bits.
+  std::vector<uint8_t> classes_;
+  // Each noisy run's errors at every `sample_step_`th element, for the bulk statistics.
+  std::vector<std::vector<double>> sampled_errors_;
+  size_t sample_step_ = 1;
+};
+
+}  // namespace gradiff

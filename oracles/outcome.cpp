@@ -1,0 +1,93 @@
+#include "oracles/outcome.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "support/text.h"
+
+namespace gradiff {
+namespace {
+
+DivergenceKind kind_of(const Failure& failure) {
+  if (failure.kind == Failure::Kind::kException) return DivergenceKind::kException;
+  return failure.kind == Failure::Kind::kHang ? DivergenceKind::kHang : DivergenceKind::kCrash;
+}
+
+std::string what_happens(const Failure& failure) {
+  switch (failure.kind) {
+    case Failure::Kind::kException:
+      return "raises " + describe(failure);
+    case Failure::Kind::kCrash:
+      return "dies with " + failure.type;
+    case Failure::Kind::kHang:
+      return "hangs: " + failure.message;
+    case Failure::Kind::kOutOfMemory:
+      break;
+  }
+  return "takes " + failure.message;
+}
+
+// Drops what brackets hold, since that is where messages put shapes, arguments and nodes.
+std::string without_bracketed(std::string_view text) {
+  std::string kept;
+  int depth = 0;
+  for (const char c : text) {
+    const bool opens = c == '(' || c == '[' || c == '{';
+    const bool closes = c == ')' || c == ']' || c == '}';
+    if (depth == 0 && !opens && !closes) kept += c;
+    depth = std::max(0, depth + static_cast<int>(opens) - static_cast<int>(closes));
+  }
+  return kept;
+}
+
+bool is_particular(const std::string& word) {
+  const auto is_digit = [](unsigned char c) { return std::isdigit(c) != 0; };
+  if (std::ranges::any_of(word, is_digit) || word.find('/') != std::string::npos) return true;
+  return std::ranges::any_of(
+      std::initializer_list<std::string_view>{"Float", "Half", "Double", "Long", "Bool", "float",
+                                              "double"},
+      [&](std::string_view dtype) { return word.find(dtype) != std::string::npos; });
+}
+
+}  // namespace
+
+std::string at_line(int line) { return line > 0 ? fmt::format(" at line {}", line) : ""; }
+
+std::string normalized_title(const Failure& failure) {
+  constexpr size_t kMostWords = 16;
+  if (failure.kind == Failure::Kind::kHang) return "no progress";
+  if (failure.kind == Failure::Kind::kOutOfMemory) return "out of memory";
+  if (failure.kind == Failure::Kind::kCrash) return failure.type;
+  std::vector<std::string> words;
+  for (const std::string& word : split(without_bracketed(describe(failure)), ' ')) {
+    if (word.empty() || words.size() == kMostWords) continue;
+    if (words.empty() || !is_particular(word)) {
+      words.push_back(word);
+    } else if (words.back() != "_") {
+      words.emplace_back("_");
+    }
+  }
+  // A bare assertion says nothing but where it stands.
+  if (words.size() < 4) words.push_back("in " + failure.function);
+  return join(words, " ");
+}
+
+std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compiled, bool is_last) {
+  if (eager.failure.has_value() == compiled.failure.has_value()) return std::nullopt;
+  const bool eager_fails = eager.failure.has_value();
+  const Failure& failure = eager_fails ? *eager.failure : *compiled.failure;
+  if (is_last && failure.own_check) return std::nullopt;
+  if (failure.declined && !eager_fails) {
+    return Judgement{Verdict::kNotCompiled, "the compiler declines the code: " + describe(failure)};
+  }
+  const int line = failure.line > 0 ? failure.line : eager.line;
+  const std::string reason = fmt::format("only {}{} {}", eager_fails ? "eager" : "the compiled run",
+                                         at_line(line), what_happens(failure));
+  const std::string symptom = (eager_fails ? "only eager: " : "") + normalized_title(failure);
+  return Judgement{Verdict::kDiverge, reason,
+                   Divergence{kind_of(failure), symptom, "", line, witness::Outcome{eager_fails}}};
+}
+
+}  // namespace gradiff

@@ -1,0 +1,90 @@
+#include "runtime/torch/engine.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "program/lifter.h"
+#include "runtime/torch/replies.h"
+
+namespace gradiff {
+namespace {
+
+// Compiling, and many float64 runs, may take this many times the timeout.
+constexpr double kSlowFactor = 3;
+// Dynamo and Inductor never give back all that they take, in memory or on disk.
+constexpr int kProgramsPerWorker = 250;
+
+}  // namespace
+
+class TorchEngine::ProgramTrial final : public Trial {
+ public:
+  ProgramTrial(TorchEngine& engine, const Program& program, const Target& target)
+      : engine_(engine), observed_(observed_tensors(program)) {
+    Lifted lifted = lift(program, target);
+    request_ = {{"op", "program"},
+                {"definitions", std::move(lifted.definitions)},
+                {"run", std::move(lifted.run)},
+                {"random", uses(program, Trait::kRandom)},
+                {"gradients", Json::array()}};
+    for (const Observed& each : observed_) {
+      if (each.is_gradient) request_["gradients"].push_back(each.label);
+    }
+  }
+
+  Observations run(Side side) override {
+    request_["side"] = name_of(side);
+    Worker& worker = engine_.worker_for(request_);
+    Json done;
+    Observations observed = observe(worker, request_, timeout(side == Side::kCompiled), done);
+    // A CUDA error stays with the process.
+    const bool failed_on_gpu = observed.failure() && engine_.torch_.device() == Device::kCuda;
+    if (done.value("tainted", false) || failed_on_gpu) engine_.restart();
+    for (Step& step : observed.steps) {
+      // The line would be the lifted source's.
+      if (step.failure) step.failure->line = 0;
+      for (TensorObservation& tensor : step.tensors) {
+        const Observed& source = *std::ranges::find(observed_, tensor.label, &Observed::label);
+        tensor.role = source.is_gradient ? Role::kGradient : Role::kValue;
+        tensor.line = source.line;
+      }
+    }
+    return observed;
+  }
+
+  std::optional<Failure> shadow(const ShadowRequest& runs, const ShadowSink& sink) override {
+    Worker& worker = engine_.worker_for(request_);
+    auto failure = collect_shadow(worker, request_, runs, timeout(true), sink);
+    if (failure) engine_.restart();
+    return failure;
+  }
+
+ private:
+  double timeout(bool slow) const {
+    return engine_.torch_.options().timeout_seconds * (slow ? kSlowFactor : 1);
+  }
+
+  TorchEngine& engine_;
+  std::vector<Observed> observed_;
+  Json request_;
+};
+
+std::unique_ptr<Trial> TorchEngine::prepare(const Program& program, const Target& target) {
+  return std::make_unique<ProgramTrial>(*this, program, target);
+}
+
+void TorchEngine::forget() {
+  must_forget_ = true;
+  if (++programs_in_worker_ > kProgramsPerWorker) restart();
+}
+
+Worker& TorchEngine::worker_for(Json& request) {
+  if (!worker_ || !worker_->is_usable()) {
+    worker_.reset();
+    worker_ = std::make_unique<Worker>(torch_);
+    programs_in_worker_ = 0;
+  }
+  request["forget"] = std::exchange(must_forget_, false);
+  return *worker_;
+}
+
+}  // namespace gradiff

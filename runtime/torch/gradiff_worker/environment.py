@@ -1,0 +1,77 @@
+"""What this PyTorch is and can do."""
+
+import ast
+import importlib
+import platform
+from typing import Any
+
+import torch
+import torch._dynamo
+
+from gradiff_worker.wire import Message, text
+
+
+def describe(thorough: bool) -> Message:
+    has_gpu = torch.cuda.is_available()
+    description = {
+        "torch": str(torch.__version__),
+        "python": platform.python_version(),
+        "cuda": torch.version.cuda or "",
+        "gpu": torch.cuda.get_device_name() if has_gpu else "",
+        "backends": torch._dynamo.list_backends(exclude_tags=()),
+    }
+    if thorough:
+        description["vector_isa"] = _vector_isa()
+    return description
+
+
+def _vector_isa() -> str:
+    from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+    try:
+        isa = pick_vec_isa()
+    except RuntimeError:  # no C++ compiler
+        return ""
+    return str(isa) if isa else ""
+
+
+def warm_up(backend: str) -> None:
+    """Does the imports and probes that a first compile does, and leaves no compiled code."""
+    threads = torch.get_num_threads()
+    # OpenMP's threads would not survive a fork.
+    torch.set_num_threads(1)
+    try:
+        if backend:
+            x = torch.ones(2, 2, requires_grad=True)
+            torch.compile(lambda x: (x @ x).sin(), backend=backend)(x).sum().backward()
+    finally:
+        torch._dynamo.reset()
+        torch.set_num_threads(threads)
+
+
+def resolve_setting(name: str) -> tuple[Any, str]:
+    """The object that holds a setting such as `torch._inductor.config.cpp.simdlen`, and its key."""
+    package, _, path = name.partition(".config.")
+    holder = importlib.import_module(f"{package}.config")
+    *groups, key = path.split(".")
+    for group in groups:
+        holder = getattr(holder, group)
+    return holder, key
+
+
+def apply_setting(name: str, value: str) -> None:
+    holder, key = resolve_setting(name)
+    setattr(holder, key, eval(value, {"torch": torch}))
+
+
+def validate(request: Message) -> Message:
+    """Says what is wrong with the user's `--mode` and `--config`, if anything."""
+    try:
+        if request["mode"]:
+            importlib.import_module("torch._inductor").list_mode_options(request["mode"])
+        for setting in request["settings"]:
+            getattr(*resolve_setting(setting["name"]))
+            ast.literal_eval(setting["value"])
+    except (AttributeError, ImportError, RuntimeError, SyntaxError, ValueError) as error:
+        return {"error": text(error)}
+    return {}

@@ -1,0 +1,93 @@
+"""Forks workers on request, so that a fresh process costs milliseconds and not an import.
+
+It loads PyTorch only when told to warm up. gradiff never says so where a GPU is in use, because a
+fork cannot use CUDA once its parent has touched it.
+"""
+
+import contextlib
+import gc
+import os
+import shutil
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+from gradiff_worker.wire import Message, Wire, text
+
+
+class Launcher:
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        self._workers: set[int] = set()
+
+    def serve(self) -> None:
+        handlers = {"warm": self._warm, "spawn": self._spawn, "reap": self._reap}
+        try:
+            while request := self._wire.receive():
+                self._wire.send(handlers[request["op"]](request))
+        finally:
+            for pid in list(self._workers):
+                self._reap({"pid": pid})
+
+    def _warm(self, request: Message) -> Message:
+        try:
+            from gradiff_worker import environment
+
+            environment.warm_up(request["backend"])
+        except Exception as error:
+            return {"error": text(f"{type(error).__name__}: {error}")}
+        # Otherwise each worker's first collection would copy every page of ours.
+        gc.collect()
+        gc.freeze()
+        return {}
+
+    def _spawn(self, request: Message) -> Message:
+        (descriptor,) = self._wire.descriptors
+        pid = os.fork()
+        if pid == 0:
+            self._wire.close()
+            _become_worker(descriptor, Path(request["folder"]))
+        os.close(descriptor)
+        self._workers.add(pid)
+        return {"pid": pid}
+
+    def _reap(self, request: Message) -> Message:
+        pid = request["pid"]
+        # The group holds the compilers that it started.
+        for kill in (os.killpg, os.kill):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                kill(pid, signal.SIGKILL)
+        self._workers.remove(pid)
+        return {"status": os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])}
+
+
+def _become_worker(descriptor: int, folder: Path) -> None:
+    try:
+        os.setpgid(0, 0)
+        log = os.open(folder / "output", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "cache")
+        os.environ["TRITON_CACHE_DIR"] = str(folder / "cache" / "triton")
+        from gradiff_worker import worker
+
+        worker.serve(Wire(descriptor))
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        sys.stderr.flush()
+        os._exit(1)
+
+
+def main() -> None:
+    descriptor, scratch = int(sys.argv[1]), sys.argv[2]
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(scratch, "cache")
+    # Inductor's pool of compile processes would not survive a fork.
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    try:
+        Launcher(Wire(descriptor)).serve()
+    finally:
+        # gradiff does this too, unless it was killed.
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(0)

@@ -1,0 +1,161 @@
+"""The error that honest implementations of an op may make, as noise on float64 values.
+
+Values have one row for each run. Run 0 is the truth and gets no noise. docs/oracle.md gives the
+reasons for each class; noise_classes.json says which ATen op is in which.
+"""
+
+import dataclasses
+import functools
+import json
+import math
+import random
+from pathlib import Path
+from typing import Any
+
+import torch
+
+_EXPONENT_BITS = 0x7FF0000000000000
+_TF32_EPSILON = 2**-10
+# In units of the epsilon in which an op works: float32's, also for half-precision tensors.
+_SUM_NOISE = 8
+_FUNCTION_NOISE = 2
+
+
+@functools.cache
+def _classes() -> dict[str, str]:
+    table = json.loads(Path(__file__).with_name("noise_classes.json").read_text())
+    return {name: noise_class for noise_class, names in table.items() for name in names}
+
+
+def class_of(op: Any) -> str:
+    name = op.overloadpacket.__name__.removeprefix("_foreach_").rstrip("_")
+    pointwise = torch.Tag.pointwise in op.tags or op.__name__.startswith("_foreach_")
+    return _classes().get(name, "function" if pointwise else "fused")
+
+
+def uses_tf32(noise_class: str, device: torch.device) -> bool:
+    if device.type != "cuda" or noise_class not in ("convolution", "product", "biased_product"):
+        return False
+    backends = torch.backends
+    specific = backends.cudnn.conv if noise_class == "convolution" else backends.cuda.matmul
+    # "none" defers to the more general setting.
+    settings = (specific.fp32_precision, backends.cudnn.fp32_precision, backends.fp32_precision)
+    return next((setting for setting in settings if setting != "none"), "ieee") == "tf32"
+
+
+@dataclasses.dataclass(frozen=True)
+class Amounts:
+    """The relative size of each kind of noise, for one op on one dtype."""
+
+    # Drawn for each element and row, on operands and on results.
+    operands: float = 0
+    results: float = 0
+    # A function of the value, on both, so that equal elements stay equal.
+    hashed: float = 0
+    # Added to results, relative to their row or to the first operand.
+    of_row: float = 0
+    of_operand: float = 0
+
+
+@functools.cache
+def amounts_for(noise_class: str, dtype: torch.dtype, tf32: bool, on_gpu: bool) -> Amounts:
+    epsilon = torch.finfo(dtype).eps
+    working = min(epsilon, torch.finfo(torch.float32).eps)
+    summing, function = _SUM_NOISE * working, _FUNCTION_NOISE * working
+    # Partial results of half-precision ops may be stored in half precision.
+    stepwise = max(summing, epsilon / 2)
+    products = _TF32_EPSILON if tf32 and dtype == torch.float32 else 0
+    return {
+        "copy": Amounts(),
+        "rounded": Amounts(hashed=epsilon if dtype == torch.float64 else 0),
+        "function": Amounts(hashed=function),
+        "cancelling": Amounts(hashed=function, of_operand=function),
+        "sum": Amounts(summing, summing),
+        "product": Amounts(max(products, stepwise if on_gpu else summing), summing),
+        "biased_product": Amounts(max(products, stepwise), summing),
+        "convolution": Amounts(max(products, stepwise), summing),
+        "fused": Amounts(stepwise, summing, of_row=function),
+    }[noise_class]
+
+
+class Noise:
+    def __init__(self, runs: range) -> None:
+        self._runs = runs
+        self._random = random.Random(runs.start)
+        self._pools: dict[torch.device, torch.Tensor] = {}
+
+    def perturb_operand(self, values: torch.Tensor, amounts: Amounts) -> torch.Tensor:
+        return self._scale(values, amounts.operands, amounts.hashed)
+
+    def perturb_result(self, values: torch.Tensor, amounts: Amounts, operand: torch.Tensor | None) -> torch.Tensor:
+        values = self._scale(values, amounts.results, amounts.hashed)
+        if amounts.of_row and values.dim() > 1 and values.numel():
+            typical = values.abs().nan_to_num_(0, 0).mean(-1, keepdim=True)
+            # An exact zero is structure, such as a masked or padded element, and not rounding.
+            values = self._noisy(values, torch.addcmul(values, self._uniform(values) * (values != 0), typical, value=amounts.of_row))
+        if amounts.of_operand and operand is not None and operand.shape == values.shape:
+            values = self._noisy(values, torch.addcmul(values, self._uniform(values), operand.nan_to_num(0, 0, 0), value=amounts.of_operand))
+        return values
+
+    def round(self, values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+        """Up or down onto the grid of `dtype`, but in some runs not at all, as fusion would."""
+        if dtype == torch.float64 or not any(self._runs):
+            return values
+        info = torch.finfo(dtype)
+        magnitude = values.abs()
+        step = (magnitude.view(torch.int64) & _EXPONENT_BITS).view(torch.float64)
+        step = step.clamp_(info.smallest_normal, info.max).mul_(info.eps)
+        # Just under 1, so that a value on the grid stays where it is.
+        up = (self._hash(magnitude) < 0).double().mul_(1 - 2**-20)
+        rounded = up.addcdiv_(magnitude, step).floor_().mul_(step)
+        fused = [row for row in range(len(self._runs)) if self._random.random() < 0.25]
+        for row in fused:
+            rounded[row] = magnitude[row]
+        # Fused code works in float32, so it too overflows there.
+        limits = [max(info.max, torch.finfo(torch.float32).max) if row in fused else info.max for row in range(len(self._runs))]
+        rounded.masked_fill_(rounded > self._column(limits, values, torch.float64), math.inf)
+        return self._noisy(values, rounded.copysign_(values))
+
+    def round_number(self, number: float, dtype: torch.dtype, run: int) -> float:
+        """A kernel may convert a Python number to the tensor's dtype, or keep it wider."""
+        if run == 0 or not math.isfinite(number) or self._random.random() < 0.5:
+            return number
+        rounded = float(torch.tensor(number, dtype=dtype, device="cpu"))
+        return rounded if math.isfinite(rounded) else number
+
+    def _scale(self, values: torch.Tensor, independent: float, hashed: float) -> torch.Tensor:
+        if not any(self._runs) or not (independent or hashed):
+            return values
+        if independent:
+            factor = self._uniform(values)
+            if values.dim() > 1 and values.numel():
+                factor = factor + self._uniform(values[..., :1])
+        else:
+            factor = self._hash(values.abs()).double().mul_(2**-63)
+        return self._noisy(values, values * (factor * (independent or hashed)).add_(1))
+
+    def _noisy(self, exact: torch.Tensor, noisy: torch.Tensor) -> torch.Tensor:
+        if self._runs.start == 0:
+            noisy[0] = exact[0]
+        return noisy
+
+    def _hash(self, magnitude: torch.Tensor) -> torch.Tensor:
+        multipliers = [self._random.getrandbits(63) | 1 for _ in self._runs]
+        # Without the last bits, so that values equal but for float64's own error hash alike.
+        bits = (magnitude.view(torch.int64) + 2**9) >> 10
+        return bits.mul_(self._column(multipliers, magnitude, torch.int64))
+
+    def _uniform(self, like: torch.Tensor) -> torch.Tensor:
+        """Uniform on ±1: a window on one long draw, which is much cheaper than a new one."""
+        count = like.numel()
+        pool = self._pools.get(like.device)
+        if pool is None or len(pool) < count + 4096:
+            generator = torch.Generator().manual_seed(self._runs.start)
+            pool = torch.rand(count * 5 // 4 + 8192, generator=generator, dtype=torch.float32, device="cpu")
+            pool = self._pools[like.device] = pool.to(like.device, torch.float64).mul_(2).sub_(1)
+        start = self._random.randrange(len(pool) - count)
+        return pool[start : start + count].view(like.shape)
+
+    @staticmethod
+    def _column(numbers: list[Any], like: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+        return torch.tensor(numbers, dtype=dtype, device=like.device).view(-1, *[1] * (like.dim() - 1))

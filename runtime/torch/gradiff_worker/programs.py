@@ -1,0 +1,122 @@
+"""Runs the source that gradiff lifted from a program."""
+
+import ast
+import linecache
+import os
+import shutil
+import warnings
+from typing import Any
+
+import torch
+
+from gradiff_worker import report
+from gradiff_worker.compiles import Compiles
+from gradiff_worker.environment import resolve_setting
+from gradiff_worker.shadow import Shadow
+from gradiff_worker.wire import Message, Wire
+
+_DEFINITIONS = "<program>"
+_RUN = "<run>"
+
+
+class ProgramRunner:
+    """Keeps a program's definitions, and so its compiled code, until told to forget them."""
+
+    def __init__(self, wire: Wire) -> None:
+        warnings.simplefilter("ignore")
+        torch.set_num_threads(1)
+        self._wire = wire
+        self._compiles = Compiles()
+        self._definitions = ""
+        # By whether `torch.compile` was in effect when they were made.
+        self._namespaces: dict[bool, dict[str, Any]] = {}
+        self._changed_settings: list[tuple[Any, str, Any]] = []
+        self._has_compiled = False
+        self._pristine = _thread_state()
+
+    def run(self, request: Message) -> Message:
+        if request["forget"] or request["definitions"] != self._definitions:
+            self._start_over(request["definitions"])
+        self._compiles.enabled = request["side"] == "compiled"
+        self._has_compiled |= self._compiles.enabled
+        self._compiles.reset_counts()
+        if request["side"] == "shadow":
+            self._send_shadow(request)
+        else:
+            self._send_observations(request)
+        # A leak would make the next program's run a lie.
+        return {**self._compiles.counts(), "tainted": _thread_state() != self._pristine}
+
+    def _start_over(self, definitions: str) -> None:
+        if self._has_compiled:
+            torch._dynamo.reset()
+            for cache in ("fxgraph", "aotautograd"):
+                shutil.rmtree(os.path.join(os.environ["TORCHINDUCTOR_CACHE_DIR"], cache), ignore_errors=True)
+        self._has_compiled = False
+        for holder, key, value in self._changed_settings:
+            setattr(holder, key, value)
+        self._changed_settings = [(*place, getattr(*place)) for place in _settings_in(definitions)]
+        self._definitions = definitions
+        self._namespaces = {}
+
+    def _execute(self, run_source: str) -> dict[str, torch.Tensor | None]:
+        compiled = self._compiles.enabled
+        if compiled not in self._namespaces:
+            namespace = {"__name__": "__main__"}
+            _define(self._definitions, _DEFINITIONS, namespace)
+            self._namespaces[compiled] = namespace
+        _define(run_source, _RUN, self._namespaces[compiled])
+        results: dict[str, torch.Tensor | None] = self._namespaces[compiled]["run"]()
+        return results
+
+    def _send_observations(self, request: Message) -> None:
+        step: Message = {"type": "step", "label": "the program"}
+        results = {}
+        try:
+            results = self._execute(request["run"])
+        except Exception as error:
+            step["failure"] = report.failure(error, _DEFINITIONS)
+        if request["random"]:
+            step["random_state"] = report.digest(report.random_state())
+        self._wire.send({**step, "state": report.global_state()})
+        # Autograd is free to share a gradient's memory or not.
+        aliases = report.aliases(item for item in results.items() if item[0] not in request["gradients"])
+        for label, tensor in results.items():
+            report.send_tensor(self._wire, tensor, label=label, aliases=aliases.get(label, ""))
+
+    def _send_shadow(self, request: Message) -> None:
+        shadow = Shadow(range(*request["runs"]), lambda: self._compiles.depth > 0)
+        try:
+            with shadow:
+                results = self._execute(request["run"])
+        except Exception as error:
+            self._wire.send({"type": "step", "label": "", "failure": report.failure(error, _DEFINITIONS)})
+            return
+        for label in request["labels"]:
+            tensor = results[label]
+            if tensor is not None:
+                report.send_twins(self._wire, label, shadow.twins_of(tensor))
+
+
+def _define(source: str, filename: str, namespace: dict[str, Any]) -> None:
+    # Dynamo reads source lines, for its messages and for some of its decisions.
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    exec(compile(source, filename, "exec"), namespace)
+
+
+def _settings_in(definitions: str) -> list[tuple[Any, str]]:
+    statements = ast.parse(definitions).body
+    return [resolve_setting(ast.unparse(s.targets[0])) for s in statements if isinstance(s, ast.Assign)]
+
+
+def _thread_state() -> list[Any]:
+    return [
+        report.global_state(),
+        str(torch._C._dispatch_tls_local_include_set()),
+        str(torch._C._dispatch_tls_local_exclude_set()),
+        torch._C._len_torch_dispatch_stack(),
+        torch._C._len_torch_function_stack(),
+        torch._C._autograd._saved_tensors_hooks_is_enabled(),
+        torch._dynamo.compiled_autograd.compiled_autograd_enabled,
+        torch.compiler.is_compiling(),
+    ]

@@ -1,0 +1,66 @@
+"""Float64 copies of tensors, one for each run, kept on the storage so that views share them."""
+
+import torch
+
+from gradiff_worker.report import is_plain
+
+
+def wide(dtype: torch.dtype) -> torch.dtype:
+    """Integers and bools have twins too, so that indices and masks can flip."""
+    if dtype.is_complex:
+        return torch.complex128
+    return torch.float64 if dtype.is_floating_point else dtype
+
+
+class Twins:
+    """A tensor without twins is exact: it has its real values in every run."""
+
+    def __init__(self, runs: int) -> None:
+        self._runs = runs
+
+    def has(self, tensor: torch.Tensor) -> bool:
+        return self._find(tensor) is not None
+
+    def read(self, tensor: torch.Tensor) -> torch.Tensor:
+        """One row for each run. It may be a view of the twins, or of `tensor`."""
+        block = self._find(tensor)
+        if block is not None:
+            view = self._window(block, tensor)
+            return view.conj() if tensor.is_conj() else view.neg() if tensor.is_neg() else view
+        exact = tensor.detach().to(wide(tensor.dtype))
+        return exact.expand(self._runs, *tensor.shape)
+
+    def write(self, tensor: torch.Tensor, values: torch.Tensor) -> None:
+        if not is_plain(tensor) or not tensor.numel() or tensor._is_zerotensor():
+            return
+        block = self._find(tensor)
+        if block is None:
+            storage = tensor.untyped_storage()
+            length = storage.nbytes() // tensor.element_size()
+            block = torch.empty(self._runs, length, dtype=wide(tensor.dtype), device=tensor.device)
+            if tensor.numel() < length:
+                block.copy_(tensor.detach().as_strided((length,), (1,), 0))
+            storage.gradiff_twins = (self, tensor.dtype, storage.nbytes(), block)
+        window = self._window(block, tensor)
+        # Along an expanded dim there is one element, which `copy_` refuses to write many times.
+        once = (slice(None), *(slice(None) if step else slice(1) for step in tensor.stride()))
+        window[once].copy_(values[once])
+
+    def forget(self, tensor: torch.Tensor) -> None:
+        if self.has(tensor):
+            tensor.untyped_storage().gradiff_twins = None
+
+    def _find(self, tensor: torch.Tensor) -> torch.Tensor | None:
+        if not is_plain(tensor):
+            return None
+        storage = tensor.untyped_storage()
+        entry = getattr(storage, "gradiff_twins", None)
+        # Twins mean nothing once the bytes are read as another dtype, or resized.
+        if entry is None or entry[:3] != (self, tensor.dtype, storage.nbytes()):
+            return None
+        return entry[3]
+
+    def _window(self, block: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
+        return block.as_strided(
+            (self._runs, *tensor.shape), (block.shape[1], *tensor.stride()), tensor.storage_offset()
+        )

@@ -1,0 +1,24 @@
+"""A worker's loop: one request at a time, each answered by messages that end with `done`."""
+
+import faulthandler
+
+from gradiff_worker import environment
+from gradiff_worker.programs import ProgramRunner
+from gradiff_worker.scripts import run_script
+from gradiff_worker.wire import Wire
+
+
+def serve(wire: Wire) -> None:
+    faulthandler.enable(all_threads=False)
+    programs = None
+    while request := wire.receive():
+        if request["op"] == "describe":
+            result = environment.describe(request["thorough"])
+        elif request["op"] == "validate":
+            result = environment.validate(request)
+        elif request["op"] == "script":
+            result = run_script(wire, request)
+        else:
+            programs = programs or ProgramRunner(wire)
+            result = programs.run(request)
+        wire.send({"type": "done", **result})

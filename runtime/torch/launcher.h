@@ -1,0 +1,52 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "runtime/torch/channel.h"
+#include "support/files.h"
+
+namespace gradiff {
+
+// The Python process that forks workers (gradiff_worker/launcher.py). It and they end when this
+// does, even if gradiff is killed. Methods throw EnvironmentError if it has died.
+class Launcher {
+ public:
+  // `hide_gpus` keeps CUDA out of the launcher, as warming up requires.
+  Launcher(std::string python, bool hide_gpus);
+  Launcher(const Launcher&) = delete;
+  Launcher& operator=(const Launcher&) = delete;
+  ~Launcher();
+
+  struct Child {
+    pid_t pid;
+    Channel channel;
+    // Its own, with its compiler caches and its output in the file `output`.
+    Path folder;
+  };
+
+  // Imports PyTorch and, unless `backend` is empty, compiles once. Returns Python's error, if any.
+  std::string warm(const std::string& backend, const Channel::Watchdog& watchdog);
+  Child spawn();
+  // Kills the child if need be, and returns its exit status or minus its signal.
+  int reap(pid_t pid);
+
+  const Path& scratch() const { return scratch_.path(); }
+
+ private:
+  Json ask(
+      const Json& request, int passed = -1, const Channel::Watchdog& watchdog = [] {});
+
+  std::string python_;
+  TemporaryFolder scratch_;
+  Channel channel_;
+  pid_t pid_ = -1;
+  int children_ = 0;
+  bool busy_ = false;
+};
+
+// The last lines of a process's output file, for error messages.
+std::string output_tail(const Path& file, size_t lines);
+
+}  // namespace gradiff
