@@ -1,0 +1,112 @@
+#include "cli/commands.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "cli/output.h"
+#include "support/containers.h"
+#include "support/error.h"
+#include "support/interrupt.h"
+#include "support/text.h"
+
+namespace gradiff {
+namespace {
+
+struct Command {
+  std::string_view name;
+  std::string_view operands;
+  std::string_view summary;
+  std::string_view example;
+  int (*run)(Options&);
+};
+
+constexpr std::array<Command, 7> kCommands{{
+    {"fuzz", "", "Search for programs on which torch.compile and eager disagree",
+     "--backend aot_eager --backend inductor --time 600", fuzz_command},
+    {"check", "SCRIPT.py [-- ARGS...]", "Tell a bug from rounding in an ordinary PyTorch script",
+     "train.py -- --steps 3", check_command},
+    {"replay", "PATH...", "Judge programs, corpus folders or campaign folders again", "corpus",
+     replay_command},
+    {"reduce", "FILE.prog", "Shrink a diverging program and write a repro for it",
+     "case.prog --backend inductor --out smaller", reduce_command},
+    {"generate", "", "Print or save random programs", "--seed 1 --format python", generate_command},
+    {"ops", "", "List the ops and features that programs are made of", "--json", ops_command},
+    {"doctor", "", "Check what this machine and this PyTorch can do",
+     "--python ~/nightly/bin/python", doctor_command},
+}};
+
+std::string overview() {
+  std::string text =
+      "gradiff finds programs on which torch.compile and eager PyTorch disagree.\n\n"
+      "Usage: gradiff COMMAND [OPTIONS]\n\n";
+  for (const Command& command : kCommands)
+    text += fmt::format("  {:<10}{}\n", command.name, command.summary);
+  return text + "\n'gradiff COMMAND --help' lists a command's options.\n";
+}
+
+int dispatch(const std::vector<std::string>& arguments) {
+  if (arguments.empty()) throw InputError("expected a command\n\n" + overview());
+  const std::string& name = arguments[0];
+  if (name == "--version" || name == "--help" || name == "-h" || name == "help") {
+    fmt::print("{}", name == "--version" ? "gradiff " GRADIFF_VERSION "\n" : overview());
+    return kNothingToActOn;
+  }
+  const auto* command = std::ranges::find(kCommands, name, &Command::name);
+  if (command == kCommands.end()) {
+    const auto names =
+        map_to_vector(kCommands, [](const Command& each) { return std::string(each.name); });
+    throw InputError(fmt::format("there is no command '{}'{}\n'gradiff --help' lists them.",
+                                 printable(name), suggestion(name, names)));
+  }
+  Options options({arguments.begin() + 1, arguments.end()},
+                  fmt::format("{}.\n\nUsage:   gradiff {} [OPTIONS] {}\nExample: gradiff {} {}\n",
+                              command->summary, command->name, command->operands, command->name,
+                              command->example));
+  try {
+    return command->run(options);
+  } catch (const Options::HelpShown&) {
+    return kNothingToActOn;
+  }
+}
+
+}  // namespace
+
+int report_error(const std::exception_ptr& error, Console& errors, bool as_json) {
+  const auto report = [&](ExitStatus status, const std::string& message) {
+    errors.say("gradiff: " + message);
+    if (as_json) print_json({{"error", message}});
+    return status;
+  };
+  try {
+    std::rethrow_exception(error);
+  } catch (const InputError& bad_input) {
+    return report(kBadInput, bad_input.what());
+  } catch (const Interrupted& stop) {
+    return report(kInterrupted, stop.what());
+  } catch (const EnvironmentError& lack) {
+    return report(kBadEnvironment, lack.what());
+  } catch (const std::filesystem::filesystem_error& refusal) {
+    return report(kBadEnvironment,
+                  fmt::format("{}: {}", refusal.path1().string(), refusal.code().message()));
+  } catch (const std::exception& bug) {
+    return report(kBadEnvironment, fmt::format("internal error, please report it: {}", bug.what()));
+  }
+}
+
+int run_command_line(const std::vector<std::string>& arguments) {
+  try {
+    return dispatch(arguments);
+  } catch (const std::exception&) {
+    Console errors(STDERR_FILENO);
+    const auto own_end = std::ranges::find(arguments, "--");
+    return report_error(std::current_exception(), errors,
+                        std::find(arguments.begin(), own_end, "--json") != own_end);
+  }
+}
+
+}  // namespace gradiff

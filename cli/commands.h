@@ -1,0 +1,36 @@
+#pragma once
+
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "cli/options.h"
+#include "support/console.h"
+
+namespace gradiff {
+
+// Part of the contract with users' scripts.
+enum ExitStatus : uint8_t {
+  kNothingToActOn = 0,
+  kSomethingToActOn = 1,
+  kBadInput = 2,
+  kBadEnvironment = 3,
+  kCannotTell = 4,
+  kInterrupted = 130,
+};
+
+int run_command_line(const std::vector<std::string>& arguments);
+
+// Says what went wrong, on `errors` and as JSON if that was asked for, and returns the status.
+int report_error(const std::exception_ptr& error, Console& errors, bool as_json);
+
+// Each declares its options, parses the command line and does its work.
+int check_command(Options& options);
+int doctor_command(Options& options);
+int fuzz_command(Options& options);
+int generate_command(Options& options);
+int ops_command(Options& options);
+int reduce_command(Options& options);
+int replay_command(Options& options);
+
+}  // namespace gradiff

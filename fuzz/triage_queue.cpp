@@ -1,0 +1,40 @@
+#include "fuzz/triage_queue.h"
+
+#include <algorithm>
+
+#include "support/containers.h"
+
+namespace gradiff {
+namespace {
+
+bool is_numeric(DivergenceKind kind) {
+  return kind == DivergenceKind::kValue || kind == DivergenceKind::kGradient;
+}
+
+}  // namespace
+
+std::vector<TriageQueue::Entry> TriageQueue::take_all(const std::string& likeness) {
+  const auto is_like = [&](const Entry& entry) { return entry.likeness == likeness; };
+  std::vector<Entry> taken = filter(entries_, is_like);
+  std::erase_if(entries_, is_like);
+  return taken;
+}
+
+std::optional<TriageQueue::Entry> TriageQueue::take(bool only_urgent) {
+  const auto is_urgent = [&](const Entry& entry) {
+    return is_numeric(entry.kind) && times_taken_[entry.likeness] == 0;
+  };
+  const auto best = std::ranges::max_element(entries_, {}, [&](const Entry& entry) {
+    // Wrong numbers look alike whatever their cause, so a repeat there says less.
+    const double promise =
+        (is_numeric(entry.kind) ? 4.0 : 1.0) / (1 + times_taken_[entry.likeness]);
+    return std::tuple(is_urgent(entry), promise, -op_count(entry.suspect.program));
+  });
+  if (best == entries_.end() || (only_urgent && !is_urgent(*best))) return std::nullopt;
+  Entry entry = std::move(*best);
+  entries_.erase(best);
+  ++times_taken_[entry.likeness];
+  return entry;
+}
+
+}  // namespace gradiff

@@ -1,0 +1,32 @@
+#include "triage/judge.h"
+
+#include "oracles/comparison.h"
+
+namespace gradiff {
+
+Judgement judge(Trial& trial, const Observations& eager, const Observations& compiled) {
+  Comparison comparison(eager, compiled);
+  const ShadowSink fold = [&](const std::string& label, int run, std::span<const double> values) {
+    comparison.fold(label, run, values);
+  };
+  const auto settle = [&] {
+    while (const std::optional<ShadowRequest> request = comparison.next_request()) {
+      if (const auto failure = trial.shadow(*request, fold)) comparison.give_up(*failure);
+    }
+  };
+  settle();
+  if (!comparison.judgement().diverges()) return comparison.judgement();
+  const Observations eager_again = trial.run(Side::kEager);
+  // Discounting one tensor may bring a later one up for its long rounds.
+  while (comparison.discount(eager_again)) settle();
+  return comparison.judgement();
+}
+
+Judgement judge(Engine& engine, const Program& program, const Target& target) {
+  engine.forget();
+  const std::unique_ptr<Trial> trial = engine.prepare(program, target);
+  const Observations eager = trial->run(Side::kEager);
+  return judge(*trial, eager, trial->run(Side::kCompiled));
+}
+
+}  // namespace gradiff
