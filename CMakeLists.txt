@@ -50,3 +50,9 @@ target_sources(gradiff_runtime PRIVATE "${PROJECT_BINARY_DIR}/worker_files.cpp")
 
 add_executable(gradiff cli/main.cpp)
 target_link_libraries(gradiff PRIVATE gradiff_cli)
+
+if(GRADIFF_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

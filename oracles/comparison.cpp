@@ -229,6 +229,7 @@ Judgement Comparison::judge_inside() const {
   };
   for (const Difference& difference : differences_) {
     if (difference.unrepeatable) continue;
+    if (!difference.assessment) return inconclusive("the values differ, and were not judged");
     ++count;
     if (shown == nullptr || rank(difference) > rank(*shown)) shown = &difference;
   }

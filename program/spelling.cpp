@@ -12,7 +12,7 @@ namespace gradiff {
 std::string Spelling::text() const {
   const Op& op = *statement_.op;
   if (op.speller) return op.speller(*this);
-  return op.python.find_first_of("{( ") == std::string::npos ? call() : fill(op.python);
+  return op.python.find_first_of("{(:") == std::string::npos ? call() : fill(op.python);
 }
 
 std::string Spelling::operator[](std::string_view param) const {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "oracles/comparison.h"
 #include "oracles/outcome.h"
 #include "program/assumption.h"
 #include "program/lifter.h"
@@ -117,6 +118,15 @@ ScriptReport check_script(PyTorch& torch, Script& script, const Observations& ea
     add_notes(script, eager, compiled, report);
   }
   Explanation& explanation = report.explanation;
+  if (explanation.judgement.agrees() && script.facts().draws) {
+    // Users do not set `fallback_random`. Without it values cannot be compared, but all else can.
+    Target as_used = target;
+    as_used.settings.push_back({"torch._inductor.config.fallback_random", "False"});
+    const Observations compiled = script.trial(as_used)->run(Side::kCompiled);
+    Judgement without_values = Comparison(eager, compiled).judgement();
+    if (without_values.diverges()) explanation.judgement = std::move(without_values);
+    return report;
+  }
   if (!explanation.judgement.diverges()) return report;
 
   Target simplest = target;

@@ -38,6 +38,7 @@ const std::vector<Knob>& knobs() {
       {"layout_optimization", "_inductor", switched(false)},
       {"force_layout_optimization", "_inductor", switched(true)},
       {"emulate_precision_casts", "_inductor", switched(true)},
+      {"fallback_random", "_inductor", {Kind::kFlag}},
       {"pattern_matcher", "_inductor", switched(false)},
       {"inplace_buffers", "_inductor", switched(false)},
       {"allow_buffer_reuse", "_inductor", switched(false)},

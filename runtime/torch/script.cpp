@@ -77,6 +77,7 @@ Observations Script::record() {
   const auto report = progress("eager run");
   const auto on_step = [&](const Json& step) {
     facts_.backward_contexts = step.at("backward_autocast");
+    facts_.draws = facts_.draws || step.value("draws", false);
     report(step);
   };
   Worker worker(torch_);

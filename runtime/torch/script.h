@@ -27,6 +27,8 @@ class Script {
     std::vector<std::string> backends;
     // Each distinct autocast under which a backward ran: "off" or "cpu torch.bfloat16".
     std::vector<std::string> backward_contexts;
+    // Whether a compiled call draws random numbers.
+    bool draws = false;
     bool stopped_at_limit = false;
     uint64_t memory_bytes = 0;
   };

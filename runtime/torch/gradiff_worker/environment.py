@@ -1,6 +1,7 @@
 """What this PyTorch is and can do."""
 
 import ast
+import contextlib
 import importlib
 import platform
 from typing import Any
@@ -42,8 +43,12 @@ def warm_up(backend: str) -> None:
     torch.set_num_threads(1)
     try:
         if backend:
-            x = torch.ones(2, 2, requires_grad=True)
-            torch.compile(lambda x: (x @ x).sin(), backend=backend)(x).sum().backward()
+            # Without gradients: autograd refuses to run in the fork of a process that has used it.
+            torch.compile(lambda x: (x @ x).sin(), backend=backend)(torch.ones(2, 2))
+            # What the first backward would import. A later PyTorch may have moved them.
+            for module in ("networkx", "torch._inductor.lowering", "torch._inductor.compile_fx"):
+                with contextlib.suppress(ImportError):
+                    importlib.import_module(module)
     finally:
         torch._dynamo.reset()
         torch.set_num_threads(threads)

@@ -69,6 +69,7 @@ class Recorder:
             arguments = tensors_under(given)
             reachable = self._reachable()
             before = {label: _Snapshot(tensor) for label, tensor in reachable.items()}
+            random_before = report.digest(report.random_state())
         uncompiled_before = self._compiles.calls_without_graph
         try:
             result = call()
@@ -78,6 +79,7 @@ class Recorder:
             raise
         with self._unobserved():
             step["ran_graph"] = self._compiles.calls_without_graph == uncompiled_before
+            step["draws"] = report.digest(report.random_state()) != random_before
             items = _results(f"the result of {name}", result, arguments)
             self._report(step, suffix, items + self._effects(before, suffix), None)
         return result

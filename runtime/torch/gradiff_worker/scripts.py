@@ -35,7 +35,6 @@ def run_script(wire: Wire, request: Message) -> Message:
     compiles.backend = request["backend"]
     compiles.mode = request["mode"]
     failed_comparisons: list[int] = []
-    environment_before = dict(os.environ)
     memory_before = _peak_memory()
 
     def summary() -> Message:
@@ -44,7 +43,6 @@ def run_script(wire: Wire, request: Message) -> Message:
             "backends": compiles.backends_named,
             "failed_comparisons": failed_comparisons,
             "memory_bytes": _peak_memory() - memory_before,
-            "environment": {text(k): text(v) for k, v in os.environ.items() if environment_before.get(k) != v},
         }
 
     def stop(reason: str) -> None:

@@ -211,7 +211,8 @@ class _Call:
 
         def substitute(name: str, value: Any) -> Any:
             if isinstance(value, torch.Tensor):
-                twins[id(value)] = twin_of(value)
+                # The margin losses keep a mask in floats, and refuse one with noise on it.
+                twins[id(value)] = twin_of(value).round() if name == "is_target" else twin_of(value)
                 return twins[id(value)]
             if isinstance(value, list | tuple):
                 return [substitute(name, item) for item in value]

@@ -2,6 +2,8 @@
 
 import faulthandler
 
+import torch
+
 from gradiff_worker import environment
 from gradiff_worker.programs import ProgramRunner
 from gradiff_worker.scripts import run_script
@@ -10,6 +12,8 @@ from gradiff_worker.wire import Wire
 
 def serve(wire: Wire) -> None:
     faulthandler.enable(all_threads=False)
+    # A fork rebuilds its thread pool on first use, which autograd's threads would race to do.
+    torch.set_num_threads(torch.get_num_threads())
     programs = None
     while request := wire.receive():
         if request["op"] == "describe":

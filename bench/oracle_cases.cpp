@@ -1,0 +1,236 @@
+// Writes the cases that bench/oracle scores: generated programs as they really run, and the same
+// with a fault planted in one compiled tensor. Each line has our verdict and the tensors, so that
+// other rules can judge exactly the same case.
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/shared_options.h"
+#include "faults.h"
+#include "generators/generate.h"
+#include "generators/input_sets.h"
+#include "oracles/comparison.h"
+#include "oracles/structure.h"
+#include "program/checker.h"
+#include "program/edit.h"
+#include "program/text.h"
+#include "runtime/torch/engine.h"
+#include "support/text.h"
+#include "triage/judge.h"
+
+namespace gradiff {
+namespace {
+
+constexpr int kInputSets = 4;
+
+// These bear on outcomes and structure, which need no envelope, and they multiply compile time.
+constexpr std::string_view kLeftOut =
+    "-false_assumption,-compiled_autograd,-create_graph,-caught_error,-repeat_call,-graph_break,"
+    "-several_backwards,-unused_output,-inner_backward,-compile_options,-autocast_object,-grad_flags";
+
+// Makes each shadow run once, however many faults are judged against it.
+class RememberingTrial final : public Trial {
+ public:
+  explicit RememberingTrial(std::unique_ptr<Trial> trial) : trial_(std::move(trial)), eager_(trial_->run(Side::kEager)) {}
+
+  const Observations& eager() const { return eager_; }
+  const std::vector<double>& truth(const std::string& label) { return runs_[{label, 0}]; }
+
+  Observations run(Side side) override { return side == Side::kEager ? eager_ : trial_->run(side); }
+
+  std::optional<Failure> shadow(const ShadowRequest& request, const ShadowSink& sink) override {
+    if (request.end_run > runs_made_) {
+      ShadowRequest all{request.first_run, request.end_run, {}};
+      for (const TensorObservation& tensor : eager_.steps[0].tensors) {
+        if (tensor.array) all.labels.push_back(tensor.label);
+      }
+      auto failure = trial_->shadow(all, [&](const std::string& label, int run, std::span<const double> values) {
+        runs_[{label, run}].assign(values.begin(), values.end());
+      });
+      if (failure) return failure;
+      runs_made_ = request.end_run;
+    }
+    for (const std::string& label : request.labels) {
+      for (int run = request.first_run; run < request.end_run; ++run) sink(label, run, runs_[{label, run}]);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  std::unique_ptr<Trial> trial_;
+  Observations eager_;
+  std::map<std::pair<std::string, int>, std::vector<double>> runs_;
+  int runs_made_ = 0;
+};
+
+std::string hex(std::string_view bytes) {
+  std::string text;
+  for (const unsigned char byte : bytes) {
+    text += "0123456789abcdef"[byte >> 4U];
+    text += "0123456789abcdef"[byte & 15U];
+  }
+  return text;
+}
+
+// The cotangents, and so the gradients, become tiny.
+Program with_tiny_cotangents(Program program) {
+  for_each_statement(program.main, [&](const Statement& statement) {
+    if (!statement.is("backward") && !statement.is("grad")) return;
+    if (!statement["gradient"].is_none()) (*find_input(program, statement["gradient"].name()))["scale"] = 1e-5;
+  });
+  return program;
+}
+
+// One input loses its last slice, so each sum over that dim loses a term.
+Program with_dropped_term(Program program, Rng& rng) {
+  const Statement& input = rng.pick(program.declarations);
+  if (!input.is("tensor") || !is_float(*find_dtype(input["dtype"].word())) || input["shape"].items().empty()) return program;
+  Statement scope = make("no_grad");
+  scope.body = {make("assign_at", {Ref{input.results[0]}, -1, -1, 0})};
+  program.main.insert(program.main.begin(), std::move(scope));
+  return program;
+}
+
+class Bench {
+ public:
+  Bench(Engine& engine, Target target, Path cache) : engine_(engine), target_(std::move(target)), cache_(std::move(cache)) {}
+
+  // False if the program gives no case.
+  bool run(const Program& program, Rng& rng) {
+    engine_.forget();
+    std::vector<Program> sets = input_sets(program, kInputSets, target_.device, rng);
+    sets[2] = with_tiny_cotangents(sets[2]);
+    for (size_t set = 0; set < sets.size(); ++set) {
+      RememberingTrial trial(engine_.prepare(sets[set], target_));
+      const std::optional<Observations> compiled = trial.eager().failure() ? std::nullopt : compiled_run(sets[set], trial);
+      if (!compiled) return set > 0;
+      const Judgement honest = report("none", sets[set], trial, *compiled);
+      if (honest.diverges()) continue;
+      if (set == 0) {
+        for (const Fault& fault : tensor_faults()) plant(fault.name, sets[set], trial, *compiled, rng, [&](const auto& t) { return fault.plant(*t.array, rng); });
+        plant_dropped_term(sets[set], trial, *compiled, rng);
+      } else if (set == 2) {
+        plant("tiny gradient zeroed", sets[set], trial, *compiled, rng, [&](const TensorObservation& t) {
+          return t.role == Role::kGradient ? zero_tiny_gradient(*t.array, rng) : std::nullopt;
+        });
+      }
+    }
+    return true;
+  }
+
+ private:
+  using Planter = std::function<std::optional<Array>(const TensorObservation&)>;
+
+  // Nothing if the sides differ in more than values. Compiling is slow, so results are kept.
+  std::optional<Observations> compiled_run(const Program& program, RememberingTrial& trial) {
+    const Path file = cache_ / content_name(print(program));
+    Observations compiled = trial.eager();
+    if (!std::filesystem::exists(file)) {
+      const Observations real = trial.run(Side::kCompiled);
+      const Step& step = real.steps[0];
+      const bool comparable = !step.failure && real.calls_without_graph == 0 && !compare_structure(compiled.steps[0], step) &&
+                              step.random_state == compiled.steps[0].random_state;
+      std::string bytes = comparable ? "+" : "";
+      for (const TensorObservation& tensor : step.tensors) bytes += comparable && tensor.array ? tensor.array->bytes : "";
+      write_file(file, bytes);
+    }
+    const std::string bytes = read_file(file, SIZE_MAX);
+    if (bytes.empty()) return std::nullopt;
+    size_t at = 1;
+    for (TensorObservation& tensor : compiled.steps[0].tensors) {
+      if (!tensor.array) continue;
+      tensor.array->bytes = bytes.substr(at, tensor.array->bytes.size());
+      at += tensor.array->bytes.size();
+    }
+    compiled.calls_without_graph = 0;
+    return compiled;
+  }
+
+  void plant(std::string_view name, const Program& program, RememberingTrial& trial, Observations compiled, Rng& rng, const Planter& planter) {
+    std::vector<TensorObservation*> targets;
+    for (TensorObservation& tensor : compiled.steps[0].tensors) {
+      const bool computed = find_input(program, tensor.label) == nullptr;
+      if (computed && tensor.array && is_float(tensor.array->type.dtype)) targets.push_back(&tensor);
+    }
+    rng.shuffle(targets);
+    for (TensorObservation* tensor : targets) {
+      if (std::optional<Array> faulty = planter(*tensor)) {
+        tensor->array = std::move(faulty);
+        report(name, program, trial, compiled);
+        return;
+      }
+    }
+  }
+
+  void plant_dropped_term(const Program& program, RememberingTrial& trial, const Observations& compiled, Rng& rng) {
+    const Program dropped = with_dropped_term(program, rng);
+    if (!passes(dropped, target_.device, Rigor::kStrict)) return;
+    const Observations other = engine_.prepare(dropped, target_)->run(Side::kEager);
+    plant("dropped term", program, trial, compiled, rng, [&](const TensorObservation& tensor) -> std::optional<Array> {
+      const TensorObservation* changed = find_tensor(other.steps[0], tensor.label);
+      if (changed == nullptr || changed->array->bytes == find_tensor(trial.eager().steps[0], tensor.label)->array->bytes) return std::nullopt;
+      return changed->array;
+    });
+  }
+
+  Judgement report(std::string_view fault, const Program& program, RememberingTrial& trial, const Observations& compiled) {
+    Judgement judgement = judge(trial, trial.eager(), compiled);
+    Json tensors = Json::array();
+    for (const TensorObservation& tensor : compiled.steps[0].tensors) {
+      const TensorObservation& eager = *find_tensor(trial.eager().steps[0], tensor.label);
+      if (!tensor.array || tensor.array->bytes == eager.array->bytes || judgement.verdict == Verdict::kAgree) continue;
+      const std::vector<double>& truth = trial.truth(tensor.label);
+      tensors.push_back({{"dtype", tensor.dtype}, {"eager", hex(eager.array->bytes)}, {"compiled", hex(tensor.array->bytes)},
+                         {"truth", hex({reinterpret_cast<const char*>(truth.data()), truth.size() * sizeof(double)})}});
+    }
+    const Json line{{"fault", fault}, {"verdict", name_of(judgement.verdict)}, {"reason", judgement.reason},
+                    {"program", print(program)}, {"tensors", tensors}};
+    fmt::print("{}\n", line.dump(-1, ' ', false, Json::error_handler_t::replace));
+    return judgement;
+  }
+
+  Engine& engine_;
+  Target target_;
+  Path cache_;
+};
+
+int run_bench(Options& options) {
+  options.add("seed", "N", "which programs").add("count", "N", "how many programs that give cases").add("cache", "DIR", "keeps compiled results");
+  add_target_options(options, "aot_eager_decomp_partition");
+  add_torch_options(options);
+  options.parse();
+  PyTorch torch(read_torch_options(options));
+  const Target target = read_targets(options, torch.device(), {"aot_eager_decomp_partition"}).front();
+  torch.prepare(target);
+  TorchEngine engine(torch);
+  Selection selection(torch.device());
+  selection.select_features(kLeftOut);
+  const Path cache = Path(options.text("cache", "build/bench/cache")) / fmt::format("{}-{}-{}", torch.info().version, name_of(target.device), target.backend);
+  Bench bench(engine, target, cache);
+  Console progress(STDERR_FILENO);
+  const uint64_t wanted = options.count("count").value_or(100);
+  for (uint64_t index = 0, done = 0; done < wanted; ++index) {
+    Rng rng = rng_for(options.count("seed").value_or(0), index);
+    done += bench.run(generate(selection, rng).program, rng) ? 1 : 0;
+    progress.status(fmt::format("{} of {} programs, {} left out", done, wanted, index + 1 - done));
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace gradiff
+
+int main(int argc, char** argv) {
+  try {
+    gradiff::Options options({argv + 1, argv + argc}, "Writes cases for bench/score_oracle.py.\n");
+    return gradiff::run_bench(options);
+  } catch (const gradiff::Options::HelpShown&) {
+    return 0;
+  } catch (const std::exception&) {
+    gradiff::Console errors(STDERR_FILENO);
+    return gradiff::report_error(std::current_exception(), errors, false);
+  }
+}

@@ -1,0 +1,152 @@
+// The op table and the generator, held against real PyTorch.
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <set>
+
+#include "generators/generate.h"
+#include "generators/mutate.h"
+#include "oracles/structure.h"
+#include "program/checker.h"
+#include "program/edit.h"
+#include "program/text.h"
+#include "real_torch.h"
+#include "support/text.h"
+
+namespace gradiff {
+namespace {
+
+using testing::IsEmpty;
+
+Observations run_eager(Engine& engine, const Program& program) {
+  return engine.prepare(program, {})->run(Side::kEager);
+}
+
+// Inlines plain and compiled calls, so that what they compute is observed too.
+Program exposed(Program program) {
+  for (size_t i = 0; i < places(program).size() && places(program)[i].owner == nullptr; ++i) {
+    const Statement& statement = places(program)[i].statement();
+    if (!statement.is("call") || program.function(statement["function"].name())->wrapper("autograd") != nullptr) continue;
+    Program inlined = program;
+    if (inline_call(inlined, places(inlined)[i]) && passes(inlined, Device::kCpu, Rigor::kStrict)) {
+      program = std::move(inlined);
+      --i;
+    }
+  }
+  return program;
+}
+
+void expect_predicted_types(const Program& program, const Observations& eager) {
+  const Checker checker = check(program, Device::kCpu, Rigor::kStrict);
+  for (const Name& name : checker.visible_tensors()) {
+    const TensorObservation* observed = find_tensor(eager.steps[0], name);
+    if (!observed->array || observed->array->type == checker.tensor(name).type()) continue;
+    ADD_FAILURE() << name << " is " << to_string(observed->array->type) << ", predicted "
+                  << to_string(checker.tensor(name).type()) << "\n" << print(program);
+    return;
+  }
+}
+
+bool has_useful_gradient(const Observations& eager) {
+  return std::ranges::any_of(eager.steps[0].tensors, [](const TensorObservation& tensor) {
+    if (tensor.role != Role::kGradient || !tensor.array) return false;
+    bool nonzero = false;
+    for (size_t i = 0; i < tensor.array->size(); ++i) {
+      if (!std::isfinite((*tensor.array)[i])) return false;
+      nonzero = nonzero || (*tensor.array)[i] != 0;
+    }
+    return nonzero;
+  });
+}
+
+struct Survey {
+  int programs = 0;
+  int valid = 0;
+  int with_backward = 0;
+  int with_useful_gradient = 0;
+  std::set<const Op*> ops;
+  FeatureSet features;
+  std::string failures;
+
+  bool add(Engine& engine, const Program& program) {
+    ++programs;
+    const Observations eager = run_eager(engine, program);
+    if (eager.failure()) {
+      failures += "# " + describe(*eager.failure()) + "\n" + print(program) + "\n";
+      return false;
+    }
+    ++valid;
+    expect_predicted_types(program, eager);
+    if (uses(program, "backward") || uses(program, "grad")) {
+      ++with_backward;
+      with_useful_gradient += has_useful_gradient(eager) ? 1 : 0;
+    }
+    for_each_statement(program, [&](const Statement& statement) { ops.insert(statement.op); });
+    return true;
+  }
+};
+
+TEST(GeneratedPrograms, AreValidAndHaveGradientsAndShowEveryFeature) {
+  constexpr int kPrograms = 2000;
+  TorchEngine engine(real_torch());
+  Survey survey;
+  for (int index = 0; index < kPrograms; ++index) {
+    Rng rng = rng_for(1, index);
+    const Generated generated = generate(Selection(), rng);
+    if (survey.add(engine, generated.program)) survey.features |= generated.features;
+  }
+  std::cout << survey.valid << " of " << survey.programs << " valid; " << survey.with_useful_gradient << " of "
+            << survey.with_backward << " with a backward have a finite, non-zero gradient\n";
+  if (std::getenv("SHOW") != nullptr) std::cout << survey.failures;
+  EXPECT_GE(survey.valid, 0.95 * survey.programs) << survey.failures;
+  EXPECT_GE(survey.with_useful_gradient, 0.9 * survey.with_backward);
+  for (const FeatureInfo& info : all_features()) {
+    EXPECT_TRUE(survey.features[static_cast<size_t>(info.feature)]) << info.name;
+  }
+  for (const Op* op : all_ops()) {
+    const bool is_typed_by_people = op->name == "literal" || op->name == "expect" || op->name == "grad_of";
+    if (op->form == Form::kTensorOp && !op->has(Trait::kManual)) continue;
+    EXPECT_TRUE(is_typed_by_people || survey.ops.contains(op)) << op->name;
+  }
+}
+
+TEST(GeneratedPrograms, StayValidUnderMutationAndSplicing) {
+  constexpr int kParents = 200;
+  TorchEngine engine(real_torch());
+  Survey survey;
+  const Selection selection;
+  for (int index = 0; index < kParents; ++index) {
+    Rng rng = rng_for(2, index);
+    const Program parent = generate(selection, rng).program;
+    const Program donor = generate(selection, rng).program;
+    if (const auto child = mutate(parent, selection, rng)) survey.add(engine, *child);
+    if (const auto child = splice(parent, donor, selection, rng)) survey.add(engine, *child);
+  }
+  EXPECT_GE(survey.programs, 1.5 * kParents);
+  EXPECT_GE(survey.valid, 0.95 * survey.programs) << survey.failures;
+}
+
+TEST(GeneratedPrograms, ShowEveryOpWithItsPredictedShapeAndDtype) {
+  constexpr int kUsesOfEachOp = 8;
+  constexpr int kMostTries = 400;
+  TorchEngine engine(real_torch());
+  std::vector<std::string> missing;
+  for (const Op* op : all_ops()) {
+    if (op->form != Form::kTensorOp || op->has(Trait::kManual)) continue;
+    Selection selection;
+    selection.select_ops(op->name + "=2000");
+    selection.select_features("autocast,mixed_dtypes,layout,edge_shapes=1.1,integers=1.5" + std::string(op->has(Trait::kInPlace) ? ",write" : ""));
+    Survey survey;
+    for (int index = 0; index < kMostTries && survey.programs < kUsesOfEachOp; ++index) {
+      Rng rng = rng_for(hash64(op->name), index);
+      const Program program = generate(selection, rng).program;
+      if (uses(program, op->name)) survey.add(engine, exposed(program));
+    }
+    if (std::getenv("SHOW") != nullptr) std::cout << survey.failures;
+    if (survey.valid < kUsesOfEachOp / 2) missing.push_back(op->name);
+  }
+  EXPECT_THAT(missing, IsEmpty());
+}
+
+}  // namespace
+}  // namespace gradiff

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "runtime/torch/engine.h"
+
+namespace gradiff {
+
+// The PyTorch that GRADIFF_PYTHON names, on the CPU, started once for all tests.
+inline PyTorch& real_torch() {
+  static PyTorch torch({choose_python(""), Device::kCpu});
+  return torch;
+}
+
+}  // namespace gradiff
