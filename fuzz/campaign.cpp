@@ -97,8 +97,8 @@ std::vector<uint32_t> Campaign::run(std::string_view input) {
     Rng rng(hash);
     if (test(*program, options_.targets[target], rng)) feedback = keep_if_new(*program, false);
     seconds_by_target_[target] += watch.seconds();
-    // Triage gets at most half the time, and never more than its due when the budget is in runs.
-    triage(options_.seconds && 2 * triage_seconds_ > seconds());
+    // Only an urgent suspect takes triage past a third of the time.
+    triage(options_.seconds && 3 * triage_seconds_ > seconds());
   });
   return feedback;
 }

@@ -112,8 +112,8 @@ void add_compiled_function(Builder& b, int ops) {
   }
 }
 
-Generated build(const Selection& selection, Rng& rng) {
-  const Profile profile(selection, rng);
+Generated build(const Profile& profile, Rng& rng) {
+  const Selection& selection = *profile.selection;
   Program program;
   Builder b(program, Checker(program, selection.device(), Rigor::kStrict), program.main, profile,
             rng);
@@ -123,13 +123,7 @@ Generated build(const Selection& selection, Rng& rng) {
   b.attempt([&] { add_compiled_function(b, profile.op_budget); }, 3);
   if (rng.chance(0.07)) b.attempt([&] { add_compiled_function(b, 2); });
 
-  for (Function& function : program.functions) {
-    Statement* compile = function.wrapper("compile");
-    if (compile == nullptr || !b.wants(kFalseAssumption, 1) || rng.chance(0.6)) continue;
-    (*compile)["backward_autocast"] =
-        assumption_for(rng.pick<Autocast>({{}, DType::kBF16, DType::kF16}));
-  }
-  for (const Feature always : {kIntegers, kEdgeShapes}) b.wants(always, 1);
+  for (const Feature always : {kIntegers, kEdgeShapes, kFalseAssumption}) b.wants(always, 1);
   const FeatureSet features = b.used_features();
   return {std::move(program), features};
 }
@@ -142,6 +136,25 @@ void state_true_assumptions(Program& program, const Checker& checker, Rng& rng) 
       assumption = "same_as_forward";
     } else {
       assumption = !context && rng.chance(0.1) ? Value::List{"off"} : assumption_for(context);
+    }
+  }
+}
+
+// Whether autocast's state during backward decides the precision of some compiled op's gradient,
+// and is not the assumed one.
+bool assumption_matters(const Program& program, Device device) {
+  const Checker checker = check(program, device, Rigor::kStrict);
+  return std::ranges::any_of(checker.facts().backward_steps, [&](const BackwardStep& step) {
+    if (step.forward.compiled.empty() || step.op->cast_on(device) != Cast::kLower) return false;
+    const Autocast assumed = assumed_context(*program.function(step.forward.compiled)).value_or(step.forward.around_compiled);
+    return assumed && assumed != step.dtype && assumed != step.backward.autocast() && step.dtype != DType::kF64;
+  });
+}
+
+void draw_assumptions(Program& program, Rng& rng) {
+  for (Function& function : program.functions) {
+    if (Statement* compile = function.wrapper("compile")) {
+      (*compile)["backward_autocast"] = assumption_for(rng.pick<Autocast>({{}, DType::kBF16, DType::kF16}));
     }
   }
 }
@@ -162,11 +175,23 @@ bool finish(Program& program, Device device, bool keep_false_assumptions, Rng& r
 }
 
 Generated generate(const Selection& selection, Rng& rng) {
-  constexpr int kTries = 200;
+  constexpr int kTries = 600;
+  Profile profile(selection, rng);
+  // Few programs could show a false assumption, and a draw costs a thousandth of a compile. So
+  // most of those that may have one are drawn again until it matters.
+  const bool assumes_falsely = profile.has(kFalseAssumption);
+  const bool must_matter = assumes_falsely && rng.chance(0.75);
+  const bool keeps_default = rng.chance(0.6);
   for (int i = 0; i < kTries; ++i) {
-    Generated generated = build(selection, rng);
-    const bool keep_false = generated.features[static_cast<size_t>(kFalseAssumption)];
-    if (finish(generated.program, selection.device(), keep_false, rng)) return generated;
+    Generated generated = build(profile, rng);
+    if (assumes_falsely && !keeps_default) draw_assumptions(generated.program, rng);
+    if (finish(generated.program, selection.device(), assumes_falsely, rng) &&
+        (!must_matter || i > kTries / 2 || assumption_matters(generated.program, selection.device()))) {
+      return generated;
+    }
+    profile = Profile(selection, rng);
+    profile.features[static_cast<size_t>(kFalseAssumption)] = assumes_falsely;
+    if (must_matter && selection.weight(kAutocast) > 0) profile.features.set(static_cast<size_t>(kAutocast));
   }
   throw InputError("no valid program can be made from what --ops and --features leave");
 }

@@ -31,6 +31,12 @@ std::map<Name, BackwardTruth> backward_truths(const Checker& finished) {
   return truths;
 }
 
+std::optional<Autocast> assumed_context(const Function& compiled) {
+  const Value& assumption = (*compiled.wrapper("compile"))["backward_autocast"];
+  if (assumption == "same_as_forward") return std::nullopt;
+  return std::optional<Autocast>(std::in_place, find_dtype(assumption.items().back().word()));
+}
+
 Value assumption_for(Autocast context) {
   return context ? Value(Value::List{*context}) : Value("off");
 }

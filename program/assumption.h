@@ -19,6 +19,9 @@ struct BackwardTruth {
 // For each outermost compiled function that a gradient flows through.
 std::map<Name, BackwardTruth> backward_truths(const Checker& finished);
 
+// What a compiled function states, or nothing for `same_as_forward`.
+std::optional<Autocast> assumed_context(const Function& compiled);
+
 // `off` or `[dtype]`.
 Value assumption_for(Autocast context);
 

@@ -49,6 +49,8 @@ std::optional<GradGraph::Node> record(const Checker& checker, const Op& op,
   node.once_differentiable = op.has(Trait::kOnce);
   for (const Tensor& operand : operands) {
     if (operand.node) node.parents.push_back(*operand.node);
+    // `type_as` takes nothing but a dtype from its second operand.
+    if (op.has(Trait::kMaybeView) && op.has(Trait::kSavesNothing)) break;
   }
   if (node.parents.empty()) return std::nullopt;
   const bool saves = !op.has(Trait::kSavesNothing) && !op.has(Trait::kView);

@@ -27,12 +27,6 @@ constexpr std::array<Rung, 4> kLadder{{
     {"inductor", "Inductor's passes or code generation"},
 }};
 
-// What the stated assumption means, unless that is hard to tell.
-std::optional<Autocast> stated_context(const Value& assumption) {
-  if (assumption == "same_as_forward") return std::nullopt;
-  return find_dtype(assumption.items().back().word());
-}
-
 }  // namespace
 
 std::string_view stage_of(std::string_view backend) {
@@ -68,8 +62,7 @@ bool may_assume_falsely(const Program& program, Device device) {
   return std::ranges::any_of(
       backward_truths(check(program, device, Rigor::kLenient)), [&](const auto& entry) {
         const BackwardTruth& truth = entry.second;
-        const auto stated = stated_context(
-            (*program.function(entry.first)->wrapper("compile"))["backward_autocast"]);
+        const auto stated = assumed_context(*program.function(entry.first));
         return truth.contexts.size() > 1 ||
                (stated ? *stated != truth.contexts[0] : !truth.matches_forward);
       });
