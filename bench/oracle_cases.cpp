@@ -18,6 +18,7 @@
 #include "program/edit.h"
 #include "program/text.h"
 #include "runtime/torch/engine.h"
+#include "support/containers.h"
 #include "support/text.h"
 #include "triage/judge.h"
 
@@ -26,10 +27,11 @@ namespace {
 
 constexpr int kInputSets = 4;
 
-// These bear on outcomes and structure, which need no envelope, and they multiply compile time.
+// These change what is computed and not how it is rounded, and they multiply compile time.
 constexpr std::string_view kLeftOut =
     "-false_assumption,-compiled_autograd,-create_graph,-caught_error,-repeat_call,-graph_break,"
-    "-several_backwards,-unused_output,-inner_backward,-compile_options,-autocast_object,-grad_flags";
+    "-several_backwards,-unused_output,-inner_backward,-compile_options,-autocast_object,-grad_flags,"
+    "-tensor_hook,-module_hook,-checkpoint,-custom_function,-nested_call,-scalar_argument";
 
 // Makes each shadow run once, however many faults are judged against it.
 class RememberingTrial final : public Trial {
@@ -94,12 +96,20 @@ Program with_dropped_term(Program program, Rng& rng) {
   return program;
 }
 
+std::vector<Name> call_results(const Program& program) {
+  std::vector<Name> names;
+  for_each_statement(program.main, [&](const Statement& statement) {
+    if (statement.is("call")) append(names, statement.results);
+  });
+  return names;
+}
+
 class Bench {
  public:
   Bench(Engine& engine, Target target, Path cache) : engine_(engine), target_(std::move(target)), cache_(std::move(cache)) {}
 
   // False if the program gives no case.
-  bool run(const Program& program, Rng& rng) {
+  bool run(const Program& program, bool with_faults, Rng& rng) {
     engine_.forget();
     std::vector<Program> sets = input_sets(program, kInputSets, target_.device, rng);
     sets[2] = with_tiny_cotangents(sets[2]);
@@ -108,7 +118,7 @@ class Bench {
       const std::optional<Observations> compiled = trial.eager().failure() ? std::nullopt : compiled_run(sets[set], trial);
       if (!compiled) return set > 0;
       const Judgement honest = report("none", sets[set], trial, *compiled);
-      if (honest.diverges()) continue;
+      if (honest.diverges() || !with_faults) continue;
       if (set == 0) {
         for (const Fault& fault : tensor_faults()) plant(fault.name, sets[set], trial, *compiled, rng, [&](const auto& t) { return fault.plant(*t.array, rng); });
         plant_dropped_term(sets[set], trial, *compiled, rng);
@@ -152,7 +162,8 @@ class Bench {
   void plant(std::string_view name, const Program& program, RememberingTrial& trial, Observations compiled, Rng& rng, const Planter& planter) {
     std::vector<TensorObservation*> targets;
     for (TensorObservation& tensor : compiled.steps[0].tensors) {
-      const bool computed = find_input(program, tensor.label) == nullptr;
+      // A compiler cannot get wrong what only eager code computes.
+ const bool computed = tensor.role == Role::kGradient || contains(call_results(program), tensor.label);
       if (computed && tensor.array && is_float(tensor.array->type.dtype)) targets.push_back(&tensor);
     }
     rng.shuffle(targets);
@@ -198,7 +209,7 @@ class Bench {
 };
 
 int run_bench(Options& options) {
-  options.add("seed", "N", "which programs").add("count", "N", "how many programs that give cases").add("cache", "DIR", "keeps compiled results");
+  options.add("seed", "N", "which programs").add("count", "N", "how many programs that give cases").add("faulty", "N", "how many of them also get faults, which take long to judge").add("cache", "DIR", "keeps compiled results");
   add_target_options(options, "aot_eager_decomp_partition");
   add_torch_options(options);
   options.parse();
@@ -212,9 +223,10 @@ int run_bench(Options& options) {
   Bench bench(engine, target, cache);
   Console progress(STDERR_FILENO);
   const uint64_t wanted = options.count("count").value_or(100);
+  const uint64_t faulty = options.count("faulty").value_or(wanted);
   for (uint64_t index = 0, done = 0; done < wanted; ++index) {
     Rng rng = rng_for(options.count("seed").value_or(0), index);
-    done += bench.run(generate(selection, rng).program, rng) ? 1 : 0;
+    done += bench.run(generate(selection, rng).program, done < faulty, rng) ? 1 : 0;
     progress.status(fmt::format("{} of {} programs, {} left out", done, wanted, index + 1 - done));
   }
   return 0;

@@ -47,7 +47,6 @@ size_t vary(std::string_view input, std::string_view other, uint8_t* out, size_t
 }  // namespace
 }  // namespace gradiff
 
-// NOLINTBEGIN(readability-identifier-naming)
 extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv,
                                    int (*callback)(const uint8_t*, size_t));
 
@@ -62,7 +61,6 @@ extern "C" size_t LLVMFuzzerCustomCrossOver(const uint8_t* data, size_t size, co
   return gradiff::vary(gradiff::as_text(data, size), gradiff::as_text(other, other_size), out,
                        capacity, seed);
 }
-// NOLINTEND(readability-identifier-naming)
 
 void gradiff::run_libfuzzer(FuzzTarget& target, uint64_t seed) {
   active_target = &target;

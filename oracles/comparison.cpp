@@ -235,7 +235,7 @@ Judgement Comparison::judge_inside() const {
   }
   if (shown == nullptr)
     return {Verdict::kAgree,
-            fmt::format("all {} are equal", counted(tensors_compared_, "observed tensor"))};
+            fmt::format("no observed tensor differs, of {}", tensors_compared_)};
   Judgement judgement{
       Verdict::kRounding,
       fmt::format("{} of {} differ{}, by no more than rounding explains", count,

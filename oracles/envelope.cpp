@@ -11,9 +11,12 @@ using Finding = Assessment::Finding;
 
 // How many times the worst reference a statistic may be.
 constexpr double kOutlierFactor = 4;
-constexpr double kBiasFactor = 3;
+constexpr double kBiasFactor = 1.5;
 constexpr double kNoiseFactor = 2.5;
-// Fewer elements than this say too little in bulk.
+// The runs model half precision's rounding closely, but float32 kernels only roughly. So the tight
+// bias factor applies only to errors that float32 arithmetic does not make.
+constexpr double kLeastBias = 1e-4;
+// Fewer elements than this say too little about noise.
 constexpr size_t kFewestInBulk = 8;
 constexpr size_t kMostSampled = 1U << 14U;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -158,7 +161,7 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
   for (size_t i = 0; i < candidate.size(); i += sample_step_) {
     if (is_settled(i) && (spread_[i] > 0 || truth_[i] != 0)) sample.push_back(i);
   }
-  if (sample.size() < kFewestInBulk) return;
+  if (sample.empty()) return;
   const auto bulk = [&](const auto& error_at) {
     double along = 0;
     double weight = 0;
@@ -175,7 +178,7 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
   const Bulk of_eager = bulk([&](size_t i) { return (*eager_)[i] - truth_[i]; });
   // One rounded constant shifts all elements alike, and half a width is the least noise to allow.
   Bulk limit{
-      std::max(epsilon(candidate.type.dtype), kBiasFactor * of_eager.bias),
+      std::max({kLeastBias, kBiasFactor * epsilon(candidate.type.dtype) / 2, kBiasFactor * of_eager.bias}),
       kNoiseFactor * std::max(of_eager.noise, std::sqrt(static_cast<double>(sample.size())) / 2)};
   for (const std::vector<double>& errors : sampled_errors_) {
     const Bulk of_run = bulk([&](size_t i) { return errors[i / sample_step_]; });
@@ -184,7 +187,7 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
   }
   const Bulk actual = bulk([&](size_t i) { return candidate[i] - truth_[i]; });
   const double bias_excess = actual.bias / limit.bias;
-  const double noise_excess = actual.noise / limit.noise;
+  const double noise_excess = sample.size() < kFewestInBulk ? 0 : actual.noise / limit.noise;
   if (!(std::max(bias_excess, noise_excess) > 1)) return;
   assessment.finding = bias_excess > 1 ? Finding::kBiased : Finding::kNoisy;
   assessment.excess = std::max(bias_excess, noise_excess);

@@ -65,7 +65,7 @@ class Lifter {
     std::string text = "import torch\n";
     if (mentions(" F.")) text += "import torch.nn.functional as F\n";
     if (mentions(" checkpoint(")) text += "from torch.utils.checkpoint import checkpoint\n";
-    return text + settings() + input_helpers() + functions;
+    return text + settings() + functions;
   }
 
   std::string run(const std::vector<Observed>& observed) {
@@ -81,7 +81,7 @@ class Lifter {
       write(program_.main);
       out_.line("return {" + join(map_to_vector(observed, entry)) + "}");
     });
-    return out_.take();
+    return input_helpers() + out_.take();
   }
 
  private:
@@ -167,7 +167,7 @@ class Lifter {
         append_unique(helpers, std::string(rand_helper()));
       if (!distribution.helper.empty()) append_unique(helpers, distribution.helper);
     }
-    return helpers.empty() ? "" : "\n" + join(helpers, "\n");
+    return helpers.empty() ? "" : join(helpers, "\n") + "\n";
   }
 
   void define(const Function& function) {

@@ -18,3 +18,19 @@ endfunction()
 # These share one PyTorch, so they run as one process.
 gradiff_test(torch_tests ${torch_sources})
 add_test(NAME torch_tests COMMAND torch_tests)
+set_tests_properties(torch_tests PROPERTIES LABELS torch)
+
+gradiff_test(unit_tests ${unit_sources})
+gtest_discover_tests(unit_tests PROPERTIES LABELS unit DISCOVERY_MODE PRE_TEST)
+
+# The command line and the worker, tested from Python with the PyTorch that scripts/setup chose.
+file(GLOB python_tests CONFIGURE_DEPENDS cli/test_*.py runtime/test_*.py)
+foreach(file IN LISTS python_tests)
+  cmake_path(GET file STEM name)
+  add_test(NAME ${name} COMMAND sh -c [[exec "$GRADIFF_PYTHON" "$0" -v]] "${file}")
+  set_tests_properties(${name} PROPERTIES LABELS torch ENVIRONMENT
+    "GRADIFF=$<TARGET_FILE:gradiff>;PYTHONPATH=${PROJECT_SOURCE_DIR}/runtime/torch")
+endforeach()
+
+add_test(NAME corpus COMMAND gradiff replay "${PROJECT_SOURCE_DIR}/corpus")
+set_tests_properties(corpus PROPERTIES LABELS torch COST 1000)

@@ -19,6 +19,8 @@ _TF32_EPSILON = 2**-10
 # In units of the epsilon in which an op works: float32's, also for half-precision tensors.
 _SUM_NOISE = 8
 _FUNCTION_NOISE = 2
+# A value within this many steps of a midpoint between two of the grid may round either way.
+_DITHER = 0.25
 
 
 @functools.cache
@@ -52,6 +54,8 @@ class Amounts:
     results: float = 0
     # A function of the value, on both, so that equal elements stay equal.
     hashed: float = 0
+    # Drawn for each element of operands, where partial results may be stored in a narrower dtype.
+    narrow: float = 0
     # Added to results, relative to their row or to the first operand.
     of_row: float = 0
     of_operand: float = 0
@@ -63,7 +67,7 @@ def amounts_for(noise_class: str, dtype: torch.dtype, tf32: bool, on_gpu: bool) 
     working = min(epsilon, torch.finfo(torch.float32).eps)
     summing, function = _SUM_NOISE * working, _FUNCTION_NOISE * working
     # Partial results of half-precision ops may be stored in half precision.
-    stepwise = max(summing, epsilon / 2)
+    stepwise = epsilon / 2 if epsilon > working else 0
     products = _TF32_EPSILON if tf32 and dtype == torch.float32 else 0
     return {
         "copy": Amounts(),
@@ -71,10 +75,10 @@ def amounts_for(noise_class: str, dtype: torch.dtype, tf32: bool, on_gpu: bool) 
         "function": Amounts(hashed=function),
         "cancelling": Amounts(hashed=function, of_operand=function),
         "sum": Amounts(summing, summing),
-        "product": Amounts(max(products, stepwise if on_gpu else summing), summing),
-        "biased_product": Amounts(max(products, stepwise), summing),
-        "convolution": Amounts(max(products, stepwise), summing),
-        "fused": Amounts(stepwise, summing, of_row=function),
+        "product": Amounts(summing, summing, narrow=max(products, stepwise if on_gpu else 0)),
+        "biased_product": Amounts(summing, summing, narrow=max(products, stepwise)),
+        "convolution": Amounts(summing, summing, narrow=max(products, stepwise)),
+        "fused": Amounts(summing, summing, narrow=stepwise, of_row=function),
     }[noise_class]
 
 
@@ -85,6 +89,8 @@ class Noise:
         self._pools: dict[torch.device, torch.Tensor] = {}
 
     def perturb_operand(self, values: torch.Tensor, amounts: Amounts) -> torch.Tensor:
+        if amounts.narrow and any(self._runs):
+            values = self._noisy(values, values * (self._uniform(values) * amounts.narrow).add_(1))
         return self._scale(values, amounts.operands, amounts.hashed)
 
     def perturb_result(self, values: torch.Tensor, amounts: Amounts, operand: torch.Tensor | None) -> torch.Tensor:
@@ -98,16 +104,15 @@ class Noise:
         return values
 
     def round(self, values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-        """Up or down onto the grid of `dtype`, but in some runs not at all, as fusion would."""
+        """Onto the grid of `dtype`, but in some runs not at all, as fusion would."""
         if dtype == torch.float64 or not any(self._runs):
             return values
         info = torch.finfo(dtype)
         magnitude = values.abs()
         step = (magnitude.view(torch.int64) & _EXPONENT_BITS).view(torch.float64)
         step = step.clamp_(info.smallest_normal, info.max).mul_(info.eps)
-        # Just under 1, so that a value on the grid stays where it is.
-        up = (self._hash(magnitude) < 0).double().mul_(1 - 2**-20)
-        rounded = up.addcdiv_(magnitude, step).floor_().mul_(step)
+        offset = self._hash(magnitude).double().mul_(_DITHER * 2**-63).add_(0.5)
+        rounded = offset.addcdiv_(magnitude, step).floor_().mul_(step)
         fused = [row for row in range(len(self._runs)) if self._random.random() < 0.25]
         for row in fused:
             rounded[row] = magnitude[row]

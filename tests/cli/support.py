@@ -1,0 +1,40 @@
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import textwrap
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+GRADIFF = os.environ.get("GRADIFF", str(ROOT / "build" / "gradiff"))
+ISLAND = ROOT / "corpus" / "reports" / "179804_fp32_island_backward.prog"
+
+
+class CommandTest(unittest.TestCase):
+    def setUp(self):
+        # Every path that gradiff is given has a space, a quote and a non-ASCII letter.
+        folder = tempfile.TemporaryDirectory(prefix="gradiff's tëst ")
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def gradiff(self, *arguments, status):
+        command = [GRADIFF, *map(str, arguments)]
+        result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        self.assertEqual(result.returncode, status, result.stdout + result.stderr)
+        return result
+
+    def json(self, command, *arguments, status):
+        report = json.loads(self.gradiff(command, "--json", *arguments, status=status).stdout)
+        self.assertEqual(report["format"], 1)
+        return report
+
+    def python(self, script, **environment):
+        command = [sys.executable, str(script)]
+        return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)

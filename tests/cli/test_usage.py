@@ -1,0 +1,87 @@
+"""Commands that need no compile, and bad input."""
+
+import ast
+import os
+import sys
+import unittest
+from unittest import mock
+
+from support import ISLAND, ROOT, CommandTest
+
+COMMANDS = ("fuzz", "check", "replay", "reduce", "generate", "ops", "doctor")
+
+
+class Usage(CommandTest):
+    def test_every_command_has_help_with_an_example(self):
+        for command in COMMANDS:
+            self.assertIn(command, self.gradiff("--help", status=0).stdout)
+            self.assertIn(f"Example: gradiff {command}", self.gradiff(command, "--help", status=0).stdout)
+
+    def test_bad_usage_names_the_cause(self):
+        (self.folder / "empty").mkdir()
+        for arguments, message in [
+            (["fuz"], "did you mean 'fuzz'?"),
+            (["fuzz", "--tme", "5"], "did you mean '--time'?"),
+            (["fuzz", "--time", "soon"], "--time: expected a positive number"),
+            (["fuzz", "--runs", "-1"], "--runs: expected a whole number"),
+            (["fuzz", "--device", "tpu"], "expected one of auto, cpu, cuda"),
+            (["fuzz", "--ops", "matmull"], "did you mean 'matmul'?"),
+            (["fuzz", "--config", "import os"], "expected KEY=VALUE"),
+            (["fuzz", "--mode", "default"], "applies only to inductor"),
+            (["generate"], "expected --seed"),
+            (["replay"], "expected a .prog file"),
+            (["replay", "empty"], "holds no .prog file"),
+            (["replay", "missing.prog"], "missing.prog: No such file"),
+            (["check", "missing.py"], "missing.py: No such file"),
+        ]:
+            with self.subTest(arguments):
+                self.assertIn(message, self.gradiff(*arguments, status=2).stderr)
+
+    def test_a_malformed_program_gets_file_line_and_column(self):
+        self.write("bad.prog", "gradiff 1\nx = tensor(f32, [2, normal)\n")
+        self.assertIn("bad.prog:2:27: expected ',' or ']'", self.json("replay", "bad.prog", status=2)["error"])
+
+    def test_an_oversized_file_is_refused(self):
+        self.write("huge.prog", "gradiff 1\n" + "#" * 2**20)
+        self.assertIn("larger than the limit", self.gradiff("reduce", "huge.prog", status=2).stderr)
+
+    def test_no_usable_pytorch_gets_the_remedy(self):
+        (self.folder / "hiding").mkdir()
+        self.write("hiding/torch.py", "raise ImportError('it is broken')")
+        self.assertIn("--python", self.gradiff("doctor", "--python", "./nothing", status=3).stderr)
+        with mock.patch.dict(os.environ, PYTHONPATH=str(self.folder / "hiding")):
+            stderr = self.gradiff("doctor", "--python", sys.executable, status=3).stderr
+        self.assertIn("it is broken", stderr)
+        self.assertIn("scripts/setup", stderr)
+
+    def test_cuda_without_a_gpu_does_not_fall_back(self):
+        with mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=""):
+            stderr = self.gradiff("replay", ISLAND, "--device", "cuda", status=3).stderr
+        self.assertIn("needs a GPU", stderr)
+        self.assertIn("--device cpu", stderr)
+
+    def test_what_pytorch_does_not_know_is_bad_input(self):
+        self.assertIn("did you mean 'inductor'?", self.gradiff("replay", ISLAND, "--backend", "induktor", status=2).stderr)
+        self.assertIn("no_such", self.gradiff("replay", ISLAND, "--config", "dynamo.no_such=1", status=2).stderr)
+
+    def test_a_seed_gives_the_same_programs_in_every_process(self):
+        first, second, other = (self.gradiff("generate", "--seed", seed, "--count", 20, status=0).stdout for seed in (1, 1, 2))
+        self.assertEqual(first, second)
+        self.assertNotEqual(first, other)
+
+    def test_generated_python_is_python_and_a_setting_stays_text(self):
+        options = ("--format", "python", "--count", 200, "--config", "x=\"); exit(\"", "--out", "all")
+        for name in self.json("generate", "--seed", 1, *options, status=0)["files"]:
+            tree = ast.parse((self.folder / name).read_text())
+            self.assertNotIn("exit", [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)])
+
+    def test_the_reference_names_every_op_and_feature(self):
+        listing = self.json("ops", status=0)
+        self.assertGreaterEqual(len(listing["ops"]), 200)
+        reference = (ROOT / "docs" / "language.md").read_text()
+        for entry in listing["ops"] + listing["features"]:
+            self.assertIn(f"`{entry['name']}`", reference)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,110 @@
+#include "oracles/envelope.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "support/rng.h"
+
+namespace gradiff {
+namespace {
+
+using Finding = Assessment::Finding;
+using Values = std::vector<double>;
+
+// Eager is the truth rounded to nearest, and each run is off by up to `noise`.
+class Scene {
+ public:
+  Scene(DType dtype, Values truth, double relative_noise, double absolute_noise = 0)
+      : truth(std::move(truth)), type_{dtype, {std::ssize(this->truth)}}, eager_(Array::from(type_, this->truth)), envelope(eager_) {
+    envelope.add_run(this->truth);
+    Rng rng(1);
+    for (int run = 0; run < 32; ++run) {
+      Values noisy = this->truth;
+      for (double& value : noisy) {
+        if (std::isfinite(value)) value += (2 * rng.unit() - 1) * (relative_noise * value + absolute_noise);
+      }
+      envelope.add_run(noisy);
+    }
+  }
+
+  Assessment with(size_t index, double value) const {
+    Values values = truth;
+    values[index] = value;
+    return with(values);
+  }
+  Assessment with(const Values& values) const { return envelope.assess(Array::from(type_, values)); }
+
+  Values truth;
+
+ private:
+  TensorType type_;
+  Array eager_;
+
+ public:
+  Envelope envelope;
+};
+
+Values ramp(size_t count) {
+  Values values(count);
+  for (size_t i = 0; i < count; ++i) values[i] = 1 + std::sin(static_cast<double>(i)) / 2;
+  return values;
+}
+
+TEST(Envelope, FindsOneWrongElementAmongAMillion) {
+  const Scene scene(DType::kF32, ramp(1000000), 1e-6);
+  const Assessment assessment = scene.with(777777, scene.truth[777777] * 1.0001);
+  EXPECT_EQ(assessment.finding, Finding::kOutlier);
+  EXPECT_EQ(assessment.figures.index, Shape{777777});
+  EXPECT_EQ(assessment.figures.outside, 1);
+}
+
+TEST(Envelope, AcceptsAHugeRelativeErrorWhereTermsCancel) {
+  const Scene scene(DType::kF32, {1, 1e-9, -2}, 0, 1e-6);
+  EXPECT_EQ(scene.with(1, -5e-7).finding, Finding::kInside);
+}
+
+TEST(Envelope, SeesFloat32ThatWentThroughBfloat16) {
+  const Scene scene(DType::kF32, ramp(64), 1e-6);
+  Values coarse = scene.truth;
+  for (double& value : coarse) value = round_to(DType::kBF16, value);
+  const Assessment assessment = scene.with(coarse);
+  EXPECT_EQ(assessment.finding, Finding::kOutlier);
+  EXPECT_EQ(assessment.figures.compiled_grid, DType::kBF16);
+}
+
+TEST(Envelope, SeesASmallBiasThatNoOneElementShows) {
+  const Scene scene(DType::kBF16, ramp(512), epsilon(DType::kBF16));
+  Values scaled = scene.truth;
+  for (double& value : scaled) value *= 1.01;
+  EXPECT_EQ(scene.with(scaled).finding, Finding::kBiased);
+}
+
+TEST(Envelope, HasNoAbsoluteToleranceToHideTinyGradients) {
+  EXPECT_EQ(Scene(DType::kF32, {1e-30}, 1e-6).with(0, 0).finding, Finding::kOutlier);
+}
+
+TEST(Envelope, HoldsNonFiniteValuesToWhatAllReferencesAgreeOn) {
+  Scene scene(DType::kF32, {1, INFINITY, 3}, 1e-6);
+  EXPECT_EQ(scene.with(0, NAN).finding, Finding::kNonFinite);
+  EXPECT_EQ(scene.with(1, 5).finding, Finding::kNonFinite);
+  scene.envelope.add_run(Values{NAN, 7, 3});
+  EXPECT_EQ(scene.with(0, NAN).finding, Finding::kInside);
+  EXPECT_EQ(scene.with(1, 5).finding, Finding::kInside);
+}
+
+TEST(Envelope, LetsAnIntegerDifferOnlyWhereRoundingFlipsIt) {
+  Scene scene(DType::kI64, {3, 5}, 0);
+  scene.envelope.add_run(Values{3, 6});
+  EXPECT_EQ(scene.with(0, 4).finding, Finding::kOutlier);
+  EXPECT_EQ(scene.with(1, 9).finding, Finding::kInside);
+}
+
+TEST(Envelope, AdmitsWhenItIsTooWideToTell) {
+  const Assessment assessment = Scene(DType::kF32, {1, 2}, 0.5).with({1.6, 3});
+  EXPECT_EQ(assessment.finding, Finding::kInside);
+  EXPECT_TRUE(assessment.too_wide);
+}
+
+}  // namespace
+}  // namespace gradiff

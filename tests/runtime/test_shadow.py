@@ -1,0 +1,99 @@
+"""The float64 twins and their noise."""
+
+import unittest
+from unittest import mock
+
+import torch
+import torch.nn.functional as F
+
+from gradiff_worker import noise
+from gradiff_worker.shadow import Shadow
+
+
+def twins(function, *inputs, runs=33):
+    """The real result, the truth and the noisy runs."""
+    with Shadow(range(runs), lambda: True) as shadow:
+        result = function(*inputs)
+    values = shadow.twins_of(result)
+    return result, values[0], values[1:]
+
+
+class ShadowRuns(unittest.TestCase):
+    def setUp(self):
+        torch.manual_seed(0)
+
+    def test_the_truth_is_float64_even_under_autocast(self):
+        a, b = torch.randn(4, 8), torch.randn(8, 3)
+        result, truth, runs = twins(torch.autocast("cpu")(torch.mm), a, b)
+        self.assertEqual(result.dtype, torch.bfloat16)
+        self.assertTrue(torch.equal(truth, a.double() @ b.double()))
+        self.assertTrue(((result - truth).abs() <= 2 * (runs - truth).abs().amax(0)).all())
+
+    def test_a_write_through_a_view_reaches_the_base(self):
+        def write(x):
+            y = x * 0.1
+            y.t()[1:].mul_(0.3)
+            return y
+
+        x = torch.randn(3, 2)
+        self.assertTrue(torch.equal(twins(write, x)[1], write(x.double())))
+
+    def test_ties_stay_ties(self):
+        def ties(x):
+            y = x.sin() * 0.3
+            return y == y.amax()
+
+        self.assertTrue(twins(ties, torch.full((9,), 0.7).bfloat16())[2].all())
+
+    def test_a_near_threshold_flips(self):
+        runs = twins(lambda x: x.sum() > 1, torch.tensor([0.5, 0.25, 0.25 + 2**-23]))[2]
+        self.assertEqual(set(runs.tolist()), {False, True})
+
+    def test_float16_overflows_in_some_runs_and_float32_in_all(self):
+        finite = twins(lambda x: x * x, torch.tensor(300.0).half())[2].isfinite()
+        self.assertEqual(set(finite.tolist()), {False, True})
+        self.assertFalse(twins(lambda x: x * x, torch.tensor(1e20))[2].isfinite().any())
+
+    def test_every_run_has_eagers_dropout_mask(self):
+        result, truth, runs = twins(lambda x: F.dropout(x.exp(), 0.5), torch.randn(64))
+        self.assertTrue(((runs == 0) == (result == 0)).all() and ((truth == 0) == (result == 0)).all())
+
+    def test_batch_norm_updates_the_twins_of_its_statistics(self):
+        def running_mean(x):
+            mean = torch.zeros(3, dtype=x.dtype)
+            F.batch_norm(x, mean, torch.ones_like(mean), training=True)
+            return mean
+
+        x = torch.randn(5, 3)
+        self.assertTrue(torch.equal(twins(running_mean, x)[1], running_mean(x.double())))
+
+    def test_tf32_widens_a_convolutions_envelope_to_hold_it(self):
+        def to_tf32(x):
+            return ((x.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32)
+
+        def worst_ratio():
+            _, truth, runs = twins(F.conv2d, x, w)
+            return ((F.conv2d(to_tf32(x), to_tf32(w)) - truth).abs() / (runs - truth).abs().amax(0)).max()
+
+        x, w = torch.randn(2, 3, 8, 8), torch.randn(4, 3, 3, 3)
+        self.assertGreater(worst_ratio(), 20)
+        with mock.patch.object(noise, "uses_tf32", return_value=True):
+            self.assertLess(worst_ratio(), 1)
+
+    def test_tf32_follows_pytorchs_settings(self):
+        cuda = torch.device("cuda")
+        self.assertTrue(noise.uses_tf32("convolution", cuda))
+        self.assertFalse(noise.uses_tf32("convolution", torch.device("cpu")))
+        self.assertFalse(noise.uses_tf32("product", cuda))
+        self.addCleanup(torch.set_float32_matmul_precision, "highest")
+        torch.set_float32_matmul_precision("high")
+        self.assertTrue(noise.uses_tf32("product", cuda))
+        with torch.backends.cudnn.flags(allow_tf32=False):
+            self.assertFalse(noise.uses_tf32("convolution", cuda))
+
+    def test_the_table_names_only_real_ops(self):
+        self.assertEqual([name for name in noise._classes() if not hasattr(torch.ops.aten, name)], [])
+
+
+if __name__ == "__main__":
+    unittest.main()

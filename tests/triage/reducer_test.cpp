@@ -1,0 +1,83 @@
+#include "triage/reducer.h"
+
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "generators/generate.h"
+#include "program/checker.h"
+#include "program/text.h"
+#include "programs.h"
+#include "support/interrupt.h"
+
+namespace gradiff {
+namespace {
+
+// A planted failure: a gradient flows through this op in compiled code.
+bool differentiates(const Program& program, std::string_view op) {
+  return std::ranges::any_of(check(program).facts().backward_steps, [&](const BackwardStep& step) {
+    return step.op->name == op && !step.forward.compiled.empty();
+  });
+}
+
+TEST(Reducer, ShrinksGeneratedProgramsToThePlantedOp) {
+  int programs = 0;
+  int ops_left = 0;
+  for (int index = 0; programs < 40; ++index) {
+    Rng rng = rng_for(3, index);
+    const Program program = generate(Selection(), rng).program;
+    if (op_count(program) < 8 || !differentiates(program, "matmul")) continue;
+    std::set<std::string> tried;
+    const Reduced reduced = reduce(program, Device::kCpu, [&](const Program& candidate) {
+      EXPECT_TRUE(tried.insert(print(candidate)).second);
+      EXPECT_TRUE(passes(candidate, Device::kCpu, Rigor::kStrict));
+      return differentiates(candidate, "matmul");
+    });
+    EXPECT_TRUE(reduced.complete && differentiates(reduced.program, "matmul"));
+    EXPECT_LE(op_count(reduced.program), 4) << print(reduced.program);
+    ++programs;
+    ops_left += op_count(reduced.program);
+  }
+  EXPECT_LE(ops_left, 1.5 * programs);
+}
+
+TEST(Reducer, ReducesScopesShapesDtypesAndOptions) {
+  const Program program = program_of(R"(
+config(cse=false)
+x = tensor(f16, [3, 17, 17], edges, seed=1, layout=transposed, requires_grad)
+def f(a) compile(dynamic) {
+  enable_grad {
+    b = gelu(a, approximate=tanh)
+  }
+  return b
+}
+y = f(x)
+loss = sum(y)
+backward(loss, retain_graph))");
+  const Reduced reduced = reduce(program, Device::kCpu, [](const Program& p) { return differentiates(p, "gelu"); });
+  EXPECT_EQ(print(reduced.program), R"(gradiff 1
+x = tensor(f32, [2], normal, seed=1, requires_grad)
+x0 = tensor(f32, [2], normal, seed=2)
+
+def f(a) compile {
+  b = gelu(a)
+  return b
+}
+
+y = f(x)
+backward(y, gradient=x0)
+)");
+}
+
+TEST(Reducer, KeepsTheBestSoFarWhenInterrupted) {
+  int kept = 0;
+  const Reduced reduced = reduce(parse(kIsland), Device::kCpu, [&](const Program& candidate) {
+    if (kept > 0) throw Interrupted();
+    return differentiates(candidate, "linear") && ++kept > 0;
+  });
+  EXPECT_FALSE(reduced.complete);
+  EXPECT_LT(op_count(reduced.program), op_count(parse(kIsland)));
+}
+
+}  // namespace
+}  // namespace gradiff
