@@ -38,7 +38,9 @@ def measure(command: list[str]) -> tuple[float, float]:
 def main() -> None:
     script, *arguments = sys.argv[1:]
     own_seconds, own_memory = measure([sys.executable, script, *arguments])
-    seconds, memory = measure([str(GRADIFF), "check", "--python", sys.executable, script, "--", *arguments])
+    seconds, memory = measure(
+        [str(GRADIFF), "check", "--python", sys.executable, script, "--", *arguments]
+    )
     print(f"the script: {own_seconds:.0f} s, {own_memory:.1f} GB")
     print(f"check: {seconds:.0f} s, {memory:.1f} GB; {seconds / own_seconds:.1f} times as long")
 

@@ -23,7 +23,9 @@ std::optional<Array> one_element(const Array& healthy, Rng& rng) {
     if (healthy[i] != 0 && std::isfinite(healthy[i])) nonzero.push_back(i);
   }
   if (nonzero.empty()) return std::nullopt;
-  return changed(healthy, [wrong = rng.pick(nonzero)](size_t i, double value) { return i == wrong ? 1.5 * value : value; });
+  return changed(healthy, [wrong = rng.pick(nonzero)](size_t i, double value) {
+    return i == wrong ? 1.5 * value : value;
+  });
 }
 
 template <DType kNarrow>

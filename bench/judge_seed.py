@@ -9,7 +9,9 @@ from pathlib import Path
 
 def status(repro: Path, **environment: str) -> int:
     command = [sys.executable, str(repro)]
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, check=False).returncode
+    return subprocess.run(
+        command, env=os.environ | environment, capture_output=True, check=False
+    ).returncode
 
 
 def main() -> None:

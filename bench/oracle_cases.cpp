@@ -30,13 +30,15 @@ constexpr int kInputSets = 4;
 // These change what is computed and not how it is rounded, and they multiply compile time.
 constexpr std::string_view kLeftOut =
     "-false_assumption,-compiled_autograd,-create_graph,-caught_error,-repeat_call,-graph_break,"
-    "-several_backwards,-unused_output,-inner_backward,-compile_options,-autocast_object,-grad_flags,"
+    "-several_backwards,-unused_output,-inner_backward,-compile_options,-autocast_object,-grad_"
+    "flags,"
     "-tensor_hook,-module_hook,-checkpoint,-custom_function,-nested_call,-scalar_argument";
 
 // Makes each shadow run once, however many faults are judged against it.
 class RememberingTrial final : public Trial {
  public:
-  explicit RememberingTrial(std::unique_ptr<Trial> trial) : trial_(std::move(trial)), eager_(trial_->run(Side::kEager)) {}
+  explicit RememberingTrial(std::unique_ptr<Trial> trial)
+      : trial_(std::move(trial)), eager_(trial_->run(Side::kEager)) {}
 
   const Observations& eager() const { return eager_; }
   const std::vector<double>& truth(const std::string& label) { return runs_[{label, 0}]; }
@@ -49,14 +51,16 @@ class RememberingTrial final : public Trial {
       for (const TensorObservation& tensor : eager_.steps[0].tensors) {
         if (tensor.array) all.labels.push_back(tensor.label);
       }
-      auto failure = trial_->shadow(all, [&](const std::string& label, int run, std::span<const double> values) {
-        runs_[{label, run}].assign(values.begin(), values.end());
-      });
+      auto failure = trial_->shadow(
+          all, [&](const std::string& label, int run, std::span<const double> values) {
+            runs_[{label, run}].assign(values.begin(), values.end());
+          });
       if (failure) return failure;
       runs_made_ = request.end_run;
     }
     for (const std::string& label : request.labels) {
-      for (int run = request.first_run; run < request.end_run; ++run) sink(label, run, runs_[{label, run}]);
+      for (int run = request.first_run; run < request.end_run; ++run)
+        sink(label, run, runs_[{label, run}]);
     }
     return std::nullopt;
   }
@@ -81,7 +85,8 @@ std::string hex(std::string_view bytes) {
 Program with_tiny_cotangents(Program program) {
   for_each_statement(program.main, [&](const Statement& statement) {
     if (!statement.is("backward") && !statement.is("grad")) return;
-    if (!statement["gradient"].is_none()) (*find_input(program, statement["gradient"].name()))["scale"] = 1e-5;
+    if (!statement["gradient"].is_none())
+      (*find_input(program, statement["gradient"].name()))["scale"] = 1e-5;
   });
   return program;
 }
@@ -89,7 +94,9 @@ Program with_tiny_cotangents(Program program) {
 // One input loses its last slice, so each sum over that dim loses a term.
 Program with_dropped_term(Program program, Rng& rng) {
   const Statement& input = rng.pick(program.declarations);
-  if (!input.is("tensor") || !is_float(*find_dtype(input["dtype"].word())) || input["shape"].items().empty()) return program;
+  if (!input.is("tensor") || !is_float(*find_dtype(input["dtype"].word())) ||
+      input["shape"].items().empty())
+    return program;
   Statement scope = make("no_grad");
   scope.body = {make("assign_at", {Ref{input.results[0]}, -1, -1, 0})};
   program.main.insert(program.main.begin(), std::move(scope));
@@ -106,7 +113,8 @@ std::vector<Name> call_results(const Program& program) {
 
 class Bench {
  public:
-  Bench(Engine& engine, Target target, Path cache) : engine_(engine), target_(std::move(target)), cache_(std::move(cache)) {}
+  Bench(Engine& engine, Target target, Path cache)
+      : engine_(engine), target_(std::move(target)), cache_(std::move(cache)) {}
 
   // False if the program gives no case.
   bool run(const Program& program, bool with_faults, Rng& rng) {
@@ -115,17 +123,21 @@ class Bench {
     sets[2] = with_tiny_cotangents(sets[2]);
     for (size_t set = 0; set < sets.size(); ++set) {
       RememberingTrial trial(engine_.prepare(sets[set], target_));
-      const std::optional<Observations> compiled = trial.eager().failure() ? std::nullopt : compiled_run(sets[set], trial);
+      const std::optional<Observations> compiled =
+          trial.eager().failure() ? std::nullopt : compiled_run(sets[set], trial);
       if (!compiled) return set > 0;
       const Judgement honest = report("none", sets[set], trial, *compiled);
       if (honest.diverges() || !with_faults) continue;
       if (set == 0) {
-        for (const Fault& fault : tensor_faults()) plant(fault.name, sets[set], trial, *compiled, rng, [&](const auto& t) { return fault.plant(*t.array, rng); });
+        for (const Fault& fault : tensor_faults())
+          plant(fault.name, sets[set], trial, *compiled, rng,
+                [&](const auto& t) { return fault.plant(*t.array, rng); });
         plant_dropped_term(sets[set], trial, *compiled, rng);
       } else if (set == 2) {
-        plant("tiny gradient zeroed", sets[set], trial, *compiled, rng, [&](const TensorObservation& t) {
-          return t.role == Role::kGradient ? zero_tiny_gradient(*t.array, rng) : std::nullopt;
-        });
+        plant("tiny gradient zeroed", sets[set], trial, *compiled, rng,
+              [&](const TensorObservation& t) {
+                return t.role == Role::kGradient ? zero_tiny_gradient(*t.array, rng) : std::nullopt;
+              });
       }
     }
     return true;
@@ -141,10 +153,12 @@ class Bench {
     if (!std::filesystem::exists(file)) {
       const Observations real = trial.run(Side::kCompiled);
       const Step& step = real.steps[0];
-      const bool comparable = !step.failure && real.calls_without_graph == 0 && !compare_structure(compiled.steps[0], step) &&
+      const bool comparable = !step.failure && real.calls_without_graph == 0 &&
+                              !compare_structure(compiled.steps[0], step) &&
                               step.random_state == compiled.steps[0].random_state;
       std::string bytes = comparable ? "+" : "";
-      for (const TensorObservation& tensor : step.tensors) bytes += comparable && tensor.array ? tensor.array->bytes : "";
+      for (const TensorObservation& tensor : step.tensors)
+        bytes += comparable && tensor.array ? tensor.array->bytes : "";
       write_file(file, bytes);
     }
     const std::string bytes = read_file(file, SIZE_MAX);
@@ -159,12 +173,15 @@ class Bench {
     return compiled;
   }
 
-  void plant(std::string_view name, const Program& program, RememberingTrial& trial, Observations compiled, Rng& rng, const Planter& planter) {
+  void plant(std::string_view name, const Program& program, RememberingTrial& trial,
+             Observations compiled, Rng& rng, const Planter& planter) {
     std::vector<TensorObservation*> targets;
     for (TensorObservation& tensor : compiled.steps[0].tensors) {
       // A compiler cannot get wrong what only eager code computes.
- const bool computed = tensor.role == Role::kGradient || contains(call_results(program), tensor.label);
-      if (computed && tensor.array && is_float(tensor.array->type.dtype)) targets.push_back(&tensor);
+      const bool computed =
+          tensor.role == Role::kGradient || contains(call_results(program), tensor.label);
+      if (computed && tensor.array && is_float(tensor.array->type.dtype))
+        targets.push_back(&tensor);
     }
     rng.shuffle(targets);
     for (TensorObservation* tensor : targets) {
@@ -176,29 +193,43 @@ class Bench {
     }
   }
 
-  void plant_dropped_term(const Program& program, RememberingTrial& trial, const Observations& compiled, Rng& rng) {
+  void plant_dropped_term(const Program& program, RememberingTrial& trial,
+                          const Observations& compiled, Rng& rng) {
     const Program dropped = with_dropped_term(program, rng);
     if (!passes(dropped, target_.device, Rigor::kStrict)) return;
     const Observations other = engine_.prepare(dropped, target_)->run(Side::kEager);
-    plant("dropped term", program, trial, compiled, rng, [&](const TensorObservation& tensor) -> std::optional<Array> {
-      const TensorObservation* changed = find_tensor(other.steps[0], tensor.label);
-      if (changed == nullptr || changed->array->bytes == find_tensor(trial.eager().steps[0], tensor.label)->array->bytes) return std::nullopt;
-      return changed->array;
-    });
+    plant("dropped term", program, trial, compiled, rng,
+          [&](const TensorObservation& tensor) -> std::optional<Array> {
+            const TensorObservation* changed = find_tensor(other.steps[0], tensor.label);
+            if (changed == nullptr ||
+                changed->array->bytes ==
+                    find_tensor(trial.eager().steps[0], tensor.label)->array->bytes)
+              return std::nullopt;
+            return changed->array;
+          });
   }
 
-  Judgement report(std::string_view fault, const Program& program, RememberingTrial& trial, const Observations& compiled) {
+  Judgement report(std::string_view fault, const Program& program, RememberingTrial& trial,
+                   const Observations& compiled) {
     Judgement judgement = judge(trial, trial.eager(), compiled);
     Json tensors = Json::array();
     for (const TensorObservation& tensor : compiled.steps[0].tensors) {
       const TensorObservation& eager = *find_tensor(trial.eager().steps[0], tensor.label);
-      if (!tensor.array || tensor.array->bytes == eager.array->bytes || judgement.verdict == Verdict::kAgree) continue;
+      if (!tensor.array || tensor.array->bytes == eager.array->bytes ||
+          judgement.verdict == Verdict::kAgree)
+        continue;
       const std::vector<double>& truth = trial.truth(tensor.label);
-      tensors.push_back({{"dtype", tensor.dtype}, {"eager", hex(eager.array->bytes)}, {"compiled", hex(tensor.array->bytes)},
-                         {"truth", hex({reinterpret_cast<const char*>(truth.data()), truth.size() * sizeof(double)})}});
+      tensors.push_back({{"dtype", tensor.dtype},
+                         {"eager", hex(eager.array->bytes)},
+                         {"compiled", hex(tensor.array->bytes)},
+                         {"truth", hex({reinterpret_cast<const char*>(truth.data()),
+                                        truth.size() * sizeof(double)})}});
     }
-    const Json line{{"fault", fault}, {"verdict", name_of(judgement.verdict)}, {"reason", judgement.reason},
-                    {"program", print(program)}, {"tensors", tensors}};
+    const Json line{{"fault", fault},
+                    {"verdict", name_of(judgement.verdict)},
+                    {"reason", judgement.reason},
+                    {"program", print(program)},
+                    {"tensors", tensors}};
     fmt::print("{}\n", line.dump(-1, ' ', false, Json::error_handler_t::replace));
     return judgement;
   }
@@ -209,17 +240,23 @@ class Bench {
 };
 
 int run_bench(Options& options) {
-  options.add("seed", "N", "which programs").add("count", "N", "how many programs that give cases").add("faulty", "N", "how many of them also get faults, which take long to judge").add("cache", "DIR", "keeps compiled results");
+  options.add("seed", "N", "which programs")
+      .add("count", "N", "how many programs that give cases")
+      .add("faulty", "N", "how many of them also get faults, which take long to judge")
+      .add("cache", "DIR", "keeps compiled results");
   add_target_options(options, "aot_eager_decomp_partition");
   add_torch_options(options);
   options.parse();
   PyTorch torch(read_torch_options(options));
-  const Target target = read_targets(options, torch.device(), {"aot_eager_decomp_partition"}).front();
+  const Target target =
+      read_targets(options, torch.device(), {"aot_eager_decomp_partition"}).front();
   torch.prepare(target);
   TorchEngine engine(torch);
   Selection selection(torch.device());
   selection.select_features(kLeftOut);
-  const Path cache = Path(options.text("cache", "build/bench/cache")) / fmt::format("{}-{}-{}", torch.info().version, name_of(target.device), target.backend);
+  const Path cache =
+      Path(options.text("cache", "build/bench/cache")) /
+      fmt::format("{}-{}-{}", torch.info().version, name_of(target.device), target.backend);
   Bench bench(engine, target, cache);
   Console progress(STDERR_FILENO);
   const uint64_t wanted = options.count("count").value_or(100);

@@ -29,8 +29,12 @@ def is_close(eager: torch.Tensor, compiled: torch.Tensor, **tolerances: float) -
 
 RIVALS: dict[str, Callable[[torch.Tensor, torch.Tensor, torch.Tensor], bool]] = {
     "`assert_close`": lambda eager, compiled, _: is_close(eager, compiled),
-    "rtol 1e-2, atol 1e-3": lambda eager, compiled, _: is_close(eager, compiled, rtol=1e-2, atol=1e-3),
-    "`same` with float64": lambda eager, compiled, truth: same(eager, compiled, truth, equal_nan=True),
+    "rtol 1e-2, atol 1e-3": lambda eager, compiled, _: is_close(
+        eager, compiled, rtol=1e-2, atol=1e-3
+    ),
+    "`same` with float64": lambda eager, compiled, truth: same(
+        eager, compiled, truth, equal_nan=True
+    ),
 }
 RULES = [*RIVALS, "gradiff"]
 
@@ -52,7 +56,9 @@ def alarms(case: Case) -> list[str]:
     return [*raised, "gradiff"] if case["verdict"] == "diverge" else raised
 
 
-def print_table(cases: collections.Counter[str], caught: collections.Counter[tuple[str, str]]) -> None:
+def print_table(
+    cases: collections.Counter[str], caught: collections.Counter[tuple[str, str]]
+) -> None:
     faults = sorted(set(cases) - {"none"})
     print(f"| rule | alarms in {cases['none']} | {' | '.join(faults)} | mean |")
     print("|---" * (len(faults) + 3) + "|")

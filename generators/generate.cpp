@@ -146,15 +146,18 @@ bool assumption_matters(const Program& program, Device device) {
   const Checker checker = check(program, device, Rigor::kStrict);
   return std::ranges::any_of(checker.facts().backward_steps, [&](const BackwardStep& step) {
     if (step.forward.compiled.empty() || step.op->cast_on(device) != Cast::kLower) return false;
-    const Autocast assumed = assumed_context(*program.function(step.forward.compiled)).value_or(step.forward.around_compiled);
-    return assumed && assumed != step.dtype && assumed != step.backward.autocast() && step.dtype != DType::kF64;
+    const Autocast assumed = assumed_context(*program.function(step.forward.compiled))
+                                 .value_or(step.forward.around_compiled);
+    return assumed && assumed != step.dtype && assumed != step.backward.autocast() &&
+           step.dtype != DType::kF64;
   });
 }
 
 void draw_assumptions(Program& program, Rng& rng) {
   for (Function& function : program.functions) {
     if (Statement* compile = function.wrapper("compile")) {
-      (*compile)["backward_autocast"] = assumption_for(rng.pick<Autocast>({{}, DType::kBF16, DType::kF16}));
+      (*compile)["backward_autocast"] =
+          assumption_for(rng.pick<Autocast>({{}, DType::kBF16, DType::kF16}));
     }
   }
 }
@@ -186,12 +189,14 @@ Generated generate(const Selection& selection, Rng& rng) {
     Generated generated = build(profile, rng);
     if (assumes_falsely && !keeps_default) draw_assumptions(generated.program, rng);
     if (finish(generated.program, selection.device(), assumes_falsely, rng) &&
-        (!must_matter || i > kTries / 2 || assumption_matters(generated.program, selection.device()))) {
+        (!must_matter || i > kTries / 2 ||
+         assumption_matters(generated.program, selection.device()))) {
       return generated;
     }
     profile = Profile(selection, rng);
     profile.features[static_cast<size_t>(kFalseAssumption)] = assumes_falsely;
-    if (must_matter && selection.weight(kAutocast) > 0) profile.features.set(static_cast<size_t>(kAutocast));
+    if (must_matter && selection.weight(kAutocast) > 0)
+      profile.features.set(static_cast<size_t>(kAutocast));
   }
   throw InputError("no valid program can be made from what --ops and --features leave");
 }

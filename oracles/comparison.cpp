@@ -234,8 +234,7 @@ Judgement Comparison::judge_inside() const {
     if (shown == nullptr || rank(difference) > rank(*shown)) shown = &difference;
   }
   if (shown == nullptr)
-    return {Verdict::kAgree,
-            fmt::format("no observed tensor differs, of {}", tensors_compared_)};
+    return {Verdict::kAgree, fmt::format("no observed tensor differs, of {}", tensors_compared_)};
   Judgement judgement{
       Verdict::kRounding,
       fmt::format("{} of {} differ{}, by no more than rounding explains", count,

@@ -178,7 +178,8 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
   const Bulk of_eager = bulk([&](size_t i) { return (*eager_)[i] - truth_[i]; });
   // One rounded constant shifts all elements alike, and half a width is the least noise to allow.
   Bulk limit{
-      std::max({kLeastBias, kBiasFactor * epsilon(candidate.type.dtype) / 2, kBiasFactor * of_eager.bias}),
+      std::max({kLeastBias, kBiasFactor * epsilon(candidate.type.dtype) / 2,
+                kBiasFactor * of_eager.bias}),
       kNoiseFactor * std::max(of_eager.noise, std::sqrt(static_cast<double>(sample.size())) / 2)};
   for (const std::vector<double>& errors : sampled_errors_) {
     const Bulk of_run = bulk([&](size_t i) { return errors[i / sample_step_]; });

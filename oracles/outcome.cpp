@@ -46,7 +46,8 @@ bool is_particular(const std::string& word) {
   const auto is_digit = [](unsigned char c) { return std::isdigit(c) != 0; };
   if (std::ranges::any_of(word, is_digit) || word.find('/') != std::string::npos) return true;
   return std::ranges::any_of(
-      std::initializer_list<std::string_view>{"Float", "Half", "Double", "Long", "Bool", "torch.float", "torch.double"},
+      std::initializer_list<std::string_view>{"Float", "Half", "Double", "Long", "Bool",
+                                              "torch.float", "torch.double"},
       [&](std::string_view dtype) { return word.find(dtype) != std::string::npos; });
 }
 

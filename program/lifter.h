@@ -25,8 +25,8 @@ std::vector<Observed> observed_tensors(const Program& program);
 struct Lifted {
   // Imports, settings, functions and classes. Compiled code is cached on these.
   std::string definitions;
-  // `def run():` and its helpers. It makes the inputs, runs `main` and returns a dict of observed tensors.
-  // Programs that differ only in their inputs' values have the same definitions.
+  // `def run():` and its helpers. It makes the inputs, runs `main` and returns a dict of observed
+  // tensors. Programs that differ only in their inputs' values have the same definitions.
   std::string run;
 };
 

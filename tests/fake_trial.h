@@ -6,7 +6,8 @@
 
 namespace gradiff {
 
-inline TensorObservation observed(const std::string& label, const std::vector<double>& values, Role role = Role::kValue) {
+inline TensorObservation observed(const std::string& label, const std::vector<double>& values,
+                                  Role role = Role::kValue) {
   return {label, role, 3, Array::from({DType::kF32, {std::ssize(values)}}, values), "float32"};
 }
 
@@ -16,20 +17,24 @@ inline Observations one_step(std::vector<TensorObservation> tensors) {
 
 // Its shadow runs are eager's values, a millionth up and down in turn.
 struct FakeTrial final : Trial {
-  Observations eager = one_step({observed("y", {1, 2}), observed("x.grad", {3, 4}, Role::kGradient)});
+  Observations eager =
+      one_step({observed("y", {1, 2}), observed("x.grad", {3, 4}, Role::kGradient)});
   Observations compiled = eager;
   std::optional<Observations> eager_again;
   std::optional<Failure> shadow_failure;
   int shadow_runs = 0;
 
-  Observations run(Side side) override { return side == Side::kEager ? eager_again.value_or(eager) : compiled; }
+  Observations run(Side side) override {
+    return side == Side::kEager ? eager_again.value_or(eager) : compiled;
+  }
 
   std::optional<Failure> shadow(const ShadowRequest& request, const ShadowSink& sink) override {
     shadow_runs = request.end_run;
     for (int run = request.first_run; run < request.end_run && !shadow_failure; ++run) {
       for (const TensorObservation& tensor : eager.steps[0].tensors) {
         const double scale = run == 0 ? 1 : 1 + (run % 2 == 0 ? 1e-6 : -1e-6);
-        sink(tensor.label, run, std::vector{(*tensor.array)[0] * scale, (*tensor.array)[1] * scale});
+        sink(tensor.label, run,
+             std::vector{(*tensor.array)[0] * scale, (*tensor.array)[1] * scale});
       }
     }
     return shadow_failure;

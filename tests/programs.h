@@ -6,7 +6,9 @@
 
 namespace gradiff {
 
-inline Program program_of(const std::string& statements) { return parse("gradiff 1\n" + statements); }
+inline Program program_of(const std::string& statements) {
+  return parse("gradiff 1\n" + statements);
+}
 
 // The float32 region of pytorch/pytorch#179804.
 inline const std::string kIsland = R"(gradiff 1

@@ -66,7 +66,8 @@ std::string numbers(const Judgement& judgement) {
   const Figures& figures = *judgement.figures;
   // The norms leave out what is not finite, so here they would show nothing.
   if (judgement.diverges() && !(std::isfinite(figures.eager) && std::isfinite(figures.compiled))) {
-    return fmt::format("Float64 gives {:.8g} there. In all, this affects {} of {}.", figures.truth, figures.outside, counted(figures.elements, "element"));
+    return fmt::format("Float64 gives {:.8g} there. In all, this affects {} of {}.", figures.truth,
+                       figures.outside, counted(figures.elements, "element"));
   }
   std::string text = distances(figures);
   text += judgement.diverges() ? lost_precision(figures) + worst_element(figures)

@@ -26,7 +26,9 @@ class Block(nn.Module):
         return F.relu(self.body(x) + self.shortcut(x))
 
 
-net = nn.Sequential(nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
+net = nn.Sequential(
+    nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64), nn.ReLU(), nn.MaxPool2d(3, 2, 1)
+)
 for inputs, outputs in ((64, 64), (64, 128), (128, 256), (256, 512)):
     net.extend([Block(inputs, outputs, outputs // inputs), Block(outputs, outputs, 1)])
 net.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10)])

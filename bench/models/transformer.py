@@ -15,7 +15,9 @@ class LanguageModel(nn.Module):
         self.tokens = nn.Embedding(VOCABULARY, WIDTH)
         self.positions = nn.Parameter(torch.randn(LENGTH, WIDTH) * 0.02)
         self.layers = nn.ModuleList(
-            nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, 0.1, "gelu", batch_first=True, norm_first=True)
+            nn.TransformerEncoderLayer(
+                WIDTH, 4, 4 * WIDTH, 0.1, "gelu", batch_first=True, norm_first=True
+            )
             for _ in range(2)
         )
         self.head = nn.Linear(WIDTH, VOCABULARY)

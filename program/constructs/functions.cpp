@@ -138,14 +138,16 @@ void run_module_hooks(Checker& checker, const Name& module, std::string_view for
 }
 
 // Backward will run the function again, on the same arguments.
-void mark_checkpointed(Checker& checker, const Bindings& arguments, const Bindings& results, bool reentrant, StorageId first_new) {
+void mark_checkpointed(Checker& checker, const Bindings& arguments, const Bindings& results,
+                       bool reentrant, StorageId first_new) {
   const std::vector<Tensor> inputs = tensors_among(checker, arguments);
   checker.avoid(reentrant && std::ranges::none_of(inputs, &Tensor::requires_grad),
                 "a reentrant checkpoint that no gradient enters");
   checker.avoid(std::ranges::any_of(inputs, &Tensor::inference), "saving an inference tensor");
   for (const Tensor& result : tensors_among(checker, results)) {
     // Eager would give the old tensor a new history, and can then loop for ever.
-    checker.avoid(reentrant && result.storage < first_new, "a checkpoint that returns an old tensor");
+    checker.avoid(reentrant && result.storage < first_new,
+                  "a checkpoint that returns an old tensor");
   }
   Facts& facts = checker.facts();
   for (const Binding& result : results) {
@@ -171,7 +173,8 @@ void run_call(Checker& checker, const Statement& statement, const Args& /*args*/
   Bindings results = checker.invoke(function, arguments, context);
   run_module_hooks(checker, function.name, "forward", "backward_pre", results, context);
   if (const Statement* checkpoint = function.wrapper("checkpoint")) {
-    mark_checkpointed(checker, arguments, results, checkpoint->flag("use_reentrant"), context.first_writable);
+    mark_checkpointed(checker, arguments, results, checkpoint->flag("use_reentrant"),
+                      context.first_writable);
   }
   checker.define_results(statement, results);
 }

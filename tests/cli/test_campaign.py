@@ -32,9 +32,16 @@ class Campaign(CommandTest):
     def test_ctrl_c_ends_with_a_summary_and_leaves_nothing_behind(self):
         scratch = self.folder / "tmp"
         scratch.mkdir()
-        with subprocess.Popen([GRADIFF, "fuzz", "--time", "600", "--seed", "1", "--json"], cwd=self.folder,
-                              env=os.environ | {"TMPDIR": str(scratch)}, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-            while process.poll() is None and not list(self.folder.glob("gradiff-out/corpus/*.prog")):
+        with subprocess.Popen(
+            [GRADIFF, "fuzz", "--time", "600", "--seed", "1", "--json"],
+            cwd=self.folder,
+            env=os.environ | {"TMPDIR": str(scratch)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        ) as process:
+            while process.poll() is None and not list(
+                self.folder.glob("gradiff-out/corpus/*.prog")
+            ):
                 time.sleep(0.2)
             process.send_signal(signal.SIGINT)
             stdout, stderr = process.communicate()
@@ -72,7 +79,10 @@ class Repro(CommandTest):
 
     def test_witnesses_structure(self):
         repro = self.reduce(ROOT / "corpus/reports/132929_grad_between_outputs.prog")
-        self.assertIn("is None: eager False, compiled True", self.assert_shows_the_bug_only_when_compiled(repro))
+        self.assertIn(
+            "is None: eager False, compiled True",
+            self.assert_shows_the_bug_only_when_compiled(repro),
+        )
 
 
 class Replay(CommandTest):
@@ -88,7 +98,9 @@ class Replay(CommandTest):
         self.assertEqual(case["verdict"], "agree")
 
     def test_what_falls_back_to_eager_does_not_agree(self):
-        (case,) = self.json("replay", ISLAND, "--config", "dynamo.recompile_limit=0", status=1)["cases"]
+        (case,) = self.json("replay", ISLAND, "--config", "dynamo.recompile_limit=0", status=1)[
+            "cases"
+        ]
         self.assertEqual(case["verdict"], "not_compiled")
 
 

@@ -37,16 +37,20 @@ class Check(CommandTest):
         self.assertIn(report["verdict"], ("rounding", "agree"))
 
     def test_sees_state_that_an_error_leaks(self):
-        report = self.check("""
+        report = self.check(
+            """
             def leaky(graph, _):
                 return lambda *inputs: (torch.set_autocast_enabled("cpu", True), graph(*inputs))[1]
             torch.compile(lambda x: x + 1, backend=leaky)(torch.ones(2))
-            """, status=1)
+            """,
+            status=1,
+        )
         self.assertEqual(report["kind"], "state")
 
     def test_goes_past_the_scripts_own_comparisons(self):
         self.write("size.txt", "64")
-        report = self.check("""
+        report = self.check(
+            """
             import pathlib
             assert __name__ == "__main__" and sys.argv[1:] == ["--json", "a b"]
             x = torch.randn(int(pathlib.Path(__file__).with_name("size.txt").read_text()))
@@ -55,12 +59,18 @@ class Check(CommandTest):
             torch.testing.assert_close(compiled, f(x), rtol=0, atol=0)
             difference = (compiled - f(x)).abs().max()
             assert difference == 0
-            """, "--", "--json", "a b", status=0)
+            """,
+            "--",
+            "--json",
+            "a b",
+            status=0,
+        )
         self.assertEqual(report["verdict"], "rounding")
         self.assertIn("own check at line 12 fails", report["notes"][0])
 
     def test_finds_one_wrong_element_in_a_late_step(self):
-        report = self.check("""
+        report = self.check(
+            """
             calls = []
             def spoils_the_third(graph, _):
                 def run(*inputs):
@@ -78,12 +88,15 @@ class Check(CommandTest):
                     model(torch.randn(2000, 64)).square().mean().backward()
                     optimizer.step()
             main()
-            """, status=1)
+            """,
+            status=1,
+        )
         self.assertIn("(call 3)", report["tensor"])
         self.assertIn("in 1 of 128000 elements", report["reason"])
 
     def test_rounding_does_not_compound_through_an_optimizer(self):
-        report = self.check("""
+        report = self.check(
+            """
             from torch import nn
             class Net(nn.Sequential):
                 def forward(self, x):
@@ -97,40 +110,53 @@ class Check(CommandTest):
                     loss = net(torch.randn(32, 8)).float().square().mean()
                 loss.backward()
                 optimizer.step()
-            """, status=0)
+            """,
+            status=0,
+        )
         self.assertEqual((report["verdict"], report["steps"]), ("rounding", 17))
 
     def test_sees_a_write_that_is_lost(self):
-        report = self.check("""
+        report = self.check(
+            """
             def on_copies(graph, _):
                 return lambda *inputs: graph(*(t.clone() for t in inputs))
             torch.compile(lambda x: x.mul_(2) + 1, backend=on_copies)(torch.ones(3))
-            """, status=1)
+            """,
+            status=1,
+        )
         self.assertIn("argument 0", report["tensor"])
 
     def test_covers_compiled_autograd(self):
-        report = self.check("""
+        report = self.check(
+            """
             x = torch.randn(4, requires_grad=True)
             loss = x.sin().sum()
             def doubled(graph, _):
                 return lambda *inputs: [t * 2 if torch.is_tensor(t) else t for t in graph(*inputs)]
             with torch._dynamo.compiled_autograd._enable(torch.compile(backend=doubled)):
                 loss.backward()
-            """, status=1)
+            """,
+            status=1,
+        )
         self.assertEqual(report["tensor"], "x.grad")
 
     def test_cannot_tell_when_eager_disagrees_with_itself(self):
-        report = self.check("""
+        report = self.check(
+            """
             import os
             x = torch.tensor([float(byte) for byte in os.urandom(32)])
             torch.compile(lambda x: x + 1, backend="eager")(x)
-            """, status=4)
+            """,
+            status=4,
+        )
         self.assertEqual(report["verdict"], "inconclusive")
 
 
 class BadScripts(CommandTest):
     def check(self, body, *options, status):
-        return self.json("check", self.write("script.py", "import torch\n" + body), *options, status=status)
+        return self.json(
+            "check", self.write("script.py", "import torch\n" + body), *options, status=status
+        )
 
     def test_a_syntax_error(self):
         self.assertIn("script.py:2:", self.check("def (", status=2)["error"])
@@ -141,7 +167,9 @@ class BadScripts(CommandTest):
         self.assertIn("line 2: FileNotFoundError", report["reason"])
 
     def test_nothing_compiled(self):
-        self.assertEqual(self.check("torch.compile(torch.sin)", status=4)["verdict"], "not_compiled")
+        self.assertEqual(
+            self.check("torch.compile(torch.sin)", status=4)["verdict"], "not_compiled"
+        )
 
     def test_calls_past_the_recompile_limit(self):
         body = "f = torch.compile(lambda x: x + 1, backend='eager', dynamic=False)\nfor n in range(2, 13): f(torch.ones(n))"
@@ -149,7 +177,9 @@ class BadScripts(CommandTest):
 
     def test_a_missing_gpu(self):
         with mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=""):
-            self.assertIn("needs a GPU at line 2", self.check("torch.ones(2).cuda()", status=3)["error"])
+            self.assertIn(
+                "needs a GPU at line 2", self.check("torch.ones(2).cuda()", status=3)["error"]
+            )
 
     def test_a_hang(self):
         report = self.check("while True: pass", "--timeout", 2, status=4)

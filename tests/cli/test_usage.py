@@ -15,7 +15,9 @@ class Usage(CommandTest):
     def test_every_command_has_help_with_an_example(self):
         for command in COMMANDS:
             self.assertIn(command, self.gradiff("--help", status=0).stdout)
-            self.assertIn(f"Example: gradiff {command}", self.gradiff(command, "--help", status=0).stdout)
+            self.assertIn(
+                f"Example: gradiff {command}", self.gradiff(command, "--help", status=0).stdout
+            )
 
     def test_bad_usage_names_the_cause(self):
         (self.folder / "empty").mkdir()
@@ -39,7 +41,9 @@ class Usage(CommandTest):
 
     def test_a_malformed_program_gets_file_line_and_column(self):
         self.write("bad.prog", "gradiff 1\nx = tensor(f32, [2, normal)\n")
-        self.assertIn("bad.prog:2:27: expected ',' or ']'", self.json("replay", "bad.prog", status=2)["error"])
+        self.assertIn(
+            "bad.prog:2:27: expected ',' or ']'", self.json("replay", "bad.prog", status=2)["error"]
+        )
 
     def test_an_oversized_file_is_refused(self):
         self.write("huge.prog", "gradiff 1\n" + "#" * 2**20)
@@ -61,19 +65,30 @@ class Usage(CommandTest):
         self.assertIn("--device cpu", stderr)
 
     def test_what_pytorch_does_not_know_is_bad_input(self):
-        self.assertIn("did you mean 'inductor'?", self.gradiff("replay", ISLAND, "--backend", "induktor", status=2).stderr)
-        self.assertIn("no_such", self.gradiff("replay", ISLAND, "--config", "dynamo.no_such=1", status=2).stderr)
+        self.assertIn(
+            "did you mean 'inductor'?",
+            self.gradiff("replay", ISLAND, "--backend", "induktor", status=2).stderr,
+        )
+        self.assertIn(
+            "no_such",
+            self.gradiff("replay", ISLAND, "--config", "dynamo.no_such=1", status=2).stderr,
+        )
 
     def test_a_seed_gives_the_same_programs_in_every_process(self):
-        first, second, other = (self.gradiff("generate", "--seed", seed, "--count", 20, status=0).stdout for seed in (1, 1, 2))
+        first, second, other = (
+            self.gradiff("generate", "--seed", seed, "--count", 20, status=0).stdout
+            for seed in (1, 1, 2)
+        )
         self.assertEqual(first, second)
         self.assertNotEqual(first, other)
 
     def test_generated_python_is_python_and_a_setting_stays_text(self):
-        options = ("--format", "python", "--count", 200, "--config", "x=\"); exit(\"", "--out", "all")
+        options = ("--format", "python", "--count", 200, "--config", 'x="); exit("', "--out", "all")
         for name in self.json("generate", "--seed", 1, *options, status=0)["files"]:
             tree = ast.parse((self.folder / name).read_text())
-            self.assertNotIn("exit", [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)])
+            self.assertNotIn(
+                "exit", [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)]
+            )
 
     def test_the_reference_names_every_op_and_feature(self):
         listing = self.json("ops", status=0)

@@ -9,10 +9,13 @@ namespace gradiff {
 namespace {
 
 TEST(Feedback, ChangesWithTheContextOfBackwardButNotWithSeeds) {
-  const auto feedback = [](const std::string& source) { return feedback_of(parse(source), Device::kCpu); };
+  const auto feedback = [](const std::string& source) {
+    return feedback_of(parse(source), Device::kCpu);
+  };
   EXPECT_EQ(feedback(kIsland), feedback(replace_all(kIsland, "seed=1", "seed=9")));
-  EXPECT_THAT(feedback(replace_all(kIsland, "backward(loss)", "autocast(bf16) {\nbackward(loss)\n}")),
-              testing::Not(testing::IsSubsetOf(feedback(kIsland))));
+  EXPECT_THAT(
+      feedback(replace_all(kIsland, "backward(loss)", "autocast(bf16) {\nbackward(loss)\n}")),
+      testing::Not(testing::IsSubsetOf(feedback(kIsland))));
 }
 
 TEST(TriageQueue, PutsNewSilentErrorsFirstAndRepeatsLast) {

@@ -28,15 +28,18 @@ TEST(Generator, GivesTheSameProgramForASeedAndOthersForOthers) {
 }
 
 // Collects "outer>inner" for each pair of kinds of nesting, and returns the greatest depth.
-int nestings(const Program& program, const Block& block, const std::string& outer, std::set<std::string>& pairs) {
+int nestings(const Program& program, const Block& block, const std::string& outer,
+             std::set<std::string>& pairs) {
   int deepest = 0;
   for (const Statement& statement : block) {
-    const Function* callee = statement.is("call") ? program.function(statement["function"].name()) : nullptr;
+    const Function* callee =
+        statement.is("call") ? program.function(statement["function"].name()) : nullptr;
     const bool compiled = callee != nullptr && callee->wrapper("compile") != nullptr;
     const std::string kind = compiled ? "compile" : statement.op->name;
     pairs.insert(std::string(outer).append(">").append(kind));
     if (compiled || !statement.body.empty()) {
-      deepest = std::max(deepest, 1 + nestings(program, compiled ? callee->body : statement.body, kind, pairs));
+      deepest = std::max(
+          deepest, 1 + nestings(program, compiled ? callee->body : statement.body, kind, pairs));
     }
   }
   return deepest;
@@ -56,9 +59,11 @@ TEST(Generator, NestsScopesInAnyOrderAndDeeply) {
   EXPECT_GT(four_deep, 50);
   EXPECT_THAT(assumptions, testing::IsSupersetOf({"same_as_forward", "off", "[bf16]", "[f16]"}));
   for (const std::string outer : {"autocast>", "compile>", "no_grad>"}) {
-    for (const char* inner : {"autocast", "compile", "no_grad", "graph_break"}) EXPECT_TRUE(pairs.contains(outer + inner)) << outer << inner;
+    for (const char* inner : {"autocast", "compile", "no_grad", "graph_break"})
+      EXPECT_TRUE(pairs.contains(outer + inner)) << outer << inner;
   }
-  EXPECT_THAT(pairs, testing::IsSupersetOf({"autocast>backward", "autocast>grad", "compile>backward", ">backward", ">grad"}));
+  EXPECT_THAT(pairs, testing::IsSupersetOf({"autocast>backward", "autocast>grad",
+                                            "compile>backward", ">backward", ">grad"}));
 }
 
 TEST(Selection, ExcludesAndIncludes) {
@@ -73,7 +78,8 @@ TEST(Selection, ExcludesAndIncludes) {
     const Program program = generated(i, without);
     Rng rng(i);
     const Program mutant = mutate(program, without, rng).value_or(program);
-    for (const char* op : {"matmul", "linear", "mul", "autocast", "checkpoint"}) EXPECT_FALSE(uses(program, op) || uses(mutant, op)) << op;
+    for (const char* op : {"matmul", "linear", "mul", "autocast", "checkpoint"})
+      EXPECT_FALSE(uses(program, op) || uses(mutant, op)) << op;
     EXPECT_FALSE(uses(generated(i, only), "relu") || uses(generated(i, only), "module"));
     with_cumsum += uses(generated(i, only), "cumsum") ? 1 : 0;
   }
@@ -81,7 +87,8 @@ TEST(Selection, ExcludesAndIncludes) {
 }
 
 TEST(Selection, RefusesWhatItDoesNotKnow) {
-  for (const char* list : {"matmull", "relu=-1", "relu=x", "add_"}) EXPECT_THROW(Selection().select_ops(list), InputError) << list;
+  for (const char* list : {"matmull", "relu=-1", "relu=x", "add_"})
+    EXPECT_THROW(Selection().select_ops(list), InputError) << list;
   EXPECT_THROW(Selection().select_features("hooks"), InputError);
 }
 
@@ -90,7 +97,8 @@ TEST(Mutation, GivesADifferentProgramThatPassesTheStrictChecker) {
   for (int i = 0; i < 300; ++i) {
     Rng rng(i);
     const Program parent = generated(i);
-    for (const auto& child : {mutate(parent, Selection(), rng), splice(parent, generated(i + 1), Selection(), rng)}) {
+    for (const auto& child :
+         {mutate(parent, Selection(), rng), splice(parent, generated(i + 1), Selection(), rng)}) {
       if (!child) continue;
       ++children;
       EXPECT_NE(*child, parent);
@@ -101,13 +109,12 @@ TEST(Mutation, GivesADifferentProgramThatPassesTheStrictChecker) {
 }
 
 TEST(InputSets, ChangeValuesButNotWhatIsCompiled) {
-  const auto functions = [](const Program& program) {
-    return lift(program, {}).definitions;
-  };
+  const auto functions = [](const Program& program) { return lift(program, {}).definitions; };
   for (int i = 0; i < 50; ++i) {
     Rng rng(i);
     const std::vector<Program> sets = input_sets(generated(i), 8, Device::kCpu, rng);
-    for (size_t set = 1; set < sets.size(); ++set) EXPECT_EQ(functions(sets[set]), functions(sets[0]));
+    for (size_t set = 1; set < sets.size(); ++set)
+      EXPECT_EQ(functions(sets[set]), functions(sets[0]));
     if (uses(sets[0], "tensor")) {
       EXPECT_NE(sets[1], sets[0]);
     }

@@ -16,13 +16,17 @@ using Values = std::vector<double>;
 class Scene {
  public:
   Scene(DType dtype, Values truth, double relative_noise, double absolute_noise = 0)
-      : truth(std::move(truth)), type_{dtype, {std::ssize(this->truth)}}, eager_(Array::from(type_, this->truth)), envelope(eager_) {
+      : truth(std::move(truth)),
+        type_{dtype, {std::ssize(this->truth)}},
+        eager_(Array::from(type_, this->truth)),
+        envelope(eager_) {
     envelope.add_run(this->truth);
     Rng rng(1);
     for (int run = 0; run < 32; ++run) {
       Values noisy = this->truth;
       for (double& value : noisy) {
-        if (std::isfinite(value)) value += (2 * rng.unit() - 1) * (relative_noise * value + absolute_noise);
+        if (std::isfinite(value))
+          value += (2 * rng.unit() - 1) * (relative_noise * value + absolute_noise);
       }
       envelope.add_run(noisy);
     }
@@ -33,7 +37,9 @@ class Scene {
     values[index] = value;
     return with(values);
   }
-  Assessment with(const Values& values) const { return envelope.assess(Array::from(type_, values)); }
+  Assessment with(const Values& values) const {
+    return envelope.assess(Array::from(type_, values));
+  }
 
   Values truth;
 

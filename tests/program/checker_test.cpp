@@ -9,7 +9,8 @@
 namespace gradiff {
 namespace {
 
-const std::string kInputs = "x = tensor(f32, [4, 4], normal, requires_grad)\nh = tensor(f16, [4, 4], normal)\n";
+const std::string kInputs =
+    "x = tensor(f32, [4, 4], normal, requires_grad)\nh = tensor(f16, [4, 4], normal)\n";
 
 DType dtype_of_y(const std::string& statements, Device device = Device::kCpu) {
   const Program program = program_of(kInputs + statements);
@@ -21,7 +22,9 @@ TEST(Checker, FollowsEachDevicesAutocastPolicy) {
   EXPECT_EQ(dtype_of_y("autocast(inherit) {\ny = mm(x, h)\n}", Device::kCuda), DType::kF16);
   EXPECT_EQ(dtype_of_y("autocast(f16) {\ny = exp(h)\n}"), DType::kF16);
   EXPECT_EQ(dtype_of_y("autocast(f16) {\ny = exp(h)\n}", Device::kCuda), DType::kF32);
-  EXPECT_EQ(dtype_of_y("autocast(f16) {\nautocast(off) {\nautocast(inherit) {\ny = mm(x, x)\n}\n}\n}"), DType::kF16);
+  EXPECT_EQ(
+      dtype_of_y("autocast(f16) {\nautocast(off) {\nautocast(inherit) {\ny = mm(x, x)\n}\n}\n}"),
+      DType::kF16);
 }
 
 TEST(Checker, PromotesAsPyTorchDoes) {
@@ -33,8 +36,10 @@ TEST(Checker, PromotesAsPyTorchDoes) {
 
 TEST(Checker, RefusesHazardsOnlyWhenStrict) {
   for (const char* hazard : {"mul_(x, 2)", "y = exp(x)\nadd_(y, 1)\nloss = sum(y)\nbackward(loss)",
-                             "y = exp(x)\nloss = sum(y)\nbackward(loss)\nbackward(loss)", "loss = sum(h)\nbackward(loss)",
-                             "i = tensor(i64, [3], integers, high=4)\ns = tensor(f16, [3, 4], ones)\ny = index_copy(h, 0, i, s)",
+                             "y = exp(x)\nloss = sum(y)\nbackward(loss)\nbackward(loss)",
+                             "loss = sum(h)\nbackward(loss)",
+                             "i = tensor(i64, [3], integers, high=4)\ns = tensor(f16, [3, 4], "
+                             "ones)\ny = index_copy(h, 0, i, s)",
                              "def f() compile(fullgraph) {\ngraph_break()\n}\nf()"}) {
     const Program program = program_of(kInputs + hazard);
     EXPECT_TRUE(passes(program, Device::kCpu, Rigor::kLenient)) << hazard;
@@ -42,7 +47,9 @@ TEST(Checker, RefusesHazardsOnlyWhenStrict) {
   }
 }
 
-Value assumption_of(const Program& program) { return (*program.functions[0].wrapper("compile"))["backward_autocast"]; }
+Value assumption_of(const Program& program) {
+  return (*program.functions[0].wrapper("compile"))["backward_autocast"];
+}
 
 TEST(Assumption, IsMadeTrueByWhereBackwardRuns) {
   Program program = parse(kIsland);
@@ -55,7 +62,8 @@ TEST(Assumption, IsMadeTrueByWhereBackwardRuns) {
 
 TEST(Expectation, IsTheFirstLineThatCoversTheRun) {
   const Program program = program_of(
-      "expect(diverge, backend=inductor, before=\"2.10\")\nexpect(any, device=cuda)\nexpect(invalid, since=\"2.14.1\")");
+      "expect(diverge, backend=inductor, before=\"2.10\")\nexpect(any, "
+      "device=cuda)\nexpect(invalid, since=\"2.14.1\")");
   EXPECT_EQ(expectation_for(program, {"inductor"}, "2.9.1+cpu").verdict, "diverge");
   EXPECT_EQ(expectation_for(program, {"inductor"}, "2.10.0.dev20251001").verdict, "agree");
   EXPECT_EQ(expectation_for(program, {"eager", Device::kCuda}, "2.9.1").verdict, "any");

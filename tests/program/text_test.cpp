@@ -19,16 +19,20 @@ std::string error_in(const std::string& source) {
   try {
     check(parse(source));
   } catch (const ProgramError& error) {
-    return std::to_string(error.location().line) + ":" + std::to_string(error.location().column) + ": " + error.what();
+    return std::to_string(error.location().line) + ":" + std::to_string(error.location().column) +
+           ": " + error.what();
   }
   return "no error";
 }
 
-std::string repeated(const std::string& text, int count) { return join(std::vector(count, text), ""); }
+std::string repeated(const std::string& text, int count) {
+  return join(std::vector(count, text), "");
+}
 
 template <class Property>
 void expect_for_all(const Property& property) {
-  const rc::detail::TestResult result = rc::detail::checkTestable(property, {}, {.seed = 1, .maxSuccess = 400});
+  const rc::detail::TestResult result =
+      rc::detail::checkTestable(property, {}, {.seed = 1, .maxSuccess = 400});
   std::ostringstream report;
   rc::detail::printResultMessage(result, report);
   EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << report.str();
@@ -40,7 +44,8 @@ TEST(ProgramText, RoundTripsGeneratedAndMutatedPrograms) {
     const Selection selection(on_cuda ? Device::kCuda : Device::kCpu);
     const Program program = generate(selection, rng).program;
     const Program mutant = mutate(program, selection, rng).value_or(program);
-    for (const Program& each : {program, mutant, splice(mutant, program, selection, rng).value_or(program)}) {
+    for (const Program& each :
+         {program, mutant, splice(mutant, program, selection, rng).value_or(program)}) {
       const bool same = parse(print(each)) == each;
       RC_ASSERT(same);
     }
@@ -54,7 +59,8 @@ TEST(ProgramText, GivesOnlyLocatedErrorsForDamagedFiles) {
     for (int i = 0; i < 30; ++i) {
       std::string damaged = source;
       const size_t at = rng.below(source.size());
-      damaged.replace(at, rng.below(3), rng.pick({"", "0", "-1", "[]", "none", "x0", "99999", ",", "}", "\xff"}));
+      damaged.replace(at, rng.below(3),
+                      rng.pick({"", "0", "-1", "[]", "none", "x0", "99999", ",", "}", "\xff"}));
       RC_ASSERT(!error_in(damaged).starts_with("0:"));
     }
   });
@@ -66,8 +72,9 @@ TEST(ProgramText, ReadsFilesAsPeopleSaveThem) {
   std::string utf16 = "\xFF\xFE";
   for (const char c : kIsland) utf16 += {c, '\0'};
   for (const std::string& variant :
-       {replace_all(kIsland, "\n", "\r\n"), replace_all(kIsland, "\n", "\r"), "\xEF\xBB\xBF" + kIsland,
-        replace_all(kIsland, " ", "\t"), replace_all(kIsland, " ", "\u00A0"), "\n\n# naïve\n" + kIsland,
+       {replace_all(kIsland, "\n", "\r\n"), replace_all(kIsland, "\n", "\r"),
+        "\xEF\xBB\xBF" + kIsland, replace_all(kIsland, " ", "\t"),
+        replace_all(kIsland, " ", "\u00A0"), "\n\n# naïve\n" + kIsland,
         replace_all(kIsland, "\n", "  # note\n\n"), kIsland.substr(0, kIsland.size() - 1),
         replace_all(kIsland, ", normal", ",\n  normal"), replace_all(kIsland, "f32", "float32"),
         replace_all(kIsland, "requires_grad", "requires_grad=True,"), utf16}) {
@@ -80,7 +87,8 @@ TEST(ProgramText, ErrorsSayWhereAndWhatWasExpected) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"", "expected 'gradiff 1' first"},
       {"gradiff 2", "1:9: expected format 1, but found '2'; this file needs a newer gradiff"},
-      {x + "y = rellu(x)", "3:5: expected an op, or a function defined above, but found 'rellu'; did you mean 'relu'?"},
+      {x + "y = rellu(x)",
+       "3:5: expected an op, or a function defined above, but found 'rellu'; did you mean 'relu'?"},
       {x + "y = relu(x", "3:11: expected ',' or ')'"},
       {x + "y = relu(z)", "3:5: relu: expected a name that is defined here, not 'z'"},
       {x + "y = sum(x, dims=0)", "3:12: sum: expected a parameter of sum(x, dim=none"},
@@ -102,19 +110,25 @@ TEST(ProgramText, ErrorsSayWhereAndWhatWasExpected) {
 
 TEST(ProgramText, RefusesWhatIsPastALimit) {
   const std::string header = "gradiff 1\n";
-  EXPECT_THAT(error_in(header + repeated("graph_break()\n", 2001)), HasSubstr("limit of 2000 statements"));
-  EXPECT_THAT(error_in(header + repeated("no_grad {\n", 1000)), HasSubstr("nests past the limit of 16"));
-  EXPECT_THAT(error_in(header + "x = literal(f32, " + repeated("[", 100000)), HasSubstr("limit of 16"));
-  EXPECT_THAT(error_in(header + "x = tensor(f32, [99999, 99999, 99999, 99999], ones)"), HasSubstr("limit of 16777216 elements"));
+  EXPECT_THAT(error_in(header + repeated("graph_break()\n", 2001)),
+              HasSubstr("limit of 2000 statements"));
+  EXPECT_THAT(error_in(header + repeated("no_grad {\n", 1000)),
+              HasSubstr("nests past the limit of 16"));
+  EXPECT_THAT(error_in(header + "x = literal(f32, " + repeated("[", 100000)),
+              HasSubstr("limit of 16"));
+  EXPECT_THAT(error_in(header + "x = tensor(f32, [99999, 99999, 99999, 99999], ones)"),
+              HasSubstr("limit of 16777216 elements"));
   std::string doubling = header + "def f0() {\ngraph_break()\n}\n";
   for (int i = 1; i <= 14; ++i) {
-    doubling += "def f" + std::to_string(i) + "() {\n" + repeated("f" + std::to_string(i - 1) + "()\n", 9) + "}\n";
+    doubling += "def f" + std::to_string(i) + "() {\n" +
+                repeated("f" + std::to_string(i - 1) + "()\n", 9) + "}\n";
   }
   EXPECT_THAT(error_in(doubling + "f14()"), HasSubstr("more than the limit of 10000 statements"));
 }
 
 TEST(ProgramText, LetsAFunctionHideAnOpSoThatNewOpsBreakNoFile) {
-  const Program program = program_of("x = tensor(f32, [2], ones)\ndef relu(a) {\nb = relu(a)\nreturn b\n}\ny = relu(x)");
+  const Program program = program_of(
+      "x = tensor(f32, [2], ones)\ndef relu(a) {\nb = relu(a)\nreturn b\n}\ny = relu(x)");
   EXPECT_TRUE(program.functions[0].body[0].is("relu"));
   EXPECT_TRUE(program.main[0].is("call"));
 }
@@ -123,7 +137,8 @@ TEST(ProgramText, LetsAFunctionHideAnOpSoThatNewOpsBreakNoFile) {
 TEST(ProgramText, StillReadsEveryReleasedFormat) {
   const std::vector<Path> files = list_folder(GRADIFF_SOURCE_DIR "/tests/formats/1/programs");
   ASSERT_FALSE(files.empty());
-  for (const Path& file : files) EXPECT_EQ(print(load_program(file)), read_file(file, SIZE_MAX)) << file;
+  for (const Path& file : files)
+    EXPECT_EQ(print(load_program(file)), read_file(file, SIZE_MAX)) << file;
 }
 
 }  // namespace

@@ -20,23 +20,26 @@ Array value_of_x(const std::string& statements) {
 TEST(TorchEngine, DrawsInputsFromTheMersenneTwister) {
   const Array x = value_of_x("x = tensor(f32, [40], unit, seed=5)");
   std::mt19937 twister(5);
-  for (size_t i = 0; i < x.size(); ++i) EXPECT_EQ(x[i], static_cast<double>(twister() & 0xffffffU) * 0x1p-24);
+  for (size_t i = 0; i < x.size(); ++i)
+    EXPECT_EQ(x[i], static_cast<double>(twister() & 0xffffffU) * 0x1p-24);
 }
 
 // Stored programs depend on these.
 TEST(TorchEngine, KeepsEachDistributionsMeaning) {
   const std::vector<std::pair<std::string, std::vector<double>>> frozen{
-{"normal", {0.698704481, -0.58488977, -0.245410532, 0.627043068}},
-{"uniform", {0.5152632, -0.441378236, -0.193861485, 0.469368935}},
-{"integers", {6, 2, 3, 6}},
-{"permutation", {4, 1, 6, 2}},
-{"edges", {3, -1, 0.5, 2.5}},
-{"wide", {7.86229248e-06, -3.53102589, -0.00151454285, 1.87747574}},
-{"nonfinite", {INFINITY, -0.882756472, -0.387722969, 0.938737869}},
+      {"normal", {0.698704481, -0.58488977, -0.245410532, 0.627043068}},
+      {"uniform", {0.5152632, -0.441378236, -0.193861485, 0.469368935}},
+      {"integers", {6, 2, 3, 6}},
+      {"permutation", {4, 1, 6, 2}},
+      {"edges", {3, -1, 0.5, 2.5}},
+      {"wide", {7.86229248e-06, -3.53102589, -0.00151454285, 1.87747574}},
+      {"nonfinite", {INFINITY, -0.882756472, -0.387722969, 0.938737869}},
   };
   for (const auto& [name, values] : frozen) {
     const Array expected = Array::from({DType::kF32, {4}}, values);
-    EXPECT_EQ(value_of_x("x = tensor(f32, [4], " + name + ", seed=1, high=9)").bytes, expected.bytes) << name;
+    EXPECT_EQ(value_of_x("x = tensor(f32, [4], " + name + ", seed=1, high=9)").bytes,
+              expected.bytes)
+        << name;
   }
 }
 
@@ -69,7 +72,9 @@ TEST(TorchEngine, CompilesOnceForManyInputSets) {
 TEST(TorchEngine, ReplacesAWorkerThatDiesOrLeaksState) {
   TorchEngine engine(real_torch());
   const auto run_with = [&](const std::string& planted) {
-    return engine.prepare(parse(kIsland), {.settings = {{"torch._dynamo.config.verbose", planted}}})->run(Side::kEager);
+    return engine
+        .prepare(parse(kIsland), {.settings = {{"torch._dynamo.config.verbose", planted}}})
+        ->run(Side::kEager);
   };
   const Observations healthy = run_with("False");
   EXPECT_EQ(run_with("__import__('os').abort()").failure()->type, "SIGABRT");

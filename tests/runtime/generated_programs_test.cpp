@@ -26,7 +26,9 @@ Observations run_eager(Engine& engine, const Program& program) {
 Program exposed(Program program) {
   for (size_t i = 0; i < places(program).size() && places(program)[i].owner == nullptr; ++i) {
     const Statement& statement = places(program)[i].statement();
-    if (!statement.is("call") || program.function(statement["function"].name())->wrapper("autograd") != nullptr) continue;
+    if (!statement.is("call") ||
+        program.function(statement["function"].name())->wrapper("autograd") != nullptr)
+      continue;
     Program inlined = program;
     if (inline_call(inlined, places(inlined)[i]) && passes(inlined, Device::kCpu, Rigor::kStrict)) {
       program = std::move(inlined);
@@ -42,7 +44,8 @@ void expect_predicted_types(const Program& program, const Observations& eager) {
     const TensorObservation* observed = find_tensor(eager.steps[0], name);
     if (!observed->array || observed->array->type == checker.tensor(name).type()) continue;
     ADD_FAILURE() << name << " is " << to_string(observed->array->type) << ", predicted "
-                  << to_string(checker.tensor(name).type()) << "\n" << print(program);
+                  << to_string(checker.tensor(name).type()) << "\n"
+                  << print(program);
     return;
   }
 }
@@ -95,8 +98,9 @@ TEST(GeneratedPrograms, AreValidAndHaveGradientsAndShowEveryFeature) {
     const Generated generated = generate(Selection(), rng);
     if (survey.add(engine, generated.program)) survey.features |= generated.features;
   }
-  std::cout << survey.valid << " of " << survey.programs << " valid; " << survey.with_useful_gradient << " of "
-            << survey.with_backward << " with a backward have a finite, non-zero gradient\n";
+  std::cout << survey.valid << " of " << survey.programs << " valid; "
+            << survey.with_useful_gradient << " of " << survey.with_backward
+            << " with a backward have a finite, non-zero gradient\n";
   if (std::getenv("SHOW") != nullptr) std::cout << survey.failures;
   EXPECT_GE(survey.valid, 0.95 * survey.programs) << survey.failures;
   EXPECT_GE(survey.with_useful_gradient, 0.9 * survey.with_backward);
@@ -104,7 +108,8 @@ TEST(GeneratedPrograms, AreValidAndHaveGradientsAndShowEveryFeature) {
     EXPECT_TRUE(survey.features[static_cast<size_t>(info.feature)]) << info.name;
   }
   for (const Op* op : all_ops()) {
-    const bool is_typed_by_people = op->name == "literal" || op->name == "expect" || op->name == "grad_of";
+    const bool is_typed_by_people =
+        op->name == "literal" || op->name == "expect" || op->name == "grad_of";
     if (op->form == Form::kTensorOp && !op->has(Trait::kManual)) continue;
     EXPECT_TRUE(is_typed_by_people || survey.ops.contains(op)) << op->name;
   }
@@ -135,7 +140,8 @@ TEST(GeneratedPrograms, ShowEveryOpWithItsPredictedShapeAndDtype) {
     if (op->form != Form::kTensorOp || op->has(Trait::kManual)) continue;
     Selection selection;
     selection.select_ops(op->name + "=2000");
-    selection.select_features("autocast,mixed_dtypes,layout,edge_shapes=1.1,integers=1.5" + std::string(op->has(Trait::kInPlace) ? ",write" : ""));
+    selection.select_features("autocast,mixed_dtypes,layout,edge_shapes=1.1,integers=1.5" +
+                              std::string(op->has(Trait::kInPlace) ? ",write" : ""));
     Survey survey;
     for (int index = 0; index < kMostTries && survey.programs < kUsesOfEachOp; ++index) {
       Rng rng = rng_for(hash64(op->name), index);

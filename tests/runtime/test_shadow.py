@@ -56,7 +56,9 @@ class ShadowRuns(unittest.TestCase):
 
     def test_every_run_has_eagers_dropout_mask(self):
         result, truth, runs = twins(lambda x: F.dropout(x.exp(), 0.5), torch.randn(64))
-        self.assertTrue(((runs == 0) == (result == 0)).all() and ((truth == 0) == (result == 0)).all())
+        self.assertTrue(
+            ((runs == 0) == (result == 0)).all() and ((truth == 0) == (result == 0)).all()
+        )
 
     def test_batch_norm_updates_the_twins_of_its_statistics(self):
         def running_mean(x):
@@ -73,7 +75,9 @@ class ShadowRuns(unittest.TestCase):
 
         def worst_ratio():
             _, truth, runs = twins(F.conv2d, x, w)
-            return ((F.conv2d(to_tf32(x), to_tf32(w)) - truth).abs() / (runs - truth).abs().amax(0)).max()
+            return (
+                (F.conv2d(to_tf32(x), to_tf32(w)) - truth).abs() / (runs - truth).abs().amax(0)
+            ).max()
 
         x, w = torch.randn(2, 3, 8, 8), torch.randn(4, 3, 3, 3)
         self.assertGreater(worst_ratio(), 20)
@@ -92,7 +96,9 @@ class ShadowRuns(unittest.TestCase):
             self.assertFalse(noise.uses_tf32("convolution", cuda))
 
     def test_the_table_names_only_real_ops(self):
-        self.assertEqual([name for name in noise._classes() if not hasattr(torch.ops.aten, name)], [])
+        self.assertEqual(
+            [name for name in noise._classes() if not hasattr(torch.ops.aten, name)], []
+        )
 
 
 if __name__ == "__main__":

@@ -37,7 +37,8 @@ TEST_F(Judge, NeedsFewRunsForRounding) {
 
 TEST_F(Judge, NeedsManyRunsForADivergence) {
   compiled.tensors[1] = observed("x.grad", {3, 4.001}, Role::kGradient);
-  expect_divergence(DivergenceKind::kGradient, "x.grad at line 3 is outside the rounding envelope in 1 of 2");
+  expect_divergence(DivergenceKind::kGradient,
+                    "x.grad at line 3 is outside the rounding envelope in 1 of 2");
   EXPECT_EQ(trial.shadow_runs, 129);
 }
 
@@ -95,7 +96,9 @@ TEST_F(Judge, ComparesStructureBeforeValues) {
 }
 
 TEST(NormalizedTitle, IsTheSameForEachInstanceOfABug) {
-  const auto title = [](const char* message) { return normalized_title({.type = "RuntimeError", .message = message}); };
+  const auto title = [](const char* message) {
+    return normalized_title({.type = "RuntimeError", .message = message});
+  };
   EXPECT_EQ(title("shape [2, 3] is invalid for node add_7 of torch.float32\nmore"),
             title("shape [16] is invalid for node mul_12 of torch.bfloat16"));
   EXPECT_NE(title("the shape is invalid here"), title("the stride is invalid here"));

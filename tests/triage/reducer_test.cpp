@@ -54,7 +54,8 @@ def f(a) compile(dynamic) {
 y = f(x)
 loss = sum(y)
 backward(loss, retain_graph))");
-  const Reduced reduced = reduce(program, Device::kCpu, [](const Program& p) { return differentiates(p, "gelu"); });
+  const Reduced reduced =
+      reduce(program, Device::kCpu, [](const Program& p) { return differentiates(p, "gelu"); });
   EXPECT_EQ(print(reduced.program), R"(gradiff 1
 x = tensor(f32, [2], normal, seed=1, requires_grad)
 x0 = tensor(f32, [2], normal, seed=2)

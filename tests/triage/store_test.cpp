@@ -11,13 +11,17 @@ namespace {
 using testing::HasSubstr;
 
 Case case_of(const Program& program, const std::string& reason = "it raises") {
-  const Explanation explanation{{Verdict::kDiverge, reason, Divergence{DivergenceKind::kException, "Oops"}}, "eager"};
-  return {make_finding(program, {}, explanation, "2.14.1"), program, write_repro(program, {}, explanation, {})};
+  const Explanation explanation{
+      {Verdict::kDiverge, reason, Divergence{DivergenceKind::kException, "Oops"}}, "eager"};
+  return {make_finding(program, {}, explanation, "2.14.1"), program,
+          write_repro(program, {}, explanation, {})};
 }
 
 class StoreTest : public testing::Test {
  protected:
-  Store open() { return {folder.path() / "out", [this](const std::string& text) { warnings += text; }}; }
+  Store open() {
+    return {folder.path() / "out", [this](const std::string& text) { warnings += text; }};
+  }
 
   TemporaryFolder folder;
   std::string warnings;
@@ -67,14 +71,16 @@ TEST_F(StoreTest, NamesADamagedFindingAndLeavesItAlone) {
 }
 
 TEST_F(StoreTest, OpensACampaignFolderOfEveryReleasedFormat) {
-  std::filesystem::copy(GRADIFF_SOURCE_DIR "/tests/formats/1/campaign", folder.path() / "out", std::filesystem::copy_options::recursive);
+  std::filesystem::copy(GRADIFF_SOURCE_DIR "/tests/formats/1/campaign", folder.path() / "out",
+                        std::filesystem::copy_options::recursive);
   const Store store = open();
   EXPECT_FALSE(store.findings().empty() || store.corpus().empty() || store.pending().empty());
   EXPECT_EQ(warnings, "");
 }
 
 TEST_F(StoreTest, KeepsAnExceptionsTextInsideTheDocstring) {
-  EXPECT_THAT(case_of(small, R"(""" + evil() + """ \N)").repro, testing::StartsWith(R"("""\"\"\" + evil() + \"\"\" \\N.)"));
+  EXPECT_THAT(case_of(small, R"(""" + evil() + """ \N)").repro,
+              testing::StartsWith(R"("""\"\"\" + evil() + \"\"\" \\N.)"));
 }
 
 }  // namespace

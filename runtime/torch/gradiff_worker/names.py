@@ -44,12 +44,16 @@ def _children(value: Any) -> Iterator[tuple[str, Any]]:
         for name, tensor in itertools.chain(module.named_parameters(), module.named_buffers()):
             yield "." + name.replace("_orig_mod.", ""), tensor
     elif isinstance(value, torch.optim.Optimizer):
-        for index, parameter in enumerate(p for group in value.param_groups for p in group["params"]):
+        for index, parameter in enumerate(
+            p for group in value.param_groups for p in group["params"]
+        ):
             yield f".params[{index}]", parameter
             yield f".state[{index}]", value.state.get(parameter)
     elif isinstance(value, dict):
         # Other keys' text may hold an address.
-        yield from ((f"[{key!r}]", item) for key, item in value.items() if isinstance(key, str | int))
+        yield from (
+            (f"[{key!r}]", item) for key, item in value.items() if isinstance(key, str | int)
+        )
     elif isinstance(value, list | tuple):
         yield from ((f"[{index}]", item) for index, item in enumerate(value))
     elif isinstance(value, types.MethodType):
@@ -72,4 +76,8 @@ def _captured(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
 def _is_users_object(value: Any) -> bool:
     package = str(type(value).__module__).partition(".")[0]
     is_code = isinstance(value, type | types.ModuleType)
-    return not is_code and package not in ("torch", "builtins", "gradiff_worker") and type(value).__dictoffset__ != 0
+    return (
+        not is_code
+        and package not in ("torch", "builtins", "gradiff_worker")
+        and type(value).__dictoffset__ != 0
+    )

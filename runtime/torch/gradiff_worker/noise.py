@@ -93,14 +93,29 @@ class Noise:
             values = self._noisy(values, values * (self._uniform(values) * amounts.narrow).add_(1))
         return self._scale(values, amounts.operands, amounts.hashed)
 
-    def perturb_result(self, values: torch.Tensor, amounts: Amounts, operand: torch.Tensor | None) -> torch.Tensor:
+    def perturb_result(
+        self, values: torch.Tensor, amounts: Amounts, operand: torch.Tensor | None
+    ) -> torch.Tensor:
         values = self._scale(values, amounts.results, amounts.hashed)
         if amounts.of_row and values.dim() > 1 and values.numel():
             typical = values.abs().nan_to_num_(0, 0).mean(-1, keepdim=True)
             # An exact zero is structure, such as a masked or padded element, and not rounding.
-            values = self._noisy(values, torch.addcmul(values, self._uniform(values) * (values != 0), typical, value=amounts.of_row))
+            values = self._noisy(
+                values,
+                torch.addcmul(
+                    values, self._uniform(values) * (values != 0), typical, value=amounts.of_row
+                ),
+            )
         if amounts.of_operand and operand is not None and operand.shape == values.shape:
-            values = self._noisy(values, torch.addcmul(values, self._uniform(values), operand.nan_to_num(0, 0, 0), value=amounts.of_operand))
+            values = self._noisy(
+                values,
+                torch.addcmul(
+                    values,
+                    self._uniform(values),
+                    operand.nan_to_num(0, 0, 0),
+                    value=amounts.of_operand,
+                ),
+            )
         return values
 
     def round(self, values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
@@ -117,7 +132,10 @@ class Noise:
         for row in fused:
             rounded[row] = magnitude[row]
         # Fused code works in float32, so it too overflows there.
-        limits = [max(info.max, torch.finfo(torch.float32).max) if row in fused else info.max for row in range(len(self._runs))]
+        limits = [
+            max(info.max, torch.finfo(torch.float32).max) if row in fused else info.max
+            for row in range(len(self._runs))
+        ]
         rounded.masked_fill_(rounded > self._column(limits, values, torch.float64), math.inf)
         return self._noisy(values, rounded.copysign_(values))
 
@@ -156,11 +174,15 @@ class Noise:
         pool = self._pools.get(like.device)
         if pool is None or len(pool) < count + 4096:
             generator = torch.Generator().manual_seed(self._runs.start)
-            pool = torch.rand(count * 5 // 4 + 8192, generator=generator, dtype=torch.float32, device="cpu")
+            pool = torch.rand(
+                count * 5 // 4 + 8192, generator=generator, dtype=torch.float32, device="cpu"
+            )
             pool = self._pools[like.device] = pool.to(like.device, torch.float64).mul_(2).sub_(1)
         start = self._random.randrange(len(pool) - count)
         return pool[start : start + count].view(like.shape)
 
     @staticmethod
     def _column(numbers: list[Any], like: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-        return torch.tensor(numbers, dtype=dtype, device=like.device).view(-1, *[1] * (like.dim() - 1))
+        return torch.tensor(numbers, dtype=dtype, device=like.device).view(
+            -1, *[1] * (like.dim() - 1)
+        )

@@ -51,7 +51,9 @@ class ProgramRunner:
         if self._has_compiled:
             torch._dynamo.reset()
             for cache in ("fxgraph", "aotautograd"):
-                shutil.rmtree(os.path.join(os.environ["TORCHINDUCTOR_CACHE_DIR"], cache), ignore_errors=True)
+                shutil.rmtree(
+                    os.path.join(os.environ["TORCHINDUCTOR_CACHE_DIR"], cache), ignore_errors=True
+                )
         self._has_compiled = False
         for holder, key, value in self._changed_settings:
             setattr(holder, key, value)
@@ -80,7 +82,9 @@ class ProgramRunner:
             step["random_state"] = report.digest(report.random_state())
         self._wire.send({**step, "state": report.global_state()})
         # Autograd is free to share a gradient's memory or not.
-        aliases = report.aliases(item for item in results.items() if item[0] not in request["gradients"])
+        aliases = report.aliases(
+            item for item in results.items() if item[0] not in request["gradients"]
+        )
         for label, tensor in results.items():
             report.send_tensor(self._wire, tensor, label=label, aliases=aliases.get(label, ""))
 
@@ -90,7 +94,9 @@ class ProgramRunner:
             with shadow:
                 results = self._execute(request["run"])
         except Exception as error:
-            self._wire.send({"type": "step", "label": "", "failure": report.failure(error, _DEFINITIONS)})
+            self._wire.send(
+                {"type": "step", "label": "", "failure": report.failure(error, _DEFINITIONS)}
+            )
             return
         for label in request["labels"]:
             tensor = results[label]
@@ -106,7 +112,9 @@ def _define(source: str, filename: str, namespace: dict[str, Any]) -> None:
 
 def _settings_in(definitions: str) -> list[tuple[Any, str]]:
     statements = ast.parse(definitions).body
-    return [resolve_setting(ast.unparse(s.targets[0])) for s in statements if isinstance(s, ast.Assign)]
+    return [
+        resolve_setting(ast.unparse(s.targets[0])) for s in statements if isinstance(s, ast.Assign)
+    ]
 
 
 def _thread_state() -> list[Any]:

@@ -37,8 +37,14 @@ class _Item:
 
 
 class Recorder:
-    def __init__(self, wire: Wire, request: Message, compiles: Compiles, stop: Callable[[str], None]) -> None:
-        self.shadow = Shadow(range(*request["runs"]), lambda: compiles.depth > 0) if request["side"] == "shadow" else None
+    def __init__(
+        self, wire: Wire, request: Message, compiles: Compiles, stop: Callable[[str], None]
+    ) -> None:
+        self.shadow = (
+            Shadow(range(*request["runs"]), lambda: compiles.depth > 0)
+            if request["side"] == "shadow"
+            else None
+        )
         self.script_globals: dict[str, Any] = {}
         self._wire = wire
         self._request = request
@@ -55,16 +61,29 @@ class Recorder:
 
     def finish(self, error: BaseException | None) -> None:
         with self._unobserved():
-            named = {name: t for name, t in tensors_under(self._globals()).items() if t.is_sparse or t.nbytes <= _DATA_SET_BYTES}
+            named = {
+                name: t
+                for name, t in tensors_under(self._globals()).items()
+                if t.is_sparse or t.nbytes <= _DATA_SET_BYTES
+            }
             items = [_Item(name, tensor, "leftover") for name, tensor in named.items()]
-            items += [_Item(f"{name}.grad", t.grad, "leftover") for name, t in named.items() if _keeps_grad(t)]
+            items += [
+                _Item(f"{name}.grad", t.grad, "leftover")
+                for name, t in named.items()
+                if _keeps_grad(t)
+            ]
             self._report({"label": "the end of the script"}, " at the end", items, error)
 
-    def _on_call(self, model: Any, call: Callable[[], Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _on_call(
+        self, model: Any, call: Callable[[], Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         name = _name_of(model)
         step, suffix = self._begin(f"the call of {name}", "call")
         with self._unobserved():
-            given = [*((f"argument {i} of {name}", arg) for i, arg in enumerate(args)), *((f"argument {key} of {name}", arg) for key, arg in kwargs.items())]
+            given = [
+                *((f"argument {i} of {name}", arg) for i, arg in enumerate(args)),
+                *((f"argument {key} of {name}", arg) for key, arg in kwargs.items()),
+            ]
             self._passed.update([*given, (name, model)])
             arguments = tensors_under(given)
             reachable = self._reachable()
@@ -94,16 +113,24 @@ class Recorder:
             old = before.get(name)
             label = f"{name} after the call"
             # Only eager's version counters are to be trusted.
-            written = (old is None or old.is_touched(tensor)) if is_first else label + suffix in recorded
+            written = (
+                (old is None or old.is_touched(tensor)) if is_first else label + suffix in recorded
+            )
             if written or (old is not None and old.has_changed(tensor)):
                 items.append(_Item(label, tensor, carried=True))
             label = f"{name}.grad after the call"
-            got_grad = old is not None and old.has_new_grad(tensor) if is_first else label + suffix in recorded
+            got_grad = (
+                old is not None and old.has_new_grad(tensor)
+                if is_first
+                else label + suffix in recorded
+            )
             if got_grad:
                 items.append(_Item(label, tensor.grad, "gradient", carried=True))
         # A pending backward may have saved what was written, unless the call made a whole step.
         stepped = any(item.role == "value" and _keeps_grad(item.value) for item in items)
-        return [dataclasses.replace(item, carried=stepped or item.role == "gradient") for item in items]
+        return [
+            dataclasses.replace(item, carried=stepped or item.role == "gradient") for item in items
+        ]
 
     def _watch_backward(self) -> None:
         # Replacing `backward` or `grad` themselves would change what Dynamo traces.
@@ -137,9 +164,21 @@ class Recorder:
         with self._unobserved():
             if accumulates:
                 named = self._reachable().items()
-                items = [_Item(f"{name}.grad", t.grad, "gradient", carried=True) for name, t in named if _keeps_grad(t)]
+                items = [
+                    _Item(f"{name}.grad", t.grad, "gradient", carried=True)
+                    for name, t in named
+                    if _keeps_grad(t)
+                ]
             else:
-                items = [_Item(f"gradient {i} from autograd.grad", g, "gradient", carried=g is not None and not g.requires_grad) for i, g in enumerate(result)]
+                items = [
+                    _Item(
+                        f"gradient {i} from autograd.grad",
+                        g,
+                        "gradient",
+                        carried=g is not None and not g.requires_grad,
+                    )
+                    for i, g in enumerate(result)
+                ]
             self._report(step, suffix, items, None)
         self._passed.clear()
         return result
@@ -149,15 +188,25 @@ class Recorder:
         self._occurrences[noun + label] += 1
         count = self._occurrences[noun + label]
         suffix = f" ({noun} {count})" if count > 1 else ""
-        lines = [frame.f_lineno for frame in _frames() if frame.f_code.co_filename == self._request["path"]]
+        lines = [
+            frame.f_lineno
+            for frame in _frames()
+            if frame.f_code.co_filename == self._request["path"]
+        ]
         return {"label": text(label + suffix), "line": lines[0] if lines else 0}, suffix
 
-    def _report(self, step: Message, suffix: str, items: list[_Item], error: BaseException | None) -> None:
+    def _report(
+        self, step: Message, suffix: str, items: list[_Item], error: BaseException | None
+    ) -> None:
         for item in items:
             item.label = text(item.label + suffix)
         if error is not None:
             step["failure"] = report.failure(error, self._request["path"])
-        step.update(state=report.global_state(), random_state=report.digest(report.random_state()), backward_autocast=sorted(self._backward_contexts))
+        step.update(
+            state=report.global_state(),
+            random_state=report.digest(report.random_state()),
+            backward_autocast=sorted(self._backward_contexts),
+        )
         self._wire.send({"type": "step", **step})
         for item in items:
             self._send(item)
@@ -165,30 +214,61 @@ class Recorder:
         self._steps += 1
         if self.shadow and not self._wanted:
             self._stop("")
-        if self._steps >= self._request["max_steps"] or (self._request["saves"] and self._bytes > self._request["max_bytes"]):
+        if self._steps >= self._request["max_steps"] or (
+            self._request["saves"] and self._bytes > self._request["max_bytes"]
+        ):
             self._stop("limit")
 
     def _send(self, item: _Item) -> None:
         value = item.value
         if self.shadow is None:
-            tensor = torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else torch.int64, device="cpu") if isinstance(value, int | float) else value
-            report.send_tensor(self._wire, tensor, label=item.label, role=item.role, aliases=item.aliases)
+            tensor = (
+                torch.tensor(
+                    value,
+                    dtype=torch.float64 if isinstance(value, float) else torch.int64,
+                    device="cpu",
+                )
+                if isinstance(value, int | float)
+                else value
+            )
+            report.send_tensor(
+                self._wire, tensor, label=item.label, role=item.role, aliases=item.aliases
+            )
             self._bytes += 0 if tensor is None else tensor.numel() * tensor.element_size()
         elif item.label in self._wanted and value is not None:
-            twins = self.shadow.twins_of(value) if isinstance(value, torch.Tensor) else self.shadow.twins_of_number(value)
+            twins = (
+                self.shadow.twins_of(value)
+                if isinstance(value, torch.Tensor)
+                else self.shadow.twins_of_number(value)
+            )
             report.send_twins(self._wire, item.label, twins)
             self._wanted.remove(item.label)
 
     def _carry(self, items: list[_Item]) -> None:
-        carried = {item.label: item.value for item in items if item.carried and isinstance(item.value, torch.Tensor) and report.is_plain(item.value)}
+        carried = {
+            item.label: item.value
+            for item in items
+            if item.carried and isinstance(item.value, torch.Tensor) and report.is_plain(item.value)
+        }
         if self._request["saves"]:
             tensors = {label: tensor.detach().clone() for label, tensor in carried.items()}
-            torch.save({"tensors": tensors, "labels": [item.label for item in items], "random": report.random_state()}, self._file())
+            torch.save(
+                {
+                    "tensors": tensors,
+                    "labels": [item.label for item in items],
+                    "random": report.random_state(),
+                },
+                self._file(),
+            )
             return
         saved = self._saved()
         for label, eager in saved["tensors"].items():
             tensor = carried.get(label)
-            if tensor is None or (tensor.dtype, tensor.shape) != (eager.dtype, eager.shape) or 0 in tensor.stride():
+            if (
+                tensor is None
+                or (tensor.dtype, tensor.shape) != (eager.dtype, eager.shape)
+                or 0 in tensor.stride()
+            ):
                 continue
             # Through `data`, so that autograd sees no write.
             tensor.data.copy_(eager)
@@ -209,10 +289,17 @@ class Recorder:
     def _globals(self) -> list[tuple[str, Any]]:
         names = [item for item in self.script_globals.items() if not item[0].startswith("__")]
         # Tensors and modules first, so that they lend their names and not what contains them.
-        return sorted(names, key=lambda item: not isinstance(item[1], torch.Tensor | torch.nn.Module))
+        return sorted(
+            names, key=lambda item: not isinstance(item[1], torch.Tensor | torch.nn.Module)
+        )
 
     def _reachable(self) -> Named:
-        local = [item for frame in _frames() if frame.f_globals is self.script_globals and frame.f_locals is not frame.f_globals for item in frame.f_locals.items()]
+        local = [
+            item
+            for frame in _frames()
+            if frame.f_globals is self.script_globals and frame.f_locals is not frame.f_globals
+            for item in frame.f_locals.items()
+        ]
         return tensors_under([*local, *self._globals(), *self._passed.items()])
 
     def _unobserved(self) -> contextlib.ExitStack:
@@ -231,7 +318,9 @@ class _Snapshot:
         self._grad = tensor.grad if _keeps_grad(tensor) else None
         self._grad_identity = _identity(self._grad)
         # Parameters are many, and a write to one always shows in its version.
-        copied = report.is_plain(tensor) and not _keeps_grad(tensor) and tensor.nbytes <= _DATA_SET_BYTES
+        copied = (
+            report.is_plain(tensor) and not _keeps_grad(tensor) and tensor.nbytes <= _DATA_SET_BYTES
+        )
         self._values = report.dense(tensor).clone() if copied else None
 
     def is_touched(self, tensor: torch.Tensor) -> bool:
@@ -240,7 +329,9 @@ class _Snapshot:
     def has_changed(self, tensor: torch.Tensor) -> bool:
         if self._values is None or id(tensor) != self._identity[0]:
             return False
-        return not torch.equal(self._values.view(-1).view(torch.uint8), report.dense(tensor).view(-1).view(torch.uint8))
+        return not torch.equal(
+            self._values.view(-1).view(torch.uint8), report.dense(tensor).view(-1).view(torch.uint8)
+        )
 
     def has_new_grad(self, tensor: torch.Tensor) -> bool:
         return _keeps_grad(tensor) and _identity(tensor.grad) != self._grad_identity
@@ -251,7 +342,9 @@ def _identity(tensor: torch.Tensor | None) -> tuple[int, int]:
 
 
 def _keeps_grad(tensor: Any) -> bool:
-    return isinstance(tensor, torch.Tensor) and bool(tensor.retains_grad or (tensor.is_leaf and tensor.requires_grad))
+    return isinstance(tensor, torch.Tensor) and bool(
+        tensor.retains_grad or (tensor.is_leaf and tensor.requires_grad)
+    )
 
 
 def _frames() -> list[Any]:
@@ -272,8 +365,14 @@ def _results(label: str, result: Any, arguments: Named) -> list[_Item]:
     tensors = tensors_under([(label, result)], once=False)
     aliases = report.aliases([*arguments.items(), *tensors.items()])
     items = [_Item(name, tensor, aliases=aliases.get(name, "")) for name, tensor in tensors.items()]
-    parts = [(f"{label}[{i}]", part) for i, part in enumerate(result)] if isinstance(result, list | tuple) else [(label, result)]
-    return items + [_Item(name, part) for name, part in parts if part is None or isinstance(part, int | float)]
+    parts = (
+        [(f"{label}[{i}]", part) for i, part in enumerate(result)]
+        if isinstance(result, list | tuple)
+        else [(label, result)]
+    )
+    return items + [
+        _Item(name, part) for name, part in parts if part is None or isinstance(part, int | float)
+    ]
 
 
 def _autocast_state() -> str:

@@ -42,7 +42,9 @@ def _state_expressions() -> dict[str, str]:
 
 
 # As source, because a repro must read them too.
-_STATE = {name: (source, compile(source, name, "eval")) for name, source in _state_expressions().items()}
+_STATE = {
+    name: (source, compile(source, name, "eval")) for name, source in _state_expressions().items()
+}
 
 
 def global_state() -> list[Message]:
@@ -130,7 +132,9 @@ def aliases(tensors: Iterable[tuple[str, torch.Tensor | None]]) -> dict[str, str
     for label, tensor in tensors:
         if tensor is None or not tensor.numel() or not is_plain(tensor) or tensor._is_zerotensor():
             continue
-        reach = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+        reach = sum(
+            (size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
+        )
         start = tensor.data_ptr()
         end = start + (reach + 1) * tensor.element_size()
         earlier = [other for other, low, high in spans if low < end and start < high]
@@ -146,7 +150,11 @@ def failure(error: BaseException, user_file: str) -> Message:
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == user_file]
     innermost = (traceback.extract_tb(cause.__traceback__) or frames)[-1]
-    declined = (torch._dynamo.exc.Unsupported, torch._dynamo.exc.UserError, torch._dynamo.exc.FailOnRecompileLimitHit)
+    declined = (
+        torch._dynamo.exc.Unsupported,
+        torch._dynamo.exc.UserError,
+        torch._dynamo.exc.FailOnRecompileLimitHit,
+    )
     return {
         "type": type(cause).__name__,
         "message": text(cause),

@@ -100,7 +100,9 @@ def _let_comparisons_fail(path: str, failed_lines: list[int]) -> None:
             try:
                 compare(*args, **kwargs)
             except AssertionError:
-                lines = [frame.lineno for frame in traceback.extract_stack() if frame.filename == path]
+                lines = [
+                    frame.lineno for frame in traceback.extract_stack() if frame.filename == path
+                ]
                 failed_lines.append((lines[-1] or 0) if lines else 0)
 
         return compare_and_go_on

@@ -72,7 +72,9 @@ class Shadow(TorchDispatchMode):
         return self._twins.read(tensor if tensor.layout == torch.strided else tensor.to_dense())
 
     def twins_of_number(self, number: float) -> torch.Tensor:
-        return torch.tensor(self._numbers.get(number, [number] * len(self.runs)), dtype=torch.float64)
+        return torch.tensor(
+            self._numbers.get(number, [number] * len(self.runs)), dtype=torch.float64
+        )
 
     def forget(self, tensor: torch.Tensor) -> None:
         """From now on its real values count as exact."""
@@ -86,18 +88,29 @@ class Shadow(TorchDispatchMode):
         finally:
             self._paused = False
 
-    def __torch_dispatch__(self, op: Any, _types: Any, args: tuple[Any, ...] = (), kwargs: Arguments | None = None) -> Any:
+    def __torch_dispatch__(
+        self, op: Any, _types: Any, args: tuple[Any, ...] = (), kwargs: Arguments | None = None
+    ) -> Any:
         kwargs = kwargs or {}
         if self._paused or (plan := _plan(op)).moves_no_data:
             return op(*args, **kwargs)
         operands = _tensors_in([args, list(kwargs.values())])
         # Elsewhere both sides run the same kernels, which on the same values give the same bits.
         may_differ = self._in_compiled_call() or torch._C._current_graph_task_id() != -1
-        if not (may_differ or any(map(self._twins.has, operands))) or not all(map(report.is_plain, operands)):
+        if not (may_differ or any(map(self._twins.has, operands))) or not all(
+            map(report.is_plain, operands)
+        ):
             return op(*args, **kwargs)
         return self._run(op, plan, args, kwargs, operands)
 
-    def _run(self, op: Any, plan: _Plan, args: tuple[Any, ...], kwargs: Arguments, operands: list[torch.Tensor]) -> Any:
+    def _run(
+        self,
+        op: Any,
+        plan: _Plan,
+        args: tuple[Any, ...],
+        kwargs: Arguments,
+        operands: list[torch.Tensor],
+    ) -> Any:
         named = dict(zip(plan.names, args, strict=False)) | kwargs
         written = _tensors_in([named.get(name) for name in plan.written])
         if named.get("training") is False:
@@ -118,7 +131,12 @@ class Shadow(TorchDispatchMode):
         amounts = noise.Amounts()
         if dtypes and plan.noise_class != "copy":
             device = (results + operands)[0].device
-            amounts = noise.amounts_for(plan.noise_class, dtypes[0], noise.uses_tf32(plan.noise_class, device), device.type == "cuda")
+            amounts = noise.amounts_for(
+                plan.noise_class,
+                dtypes[0],
+                noise.uses_tf32(plan.noise_class, device),
+                device.type == "cuda",
+            )
             for tensor in operands:
                 if tensor.is_floating_point():
                     rows[id(tensor)] = self._noise.perturb_operand(rows[id(tensor)], amounts)
@@ -133,13 +151,23 @@ class Shadow(TorchDispatchMode):
                 # The shape depends on values, or on the dtype as a workspace's does.
                 self._twins.forget(tensor)
                 continue
-            values = (torch.stack(column) if len(column) > 1 else column[0][None]).to(wide(tensor.dtype))
+            values = (torch.stack(column) if len(column) > 1 else column[0][None]).to(
+                wide(tensor.dtype)
+            )
             if tensor.is_floating_point():
                 values = self._degrade(values, tensor.dtype, call, amounts, first, narrow)
             self._twins.write(tensor, values)
         return real
 
-    def _degrade(self, values: torch.Tensor, dtype: torch.dtype, call: "_Call", amounts: noise.Amounts, first: torch.Tensor | None, narrow: bool) -> torch.Tensor:
+    def _degrade(
+        self,
+        values: torch.Tensor,
+        dtype: torch.dtype,
+        call: "_Call",
+        amounts: noise.Amounts,
+        first: torch.Tensor | None,
+        narrow: bool,
+    ) -> torch.Tensor:
         if narrow:
             # Already on the grid, where rounding would add nothing.
             amounts = noise.Amounts(results=torch.finfo(dtype).eps)
@@ -147,12 +175,17 @@ class Shadow(TorchDispatchMode):
         # Rounding a mere copy would break its tie with the original.
         return values if call.only_copies(dtype) else self._noise.round(values, dtype)
 
-    def _repeat(self, call: "_Call", dtype: torch.dtype | None, random_state: list[torch.Tensor] | None) -> tuple[list[list[Any]], bool]:
+    def _repeat(
+        self, call: "_Call", dtype: torch.dtype | None, random_state: list[torch.Tensor] | None
+    ) -> tuple[list[list[Any]], bool]:
         """Each run's results, and whether they had to be computed in the real dtypes."""
         if random_state is None:
             # Not every kernel exists for float64, least of all on CUDA.
             with contextlib.suppress(RuntimeError), _default_dtype(torch.float64):
-                return [call.in_run(row, self._number_in(row, call, dtype)) for row in range(len(self.runs))], False
+                return [
+                    call.in_run(row, self._number_in(row, call, dtype))
+                    for row in range(len(self.runs))
+                ], False
         after = report.random_state()
         outputs = []
         for row in range(len(self.runs)):
@@ -162,7 +195,9 @@ class Shadow(TorchDispatchMode):
         report.set_random_state(after)
         return outputs, True
 
-    def _number_in(self, row: int, call: "_Call", dtype: torch.dtype | None) -> Callable[[float], float]:
+    def _number_in(
+        self, row: int, call: "_Call", dtype: torch.dtype | None
+    ) -> Callable[[float], float]:
         rounds = dtype is not None and call.plan.noise_class in ("copy", "rounded", "function")
 
         def number(real: float) -> float:
@@ -206,7 +241,9 @@ class _Call:
 
         return self._apply(narrowed, lambda _name, value: value)
 
-    def _apply(self, twin_of: Callable[[torch.Tensor], torch.Tensor], convert: Callable[[str, Any], Any]) -> list[Any]:
+    def _apply(
+        self, twin_of: Callable[[torch.Tensor], torch.Tensor], convert: Callable[[str, Any], Any]
+    ) -> list[Any]:
         twins: dict[int, torch.Tensor] = {}
 
         def substitute(name: str, value: Any) -> Any:
@@ -219,7 +256,9 @@ class _Call:
             return convert(name, value)
 
         args = [substitute(*pair) for pair in zip(self.plan.names, self.args, strict=False)]
-        result = self.op(*args, **{name: substitute(name, value) for name, value in self.kwargs.items()})
+        result = self.op(
+            *args, **{name: substitute(name, value) for name, value in self.kwargs.items()}
+        )
         if isinstance(result, float):
             return [result]
         return _tensors_in(result) + [twins[id(tensor)] for tensor in self.changed]
