@@ -102,8 +102,10 @@ Statement Builder::draw(const Op& op, const std::vector<Value>& leading) {
       statement.args.push_back(param.domain.draw(*this));
     }
     args.push(checker().resolve(param, statement.args.back()));
-    // Draws rely on the first operand's rank.
-    require(index > 0 || !op.first || op.first->ranks.has(args.x().rank()), "another rank");
+    if (index > 0 || !op.first) continue;
+    // Draws rely on the first operand's rank, and divide by its sizes.
+    require(op.first->ranks.has(args.x().rank()), "another rank");
+    require(op.has(Trait::kTakesEmpty) || args.x().numel() > 0, "a tensor with elements");
   }
   return statement;
 }

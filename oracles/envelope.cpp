@@ -16,6 +16,8 @@ constexpr double kNoiseFactor = 2.5;
 // The runs model half precision's rounding closely, but float32 kernels only roughly. So the tight
 // bias factor applies only to errors that float32 arithmetic does not make.
 constexpr double kLeastBias = 1e-4;
+// Nor does it apply where cancellation has magnified the runs' errors past this.
+constexpr double kMostBias = 0.05;
 // Fewer elements than this say too little about noise.
 constexpr size_t kFewestInBulk = 8;
 constexpr size_t kMostSampled = 1U << 14U;
@@ -187,7 +189,7 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
              std::max(limit.noise, kNoiseFactor * of_run.noise)};
   }
   const Bulk actual = bulk([&](size_t i) { return candidate[i] - truth_[i]; });
-  const double bias_excess = actual.bias / limit.bias;
+  const double bias_excess = limit.bias > kMostBias ? 0 : actual.bias / limit.bias;
   const double noise_excess = sample.size() < kFewestInBulk ? 0 : actual.noise / limit.noise;
   if (!(std::max(bias_excess, noise_excess) > 1)) return;
   assessment.finding = bias_excess > 1 ? Finding::kBiased : Finding::kNoisy;

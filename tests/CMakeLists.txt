@@ -21,7 +21,7 @@ add_test(NAME torch_tests COMMAND torch_tests)
 set_tests_properties(torch_tests PROPERTIES LABELS torch)
 
 gradiff_test(unit_tests ${unit_sources})
-gtest_discover_tests(unit_tests PROPERTIES LABELS unit DISCOVERY_MODE PRE_TEST)
+gtest_discover_tests(unit_tests PROPERTIES LABELS unit TIMEOUT 300 DISCOVERY_MODE PRE_TEST)
 
 # The command line and the worker, tested from Python with the PyTorch that scripts/setup chose.
 file(GLOB python_tests CONFIGURE_DEPENDS cli/test_*.py runtime/test_*.py)

@@ -34,7 +34,11 @@ class Reducer {
   }
 
  private:
+  // Without seeds, since two edits that undo each other would otherwise draw new ones for ever.
   static std::string canonical(Program program) {
+    for (Statement& input : program.declarations) {
+      if (input.is("tensor")) input["seed"] = 0;
+    }
     renumber(program);
     return print(program);
   }

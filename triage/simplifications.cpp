@@ -80,6 +80,7 @@ Edits shorten_losses(const Program& program, Device device) {
   const std::map<Name, Tensor> types = first_types(program, device);
   for_each_place(program, [&](size_t index, const Place& place) {
     if (!differentiates(place.statement()) || place.owner != nullptr) return;
+    if (find_input(program, place.statement()["x"].name()) != nullptr) return;
     for (const Name& name : defined_names(program.main)) {
       if (name == place.statement()["x"].name()) break;
       if (!types.contains(name) || !types.at(name).requires_grad()) continue;

@@ -101,7 +101,6 @@ TEST(GeneratedPrograms, AreValidAndHaveGradientsAndShowEveryFeature) {
   std::cout << survey.valid << " of " << survey.programs << " valid; "
             << survey.with_useful_gradient << " of " << survey.with_backward
             << " with a backward have a finite, non-zero gradient\n";
-  if (std::getenv("SHOW") != nullptr) std::cout << survey.failures;
   EXPECT_GE(survey.valid, 0.95 * survey.programs) << survey.failures;
   EXPECT_GE(survey.with_useful_gradient, 0.9 * survey.with_backward);
   for (const FeatureInfo& info : all_features()) {
@@ -148,7 +147,6 @@ TEST(GeneratedPrograms, ShowEveryOpWithItsPredictedShapeAndDtype) {
       const Program program = generate(selection, rng).program;
       if (uses(program, op->name)) survey.add(engine, exposed(program));
     }
-    if (std::getenv("SHOW") != nullptr) std::cout << survey.failures;
     if (survey.valid < kUsesOfEachOp / 2) missing.push_back(op->name);
   }
   EXPECT_THAT(missing, IsEmpty());

@@ -57,6 +57,13 @@ def _tensors_in(value: Any) -> list[torch.Tensor]:
     return []
 
 
+def _matching(twin: Any, real: Any) -> list[Any]:
+    """The twins of `real`'s tensors. A float64 kernel may fill in a result that eager's left out."""
+    if isinstance(real, list | tuple):
+        return [tensor for pair in zip(twin, real, strict=False) for tensor in _matching(*pair)]
+    return _tensors_in(twin) if isinstance(real, torch.Tensor) else []
+
+
 class Shadow(TorchDispatchMode):
     def __init__(self, runs: range, in_compiled_call: Callable[[], bool]) -> None:
         super().__init__()
@@ -127,7 +134,7 @@ class Shadow(TorchDispatchMode):
         results = _tensors_in(real)
         changed = [tensor for tensor in written if not any(tensor is result for result in results)]
         dtypes = [t.dtype for t in results + changed + operands if t.is_floating_point()]
-        call = _Call(op, plan, args, kwargs, rows, changed)
+        call = _Call(op, plan, args, kwargs, real, rows, changed)
         amounts = noise.Amounts()
         if dtypes and plan.noise_class != "copy":
             device = (results + operands)[0].device
@@ -213,6 +220,7 @@ class _Call:
     plan: _Plan
     args: tuple[Any, ...]
     kwargs: Arguments
+    real: Any
     # The twins of each operand, by its id.
     rows: dict[int, torch.Tensor]
     # Operands that the op writes to but does not return.
@@ -261,7 +269,7 @@ class _Call:
         )
         if isinstance(result, float):
             return [result]
-        return _tensors_in(result) + [twins[id(tensor)] for tensor in self.changed]
+        return _matching(result, self.real) + [twins[id(tensor)] for tensor in self.changed]
 
 
 @contextlib.contextmanager
