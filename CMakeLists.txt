@@ -11,18 +11,28 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
 option(GRADIFF_TESTS "Build the tests and benchmarks" OFF)
+option(GRADIFF_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(GRADIFF_CUDA "Build the CUDA kernels, if there is a toolkit with cuDNN" ON)
 option(GRADIFF_WERROR "Treat warnings as errors" OFF)
+
+if(GRADIFF_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+else()
+  set(GRADIFF_HOT_LOOP_FLAGS -O3 -fno-math-errno -fno-trapping-math -DEIGEN_NO_DEBUG)
+endif()
 
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
+  set(CMAKE_CUDA_COMPILER_LAUNCHER "${CCACHE}")
 endif()
 
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
-                    $<$<BOOL:${GRADIFF_WERROR}>:-Werror>)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>"
+                    $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${GRADIFF_WERROR}>>:-Werror>)
 # g++ 12 reports these inside the standard library's own string and variant code.
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
-                    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
 
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
@@ -31,7 +41,11 @@ include(cmake/layers.cmake)
 gradiff_layer(support PUBLIC fmt::fmt PRIVATE gradiff::xxhash)
 gradiff_layer(program PUBLIC gradiff_support)
 gradiff_layer(generators PUBLIC gradiff_program)
-gradiff_layer(runtime PUBLIC gradiff_program nlohmann_json::nlohmann_json PRIVATE Eigen3::Eigen)
+gradiff_layer(runtime PUBLIC gradiff_program nlohmann_json::nlohmann_json Boost::headers
+              PRIVATE Eigen3::Eigen ${CMAKE_DL_LIBS})
+# Vectorised, but with no liberties that would change a result.
+set_source_files_properties(runtime/native/cpu/kernels.cpp runtime/native/cpu/loops.cpp runtime/array.cpp
+                            PROPERTIES COMPILE_OPTIONS "${GRADIFF_HOT_LOOP_FLAGS}")
 gradiff_layer(oracles PUBLIC gradiff_runtime)
 gradiff_layer(triage PUBLIC gradiff_oracles)
 gradiff_layer(fuzz PUBLIC gradiff_triage gradiff_generators PRIVATE gradiff::libfuzzer)
@@ -50,6 +64,8 @@ target_sources(gradiff_runtime PRIVATE "${PROJECT_BINARY_DIR}/worker_files.cpp")
 
 add_executable(gradiff cli/main.cpp)
 target_link_libraries(gradiff PRIVATE gradiff_cli)
+
+include(cmake/cuda.cmake)
 
 if(GRADIFF_TESTS)
   enable_testing()

@@ -1,2 +1,9 @@
-add_executable(oracle_cases oracle_cases.cpp faults.cpp)
-target_link_libraries(oracle_cases PRIVATE gradiff_cli)
+function(gradiff_bench name)
+  add_executable(${name} ${name}.cpp ${ARGN})
+  target_compile_definitions(${name} PRIVATE GRADIFF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_compile_options(${name} PRIVATE -O1)
+  target_link_libraries(${name} PRIVATE gradiff_cli)
+endfunction()
+
+gradiff_bench(oracle_cases faults.cpp)
+gradiff_bench(native_figures)

@@ -273,13 +273,6 @@ int run_bench(Options& options) {
 }  // namespace gradiff
 
 int main(int argc, char** argv) {
-  try {
-    gradiff::Options options({argv + 1, argv + argc}, "Writes cases for bench/score_oracle.py.\n");
-    return gradiff::run_bench(options);
-  } catch (const gradiff::Options::HelpShown&) {
-    return 0;
-  } catch (const std::exception&) {
-    gradiff::Console errors(STDERR_FILENO);
-    return gradiff::report_error(std::current_exception(), errors, false);
-  }
+  return gradiff::run_tool({argv + 1, argv + argc}, "Writes cases for bench/score_oracle.py.\n",
+                           gradiff::run_bench);
 }

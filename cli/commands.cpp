@@ -98,6 +98,18 @@ int report_error(const std::exception_ptr& error, Console& errors, bool as_json)
   }
 }
 
+int run_tool(std::vector<std::string> arguments, std::string usage, int (*run)(Options&)) {
+  try {
+    Options options(std::move(arguments), std::move(usage));
+    return run(options);
+  } catch (const Options::HelpShown&) {
+    return kNothingToActOn;
+  } catch (const std::exception&) {
+    Console errors(STDERR_FILENO);
+    return report_error(std::current_exception(), errors, false);
+  }
+}
+
 int run_command_line(const std::vector<std::string>& arguments) {
   try {
     return dispatch(arguments);

@@ -21,6 +21,9 @@ enum ExitStatus : uint8_t {
 
 int run_command_line(const std::vector<std::string>& arguments);
 
+// The whole of `main` for another program with options, such as a benchmark.
+int run_tool(std::vector<std::string> arguments, std::string usage, int (*run)(Options&));
+
 // Says what went wrong, on `errors` and as JSON if that was asked for, and returns the status.
 int report_error(const std::exception_ptr& error, Console& errors, bool as_json);
 

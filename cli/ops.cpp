@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "generators/features.h"
+#include "runtime/native/engine.h"
 #include "support/containers.h"
 
 namespace gradiff {
@@ -17,15 +18,17 @@ void list_by_group(const std::vector<const Op*>& ops) {
   for (const std::string& group : groups) {
     fmt::print("  {}\n", group);
     for (const Op* op : ops) {
-      if (op->group == group) fmt::print("    {}\n", signature(*op));
+      if (op->group == group)
+        fmt::print("  {} {}\n", has_native_definition(*op) ? '*' : ' ', signature(*op));
     }
   }
 }
 
 nlohmann::json as_json(const Op* op) {
-  // There is no native engine to define any.
-  return {
-      {"name", op->name}, {"native", false}, {"group", op->group}, {"signature", signature(*op)}};
+  return {{"name", op->name},
+          {"native", has_native_definition(*op)},
+          {"group", op->group},
+          {"signature", signature(*op)}};
 }
 
 }  // namespace
@@ -40,7 +43,7 @@ int ops_command(Options& options) {
     print_json({{"ops", map_to_vector(ops, as_json)}, {"features", features}});
     return kNothingToActOn;
   }
-  fmt::print("{} ops, by group (for --ops):\n", ops.size());
+  fmt::print("{} ops, by group (for --ops); the native engines have those with a *:\n", ops.size());
   list_by_group(ops);
   fmt::print("\nThe rest of the language:\n");
   list_by_group(filter(

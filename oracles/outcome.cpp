@@ -24,6 +24,7 @@ std::string what_happens(const Failure& failure) {
     case Failure::Kind::kHang:
       return "hangs: " + failure.message;
     case Failure::Kind::kOutOfMemory:
+    case Failure::Kind::kUnsupported:
       break;
   }
   return "takes " + failure.message;
@@ -75,6 +76,10 @@ std::string normalized_title(const Failure& failure) {
 }
 
 std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compiled, bool is_last) {
+  for (const auto* failure : {&eager.failure, &compiled.failure}) {
+    if (*failure && (*failure)->kind == Failure::Kind::kUnsupported)
+      return Judgement{Verdict::kSkipped, (*failure)->message};
+  }
   if (eager.failure.has_value() == compiled.failure.has_value()) return std::nullopt;
   const bool eager_fails = eager.failure.has_value();
   const Failure& failure = eager_fails ? *eager.failure : *compiled.failure;

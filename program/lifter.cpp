@@ -339,7 +339,7 @@ std::string assumption_in_python(const Value& assumption, Device device) {
   return "[" + join(map_to_vector(assumption.items(), kwargs)) + "]";
 }
 
-std::vector<Observed> observed_tensors(const Program& program) {
+std::vector<Observed> observed_tensors(const Checker& finished, const Program& program) {
   std::map<Name, int> defined_at;
   int last_backward = 0;
   for (const Block* block : {&program.declarations, &program.main}) {
@@ -351,11 +351,10 @@ std::vector<Observed> observed_tensors(const Program& program) {
     if (statement.is("backward")) last_backward = statement.location.line;
   });
 
-  const Checker checker = check(program);
   std::vector<Observed> observed;
   std::vector<Observed> gradients;
-  for (const Name& name : checker.visible_tensors()) {
-    const Tensor& tensor = checker.tensor(name);
+  for (const Name& name : finished.visible_tensors()) {
+    const Tensor& tensor = finished.tensor(name);
     observed.push_back({name, tensor.is_gradient, defined_at[name]});
     if (!tensor.maybe_none && ((tensor.leaf && tensor.requires_grad()) || tensor.retains_grad)) {
       gradients.push_back({name + ".grad", true, last_backward});
@@ -368,9 +367,10 @@ std::vector<Observed> observed_tensors(const Program& program) {
 Lifted lift(const Program& program, const Target& target,
             const std::optional<std::vector<std::string>>& only) {
   Lifter lifter(program, target);
-  std::string run = lifter.run(filter(observed_tensors(program), [&](const Observed& each) {
-    return !only || contains(*only, each.label);
-  }));
+  std::string run =
+      lifter.run(filter(observed_tensors(check(program), program), [&](const Observed& each) {
+        return !only || contains(*only, each.label);
+      }));
   return {lifter.definitions(run), std::move(run)};
 }
 

@@ -19,7 +19,7 @@ struct Observed {
 };
 
 // Every tensor of `main`, and the gradients that autograd keeps for them, in program order.
-std::vector<Observed> observed_tensors(const Program& program);
+std::vector<Observed> observed_tensors(const Checker& finished, const Program& program);
 
 // A program as Python. The worker executes this very text, and a repro contains it.
 struct Lifted {

@@ -23,22 +23,28 @@ DType scalar_dtype(const Value& number) {
 
 }  // namespace
 
-DType result_type(const Args& args, Params params) {
-  // Tensors with dims outrank those without, which outrank numbers. A lower tier counts only if it
-  // is of a higher category.
-  std::array<std::optional<DType>, 3> tiers;
-  const auto add = [&](size_t tier, DType dtype) {
-    tiers.at(tier) = promote(tiers.at(tier).value_or(dtype), dtype);
-  };
-  for (const std::string_view param : params) {
-    for (const Tensor& tensor : args.tensors(param)) add(tensor.rank() > 0 ? 0 : 1, tensor.dtype);
-    if (args.has(param) && !args.is_tensor(param)) add(2, scalar_dtype(args[param].value));
-  }
+void Promotion::add(size_t tier, DType dtype) {
+  tiers_.at(tier) = promote(tiers_.at(tier).value_or(dtype), dtype);
+}
+
+void Promotion::add_number(const Value& number) { add(2, scalar_dtype(number)); }
+
+DType Promotion::result() const {
   std::optional<DType> result;
-  for (const std::optional<DType>& tier : tiers) {
+  for (const std::optional<DType>& tier : tiers_) {
     if (tier && (!result || category(*tier) > category(*result))) result = tier;
   }
   return result.value();
+}
+
+DType result_type(const Args& args, Params params) {
+  Promotion promotion;
+  for (const std::string_view param : params) {
+    for (const Tensor& tensor : args.tensors(param))
+      promotion.add_tensor(tensor.dtype, tensor.rank());
+    if (args.has(param) && !args.is_tensor(param)) promotion.add_number(args[param].value);
+  }
+  return promotion.result();
 }
 
 Shape broadcast_or_fail(const Shape& a, const Shape& b) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include <initializer_list>
 
 #include "program/args.h"
@@ -8,6 +10,21 @@
 namespace gradiff {
 
 using Params = std::initializer_list<std::string_view>;
+
+// `torch.result_type`, one operand at a time.
+class Promotion {
+ public:
+  void add_tensor(DType dtype, int rank) { add(rank > 0 ? 0 : 1, dtype); }
+  void add_number(const Value& number);
+  DType result() const;
+
+ private:
+  void add(size_t tier, DType dtype);
+
+  // Tensors with dims outrank those without, which outrank numbers. A lower tier counts only if it
+  // is of a higher category.
+  std::array<std::optional<DType>, 3> tiers_;
+};
 
 // `torch.result_type` of these tensors and numbers, skipping those that are `none`.
 DType result_type(const Args& args, Params params);

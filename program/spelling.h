@@ -25,6 +25,8 @@ struct Target {
   // For `torch.compile(mode=...)`, where the program names none. Inductor only.
   std::string mode = {};
   std::vector<Setting> settings = {};
+  // Whose eager engine judges: "torch", "native", or empty for the backend's own.
+  std::string reference = {};
 };
 
 // Spells one statement and its arguments in Python.

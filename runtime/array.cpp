@@ -2,6 +2,7 @@
 
 #include <Eigen/Core>
 #include <cstring>
+#include <utility>
 
 namespace gradiff {
 namespace {
@@ -56,12 +57,14 @@ Shape Array::position(size_t index) const {
   return indices;
 }
 
-Array Array::from(TensorType type, const std::vector<double>& values) {
+Array Array::from(TensorType type, std::span<const double> values) {
   Array array{std::move(type), {}};
   with_element_type(array.type.dtype, [&](auto element) {
+    array.bytes.resize(values.size() * sizeof element);
+    char* next = array.bytes.data();
     for (const double value : values) {
       element = static_cast<decltype(element)>(value);
-      array.bytes.append(reinterpret_cast<const char*>(&element), sizeof element);
+      std::memcpy(std::exchange(next, next + sizeof element), &element, sizeof element);
     }
   });
   return array;

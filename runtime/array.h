@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,7 @@ struct Array {
   Shape position(size_t index) const;
 
   // Rounds each value to the nearest of the dtype.
-  static Array from(TensorType type, const std::vector<double>& values);
+  static Array from(TensorType type, std::span<const double> values);
 };
 
 // The nearest value of a floating dtype, with ties to even and overflow to infinity.

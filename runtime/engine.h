@@ -35,7 +35,8 @@ class Trial {
   virtual std::optional<Failure> shadow(const ShadowRequest& request, const ShadowSink& sink) = 0;
 };
 
-// Runs programs. What it compiles for one trial serves later ones that differ only in their inputs.
+// Runs programs. What it compiles for one trial may serve later ones that differ only in their
+// inputs.
 class Engine {
  public:
   virtual ~Engine() = default;

@@ -39,7 +39,7 @@ struct StateObservation {
 };
 
 struct Failure {
-  enum class Kind : uint8_t { kException, kCrash, kHang, kOutOfMemory };
+  enum class Kind : uint8_t { kException, kCrash, kHang, kOutOfMemory, kUnsupported };
 
   Kind kind = Kind::kException;
   // The exception's class, or the signal's name.

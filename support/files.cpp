@@ -87,6 +87,14 @@ std::vector<Path> list_folder(const Path& folder) {
   return paths;
 }
 
+Path own_binary() {
+  std::error_code ignored;
+  const Path running = std::filesystem::read_symlink("/proc/self/exe", ignored);
+  // Started through the loader, as scripts/gpu-check does, that link names the loader.
+  const bool is_loader = running.filename().string().starts_with("ld-");
+  return is_loader ? std::filesystem::absolute(program_invocation_name) : running;
+}
+
 std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace gradiff

@@ -56,6 +56,9 @@ void write_file(const Path& path, std::string_view content);
 // What `folder` holds, sorted and without hidden names; nothing if there is no such folder.
 std::vector<Path> list_folder(const Path& folder);
 
+// The file that this process was started from.
+Path own_binary();
+
 // The text for the current `errno`.
 std::string last_error();
 

@@ -3,7 +3,8 @@ find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS support/*.cpp program/*.cpp generators/*.cpp oracles/*.cpp
-     triage/*.cpp fuzz/*.cpp)
+     triage/*.cpp fuzz/*.cpp runtime/native/*.cpp)
+list(FILTER unit_sources EXCLUDE REGEX "/kernels_test\\.cpp$")
 file(GLOB torch_sources CONFIGURE_DEPENDS runtime/*.cpp)
 
 function(gradiff_test name)
@@ -22,6 +23,11 @@ set_tests_properties(torch_tests PROPERTIES LABELS torch)
 
 gradiff_test(unit_tests ${unit_sources})
 gtest_discover_tests(unit_tests PROPERTIES LABELS unit TIMEOUT 300 DISCOVERY_MODE PRE_TEST)
+
+# Apart, so that scripts/gpu-check can carry it. The CUDA module is looked for beside the binary.
+gradiff_test(kernel_tests runtime/native/kernels_test.cpp)
+set_target_properties(kernel_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+gtest_discover_tests(kernel_tests PROPERTIES LABELS unit DISCOVERY_MODE PRE_TEST)
 
 # The command line and the worker, tested from Python with the PyTorch that scripts/setup chose.
 file(GLOB python_tests CONFIGURE_DEPENDS cli/test_*.py runtime/test_*.py)

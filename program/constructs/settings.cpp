@@ -11,7 +11,7 @@ namespace {
 
 struct Knob {
   std::string name;
-  // "_inductor" for `torch._inductor.config`.
+  // "_inductor" for `torch._inductor.config`. Empty for the native engines' CUDA kernels.
   std::string package;
   Domain domain;
 };
@@ -43,6 +43,9 @@ const std::vector<Knob>& knobs() {
       {"inplace_buffers", "_inductor", switched(false)},
       {"allow_buffer_reuse", "_inductor", switched(false)},
       {"aggressive_fusion", "_inductor", switched(true)},
+      {"tf32", "", {Kind::kFlag, [](Draw& d) { return Value(d.rng().chance(0.5)); }}},
+      {"conv_algorithm", "", integers(0, 7)},
+      {"conv_channels_last", "", switched(true)},
   };
   return all;
 }
@@ -50,7 +53,7 @@ const std::vector<Knob>& knobs() {
 std::string spell_config(const Spelling& s) {
   std::vector<std::string> lines;
   for (const Knob& knob : knobs()) {
-    if (s.value(knob.name).is_none()) continue;
+    if (s.value(knob.name).is_none() || knob.package.empty()) continue;
     lines.push_back(fmt::format("torch.{}.config.{} = {}", knob.package, knob.name, s[knob.name]));
   }
   return join(lines, "\n");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "program/checker.h"
 #include "program/lifter.h"
 #include "runtime/torch/replies.h"
 
@@ -19,7 +20,7 @@ constexpr int kProgramsPerWorker = 250;
 class TorchEngine::ProgramTrial final : public Trial {
  public:
   ProgramTrial(TorchEngine& engine, const Program& program, const Target& target)
-      : engine_(engine), observed_(observed_tensors(program)) {
+      : engine_(engine), observed_(observed_tensors(check(program), program)) {
     Lifted lifted = lift(program, target);
     request_ = {{"op", "program"},
                 {"definitions", std::move(lifted.definitions)},

@@ -113,9 +113,9 @@ std::string choose_python(const std::string& given) {
   const char* from_environment = std::getenv("GRADIFF_PYTHON");
   if (from_environment != nullptr && *from_environment != '\0') return from_environment;
   std::error_code ignored;
-  const Path binary = std::filesystem::read_symlink("/proc/self/exe", ignored);
+
   const Path noted =
-      std::filesystem::read_symlink(binary.parent_path() / "default-python", ignored);
+      std::filesystem::read_symlink(own_binary().parent_path() / "default-python", ignored);
   return std::filesystem::exists(noted, ignored) ? noted.string() : "python3";
 }
 

@@ -19,6 +19,7 @@ _TF32_EPSILON = 2**-10
 # In units of the epsilon in which an op works: float32's, also for half-precision tensors.
 _SUM_NOISE = 8
 _FUNCTION_NOISE = 2
+_SHORTEST_ROW = 4
 # A value within this many steps of a midpoint between two of the grid may round either way.
 _DITHER = 0.25
 
@@ -73,6 +74,7 @@ def amounts_for(noise_class: str, dtype: torch.dtype, tf32: bool, on_gpu: bool) 
         "copy": Amounts(),
         "rounded": Amounts(hashed=epsilon if dtype == torch.float64 else 0),
         "function": Amounts(hashed=function),
+        "stepwise": Amounts(hashed=function, narrow=stepwise),
         "cancelling": Amounts(hashed=function, of_operand=function),
         "sum": Amounts(summing, summing),
         "product": Amounts(summing, summing, narrow=max(products, stepwise if on_gpu else 0)),
@@ -98,14 +100,18 @@ class Noise:
     ) -> torch.Tensor:
         values = self._scale(values, amounts.results, amounts.hashed)
         if amounts.of_row and values.dim() > 1 and values.numel():
-            typical = values.abs().nan_to_num_(0, 0).mean(-1, keepdim=True)
+            sizes = values.abs().nan_to_num_(0, 0)
+            # In a very short row, every element may be the result of a cancellation.
+            dims = -1 if values.shape[-1] >= _SHORTEST_ROW else tuple(range(1, values.dim()))
+            typical = sizes.mean(dims, keepdim=True)
+            # An error in a statistic shifts a whole row or channel, and adds up in a later sum.
+            shift = self._uniform(values) + self._uniform(values[..., :1])
+            if values.dim() > 2:
+                first = slice(1)
+                shift += self._uniform(values[(slice(None), first, slice(None), *[first] * (values.dim() - 3))])
             # An exact zero is structure, such as a masked or padded element, and not rounding.
-            values = self._noisy(
-                values,
-                torch.addcmul(
-                    values, self._uniform(values) * (values != 0), typical, value=amounts.of_row
-                ),
-            )
+            shift *= values != 0
+            values = self._noisy(values, torch.addcmul(values, shift, typical, value=amounts.of_row))
         if amounts.of_operand and operand is not None and operand.shape == values.shape:
             values = self._noisy(
                 values,

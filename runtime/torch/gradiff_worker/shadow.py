@@ -58,10 +58,10 @@ def _tensors_in(value: Any) -> list[torch.Tensor]:
 
 
 def _matching(twin: Any, real: Any) -> list[Any]:
-    """The twins of `real`'s tensors. A float64 kernel may fill in a result that eager's left out."""
+    """The twins of `real`'s tensors. Kernels differ in which unwanted results they leave None."""
     if isinstance(real, list | tuple):
         return [tensor for pair in zip(twin, real, strict=False) for tensor in _matching(*pair)]
-    return _tensors_in(twin) if isinstance(real, torch.Tensor) else []
+    return [twin] if isinstance(real, torch.Tensor) else []
 
 
 class Shadow(TorchDispatchMode):
@@ -153,7 +153,7 @@ class Shadow(TorchDispatchMode):
             return real
         first = rows[id(operands[0])] if operands else None
         for index, tensor in enumerate(results + changed):
-            column = [output[index] for output in outputs if index < len(output)]
+            column = [output[index] for output in outputs if index < len(output) and output[index] is not None]
             if len(column) < len(outputs) or any(twin.shape != tensor.shape for twin in column):
                 # The shape depends on values, or on the dtype as a workspace's does.
                 self._twins.forget(tensor)

@@ -1,0 +1,234 @@
+// Measures the native engines: against PyTorch, against each other, and for speed.
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "cli/commands.h"
+#include "cli/shared_options.h"
+#include "fuzz/core_selection.h"
+#include "generators/generate.h"
+#include "program/edit.h"
+#include "program/lifter.h"
+#include "program/text.h"
+#include "runtime/native/engine.h"
+#include "runtime/paired_trial.h"
+#include "runtime/torch/engine.h"
+#include "support/error.h"
+#include "support/text.h"
+#include "triage/explain.h"
+#include "triage/judge.h"
+
+namespace gradiff {
+namespace {
+
+constexpr std::string_view kUsage = R"(Usage: native_figures WHAT [OPTIONS]
+
+  match     native eager against PyTorch eager
+  predict   which false assumptions make aot_eager diverge
+  quiet     alarms between the native engines, with no fault and true assumptions
+  speed     native against PyTorch, on 8-op programs over 16x16 tensors
+)";
+
+class Measures {
+ public:
+  explicit Measures(const Options& options)
+      : options_(options), seed_(options.count("seed").value_or(1)) {}
+
+  void match() {
+    TorchEngine torch(pytorch());
+    tally("", 10000, [&](const Program& program) {
+      PairedTrial trial(torch.prepare(program, {}), native_.prepare(program, {}), Side::kEager);
+      const Observations eager = trial.run(Side::kEager);
+      if (eager.failure()) return Judgement{Verdict::kInvalid};
+      return judge(trial, eager, trial.run(Side::kCompiled));
+    });
+  }
+
+  void quiet() {
+    tally("-false_assumption", 100000, [&](const Program& program) {
+      // No assumption is true of a function that is differentiated under two autocasts.
+      if (may_assume_falsely(program, Device::kCpu)) return Judgement{Verdict::kInvalid};
+      return judge(native_, program, {});
+    });
+  }
+
+  void predict() {
+    TorchEngine torch(pytorch());
+    const uint64_t half = options_.count("count").value_or(400) / 2;
+    const Selection selection = select("autocast=2,false_assumption=6,-compiled_autograd");
+    // By whether PyTorch diverges, and then by whether native does.
+    std::array<std::array<double, 2>, 2> counts{};
+    const auto total = [&](bool diverges) { return counts[diverges][0] + counts[diverges][1]; };
+    for (uint64_t index = 0; total(false) < half || total(true) < half; ++index) {
+      const Program program = draw(selection, index);
+      if (!may_assume_falsely(program, Device::kCpu)) continue;
+      const Judgement predicted = judge(native_, program, {});
+      if (predicted.verdict == Verdict::kSkipped) continue;
+      const Judgement real = judge(torch, program, {});
+      if (!(real.agrees() || real.diverges()) || total(real.diverges()) == half) continue;
+      ++counts[real.diverges()][predicted.diverges()];
+      if (real.diverges() != predicted.diverges())
+        show(program, real.diverges() ? real : predicted);
+      progress_.status(fmt::format("{} agree and {} diverge", total(false), total(true)));
+    }
+    const double hits = counts[1][1];
+    fmt::print("{} programs, {} diverging on aot_eager: precision {:.1f}%, recall {:.1f}%\n",
+               2 * half, half, 100 * hits / (hits + counts[0][1]), 100 * hits / total(true));
+  }
+
+  void speed() {
+    std::vector<Program> programs(options_.count("count").value_or(100));
+    Rng rng(seed_);
+    for (Program& program : programs) program = chain(rng);
+    TorchEngine torch(pytorch());
+    const auto differential = [&](Engine& engine, int rounds) {
+      const Stopwatch watch;
+      for (int round = 0; round < rounds; ++round) {
+        for (const Program& program : programs) judge(engine, program, {});
+      }
+      return static_cast<double>(programs.size()) * rounds / watch.seconds();
+    };
+    differential(native_, 1);
+    judge(torch, programs[0], {});
+    const double native_rate = differential(native_, 50);
+    const double torch_rate = differential(torch, 1);
+    const double native_eager = native_eager_seconds(programs);
+    const double torch_eager = torch_eager_seconds(programs);
+    fmt::print("eager: native {:.1f} us, PyTorch {:.1f} us: {:.1f} times as fast\n",
+               native_eager * 1e6, torch_eager * 1e6, torch_eager / native_eager);
+    fmt::print(
+        "differential runs a second: native {:.0f}, aot_eager {:.2f}: {:.0f} times the rate\n",
+        native_rate, torch_rate, native_rate / torch_rate);
+  }
+
+ private:
+  static constexpr int kEagerRounds = 100;
+
+  PyTorch& pytorch() {
+    torch_.emplace(TorchOptions{choose_python(options_.text("python")), Device::kCpu});
+    torch_->prepare({});
+    return *torch_;
+  }
+
+  static Selection select(std::string_view features) {
+    Selection selection;
+    selection.select_features(features);
+    return within_core(selection);
+  }
+
+  Program draw(const Selection& selection, uint64_t index) const {
+    Rng rng = rng_for(seed_, index);
+    return generate(selection, rng).program;
+  }
+
+  void show(const Program& program, const Judgement& judgement) const {
+    if (!options_.has("out")) return;
+    write_file(Path(options_.text("out")) / (content_name(print(program)) + ".prog"),
+               "# " + judgement.reason + "\n" + print(program));
+  }
+
+  // Judges programs until `wanted` have been neither skipped nor invalid.
+  void tally(std::string_view features, uint64_t wanted,
+             const std::function<Judgement(const Program&)>& judge_one) {
+    wanted = options_.count("count").value_or(wanted);
+    const Selection selection = select(features);
+    std::map<std::string_view, int> verdicts;
+    for (uint64_t index = 0, done = 0; done < wanted; ++index) {
+      const Program program = draw(selection, index);
+      const Judgement judgement = judge_one(program);
+      ++verdicts[name_of(judgement.verdict)];
+      if (judgement.verdict != Verdict::kSkipped && judgement.verdict != Verdict::kInvalid) ++done;
+      if (judgement.diverges()) show(program, judgement);
+      progress_.status(fmt::format("{} of {} programs", done, wanted));
+    }
+    for (const auto& [verdict, count] : verdicts) fmt::print("{:>8} {}\n", count, verdict);
+  }
+
+  // Eight ops on float32 and a backward, half of the time under autocast.
+  static Program chain(Rng& rng) {
+    constexpr std::array kSteps{"matmul({}, w)",      "linear({}, w)",
+                                "add({}, x)",         "mul({}, x)",
+                                "relu({})",           "gelu({})",
+                                "tanh({})",           "sigmoid({})",
+                                "softmax({}, -1)",    "layer_norm({}, [16])",
+                                "transpose({}, 0, 1)"};
+    std::string body;
+    for (int i = 0; i < 8; ++i) {
+      const std::string step = kSteps.at(rng.below(kSteps.size()));
+      body += fmt::format("t{} = {}\n", i + 1, replace_all(step, "{}", fmt::format("t{}", i)));
+    }
+    return parse(fmt::format(R"(gradiff 1
+a = tensor(f32, [16, 16], normal, seed=1, requires_grad)
+b = tensor(f32, [16, 16], normal, seed=2, scale=0.25, requires_grad)
+c = tensor(f32, [16, 16], normal, seed=3)
+def f(t0, x, w) compile(backward_autocast=off) {{
+{}return t8
+}}
+autocast({}) {{
+y = f(a, a, b)
+}}
+backward(y, c)
+)",
+                             body, rng.chance(0.5) ? "bf16" : "off"));
+  }
+
+  // With its inputs already drawn, but including their upload and the copying out of results.
+  double native_eager_seconds(const std::vector<Program>& programs) {
+    double seconds = 0;
+    for (const Program& program : programs) {
+      const std::unique_ptr<Trial> trial = native_.prepare(program, {});
+      trial->run(Side::kEager);
+      const Stopwatch watch;
+      for (int round = 0; round < kEagerRounds; ++round) trial->run(Side::kEager);
+      seconds += watch.seconds();
+    }
+    return seconds / kEagerRounds / static_cast<double>(programs.size());
+  }
+
+  // In a plain Python process, with nothing of gradiff's around it and the inputs already drawn.
+  double torch_eager_seconds(const std::vector<Program>& programs) const {
+    const TemporaryFolder folder;
+    for (size_t i = 0; i < programs.size(); ++i) {
+      write_file(folder.path() / fmt::format("{}.py", i), lift_script(programs[i], {}));
+    }
+    const Path result = folder.path() / "seconds";
+    const std::string command = fmt::format(
+        "{} {} {} {} > {}", shell_quote(torch_->options().python),
+        shell_quote(GRADIFF_SOURCE_DIR "/bench/time_eager.py"), shell_quote(folder.path().string()),
+        kEagerRounds, shell_quote(result.string()));
+    if (std::system(command.c_str()) != 0) throw EnvironmentError("time_eager.py failed");
+    return std::stod(read_file(result, SIZE_MAX));
+  }
+
+  const Options& options_;
+  uint64_t seed_;
+  NativeEngine native_{Device::kCpu};
+  std::optional<PyTorch> torch_;
+  Console progress_{STDERR_FILENO};
+};
+
+int run_bench(Options& options) {
+  options.add("seed", "N", "which programs (default: 1)")
+      .add("count", "N", "how many (default: as in the docs)")
+      .add("out", "DIR", "where to save the programs that mismatch")
+      .add("python", "PATH", "the Python whose PyTorch to use");
+  options.parse("what to measure", 1);
+  const std::map<std::string, void (Measures::*)()> measures{{"match", &Measures::match},
+                                                             {"predict", &Measures::predict},
+                                                             {"quiet", &Measures::quiet},
+                                                             {"speed", &Measures::speed}};
+  const auto measure = measures.find(options.operands()[0]);
+  if (measure == measures.end()) throw InputError(std::string(kUsage));
+  Measures all(options);
+  (all.*measure->second)();
+  return 0;
+}
+
+}  // namespace
+}  // namespace gradiff
+
+int main(int argc, char** argv) {
+  return gradiff::run_tool({argv + 1, argv + argc}, std::string(gradiff::kUsage),
+                           gradiff::run_bench);
+}

@@ -1,0 +1,163 @@
+// The CPU's kernels. Half-precision buffers hold floats that are already rounded, so every loop
+// is over float or double.
+#include "runtime/native/kernels.h"
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "runtime/native/cpu/loops.h"
+
+namespace gradiff::native {
+namespace {
+
+// Calls `visit` with a pointer to the buffer's elements.
+template <class Visit>
+void with_data(const Buffer& buffer, Visit visit) {
+  buffer.dtype == DType::kF64 ? visit(buffer.data<double>()) : visit(buffer.data<float>());
+}
+
+template <class Half>
+void round_through(const Buffer& buffer) {
+  for (float& value : std::span(buffer.data<float>(), buffer.size)) {
+    value = static_cast<float>(Half(value));
+  }
+}
+
+void round(const Buffer& buffer) {
+  if (buffer.dtype == DType::kBF16) round_through<Eigen::bfloat16>(buffer);
+  if (buffer.dtype == DType::kF16) round_through<Eigen::half>(buffer);
+}
+
+// Calls `visit(index, position, count, stride)` for each row of the layout.
+template <class Visit>
+void for_each_row(const Layout& layout, int size, Visit visit) {
+  const int last = layout.rank - 1;
+  if (last < 0) return visit(0, layout.offset, 1, 0);
+  std::array<int, kMostDims> at{};
+  for (int index = 0, position = layout.offset; index < size; index += layout.sizes[last]) {
+    visit(index, position, layout.sizes[last], layout.strides[last]);
+    for (int dim = last - 1; dim >= 0; --dim) {
+      position += layout.strides[dim];
+      if (++at[dim] < layout.sizes[dim]) break;
+      position -= layout.strides[dim] * std::exchange(at[dim], 0);
+    }
+  }
+}
+
+template <class Formula, class T>
+void map_elements(const MapSpec& spec, const T* x, const T* y, const T* g, T* __restrict out,
+                  int size) {
+  const auto a = static_cast<T>(spec.a);
+  const auto constant = static_cast<T>(spec.y);
+  if (y == nullptr) {
+    for (int i = 0; i < size; ++i) out[i] = Formula::at(scalar::Point<T>{x[i], constant, a}, g[i]);
+  } else {
+    for (int i = 0; i < size; ++i) out[i] = Formula::at(scalar::Point<T>{x[i], y[i], a}, g[i]);
+  }
+}
+
+class CpuKernels final : public Kernels {
+ public:
+  Buffer allocate(DType dtype, int size) override {
+    if (dtype == DType::kF64) return {dtype, size, std::make_shared_for_overwrite<double[]>(size)};
+    return {dtype, size, std::make_shared_for_overwrite<float[]>(size)};
+  }
+
+  void upload(std::span<const double> values, const Buffer& out) override {
+    with_data(out, [&](auto* to) { std::ranges::copy(values, to); });
+    round(out);
+  }
+
+  void download(const Buffer& in, std::span<double> values) override {
+    with_data(in, [&](auto* from) { std::copy_n(from, in.size, values.begin()); });
+  }
+
+  void ramp(double start, double step, const Buffer& out) override {
+    sums_.resize(out.size);
+    for (int i = 0; i < out.size; ++i) sums_[i] = start + step * i;
+    upload(sums_, out);
+  }
+
+  void convert(const Buffer& in, const Buffer& out) override {
+    with_data(
+        in, [&](auto* from) { with_data(out, [&](auto* to) { std::copy_n(from, in.size, to); }); });
+    round(out);
+  }
+
+  void map(const MapSpec& spec, const Buffer& x, const Buffer* y, const Buffer* g,
+           const Buffer& out) override {
+    with_data(out, [&]<class T>(T* to) {
+      scalar::with_formula(spec.function, spec.part, [&]<class Formula>(Formula) {
+        map_elements<Formula>(spec, x.data<T>(), y == nullptr ? nullptr : y->data<T>(),
+                              (g == nullptr ? x : *g).data<T>(), to, out.size);
+      });
+    });
+    round(out);
+  }
+
+  void gather(const Layout& layout, const Buffer& in, const Buffer& out) override {
+    with_data(out, [&]<class T>(T* to) {
+      const T* from = in.data<T>();
+      for_each_row(layout, out.size, [&](int index, int position, int count, int stride) {
+        if (stride == 0) return void(std::fill_n(to + index, count, from[position]));
+        for (int i = 0; i < count; ++i) to[index + i] = from[position + i * stride];
+      });
+    });
+  }
+
+  void scatter(const Layout& layout, Combine combine, const Buffer& in,
+               const Buffer& out) override {
+    if (combine == Combine::kSum) return scatter(layout, in, out, 0, std::plus<double>());
+    scatter(
+        layout, in, out, -std::numeric_limits<double>::infinity(),
+        [](double peak, double value) { return value > peak || value != value ? value : peak; });
+  }
+
+  void product(const ProductSpec& spec, const KernelOptions& /*options*/, const Buffer& left,
+               const Buffer& right, const Buffer* bias, const Buffer& out) override {
+    with_data(out, [&]<class T>(T* to) {
+      cpu::multiply(spec, left.data<T>(), right.data<T>(), to);
+      for (int row = 0; bias != nullptr && row < spec.m; ++row, to += spec.n) {
+        std::transform(to, to + spec.n, bias->data<T>(), to, std::plus<T>());
+      }
+    });
+    round(out);
+  }
+
+  void convolve(const ConvolutionSpec& spec, ConvolutionPart wanted,
+                const KernelOptions& /*options*/, const Buffer& first, const Buffer& second,
+                const Buffer& out) override {
+    sums_.assign(out.size, 0);
+    with_data(first, [&]<class T>(T* from) {
+      cpu::convolve(spec, wanted, from, second.data<T>(), sums_.data());
+    });
+    upload(sums_, out);
+  }
+
+ private:
+  template <class Fold>
+  void scatter(const Layout& layout, const Buffer& in, const Buffer& out, double start, Fold fold) {
+    sums_.assign(out.size, start);
+    with_data(in, [&](const auto* from) {
+      for_each_row(layout, in.size, [&](int index, int position, int count, int stride) {
+        double* to = &sums_[position];
+        if (stride == 0)
+          return void(*to = std::accumulate(from + index, from + index + count, *to, fold));
+        for (int i = 0; i < count; ++i) to[i * stride] = fold(to[i * stride], from[index + i]);
+      });
+    });
+    upload(sums_, out);
+  }
+
+  std::vector<double> sums_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernels> make_cpu_kernels() { return std::make_unique<CpuKernels>(); }
+
+}  // namespace gradiff::native

@@ -1,0 +1,63 @@
+#include "runtime/native/ops/definitions.h"
+
+namespace gradiff::native {
+namespace {
+
+using scalar::Rsqrt;
+
+Var standardize(Var x, Axes axes, const Arguments& a) {
+  const Var centered = x - mean(x, axes);
+  return centered * map<Rsqrt>(mean(centered * centered, axes) + a.number("eps"));
+}
+
+Axes trailing_axes(const Arguments& a) {
+  return axes_from(a.x(), a.x().rank() - static_cast<int>(a.integers("normalized_shape").size()));
+}
+
+// A parameter, ready to be combined with `x`. One for each channel is lined up with dim 1.
+Var parameter(Var x, const Arguments& a, std::string_view param, bool by_channel) {
+  const Var values = cast(a.tensor(param), x->dtype);
+  if (!by_channel) return values;
+  Dims shape(x.rank() - 1, 1);
+  shape[0] = x.size(1);
+  return with_shape(values, shape);
+}
+
+Var affine(Var x, const Arguments& a, bool by_channel) {
+  if (a.has("weight")) x = x * parameter(x, a, "weight", by_channel);
+  return a.has("bias") ? x + parameter(x, a, "bias", by_channel) : x;
+}
+
+Var batch_norm(Var x, const Arguments& a) {
+  if (a.flag("training")) {
+    if (a.has("running_mean")) throw Unsupported("batch_norm's writes to its statistics");
+    return affine(standardize(x, axes_from(x, 0) & ~axis_bit(1), a), a, true);
+  }
+  const Var centered = x - parameter(x, a, "running_mean", true);
+  return affine(centered * map<Rsqrt>(parameter(x, a, "running_var", true) + a.number("eps")), a,
+                true);
+}
+
+}  // namespace
+
+void define_norms(Definitions& d) {
+  d.add_fused("layer_norm", [](Var x, const Arguments& a) {
+    return affine(standardize(x, trailing_axes(a), a), a, false);
+  });
+  d.add_fused("rms_norm", [](Var x, const Arguments& a) {
+    const double eps = a.has("eps") ? a.number("eps") : epsilon(x->dtype);
+    const Var scaled = x * map<Rsqrt>(mean(x * x, trailing_axes(a)) + eps);
+    return a.has("weight") ? scaled * parameter(x, a, "weight", false) : scaled;
+  });
+  d.add_fused("batch_norm", batch_norm);
+  d.add_fused("instance_norm", [](Var x, const Arguments& a) {
+    return affine(standardize(x, axes_from(x, 2), a), a, true);
+  });
+  d.add_fused("group_norm", [](Var x, const Arguments& a) {
+    const int groups = x.size(0) * a.integer("num_groups");
+    const Var grouped = with_shape(x, {groups, count_of(x->shape) / groups});
+    return affine(with_shape(standardize(grouped, axis_bit(1), a), x->shape), a, true);
+  });
+}
+
+}  // namespace gradiff::native

@@ -1,0 +1,66 @@
+#include "runtime/native/ops/definitions.h"
+
+namespace gradiff::native {
+namespace {
+
+using scalar::Compare;
+
+Var product(const Arguments& a) {
+  floating(a.x()->dtype);
+  const Var other = a.tensor("other");
+  // With a vector on the right the gradient is made of `mv`, which only CUDA's autocast lowers.
+  const bool lowered = other.rank() > 1 || (a.tape().device() == Device::kCuda && a.x().rank() > 1);
+  return matmul(a.x(), other, {.gradient_is_autocast = lowered});
+}
+
+Var scaled(Var x, double factor) { return factor == 1 ? x : x * factor; }
+
+Var biased_product(const Arguments& a) {
+  const Var result = scaled(product(a), a.number("alpha"));
+  // With a beta of 0, not even a NaN in the bias gets through.
+  const double beta = a.number("beta");
+  const Var bias = a.tensor("bias");
+  if (beta != 0) return map<scalar::Add>(result, bias, beta);
+  return result + masked_fill(bias, ramp(a.tape(), {bias->dtype, {}}, 1), 0);
+}
+
+Var with_mask(Var scores, const Arguments& a) {
+  if (a.flag("is_causal")) {
+    const Var rows = ramp(a.tape(), {scores->dtype, {scores.size(-2)}}, 0, 1);
+    const Var columns = ramp(a.tape(), {scores->dtype, {scores.size(-1)}}, 0, 1);
+    return masked_fill(
+        scores, compare(columns, Compare::kGreater, reshape(rows, {rows.size(0), 1})), -INFINITY);
+  }
+  if (!a.has("attn_mask")) return scores;
+  const Var mask = cast(a.tensor("attn_mask"), scores->dtype);
+  if (a.tensor("attn_mask")->dtype != DType::kBool) return scores + mask;
+  return masked_fill(scores, compare(mask, Compare::kEqual, 0), -INFINITY);
+}
+
+Var attention(Var query, const Arguments& a) {
+  // PyTorch's fused kernels have a backward of their own, which autocast leaves alone.
+  const bool learns_mask = a.has("attn_mask") && a.tensor("attn_mask").cell().requires_grad;
+  const bool fused = query.rank() == 4 && (!learns_mask || a.tape().device() == Device::kCuda);
+  const double scale = a.has("scale") ? a.number("scale") : 1 / std::sqrt(query.size(-1));
+  const Var scores = with_mask(matmul(query, widen(a.tensor("key")), {true, !fused}) * scale, a);
+  // A row that is masked throughout attends to nothing, where softmax would give NaN.
+  const Axes keys = axis_bit(scores.rank() - 1);
+  const Var is_blank = compare(peak(detach(scores), keys), Compare::kEqual, -INFINITY);
+  const Var weights = masked_fill(softmax(masked_fill(scores, is_blank, 0), keys), is_blank, 0);
+  return matmul(weights, widen(a.tensor("value")), {false, !fused});
+}
+
+}  // namespace
+
+void define_products(Definitions& d) {
+  for (const char* name : {"matmul", "mm", "bmm", "mv", "dot"}) d.add(name, product);
+  for (const char* name : {"addmm", "baddbmm"}) d.add(name, biased_product);
+  d.add("linear", [](const Arguments& a) {
+    return matmul(a.x(), a.tensor("weight"),
+                  {.transpose_right = true,
+                   .bias = a.has("bias") ? std::optional(a.tensor("bias")) : std::nullopt});
+  });
+  d.add_fused("scaled_dot_product_attention", attention);
+}
+
+}  // namespace gradiff::native

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "runtime/engine.h"
+
+namespace gradiff {
+
+// Judges one system against another's eager engine. Aliasing and global state mean something only
+// within one system, so they are left out.
+class PairedTrial final : public Trial {
+ public:
+  // `subject_side` is the side of `subject` that plays the compiled one.
+  PairedTrial(std::unique_ptr<Trial> reference, std::unique_ptr<Trial> subject, Side subject_side)
+      : reference_(std::move(reference)),
+        subject_(std::move(subject)),
+        subject_side_(subject_side) {}
+
+  Observations run(Side side) override;
+  std::optional<Failure> shadow(const ShadowRequest& request, const ShadowSink& sink) override {
+    return reference_->shadow(request, sink);
+  }
+
+ private:
+  std::unique_ptr<Trial> reference_;
+  std::unique_ptr<Trial> subject_;
+  Side subject_side_;
+};
+
+}  // namespace gradiff
