@@ -35,6 +35,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
 
 include(cmake/dependencies.cmake)
+include(cmake/embed.cmake)
 include(cmake/layers.cmake)
 
 # A folder can include only its own headers and those of the layers that it names.
@@ -43,6 +44,9 @@ gradiff_layer(program PUBLIC gradiff_support)
 gradiff_layer(generators PUBLIC gradiff_program)
 gradiff_layer(runtime PUBLIC gradiff_program nlohmann_json::nlohmann_json Boost::headers
               PRIVATE Eigen3::Eigen ${CMAKE_DL_LIBS})
+# g++ 12 reports this inside Boost's small_vector.
+set_source_files_properties(runtime/native/interpreter.cpp runtime/native/ops/definitions.cpp
+                            PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overread>)
 # Vectorised, but with no liberties that would change a result.
 set_source_files_properties(runtime/native/cpu/kernels.cpp runtime/native/cpu/loops.cpp runtime/array.cpp
                             PROPERTIES COMPILE_OPTIONS "${GRADIFF_HOT_LOOP_FLAGS}")
@@ -52,15 +56,12 @@ gradiff_layer(fuzz PUBLIC gradiff_triage gradiff_generators PRIVATE gradiff::lib
 gradiff_layer(cli PUBLIC gradiff_fuzz PRIVATE Boost::program_options)
 target_compile_definitions(gradiff_cli PRIVATE GRADIFF_VERSION="${PROJECT_VERSION}")
 
-set(worker_folder "${PROJECT_SOURCE_DIR}/runtime/torch/gradiff_worker")
-file(GLOB worker_files CONFIGURE_DEPENDS "${worker_folder}/*.py" "${worker_folder}/*.json")
-add_custom_command(
-  OUTPUT worker_files.cpp
-  COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${worker_folder}" -DOUTPUT=worker_files.cpp
-          -P "${PROJECT_SOURCE_DIR}/cmake/embed.cmake"
-  DEPENDS ${worker_files} cmake/embed.cmake
-  VERBATIM)
-target_sources(gradiff_runtime PRIVATE "${PROJECT_BINARY_DIR}/worker_files.cpp")
+gradiff_embed(runtime runtime/torch/gradiff_worker runtime/torch/worker_files.h worker_files)
+gradiff_embed(triage triage/assets triage/assets.h triage_assets)
+# These wait on PyTorch and on files, and are the slowest to compile.
+foreach(layer triage fuzz cli)
+  target_compile_options(gradiff_${layer} PRIVATE -O1)
+endforeach()
 
 add_executable(gradiff cli/main.cpp)
 target_link_libraries(gradiff PRIVATE gradiff_cli)

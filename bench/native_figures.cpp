@@ -8,7 +8,7 @@
 #include "cli/shared_options.h"
 #include "fuzz/core_selection.h"
 #include "generators/generate.h"
-#include "program/edit.h"
+#include "program/assumption.h"
 #include "program/lifter.h"
 #include "program/text.h"
 #include "runtime/native/engine.h"
@@ -38,7 +38,8 @@ class Measures {
   void match() {
     TorchEngine torch(pytorch());
     tally("", 10000, [&](const Program& program) {
-      PairedTrial trial(torch.prepare(program, {}), native_.prepare(program, {}), Side::kEager);
+      PairedTrial trial(torch.prepare(program, {.reference = "torch"}),
+                        native_.prepare(program, {}), Side::kEager);
       const Observations eager = trial.run(Side::kEager);
       if (eager.failure()) return Judgement{Verdict::kInvalid};
       return judge(trial, eager, trial.run(Side::kCompiled));
@@ -67,6 +68,9 @@ class Measures {
       if (predicted.verdict == Verdict::kSkipped) continue;
       const Judgement real = judge(torch, program, {});
       if (!(real.agrees() || real.diverges()) || total(real.diverges()) == half) continue;
+      // PyTorch has other bugs, which are not the assumption's doing.
+      if (real.diverges() && judge(torch, with_backward_outside_autocast(program), {}).diverges())
+        continue;
       ++counts[real.diverges()][predicted.diverges()];
       if (real.diverges() != predicted.diverges())
         show(program, real.diverges() ? real : predicted);

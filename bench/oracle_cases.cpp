@@ -248,8 +248,8 @@ int run_bench(Options& options) {
   add_torch_options(options);
   options.parse();
   PyTorch torch(read_torch_options(options));
-  const Target target =
-      read_targets(options, torch.device(), {"aot_eager_decomp_partition"}).front();
+  Target target = read_targets(options, {"aot_eager_decomp_partition"}).front();
+  target.device = torch.device();
   torch.prepare(target);
   TorchEngine engine(torch);
   Selection selection(torch.device());

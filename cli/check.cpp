@@ -8,6 +8,7 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "triage/finding.h"
 #include "triage/script_check.h"
 #include "triage/wording.h"
 
@@ -40,10 +41,14 @@ int check_command(Options& options) {
   const std::vector<std::string> script_arguments = options.take_trailing();
   add_target_options(options, "what the script names");
   add_torch_options(options);
+  add_known_option(options);
   options.parse("a Python script", 1);
   const Path path = options.operands()[0];
   require_script(path);
-  const std::vector<Target> targets = read_targets(options, Device::kCpu, {""});
+  const std::vector<Target> targets = read_targets(options, {""});
+  if (std::ranges::any_of(targets, uses_native))
+    throw InputError("the native engines run programs, not scripts");
+  const KnownCauses known = read_known_causes(options);
   Output output(options);
 
   output.progress.status("starting PyTorch");
@@ -63,7 +68,8 @@ int check_command(Options& options) {
   const Observations eager = script.record();
   std::vector<ScriptReport> reports;
   for (const Target& target : targets) {
-    const ScriptReport& report = reports.emplace_back(check_script(torch, script, eager, target));
+    const ScriptReport& report =
+        reports.emplace_back(check_script(torch, known, script, eager, target));
     output.say(fmt::format(
         "{}: {} ({}PyTorch {})", path.string(), name_of(report.explanation.judgement.verdict),
         script.facts().backends.empty() ? "" : report.backend + ", ", torch.info().version));

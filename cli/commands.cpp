@@ -25,7 +25,7 @@ struct Command {
   int (*run)(Options&);
 };
 
-constexpr std::array<Command, 7> kCommands{{
+constexpr std::array<Command, 9> kCommands{{
     {"fuzz", "", "Search for programs on which torch.compile and eager disagree",
      "--backend aot_eager --backend inductor --time 600", fuzz_command},
     {"check", "SCRIPT.py [-- ARGS...]", "Tell a bug from rounding in an ordinary PyTorch script",
@@ -34,6 +34,9 @@ constexpr std::array<Command, 7> kCommands{{
      replay_command},
     {"reduce", "FILE.prog", "Shrink a diverging program and write a repro for it",
      "case.prog --backend inductor --out smaller", reduce_command},
+    {"triage", "DIR", "List, show, mark and promote a campaign's findings",
+     "gradiff-out --html findings.html", triage_command},
+    {"merge", "DIR...", "Unite campaign folders", "--out all shard-0 shard-1", merge_command},
     {"generate", "", "Print or save random programs", "--seed 1 --format python", generate_command},
     {"ops", "", "List the ops and features that programs are made of", "--json", ops_command},
     {"doctor", "", "Check what this machine and this PyTorch can do",

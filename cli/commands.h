@@ -32,8 +32,10 @@ int check_command(Options& options);
 int doctor_command(Options& options);
 int fuzz_command(Options& options);
 int generate_command(Options& options);
+int merge_command(Options& options);
 int ops_command(Options& options);
 int reduce_command(Options& options);
 int replay_command(Options& options);
+int triage_command(Options& options);
 
 }  // namespace gradiff

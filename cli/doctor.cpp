@@ -6,7 +6,7 @@
 #include "cli/output.h"
 #include "cli/shared_options.h"
 #include "program/text.h"
-#include "runtime/torch/engine.h"
+#include "support/error.h"
 #include "support/text.h"
 #include "triage/judge.h"
 
@@ -41,11 +41,12 @@ backward(loss)
 }  // namespace
 
 int doctor_command(Options& options) {
-  add_target_options(options, "those four");
+  add_target_options(options, "those four and native");
   add_torch_options(options);
   options.parse();
   Output output(options);
-  PyTorch torch(read_torch_options(options));
+  Systems systems(read_torch_options(options), {Target{}});
+  PyTorch& torch = *systems.torch();
   const TorchInfo& info = torch.info();
   const auto row = [&](std::string_view name, const std::string& value) {
     output.say(fmt::format("{:<28}{}", name, value));
@@ -62,7 +63,8 @@ int doctor_command(Options& options) {
                   : isa);
   row("registered backends", join(info.backends));
 
-  TorchEngine engine(torch);
+  row("compiler coverage", info.can_trace_lines() ? "on" : "off: it needs Python 3.12 or later");
+  const std::unique_ptr<Engine> engine = systems.make_engine();
   nlohmann::json checks = nlohmann::json::array();
   bool healthy = true;
   const auto record = [&](const std::string& name, bool ok, const Judgement& judgement) {
@@ -70,13 +72,19 @@ int doctor_command(Options& options) {
     checks.push_back({{"name", name}, {"ok", ok}, {"reason", judgement.reason}});
     healthy = healthy && ok;
   };
-  for (const Target& target :
-       read_targets(options, torch.device(),
-                    {"eager", "aot_eager", "aot_eager_decomp_partition", "inductor"})) {
-    const Judgement judgement = judge(engine, parse(kHealthy), target);
-    record(target.backend, judgement.agrees(), judgement);
+  for (Target target : read_targets(
+           options, {"eager", "aot_eager", "aot_eager_decomp_partition", "inductor", "native"})) {
+    target.device = torch.device();
+    try {
+      const Judgement judgement = judge(*engine, parse(kHealthy), target);
+      record(target.backend, judgement.agrees(), judgement);
+    } catch (const EnvironmentError& lack) {
+      // PyTorch can be tested on a GPU without the native kernels.
+      if (!uses_native(target) || options.has("backend")) throw;
+      row(target.backend, "unavailable: " + split(lack.what(), '\n')[0]);
+    }
   }
-  const Judgement planted = judge(engine, parse(kPlanted), {"aot_eager", torch.device()});
+  const Judgement planted = judge(*engine, parse(kPlanted), {"aot_eager", torch.device()});
   record("a planted fault is caught", planted.diverges(), planted);
   if (output.json) {
     print_json({{"python", torch.options().python},

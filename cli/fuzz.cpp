@@ -1,15 +1,15 @@
 #include <fmt/core.h>
 
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <random>
 
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "cli/shared_options.h"
-#include "fuzz/campaign.h"
+#include "cli/summary.h"
+#include "fuzz/supervisor.h"
 #include "generators/generate.h"
 #include "program/text.h"
-#include "runtime/torch/engine.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -18,6 +18,7 @@ namespace gradiff {
 namespace {
 
 constexpr double kDefaultSeconds = 60;
+constexpr size_t kFindingsListed = 20;
 
 void declare(Options& options) {
   options
@@ -25,84 +26,97 @@ void declare(Options& options) {
            "the campaign folder, which is resumed if it exists (default: gradiff-out)")
       .add("time", "SECONDS", "how long to search (default: 60, unless --runs is given)")
       .add("runs", "N", "how many programs to try")
-      .add("seed", "N", "makes the programs repeatable (default: random)")
+      .add("seed", "N", "with --runs and one job, makes the campaign repeatable (default: random)");
+  add_jobs_option(options, "searches to run");
+  options
+      .add("shard", "I/N", "be one of N campaigns with the same seed, each in a folder of its own")
       .add_repeatable("corpus", "DIR", "programs to run first and then vary")
-      .add("fail-on", "WHICH", "exit 1 on findings: none, new or any (default: none)");
+      .add("fail-on", "WHICH", "exit 1 on findings: none, new or any (default: none)")
+      .add("triage-share", "PERCENT", "how much of the time may go to reducing (default: 40)");
   add_target_options(options, "aot_eager");
   add_selection_options(options);
-  add_repro_options(options);
-  add_torch_options(options);
+  add_same_option(options);
+  add_rig_options(options);
+  options.add_flag("unguided", "for benchmarks: use no feedback")
+      .add("record", "FILE", "for benchmarks: append the Python of each run, as JSON lines");
   options.parse();
 }
 
-// All that needs no PyTorch, so that bad input is refused at once.
-CampaignOptions read_budget_and_seeds(const Options& options) {
-  CampaignOptions campaign{options.positive_number("time"), options.count("runs"),
-                           options.count("seed").value_or(std::random_device()())};
-  if (!campaign.seconds && !campaign.runs) campaign.seconds = kDefaultSeconds;
-  for (const std::string& folder : options.texts("corpus")) {
-    append(campaign.seeds, map_to_vector(program_files(folder), load_program));
+// Shards may be counted from 0 or from 1: N/N is 0/N.
+void take_shard(Plan& plan, const std::string& text) {
+  const std::vector<std::string> parts = split(text, '/');
+  std::array<uint32_t, 2> numbers{};
+  bool is_valid = parts.size() == 2;
+  for (size_t i = 0; is_valid && i < 2; ++i) {
+    const char* end = parts[i].data() + parts[i].size();
+    is_valid =
+        std::from_chars(parts[i].data(), end, numbers.at(i)) == std::from_chars_result{end, {}};
   }
-  Rng rng(0);
-  generate(read_selection(options, Device::kCpu), rng);
-  read_targets(options, Device::kCpu, {"aot_eager"});
-  return campaign;
+  const auto [index, count] = numbers;
+  if (!is_valid || count == 0 || index > count) {
+    throw InputError(fmt::format("--shard: expected I/N with I from 0 to N, as in 2/8, not '{}'",
+                                 printable(text)));
+  }
+  // Far apart, since each job and each restart takes a seed from the shard's.
+  plan.seed = count == 1 ? plan.seed : rng_for(~plan.seed, index % count).next() >> 32U;
+  std::vector<Program> all = std::exchange(plan.seeds, {});
+  for (size_t i = index % count; i < all.size(); i += count)
+    plan.seeds.push_back(std::move(all[i]));
 }
 
-void summarize(const Campaign& campaign, const Store& store, const std::string& python,
-               Output& output) {
-  const CampaignCounts& counts = campaign.counts();
-  const std::vector<Finding> findings = store.findings();
-  output.say(fmt::format("\n{} in {:.0f} s: {} valid, {}, {} inconclusive.",
-                         counted(counts.programs, "program"), campaign.seconds(), counts.valid,
-                         counted(counts.comparisons, "comparison"), counts.inconclusive));
-  if (counts.unconfirmed > 0) {
-    output.say(fmt::format("{} did not repeat in a fresh process; see {}.",
-                           counted(counts.unconfirmed, "divergence"),
-                           (store.folder() / "unconfirmed").string()));
+// All that needs no PyTorch, so that bad input is refused at once.
+Plan read_plan(const Options& options) {
+  Plan plan{.seconds = options.positive_number("time"),
+            .runs = options.count("runs"),
+            .seed = options.count("seed").value_or(std::random_device()()),
+            .jobs = read_jobs(options),
+            .rig = read_rig_options(options),
+            .targets = read_targets(options, {"aot_eager"}),
+            .selection = [&](Device device) { return read_selection(options, device); },
+            .is_guided = !options.has("unguided"),
+            .triage_share = static_cast<double>(options.count("triage-share").value_or(40)) / 100,
+            .with_same = options.has("same"),
+            .record = options.text("record")};
+  if (!plan.seconds && !plan.runs) plan.seconds = kDefaultSeconds;
+  if (plan.triage_share > 1) throw InputError("--triage-share: expected a number from 0 to 100");
+  for (const std::string& folder : options.texts("corpus")) {
+    const std::vector<Path> files = program_files(folder);
+    if (files.empty()) throw InputError(fmt::format("--corpus: {} holds no .prog file", folder));
+    append(plan.seeds, map_to_vector(files, load_program));
   }
-  if (campaign.pending() > 0) {
-    output.say(fmt::format("{} still to be reduced; the same command goes on from there.",
-                           counted(campaign.pending(), "divergence")));
-  }
+  if (options.has("shard")) take_shard(plan, options.text("shard"));
+  Rng rng(0);
+  generate(plan.selection(Device::kCpu), rng);
+  return plan;
+}
+
+void say_what_is_next(Output& output, const Store& store, const std::vector<Finding>& findings,
+                      const Plan& plan) {
+  const std::string folder = shell_quote(store.folder().string());
   if (findings.empty()) {
-    return output.say(
-        fmt::format("No findings yet. Next, search for longer:\n  {} fuzz --out {} --time 600",
-                    shell_quote(program_invocation_name), shell_quote(store.folder().string())));
-  }
-  output.say(
-      fmt::format("\n  {:<14}{:<11}{:>3}{:>6}  {}", "finding", "kind", "ops", "hits", "title"));
-  for (const Finding& finding : findings) {
-    output.say(printable(fmt::format("  {:<14}{:<11}{:>3}{:>6}  {}", finding.id, finding.kind,
-                                     finding.op_count, finding.hits, finding.title)));
+    return output.say(fmt::format("Next, search for longer:\n  {} fuzz --out {} --time 600",
+                                  own_command(), folder));
   }
   output.say(fmt::format("\n{}:", findings[0].id));
   output.say_paragraphs(findings[0].explanation);
-  output.say(fmt::format("\nNext, see it for yourself:\n  {} {}", shell_quote(python),
-                         shell_quote((store.folder_of(findings[0]) / "repro.py").string())));
+  output.say(
+      fmt::format("\nNext, see it for yourself, or go through them all:\n  {}\n  {} triage {}",
+                  command_to_see(store.folder_of(findings[0].id), plan.rig.torch.python),
+                  own_command(), folder));
 }
 
-void summarize_as_json(const Campaign& campaign, const Store& store, uint64_t seed) {
-  const CampaignCounts& counts = campaign.counts();
-  print_json({{"programs", counts.programs},
-              {"valid", counts.valid},
-              {"compiles", counts.compiles},
-              {"comparisons", counts.comparisons},
-              {"inconclusive", counts.inconclusive},
-              {"not_compiled", counts.not_compiled},
-              {"unconfirmed", counts.unconfirmed},
-              {"pending", campaign.pending()},
-              {"seconds", campaign.seconds()},
-              {"seed", seed},
-              {"new", campaign.new_findings()},
-              {"findings", store.findings()}});
-}
-
-// New to this folder, and with no known cause.
-bool has_new_finding(const Campaign& campaign, const Store& store) {
-  return std::ranges::any_of(store.findings(), [&](const Finding& finding) {
-    return finding.causes.empty() && contains(campaign.new_findings(), finding.id);
-  });
+// A divergence that there was no time to reduce counts too.
+bool fails(const std::string& fail_on, const Store& store, const std::vector<Finding>& findings,
+           bool has_baseline) {
+  if (fail_on == "none") return false;
+  const bool any = fail_on == "any";
+  const auto counts = [&](const Finding& each) {
+    return any ? !each.on_baseline : each.state() == "new";
+  };
+  const auto is_waiting = [&](const Suspect& each) {
+    return each.is_new || (any && !has_baseline);
+  };
+  return std::ranges::any_of(findings, counts) || std::ranges::any_of(store.pending(), is_waiting);
 }
 
 }  // namespace
@@ -110,40 +124,27 @@ bool has_new_finding(const Campaign& campaign, const Store& store) {
 int fuzz_command(Options& options) {
   declare(options);
   const std::string fail_on = options.choice("fail-on", {"none", "new", "any"});
-  CampaignOptions plan = read_budget_and_seeds(options);
+  const Plan plan = read_plan(options);
   Output output(options);
+  const Store store = Store::create(options.text("out", "gradiff-out"), output.warner());
+  const CampaignResult result = supervise(plan, store, output.progress);
+  if (result.error && result.run.counts.programs == 0) std::rethrow_exception(result.error);
 
-  output.progress.status("starting PyTorch");
-  std::optional<PyTorch> torch(std::in_place, read_torch_options(options));
-  plan.targets = read_targets(options, torch->device(), {"aot_eager"});
-  plan.selection = read_selection(options, torch->device());
-  plan.investigation = read_repro_options(options, *torch);
-  for (const Target& target : plan.targets) torch->prepare(target);
-  Store store(options.text("out", "gradiff-out"),
-              [&](const std::string& warning) { output.progress.say(warning); });
-  const uint64_t seed = plan.seed;
-  const std::string python = torch->options().python;
-  output.progress.say(fmt::format(
-      "Fuzzing {} against eager, {}, seed {}, into {}",
-      join(map_to_vector(plan.targets, [](const Target& each) { return each.backend; })),
-      torch->describe(), seed, store.folder().string()));
-
-  TorchEngine search(*torch);
-  TorchEngine triage(*torch);
-  Campaign campaign(std::move(plan), search, triage, store, output.progress,
-                    [&](const std::exception_ptr& error) -> int {
-                      // The process ends without unwinding.
-                      torch.reset();
-                      summarize(campaign, store, python, output);
-                      if (error) return report_error(error, output.progress, output.json);
-                      if (output.json) summarize_as_json(campaign, store, seed);
-                      const bool fails = fail_on == "any"
-                                             ? !store.findings().empty()
-                                             : fail_on == "new" && has_new_finding(campaign, store);
-                      return fails ? kSomethingToActOn : kNothingToActOn;
-                    });
-  torch->on_wait = [&] { campaign.tick(); };
-  run_libfuzzer(campaign, seed);
+  const std::vector<Finding> findings = store.findings();
+  output.say("");
+  say_summary(output, store, result.run, findings, kFindingsListed);
+  if (result.error) std::rethrow_exception(result.error);
+  say_what_is_next(output, store, findings, plan);
+  if (output.json) {
+    nlohmann::json json = summary_json(store, result.run, findings);
+    json.update({{"seed", plan.seed},
+                 {"jobs", plan.jobs},
+                 {"lines", result.lines},
+                 {"added", result.new_findings}});
+    print_json(std::move(json));
+  }
+  return fails(fail_on, store, findings, options.has("baseline")) ? kSomethingToActOn
+                                                                  : kNothingToActOn;
 }
 
 }  // namespace gradiff

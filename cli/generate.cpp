@@ -1,4 +1,5 @@
 #include "generators/generate.h"
+#include "fuzz/core_selection.h"
 
 #include <fmt/core.h>
 
@@ -29,8 +30,14 @@ int generate_command(Options& options) {
   const bool as_python = options.choice("format", {"prog", "python"}) == "python";
   const Device device =
       options.choice("device", {"cpu", "cuda", "auto"}) == "cuda" ? Device::kCuda : Device::kCpu;
-  const Selection selection = read_selection(options, device);
-  const Target target = read_targets(options, device, {"aot_eager"}).front();
+
+  Target target = read_targets(options, {"aot_eager"}).front();
+  target.device = device;
+  Selection selection = read_selection(options, device);
+  if (uses_native(target)) {
+    if (as_python) throw InputError("--format python needs one of PyTorch's backends");
+    selection = within_core(selection);
+  }
   Output output(options);
 
   nlohmann::json listed = nlohmann::json::array();

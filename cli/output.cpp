@@ -24,6 +24,12 @@ void Output::say_paragraphs(const std::vector<std::string>& paragraphs) {
   for (const std::string& paragraph : paragraphs) say(wrap(printable(paragraph), kWidth, "  "));
 }
 
+std::function<void(const std::string&)> Output::warner() {
+  return [this](const std::string& text) {
+    if (warnings.insert(text).second) progress.say(printable(text));
+  };
+}
+
 void print_json(nlohmann::json object) {
   object["format"] = kJsonFormat;
   write_all(STDOUT_FILENO, json_text(object));

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <set>
+
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
@@ -17,10 +20,14 @@ struct Output {
   // Wrapped and indented, one under the other.
   void say_paragraphs(const std::vector<std::string>& paragraphs);
 
+  // Says each warning once.
+  std::function<void(const std::string&)> warner();
+
   bool json;
   // Standard output, unless that is taken by JSON.
   Console results;
   Console progress;
+  std::set<std::string> warnings;
 };
 
 // Adds the format number.

@@ -3,24 +3,26 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "cli/shared_options.h"
+#include "cli/summary.h"
 #include "program/expectation.h"
 #include "program/text.h"
-#include "runtime/torch/engine.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 #include "support/text.h"
+#include "triage/investigate.h"
 
 namespace gradiff {
 
 int reduce_command(Options& options) {
-  options.add(
-      "out", "DIR",
-      "where to write case.prog, repro.py and finding.json (default: gradiff-reduced/NAME)");
+  // The first candidate of a batch that fails is kept, so more than a few are wasted.
+  constexpr unsigned kMostUsefulJobs = 8;
+  options.add("out", "DIR",
+              "where to write case.prog, repro.py and the rest (default: gradiff-reduced/NAME)");
+  add_jobs_option(options, "candidates to try");
   add_target_options(options, "those that the file names, else aot_eager");
-  add_repro_options(options);
-  add_torch_options(options);
+  add_same_option(options);
+  add_rig_options(options);
   options.parse("a .prog file", 1);
   const Path path = options.operands()[0];
   const Program program = load_program(path);
@@ -30,50 +32,55 @@ int reduce_command(Options& options) {
   }
   std::vector<std::string> named = expected_backends(program);
   if (named.empty()) named = {"aot_eager"};
-  Output output(options);
+  std::vector<Target> targets = read_targets(options, named);
+  const unsigned jobs = std::min(read_jobs(options), kMostUsefulJobs);
 
-  output.progress.status("starting PyTorch");
-  PyTorch torch(read_torch_options(options));
-  TorchEngine engine(torch);
-  InvestigationOptions investigation = read_repro_options(options, torch);
-  investigation.renumber = false;
-  int ops = op_count(program);
-  investigation.on_progress = [&](int left) { ops = left; };
-  investigation.on_cut_short = resume_after_interrupt;
-  torch.on_wait = [&] {
-    output.progress.status(
-        fmt::format("reducing, {} left; Ctrl-C keeps the best so far", counted(ops, "op")));
-  };
+  Output output(options);
+  std::string status = "starting";
+  output.progress.status(status);
+  Rig rig(read_rig_options(options), targets, [&] { output.progress.status(status); });
+  std::vector<std::unique_ptr<Engine>> engines(jobs);
+  for (auto& engine : engines) engine = rig.systems().make_engine();
+  const InvestigationOptions investigation{
+      .with_same = options.has("same"),
+      .renumber = false,
+      .on_progress =
+          [&](int ops) {
+            status =
+                fmt::format("reducing, {} left; Ctrl-C keeps the best so far", counted(ops, "op"));
+          },
+      .on_reduced =
+          [&] {
+            status = "explaining";
+            resume_after_interrupt();
+          }};
 
   std::string verdicts;
-  for (const Target& target : read_targets(options, torch.device(), named)) {
-    torch.prepare(target);
-    Judgement first;
-    const std::optional<Case> found = investigate(engine, program, target, investigation, first);
-    if (!found) {
-      verdicts +=
-          fmt::format("\n  {} on {}: {}", name_of(first.verdict), target.backend, first.reason);
+  for (const Target& target : targets) {
+    const Investigation result = investigate(rig, engines, program, target, investigation);
+    if (const auto* flaky = std::get_if<outcome::Flaky>(&result)) {
+      verdicts += fmt::format("\n  {} on {}: {}", name_of(flaky->judgement.verdict), target.backend,
+                              flaky->judgement.reason);
       continue;
     }
+    const Case& found = std::get<Case>(result);
     const Path folder =
         options.text("out", Path("gradiff-reduced") /
                                 (path.stem().string() + "-" + content_name(print(program))));
-    write_case(folder, *found);
-    output.say(fmt::format("Reduced from {} to {}: {}", op_count(program),
-                           counted(found->finding.op_count, "op"), found->finding.title));
-    output.say_paragraphs(found->finding.explanation);
-    output.say(fmt::format("Next, see it for yourself:\n  {} {}",
-                           shell_quote(torch.options().python),
-                           shell_quote((folder / "repro.py").string())));
+    write_case(folder, found);
+    output.say(printable(fmt::format("Reduced from {} to {}: {}", op_count(program),
+                                     counted(found.finding.op_count, "op"), found.finding.title)));
+    output.say_paragraphs(found.finding.explanation);
+    output.say("Next, see it for yourself:\n  " + command_to_see(folder, rig.python()));
     if (output.json) {
-      nlohmann::json json = found->finding;
+      nlohmann::json json = found.finding;
       json["folder"] = folder;
       print_json(std::move(json));
     }
     return kNothingToActOn;
   }
   throw InputError(fmt::format("{} does not diverge with {}, so there is nothing to reduce{}",
-                               path.string(), torch.describe(), verdicts));
+                               path.string(), rig.systems().describe(), verdicts));
 }
 
 }  // namespace gradiff

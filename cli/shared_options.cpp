@@ -2,73 +2,20 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cctype>
-
+#include "runtime/native/engine.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/interrupt.h"
+#include "support/machine.h"
 #include "support/text.h"
 
 namespace gradiff {
 namespace {
 
-bool is_dotted_name(const std::string& text) {
-  return std::ranges::all_of(split(text, '.'), [](const std::string& part) {
-    return !part.empty() && std::isdigit(static_cast<unsigned char>(part[0])) == 0 &&
-           std::ranges::all_of(part,
-                               [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
-  });
-}
-
-// Numbers and constants are themselves, and all else is a string: never code.
-std::string python_literal(const std::string& text) {
-  if (text == "true" || text == "True") return "True";
-  if (text == "false" || text == "False") return "False";
-  if (text == "none" || text == "None") return "None";
-  if (text.find_first_not_of("+-.0123456789e") == std::string::npos &&
-      text.find_first_of("0123456789") != std::string::npos)
-    return text;
-  const bool quoted =
-      text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'');
-  return python_quote(quoted ? text.substr(1, text.size() - 2) : text);
-}
-
-// "inductor.cpp.simdlen=0", "torch._inductor.config.cpp.simdlen=0" and, as in `torch.compile`'s
-// options, "cpp.simdlen=0" are the same.
-Setting read_setting(const std::string& text) {
-  const size_t equals = text.find('=');
-  const std::string key = text.substr(0, equals);
-  if (equals == std::string::npos || !is_dotted_name(key)) {
-    throw InputError(
-        fmt::format("--config: expected KEY=VALUE, as in inductor.epilogue_fusion=False, not '{}'",
-                    printable(text)));
-  }
-  const std::string value = python_literal(text.substr(equals + 1));
-  if (key.starts_with("torch.") && key.find(".config.") != std::string::npos) return {key, value};
-  for (const std::string package : {"dynamo.", "functorch.", "inductor."}) {
-    if (key.starts_with(package))
-      return {"torch._" + package + "config." + key.substr(package.size()), value};
-  }
-  return {"torch._inductor.config." + key, value};
-}
-
-}  // namespace
-
-void add_torch_options(Options& options) {
-  options
-      .add("python", "PATH",
-           "the Python whose PyTorch to test (default: GRADIFF_PYTHON, else the one that "
-           "scripts/setup chose)")
-      .add("device", "DEVICE", "auto, cpu or cuda (default: auto, which is cuda if there is a GPU)")
-      .add("timeout", "SECONDS",
-           "how long eager may go without progress; compiling gets longer (default: 60)")
-      .add("memory", "GB", "the most memory for one worker (default: half of the machine's)");
-}
-
-TorchOptions read_torch_options(const Options& options) {
+TorchOptions with_first_python(const Options& options) {
   constexpr double kMostGigabytes = 1e6;
-  TorchOptions torch{choose_python(options.text("python"))};
+  const std::vector<std::string> pythons = options.texts("python");
+  TorchOptions torch{choose_python(pythons.empty() ? "" : pythons[0])};
   const std::string device = options.choice("device", {"auto", "cpu", "cuda"});
   if (device != "auto") torch.device = device == "cpu" ? Device::kCpu : Device::kCuda;
   torch.timeout_seconds = options.positive_number("timeout").value_or(torch.timeout_seconds);
@@ -78,10 +25,54 @@ TorchOptions read_torch_options(const Options& options) {
   return torch;
 }
 
+}  // namespace
+
+void add_torch_options(Options& options) {
+  options
+      .add_repeatable("python", "PATH",
+                      "the Python whose PyTorch to test (default: GRADIFF_PYTHON, else the one "
+                      "that gradiff was set up or installed with)")
+      .add("device", "DEVICE", "auto, cpu or cuda (default: auto, which is cuda if there is a GPU)")
+      .add("timeout", "SECONDS",
+           "how long eager may go without progress; compiling gets longer (default: 60)")
+      .add("memory", "GB", "the most memory for one worker (default: half of the machine's)");
+}
+
+TorchOptions read_torch_options(const Options& options) {
+  if (options.texts("python").size() > 1) throw InputError("this command takes only one --python");
+  return with_first_python(options);
+}
+
+void add_known_option(Options& options) {
+  options.add_repeatable("known", "FILE", "further known causes, as JSON");
+}
+
+KnownCauses read_known_causes(const Options& options) {
+  KnownCauses known;
+  for (const std::string& file : options.texts("known")) known.add_file(file);
+  return known;
+}
+
+void add_rig_options(Options& options) {
+  options.add("reference", "ENGINE",
+              "whose eager engine judges: torch or native (default: the backend's own)");
+  add_torch_options(options);
+  options.add("baseline", "PYTHON",
+              "an older PyTorch: what it gets wrong too is not new. A second --python only shows "
+              "its verdict");
+  add_known_option(options);
+}
+
+RigOptions read_rig_options(const Options& options) {
+  std::vector<std::string> others = options.texts("python");
+  if (!others.empty()) others.erase(others.begin());
+  return {with_first_python(options), others, options.text("baseline"), read_known_causes(options)};
+}
+
 void add_target_options(Options& options, const std::string& default_backend) {
   const std::string help = fmt::format(
-      "eager, aot_eager, aot_eager_decomp_partition, inductor or any other registered backend "
-      "(default: {})",
+      "eager, aot_eager, aot_eager_decomp_partition, inductor, any other registered backend, or "
+      "native (default: {})",
       default_backend);
   options.add_repeatable("backend", "NAME", help.c_str())
       .add("mode", "NAME", "torch.compile's mode, for inductor")
@@ -90,12 +81,21 @@ void add_target_options(Options& options, const std::string& default_backend) {
                       "dynamo.specialize_float=True or functorch.cse=False");
 }
 
-Target read_target(const Options& options, Device device) {
-  return {"", device, options.text("mode"), map_to_vector(options.texts("config"), read_setting)};
+Target read_target(const Options& options, const std::string& backend) {
+  Target target{backend, Device::kCpu, options.text("mode")};
+  const bool is_native = backend == kNativeBackend;
+  for (const std::string& text : options.texts("config")) {
+    Setting setting = read_setting(text, "--config");
+    if (setting.is_native() == is_native) target.settings.push_back(std::move(setting));
+  }
+  if (options.has("reference")) {
+    const std::string reference = options.choice("reference", {"torch", "native"});
+    if ((reference == kNativeBackend) != is_native) target.reference = reference;
+  }
+  return target;
 }
 
-std::vector<Target> read_targets(const Options& options, Device device,
-                                 const std::vector<std::string>& defaults) {
+std::vector<Target> read_targets(const Options& options, const std::vector<std::string>& defaults) {
   std::vector<std::string> backends;
   for (const std::string& backend : options.has("backend") ? options.texts("backend") : defaults)
     append_unique(backends, backend);
@@ -104,11 +104,17 @@ std::vector<Target> read_targets(const Options& options, Device device,
   if (options.has("mode") && !contains(backends, "inductor") && !contains(backends, "")) {
     throw InputError("--mode applies only to inductor; add --backend inductor");
   }
-  return map_to_vector(backends, [&](const std::string& backend) {
-    Target target = read_target(options, device);
-    target.backend = backend;
-    return target;
-  });
+  std::vector<Target> targets = map_to_vector(
+      backends, [&](const std::string& backend) { return read_target(options, backend); });
+  for (const std::string& text : options.texts("config")) {
+    const Setting setting = read_setting(text, "--config");
+    if (std::ranges::any_of(targets,
+                            [&](const Target& each) { return contains(each.settings, setting); }))
+      continue;
+    throw InputError(fmt::format("--config {} applies only to {}", setting.name,
+                                 setting.is_native() ? "--backend native" : "PyTorch's backends"));
+  }
+  return targets;
 }
 
 void add_selection_options(Options& options) {
@@ -126,12 +132,25 @@ Selection read_selection(const Options& options, Device device) {
   return selection;
 }
 
-void add_repro_options(Options& options) {
-  options.add_flag("same", "repros also show torch._dynamo.utils.same against float64");
+void add_jobs_option(Options& options, const std::string& what) {
+  options.add(
+      "jobs", "N",
+      fmt::format("how many {} at once (default: the cores, but one for each 2 GB at most)", what)
+          .c_str());
 }
 
-InvestigationOptions read_repro_options(const Options& options, const PyTorch& torch) {
-  return {torch.info().version, {torch.describe(), options.has("same")}};
+unsigned read_jobs(const Options& options) {
+  constexpr uint64_t kMostJobs = 1024;
+  constexpr uint64_t kBytesPerJob = uint64_t{2} << 30U;
+  const uint64_t jobs = options.count("jobs").value_or(
+      std::clamp<uint64_t>(physical_memory() / kBytesPerJob, 1, core_count()));
+  if (jobs == 0 || jobs > kMostJobs)
+    throw InputError(fmt::format("--jobs: expected a number from 1 to {}", kMostJobs));
+  return static_cast<unsigned>(jobs);
+}
+
+void add_same_option(Options& options) {
+  options.add_flag("same", "repros also show torch._dynamo.utils.same against float64");
 }
 
 std::vector<Path> program_files(const Path& path) {

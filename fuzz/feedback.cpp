@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "fuzz/libfuzzer.h"
 #include "program/checker.h"
 #include "support/text.h"
@@ -9,11 +11,14 @@
 namespace gradiff {
 namespace {
 
+// The lines have the rest of libFuzzer's counters.
+constexpr uint32_t kFeatureCounters = 1U << 16U;
+
 // Each has a range of values to itself, so that a plentiful one does not crowd out a rare one.
 enum class Aspect : uint8_t { kOp, kOption, kContext, kBackward, kCount };
 
 uint32_t value_of(Aspect aspect, const std::string& description) {
-  constexpr uint32_t kRange = kFeedbackValues / static_cast<uint32_t>(Aspect::kCount);
+  constexpr uint32_t kRange = kFeatureCounters / static_cast<uint32_t>(Aspect::kCount);
   return static_cast<uint32_t>(aspect) * kRange + hash64(description) % kRange;
 }
 
@@ -26,7 +31,7 @@ std::string describe(const Context& context) {
 
 }  // namespace
 
-std::vector<uint32_t> feedback_of(const Program& program, Device device) {
+std::vector<uint32_t> features_of(const Program& program, Device device) {
   std::vector<uint32_t> values;
   Checker checker(program, device, Rigor::kLenient);
   checker.observe({}, [&](const Statement& statement, const Checker& now) {
@@ -56,6 +61,29 @@ std::vector<uint32_t> feedback_of(const Program& program, Device device) {
                              name_of(step.forward.autocast()), describe(step.backward))));
   }
   return values;
+}
+
+Feedback::Feedback() : has_feature_(kFeatureCounters) {}
+
+Feedback::Gain Feedback::add(const std::vector<uint32_t>& features,
+                             const std::vector<uint32_t>& lines) {
+  Gain gain{features, novelty(features)};
+  for (const uint32_t feature : features) has_feature_[feature] = true;
+  for (const uint32_t line : lines) {
+    const auto next = static_cast<uint32_t>(lines_.size() % (kCounters - kFeatureCounters));
+    const bool is_new = lines_.insert(line).second;
+    // A new worker reports every line again, which says nothing of this program.
+    if (!is_new) continue;
+    gain.counters.push_back(kFeatureCounters + next);
+    gain.new_lines.push_back(line);
+  }
+  return gain;
+}
+
+size_t Feedback::novelty(std::vector<uint32_t> features) const {
+  std::erase_if(features, [&](uint32_t feature) { return has_feature_[feature]; });
+  std::ranges::sort(features);
+  return std::unique(features.begin(), features.end()) - features.begin();
 }
 
 }  // namespace gradiff

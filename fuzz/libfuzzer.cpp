@@ -18,7 +18,7 @@ FuzzTarget* active_target = nullptr;
 
 // libFuzzer finds this by its section, zeroes it before each run and reads it in 8-byte words.
 __attribute__((section("__libfuzzer_extra_counters"), used, aligned(8)))
-std::array<uint8_t, kFeedbackValues>
+std::array<uint8_t, kCounters>
     counters;
 
 std::string_view as_text(const uint8_t* data, size_t size) {
@@ -62,7 +62,7 @@ extern "C" size_t LLVMFuzzerCustomCrossOver(const uint8_t* data, size_t size, co
                        capacity, seed);
 }
 
-void gradiff::run_libfuzzer(FuzzTarget& target, uint64_t seed) {
+void gradiff::run_libfuzzer(FuzzTarget& target, uint64_t seed, const Path& log) {
   active_target = &target;
   // To libFuzzer, seed 0 means the time.
   constexpr uint64_t kSeeds = 0x7ffffffe;
@@ -73,14 +73,17 @@ void gradiff::run_libfuzzer(FuzzTarget& target, uint64_t seed) {
       "-reduce_inputs=0",
       // Limits, signals and files are the campaign's business.
       "-timeout=0", "-rss_limit_mb=0", "-report_slow_units=1000000", "-detect_leaks=0",
-      "-handle_int=0", "-handle_term=0", "-handle_usr1=0", "-handle_usr2=0", "-verbosity=0"};
+      "-handle_int=0", "-handle_term=0", "-handle_usr1=0", "-handle_usr2=0", "-verbosity=0",
+      fmt::format("-artifact_prefix={}-", log.string())};
   std::vector<char*> pointers;
   pointers.reserve(flags.size() + 1);
   for (std::string& flag : flags) pointers.push_back(flag.data());
   pointers.push_back(nullptr);
   int count = static_cast<int>(flags.size());
   char** arguments = pointers.data();
-  ::dup2(::open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+  std::filesystem::create_directories(log.parent_path());
+  ::dup2(::open((log.string() + ".txt").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666),
+         STDERR_FILENO);
   LLVMFuzzerRunDriver(&count, &arguments, run_one);
   std::abort();
 }

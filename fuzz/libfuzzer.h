@@ -6,10 +6,12 @@
 #include <string_view>
 #include <vector>
 
+#include "support/files.h"
+
 namespace gradiff {
 
 // Feedback values are below this.
-inline constexpr uint32_t kFeedbackValues = 1U << 16U;
+inline constexpr uint32_t kCounters = 3U << 16U;
 
 // What libFuzzer drives. Inputs are program text. libFuzzer keeps those that give a feedback value
 // not seen before, and chooses which to vary next.
@@ -25,8 +27,8 @@ class FuzzTarget {
   virtual std::optional<int> finish_if_done() = 0;
 };
 
-// libFuzzer's loop never returns, and a process can enter it only once. Standard error is closed
-// to its chatter, so keep a Console from before.
-[[noreturn]] void run_libfuzzer(FuzzTarget& target, uint64_t seed);
+// libFuzzer's loop never returns, and a process can enter it only once. Standard error goes to
+// `log`.txt, and an input that crashes this process is saved beside it.
+[[noreturn]] void run_libfuzzer(FuzzTarget& target, uint64_t seed, const Path& log);
 
 }  // namespace gradiff

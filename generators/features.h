@@ -68,6 +68,10 @@ class Selection {
   void select_ops(std::string_view list);
   void select_features(std::string_view list);
 
+  // How many independent chains of ops a compiled function gets. Where a compile has a large fixed
+  // cost, as Inductor's has, several cost little more than one.
+  int strands = 1;
+
   Device device() const { return device_; }
   double weight(const Op& op) const;
   double weight(Feature feature) const;

@@ -10,6 +10,7 @@ namespace {
 
 using enum Feature;
 
+// For each strand.
 constexpr size_t kMostResults = 3;
 
 // The latest results that nothing in `body` goes on to use, with the cursor first.
@@ -23,7 +24,9 @@ std::vector<Name> loose_ends(Builder& b, const Block& body) {
   const std::vector<Name> usable = b.pool([](const Tensor&) { return true; });
   std::vector<Name> ends;
   if (contains(defined, b.cursor()) && contains(usable, b.cursor())) ends.push_back(b.cursor());
-  for (auto name = defined.rbegin(); name != defined.rend() && ends.size() < kMostResults; ++name) {
+  for (auto name = defined.rbegin();
+       name != defined.rend() && ends.size() < kMostResults * b.profile().selection->strands;
+       ++name) {
     if (!contains(consumed, *name) && contains(usable, *name)) append_unique(ends, *name);
   }
   return ends;

@@ -98,6 +98,10 @@ void add_compiled_function(Builder& b, int ops) {
     wrappers[0]["in_place"] = wrappers.size() > 1 && b.rng().chance(0.4);
     call = call_new_function(b, std::move(wrappers), [&] {
       grow(b, ops);
+      for (int strand = 1; strand < b.profile().selection->strands; ++strand) {
+        b.cursor() = b.new_input({{b.beside(b.profile().dtype), b.shape({1, 4})}}).name;
+        grow(b, static_cast<int>(b.rng().between(2, 8)));
+      }
       // With the flag, only a backward inside a compiled function is compiled.
       if (b.checker().facts().compiled_autograd_flag)
         b.attempt([&] { add_backward(b, {b.cursor()}); });

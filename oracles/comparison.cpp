@@ -158,6 +158,26 @@ Judgement Comparison::judgement() const {
   return judge_inside();
 }
 
+Judgement Comparison::retest(const Observations& other) const {
+  const Judgement original = judgement();
+  const Comparison unshadowed(eager_, other);
+  const std::string& label = original.divergence.value().label;
+  for (const Difference& known : differences_) {
+    if (!original.figures || known.eager->label != label) continue;
+    const TensorObservation* tensor =
+        known.step < other.steps.size() ? find_tensor(other.steps[known.step], label) : nullptr;
+    if (tensor == nullptr || !tensor->array || tensor->array->type != known.eager->array->type)
+      break;
+    const bool is_inside = known.envelope.assess(*tensor->array).finding == Finding::kInside;
+    if (!is_inside) return original;
+    return unshadowed.judge_uncompiled().value_or(
+        Judgement{Verdict::kRounding, label + " is inside the envelope"});
+  }
+  if (unshadowed.stop_) return *unshadowed.stop_;
+  return unshadowed.judge_uncompiled().value_or(
+      Judgement{Verdict::kRounding, "only values may differ"});
+}
+
 std::optional<Judgement> Comparison::judge_invalid() const {
   const bool both_fail = eager_.failure() && compiled_.failure() && !stop_;
   if (!both_fail || (tensors_compared_ > 0 && eager_.calls > 0)) return std::nullopt;

@@ -28,6 +28,9 @@ class Comparison {
   bool discount(const Observations& eager_again);
 
   Judgement judgement() const;
+  // Whether another compiled run, of the same eager one, still shows the divergence that
+  // `judgement` reports. It needs no further shadow runs, and so says nothing of other values.
+  Judgement retest(const Observations& other) const;
 
  private:
   // A tensor whose bits differ.

@@ -109,7 +109,19 @@ Assessment Envelope::assess(const Array& candidate) const {
     assess_in_bulk(candidate, assessment);
   }
   measure(candidate, assessment);
+  if (assessment.finding == Finding::kInside) return assessment;
+  constexpr size_t kMostShown = 120;
+  for (size_t i = 0; i < candidate.size(); i += candidate.size() / kMostShown | 1U) {
+    if (is_settled(i) && std::isfinite(candidate[i])) {
+      assessment.figures.samples.push_back(sample(candidate, i));
+    }
+  }
   return assessment;
+}
+
+Sample Envelope::sample(const Array& candidate, size_t index) const {
+  return {kOutlierFactor * width(index), std::abs((*eager_)[index] - truth_[index]),
+          std::abs(candidate[index] - truth_[index])};
 }
 
 void Envelope::assess_elements(const Array& candidate, Assessment& assessment) const {
@@ -154,6 +166,7 @@ void Envelope::assess_elements(const Array& candidate, Assessment& assessment) c
   figures.eager = eager[*worst];
   figures.compiled = candidate[*worst];
   figures.width = is_settled(*worst) ? width(*worst) : 0;
+  if (assessment.finding == Finding::kOutlier) figures.samples.push_back(sample(candidate, *worst));
   // Eager is within one width of the truth, so an outlier is more than three from eager.
   assessment.witness = witness::Element{figures.index, (kOutlierFactor - 1) * figures.width};
 }

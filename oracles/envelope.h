@@ -50,6 +50,7 @@ class Envelope {
   bool is_settled(size_t index) const;
   void assess_elements(const Array& candidate, Assessment& assessment) const;
   void assess_in_bulk(const Array& candidate, Assessment& assessment) const;
+  Sample sample(const Array& candidate, size_t index) const;
   void measure(const Array& candidate, Assessment& assessment) const;
 
   const Array* eager_;

@@ -81,6 +81,11 @@ struct Divergence {
   Witness witness = {};
 };
 
+// One element's distances from its float64 value, and the most that rounding explains.
+struct Sample {
+  double limit, eager_error, compiled_error;
+};
+
 // How one tensor compares with its float64 value. Errors are norms relative to that value's.
 struct Figures {
   std::string label;
@@ -104,6 +109,8 @@ struct Figures {
   double eager = 0;
   double compiled = 0;
   double width = 0;
+  // Some of the elements of a tensor that is outside, that one among them.
+  std::vector<Sample> samples = {};
 };
 
 struct Judgement {

@@ -78,6 +78,7 @@ class Lifter {
       for (const Function* function : functions_) {
         if (function->wrapper("module") != nullptr) instantiate(*function);
       }
+      if (target_.reference == "torch") out_.line("inputs_are_made()");
       write(program_.main);
       out_.line("return {" + join(map_to_vector(observed, entry)) + "}");
     });

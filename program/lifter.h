@@ -27,6 +27,7 @@ struct Lifted {
   std::string definitions;
   // `def run():` and its helpers. It makes the inputs, runs `main` and returns a dict of observed
   // tensors. Programs that differ only in their inputs' values have the same definitions.
+  // Where PyTorch is another system's reference, it calls the worker's `inputs_are_made()`.
   std::string run;
 };
 

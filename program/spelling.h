@@ -6,17 +6,9 @@
 #include <vector>
 
 #include "program/program.h"
+#include "program/setting.h"
 
 namespace gradiff {
-
-// One of PyTorch's own settings, as in `--config inductor.epilogue_fusion=False`.
-struct Setting {
-  // The full Python name: "torch._inductor.config.epilogue_fusion".
-  std::string name;
-  // A Python literal.
-  std::string value;
-  bool operator==(const Setting&) const = default;
-};
 
 // What a program leaves open: where it runs and what compiles it.
 struct Target {
@@ -27,6 +19,8 @@ struct Target {
   std::vector<Setting> settings = {};
   // Whose eager engine judges: "torch", "native", or empty for the backend's own.
   std::string reference = {};
+
+  bool operator==(const Target&) const = default;
 };
 
 // Spells one statement and its arguments in Python.

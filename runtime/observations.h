@@ -75,6 +75,10 @@ struct Observations {
   int calls_without_graph = 0;
   bool hit_recompile_limit = false;
   int graphs_built = 0;
+  // Spent inside PyTorch.
+  double seconds = 0;
+  // The compiler's lines that no earlier run in this process reached, as numbers.
+  std::vector<uint32_t> new_lines = {};
 
   const std::optional<Failure>& failure() const { return steps.back().failure; }
 };

@@ -2,18 +2,19 @@
 
 namespace gradiff {
 
-Observations PairedTrial::run(Side side) {
-  const bool is_reference = side == Side::kEager;
-  Observations observed = is_reference ? reference_->run(side) : subject_->run(subject_side_);
+Observations portable(Observations observed) {
   for (Step& step : observed.steps) {
     step.state.clear();
     for (TensorObservation& tensor : step.tensors) tensor.aliases.clear();
   }
-  if (!is_reference && subject_side_ == Side::kEager) {
-    // Nothing was meant to be compiled, so nothing fell back.
-    observed.calls = 1;
-    observed.calls_without_graph = 0;
-  }
+  return observed;
+}
+
+Observations PairedTrial::run(Side side) {
+  if (side == Side::kEager) return portable(reference_->run(side));
+  Observations observed = portable(subject_->run(subject_side_));
+  // Nothing was meant to be compiled, so nothing fell back.
+  if (subject_side_ == Side::kEager) observed.calls = 1;
   return observed;
 }
 

@@ -4,8 +4,10 @@
 
 namespace gradiff {
 
-// Judges one system against another's eager engine. Aliasing and global state mean something only
-// within one system, so they are left out.
+// Without aliasing and global state, which mean something only within one system.
+Observations portable(Observations observed);
+
+// Judges one system against another's eager engine.
 class PairedTrial final : public Trial {
  public:
   // `subject_side` is the side of `subject` that plays the compiled one.

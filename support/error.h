@@ -16,4 +16,10 @@ class EnvironmentError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A file cannot be written. Unlike a process that died, trying again will not help.
+class StorageError : public EnvironmentError {
+ public:
+  using EnvironmentError::EnvironmentError;
+};
+
 }  // namespace gradiff

@@ -74,7 +74,7 @@ void write_file(const Path& path, std::string_view content) {
   }
   const std::string cause = error ? error.message() : last_error();
   ::unlink(draft.c_str());
-  throw EnvironmentError(fmt::format("cannot write {}: {}", path.string(), cause));
+  throw StorageError(fmt::format("cannot write {}: {}", path.string(), cause));
 }
 
 std::vector<Path> list_folder(const Path& folder) {

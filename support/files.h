@@ -50,7 +50,7 @@ bool write_all(int fd, std::string_view content);
 std::string read_file(const Path& path, size_t max_bytes);
 
 // Creates the folders above `path`. Readers see the old file or the whole new one, never a part.
-// Throws EnvironmentError.
+// Throws StorageError.
 void write_file(const Path& path, std::string_view content);
 
 // What `folder` holds, sorted and without hidden names; nothing if there is no such folder.

@@ -114,6 +114,25 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string xml_escape(std::string_view text) {
+  std::string escaped;
+  for (const char c : printable(text)) {
+    const bool is_markup = std::string_view("<>&\"'").find(c) != std::string_view::npos;
+    escaped += is_markup ? "&#" + std::to_string(c) + ";" : std::string(1, c);
+  }
+  return escaped;
+}
+
+std::string markdown_escape(std::string_view text) {
+  std::string escaped;
+  for (const char c : printable(text)) {
+    // With '@' and '#', a draft would notify people and issues when it is filed.
+    const bool is_markup = std::string_view("\\`*_[]<>&|~$!#@").find(c) != std::string_view::npos;
+    escaped += is_markup ? std::string{'\\', c} : std::string(1, c);
+  }
+  return escaped;
+}
+
 uint64_t hash64(std::string_view text) { return XXH64(text.data(), text.size(), 0); }
 
 std::string content_name(std::string_view text) {

@@ -26,6 +26,10 @@ std::string shell_quote(std::string_view text);
 // A Python string literal, whatever `text` holds.
 std::string python_quote(std::string_view text);
 
+// Text for an XML element or attribute, and for a Markdown paragraph, whatever `text` holds.
+std::string xml_escape(std::string_view text);
+std::string markdown_escape(std::string_view text);
+
 // Replaces control characters, so that foreign text cannot steer a terminal.
 std::string printable(std::string_view text);
 

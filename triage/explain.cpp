@@ -7,6 +7,8 @@
 
 #include "program/assumption.h"
 #include "program/lifter.h"
+#include "runtime/native/engine.h"
+#include "runtime/paired_trial.h"
 #include "support/containers.h"
 #include "support/text.h"
 #include "triage/judge.h"
@@ -27,6 +29,20 @@ constexpr std::array<Rung, 4> kLadder{{
     {"inductor", "Inductor's passes or code generation"},
 }};
 
+// Empty if the program is outside the core, or if the native engine cannot tell the sides apart.
+std::string native_opinion(const Program& program, Device device, const Observations& eager,
+                           const Observations& compiled) {
+  NativeEngine native(Device::kCpu);
+  const std::unique_ptr<Trial> trial = native.prepare(program, {.device = device});
+  const Observations own = trial->run(Side::kEager);
+  if (own.failure()) return "";
+  const auto disputes = [&](const Observations& side) {
+    return judge(*trial, own, portable(side)).diverges();
+  };
+  if (disputes(eager)) return disputes(compiled) ? "neither" : "compiled";
+  return disputes(compiled) ? "eager" : "";
+}
+
 }  // namespace
 
 std::string_view stage_of(std::string_view backend) {
@@ -36,6 +52,7 @@ std::string_view stage_of(std::string_view backend) {
 
 std::string first_backend(const std::string& backend, DivergenceKind kind,
                           const std::function<Judgement(const std::string&)>& judge_on) {
+  if (backend == kNativeBackend) return backend;
   for (const Rung& rung : kLadder) {
     // Other backends need not be built on Inductor.
     if (rung.backend == backend || rung.backend == "inductor") break;
@@ -44,17 +61,6 @@ std::string first_backend(const std::string& backend, DivergenceKind kind,
       return std::string(rung.backend);
   }
   return backend;
-}
-
-Cause assumption_cause(const std::optional<std::string>& python_value) {
-  return {std::string(kAssumptionCause),
-          "torch.compile traces the backward during the forward call, under an assumption about "
-          "the autocast that will be active when backward runs (by default, the one around the "
-          "call). Eager uses the one that really is, and here the two differ.",
-          python_value ? fmt::format("set torch._functorch.config.backward_pass_autocast = {}",
-                                     *python_value)
-                       : "run every backward outside autocast, and set "
-                         "torch._functorch.config.backward_pass_autocast = \"off\""};
 }
 
 bool may_assume_falsely(const Program& program, Device device) {
@@ -68,42 +74,65 @@ bool may_assume_falsely(const Program& program, Device device) {
       });
 }
 
-AssumptionExperiment try_true_assumption(Engine& engine, const Program& program,
-                                         const Target& target) {
-  if (!may_assume_falsely(program, target.device)) return {};
-  Program truthful = with_true_assumptions(program, target.device);
-  std::vector<std::string> values;
-  for (const auto& [name, truth] :
-       backward_truths(check(program, target.device, Rigor::kLenient))) {
-    append_unique(values, assumption_in_python(assumption_for(truth.contexts[0]), target.device));
-  }
-  const bool one_context_each = !may_assume_falsely(truthful, target.device);
-  if (!one_context_each) truthful = with_backward_outside_autocast(program);
-  if (!passes(truthful, target.device, Rigor::kLenient)) return {};
+std::optional<Cause> recognise(Rig& rig, Engine& engine, const Program& program,
+                               const Judgement& judgement, const Target& target) {
+  // They are PyTorch's.
+  if (uses_native(target)) return std::nullopt;
+  return rig.known().recognise(judgement, &program, rig.systems().torch_version(),
+                               [&](const std::vector<Setting>& cure) {
+                                 Target cured = target;
+                                 append(cured.settings, cure);
+                                 return judge(engine, program, cured);
+                               });
+}
 
+Diverging find_cause(Rig& rig, Engine& engine, Diverging found, const Target& target) {
+  found.cause = recognise(rig, engine, found.program, found.judgement, target);
+  if (found.cause || !may_assume_falsely(found.program, target.device)) return found;
+
+  Program truthful = with_true_assumptions(found.program, target.device);
+  const bool one_context_each = !may_assume_falsely(truthful, target.device);
+  if (!one_context_each) truthful = with_backward_outside_autocast(found.program);
+  if (!passes(truthful, target.device, Rigor::kLenient)) return found;
   // The user's `--config` would otherwise override the program's own assumption.
   Target plain = target;
   std::erase_if(plain.settings,
                 [](const Setting& each) { return each.name.ends_with(".backward_pass_autocast"); });
-  Judgement judgement = judge(engine, truthful, plain);
-  if (judgement.diverges()) return {.remainder = {{std::move(truthful), std::move(judgement)}}};
-  if (!judgement.agrees()) return {};
-  if (!one_context_each) return {assumption_cause(std::nullopt)};
-  return {assumption_cause(join(values, " or, as each call needs, "))};
+  const Judgement judgement = judge(engine, truthful, plain);
+  if (judgement.diverges())
+    return {truthful, judgement, recognise(rig, engine, truthful, judgement, plain)};
+  if (!judgement.agrees()) return found;
+
+  std::vector<std::string> values;
+  for (const auto& [name, truth] :
+       backward_truths(check(found.program, target.device, Rigor::kLenient))) {
+    append_unique(values, assumption_in_python(assumption_for(truth.contexts[0]), target.device));
+  }
+  found.cause = rig.known().false_assumption(
+      one_context_each ? std::optional(join(values, " or, as each call needs, ")) : std::nullopt);
+  return found;
 }
 
-Explanation explain(Engine& engine, const Program& program, const Target& target) {
+Explanation explain(Rig& rig, Engine& engine, const Program& program, const Target& target) {
   engine.restart();
-  Explanation explanation{judge(engine, program, target)};
+  engine.forget();
+  const std::unique_ptr<Trial> trial = engine.prepare(program, target);
+  const Observations eager = trial->run(Side::kEager);
+  const Observations compiled = trial->run(Side::kCompiled);
+  Explanation explanation{judge(*trial, eager, compiled)};
   if (!explanation.judgement.diverges()) return explanation;
+
   explanation.first_backend = first_backend(target.backend, explanation.judgement.divergence->kind,
                                             [&](const std::string& backend) {
                                               Target lower = target;
                                               lower.backend = backend;
                                               return judge(engine, program, lower);
                                             });
-  if (auto cause = try_true_assumption(engine, program, target).cause)
-    explanation.causes.push_back(*std::move(cause));
+  const Diverging found = find_cause(rig, engine, {program, explanation.judgement}, target);
+  if (found.cause && found.program == program) explanation.causes.push_back(*found.cause);
+  if (!uses_native(target))
+    explanation.native_agrees_with = native_opinion(program, target.device, eager, compiled);
+  explanation.versions = rig.on_other_versions(program, target);
   return explanation;
 }
 

@@ -1,30 +1,24 @@
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "oracles/judgement.h"
-#include "runtime/engine.h"
-
 // A divergence is explained by experiment: change one thing, and see whether it is still there.
+
+#include "triage/rig.h"
+
 namespace gradiff {
-
-inline constexpr std::string_view kAssumptionCause = "backward-autocast-assumption";
-
-struct Cause {
-  std::string name;
-  std::string description;
-  // The change that was seen to remove the divergence.
-  std::string remedy;
-};
 
 struct Explanation {
   Judgement judgement;
   // The simplest of PyTorch's backends that shows the divergence.
   std::string first_backend = {};
   std::vector<Cause> causes = {};
+  // The part of that backend that PyTorch's bisector names.
+  std::string blame = {};
+  // Which sides the native eager engine agrees with: "eager", "compiled" or "neither".
+  std::string native_agrees_with = {};
+  // On the other PyTorch versions that were given.
+  std::vector<VersionVerdict> versions = {};
+
+  std::string cause_name() const { return causes.empty() ? "" : causes[0].name; }
 };
 
 // The least that `backend` does on the way to its result, as a phrase.
@@ -34,23 +28,28 @@ std::string_view stage_of(std::string_view backend);
 std::string first_backend(const std::string& backend, DivergenceKind kind,
                           const std::function<Judgement(const std::string&)>& judge_on);
 
-// `python_value` is the true setting; none is true if backward runs under several contexts.
-Cause assumption_cause(const std::optional<std::string>& python_value);
-
 // Whether some compiled function's assumption about autocast in backward may be false.
 bool may_assume_falsely(const Program& program, Device device);
 
-// The outcome of stating the true assumption in a diverging program.
-struct AssumptionExperiment {
-  // Set if that removed the divergence.
-  std::optional<Cause> cause;
-  // Otherwise, if it diverges even so: that program, which shows something else.
-  std::optional<std::pair<Program, Judgement>> remainder;
+// A diverging program, with its known cause if it has one.
+struct Diverging {
+  Program program;
+  Judgement judgement;
+  std::optional<Cause> cause = {};
+
+  const Divergence& divergence() const { return judgement.divergence.value(); }
+  std::string cause_name() const { return cause ? cause->name : ""; }
 };
-AssumptionExperiment try_true_assumption(Engine& engine, const Program& program,
-                                         const Target& target);
+
+// Looks for a known cause. If the program diverges even with true assumptions, it shows something
+// else, and it is that version which is returned.
+Diverging find_cause(Rig& rig, Engine& engine, Diverging found, const Target& target);
+
+// The same, but for causes other than the assumption.
+std::optional<Cause> recognise(Rig& rig, Engine& engine, const Program& program,
+                               const Judgement& judgement, const Target& target);
 
 // Judges the program in a fresh process and, if it diverges, runs the experiments.
-Explanation explain(Engine& engine, const Program& program, const Target& target);
+Explanation explain(Rig& rig, Engine& engine, const Program& program, const Target& target);
 
 }  // namespace gradiff

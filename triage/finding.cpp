@@ -2,87 +2,39 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
-#include <set>
 
+#include "program/text.h"
 #include "support/containers.h"
-#include "support/text.h"
+#include "triage/signature.h"
 #include "triage/wording.h"
 
 namespace gradiff {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setting, name, value)
-
-namespace {
-
 using nlohmann::json;
 
-constexpr int kSignatureVersion = 1;
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setting, name, value)
 
-bool is_failure(DivergenceKind kind) { return kind == DivergenceKind::kException; }
-
-bool states_assumption(const Program& program) {
-  return std::ranges::any_of(program.functions, [](const Function& function) {
-    const Statement* compile = function.wrapper("compile");
-    return compile != nullptr && (*compile)["backward_autocast"] != "same_as_forward";
-  });
+void Finding::note_baseline(const VersionVerdict& baseline) {
+  versions[baseline.torch] = name_of(baseline.verdict);
+  on_baseline = !baseline.is_right();
 }
 
-// The ops and constructs of a reduced case, less those that nearly every case has.
-std::vector<std::string> ingredients(const Program& program, bool with_ops) {
-  std::set<std::string> names;
-  for_each_statement(program, [&](const Statement& statement) {
-    const Op& op = *statement.op;
-    if (op.form == Form::kTensorOp && !with_ops) {
-      if (op.has(Trait::kInPlace)) names.insert("a write");
-      return;
-    }
-    if (statement.is("config")) {
-      for (size_t i = 0; i < op.params.size(); ++i) {
-        if (!statement.has_default(i)) names.insert(op.params[i].name);
-      }
-    } else if (statement.is("backward") || statement.is("grad")) {
-      if (statement.flag("create_graph")) names.insert("create_graph");
-      if (statement.is("backward") && statement.flag("compiled")) names.insert("compiled_autograd");
-    } else if (op.form != Form::kDeclaration && !statement.is("call") && !statement.is("compile")) {
-      names.insert(op.name);
-    }
-  });
-  return {names.begin(), names.end()};
-}
-
-// Whether the ops matter, or any would do, as when a gradient is zeros instead of None.
-bool depends_on_ops(const Divergence& divergence) {
-  return divergence.kind != DivergenceKind::kState &&
-         divergence.symptom.find("None") == std::string::npos &&
-         divergence.symptom.find("requires_grad") == std::string::npos;
-}
-
-std::string title_of(const Program& program, const Divergence& divergence,
-                     const std::vector<Cause>& causes) {
-  if (!causes.empty()) {
-    return fmt::format("{}, with the {} assumption", causes[0].name,
-                       states_assumption(program) ? "stated" : "default");
-  }
-  if (is_failure(divergence.kind)) return divergence.symptom;
-  const std::vector<std::string> names = ingredients(program, depends_on_ops(divergence));
-  return divergence.symptom + (names.empty() ? "" : ": " + join(names));
-}
-
-}  // namespace
-
-std::string early_signature(const Program& program, const Divergence& divergence,
-                            const std::vector<Cause>& causes) {
-  return causes.empty() && !is_failure(divergence.kind) ? ""
-                                                        : title_of(program, divergence, causes);
+std::string Finding::state() const {
+  if (!marks.empty()) return marks.back().state;
+  if (!causes.empty()) return "known";
+  return on_baseline ? "old" : "new";
 }
 
 Finding make_finding(const Program& program, const Target& target, const Explanation& explanation,
                      const std::string& torch_version) {
-  const Divergence& divergence = explanation.judgement.divergence.value();
+  const Judgement& judgement = explanation.judgement;
+  const Divergence& divergence = judgement.divergence.value();
+  const Signature signature = signature_of(program, target, divergence, explanation.cause_name(),
+                                           explanation.first_backend);
   Finding finding{
-      .title = title_of(program, divergence, explanation.causes),
+      .id = signature.id(target.device),
+      .title = signature.title,
       .kind = std::string(name_of(divergence.kind)),
       .backend = target.backend,
       .first_backend = explanation.first_backend,
@@ -91,15 +43,51 @@ Finding make_finding(const Program& program, const Target& target, const Explana
       .causes = map_to_vector(explanation.causes, [](const Cause& cause) { return cause.name; }),
       .op_count = op_count(program),
       .explanation = in_words(explanation),
+      .blame = explanation.blame,
+      .tensor = divergence.label,
       .signature_version = kSignatureVersion,
+      .signature = signature.text,
       .mode = target.mode,
-      .settings = target.settings};
-  finding.signature = early_signature(program, divergence, explanation.causes);
-  if (finding.signature.empty())
-    finding.signature = finding.title + " from " + finding.first_backend;
-  finding.id =
-      content_name(fmt::format("{} {} {}", kSignatureVersion, finding.device, finding.signature));
+      .settings = target.settings,
+      .reference = target.reference};
+  for (const VersionVerdict& other : explanation.versions)
+    finding.versions[other.torch] = name_of(other.verdict);
   return finding;
+}
+
+void rank(std::vector<Finding>& findings) {
+  std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
+    const bool numeric = finding.kind == "gradient" || finding.kind == "value";
+    const bool loud =
+        finding.kind == "exception" || finding.kind == "crash" || finding.kind == "hang";
+    return std::tuple(loud, finding.state() != "new", !numeric, finding.title.starts_with("NaN"),
+                      -finding.hits);
+  });
+}
+
+void write_case(const Path& folder, const Case& found) {
+  write_file(folder / "case.prog", print(found.program));
+  std::string errors = found.samples.empty() ? "" : "limit\teager\tcompiled\n";
+  for (const Sample& each : found.samples)
+    errors +=
+        fmt::format("{:.3g}\t{:.3g}\t{:.3g}\n", each.limit, each.eager_error, each.compiled_error);
+  const std::map<Path, std::string_view> texts{{"repro.py", found.repro},
+                                               {"issue.md", found.issue},
+                                               {"graphs.txt", found.graphs},
+                                               {"errors.tsv", errors}};
+  for (const auto& [name, text] : texts) {
+    // An earlier case may have left one.
+    text.empty() ? void(std::filesystem::remove(folder / name)) : write_file(folder / name, text);
+  }
+  write_file(folder / "finding.json", json_text(found.finding));
+}
+
+void to_json(json& json, const Mark& mark) {
+  json = {{"format", kJsonFormat}, {"state", mark.state}, {"note", mark.note}, {"time", mark.time}};
+}
+
+void from_json(const json& json, Mark& mark) {
+  mark = {json.at("state"), json.at("note"), json.at("time")};
 }
 
 void to_json(json& json, const Finding& finding) {
@@ -115,29 +103,45 @@ void to_json(json& json, const Finding& finding) {
           {"op_count", finding.op_count},
           {"hits", finding.hits},
           {"reduced", finding.reduced},
+          {"reduction_seconds", std::round(finding.reduction_seconds * 10) / 10},
           {"explanation", finding.explanation},
+          {"blame", finding.blame},
+          {"versions", finding.versions},
+          {"on_baseline", finding.on_baseline},
+          {"tensor", finding.tensor},
           {"signature", {{"version", finding.signature_version}, {"text", finding.signature}}},
           {"mode", finding.mode},
-          {"config", finding.settings}};
+          {"config", finding.settings},
+          {"reference", finding.reference}};
 }
 
 void from_json(const json& json, Finding& finding) {
-  finding = {json.at("id"),
-             json.at("title"),
-             json.at("kind"),
-             json.at("backend"),
-             json.at("first_backend"),
-             json.at("device"),
-             json.at("torch"),
-             json.at("causes"),
-             json.at("op_count"),
-             json.at("hits"),
-             json.at("reduced"),
-             json.at("explanation"),
-             json.at("signature").at("version"),
-             json.at("signature").at("text"),
-             json.at("mode"),
-             json.at("config")};
+  json.at("id").get_to(finding.id);
+  json.at("title").get_to(finding.title);
+  json.at("kind").get_to(finding.kind);
+  json.at("backend").get_to(finding.backend);
+  json.at("device").get_to(finding.device);
+  json.at("torch").get_to(finding.torch);
+  json.at("causes").get_to(finding.causes);
+  json.at("op_count").get_to(finding.op_count);
+  json.at("hits").get_to(finding.hits);
+  const auto optional = [&](const char* field, auto& member) {
+    if (const auto found = json.find(field); found != json.end()) found->get_to(member);
+  };
+  optional("first_backend", finding.first_backend);
+  optional("reduced", finding.reduced);
+  optional("reduction_seconds", finding.reduction_seconds);
+  optional("explanation", finding.explanation);
+  optional("blame", finding.blame);
+  optional("versions", finding.versions);
+  optional("on_baseline", finding.on_baseline);
+  optional("tensor", finding.tensor);
+  optional("mode", finding.mode);
+  optional("config", finding.settings);
+  optional("reference", finding.reference);
+  if (!json.contains("signature")) return;
+  json["signature"].at("version").get_to(finding.signature_version);
+  json["signature"].at("text").get_to(finding.signature);
 }
 
 void to_json(json& json, const Explanation& explanation) {
@@ -149,6 +153,10 @@ void to_json(json& json, const Explanation& explanation) {
       {"remedies",
        map_to_vector(explanation.causes, [](const Cause& cause) { return cause.remedy; })},
       {"explanation", in_words(explanation)}};
+  for (const VersionVerdict& other : explanation.versions)
+    json["versions"][other.torch] = name_of(other.verdict);
+  if (!explanation.native_agrees_with.empty())
+    json["native_agrees_with"] = explanation.native_agrees_with;
   if (const auto& divergence = judgement.divergence) {
     json.update({{"kind", name_of(divergence->kind)},
                  {"line", divergence->line},

@@ -1,40 +1,48 @@
 #pragma once
 
-#include <optional>
-#include <string>
-
-#include "support/files.h"
 #include "triage/finding.h"
-#include "triage/repro.h"
 
 namespace gradiff {
 
-// A reduced and explained divergence, ready to be written.
-struct Case {
-  Finding finding;
-  // With the `expect` lines that `replay` needs.
-  Program program;
-  std::string repro;
-};
-
 struct InvestigationOptions {
-  std::string torch_version;
-  ReproOptions repro;
+  // Repros also show `torch._dynamo.utils.same` against float64.
+  bool with_same = false;
   // Replaces the program's names with x0, t0 and so on.
   bool renumber = true;
+  // Whether to write up a reduction that was cut short although its signature may still change.
+  bool keeps_unfinished = true;
   // Told the op count of each candidate that is kept.
   std::function<void(int)> on_progress = {};
-  // Called once reduction has been cut short. It must let the last few runs go through.
-  std::function<void()> on_cut_short = {};
+  // Called once reduction has ended. It must let the last few runs go through.
+  std::function<void()> on_reduced = {};
+  // Whether there is a finding of this id already. Reduction stops as soon as it gets to one.
+  std::function<bool(const std::string&)> is_known = {};
 };
 
-// Confirms a divergence in a fresh process, reduces it while it stays the same failure with the
-// same known cause or none, and explains the result in another fresh process. Returns nothing if
-// the program does not diverge on its own; `first` then says what it does.
-std::optional<Case> investigate(Engine& engine, Program program, const Target& target,
-                                const InvestigationOptions& options, Judgement& first);
+namespace outcome {
 
-// Writes `case.prog`, `repro.py` and, last, `finding.json`.
-void write_case(const Path& folder, const Case& found);
+// It did not diverge in a fresh process, but did this.
+struct Flaky {
+  Judgement judgement;
+};
+
+struct Duplicate {
+  std::string id;
+};
+
+struct Unfinished {
+  Program best;
+};
+
+}  // namespace outcome
+
+using Investigation = std::variant<Case, outcome::Flaky, outcome::Duplicate, outcome::Unfinished>;
+
+// Confirms a divergence in a fresh process, reduces it while it stays the same failure with the
+// same known cause or none, and explains the result in another fresh process. Candidates are tried
+// on all `engines` at once.
+Investigation investigate(Rig& rig, std::span<const std::unique_ptr<Engine>> engines,
+                          const Program& program, const Target& target,
+                          const InvestigationOptions& options);
 
 }  // namespace gradiff

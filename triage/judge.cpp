@@ -1,11 +1,13 @@
 #include "triage/judge.h"
 
-#include "oracles/comparison.h"
-
 namespace gradiff {
 
 Judgement judge(Trial& trial, const Observations& eager, const Observations& compiled) {
   Comparison comparison(eager, compiled);
+  return judge(trial, comparison);
+}
+
+Judgement judge(Trial& trial, Comparison& comparison) {
   const ShadowSink fold = [&](const std::string& label, int run, std::span<const double> values) {
     comparison.fold(label, run, values);
   };

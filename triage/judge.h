@@ -1,6 +1,6 @@
 #pragma once
 
-#include "oracles/judgement.h"
+#include "oracles/comparison.h"
 #include "runtime/engine.h"
 
 namespace gradiff {
@@ -8,6 +8,9 @@ namespace gradiff {
 // Makes the shadow runs that the oracles ask for, and a second eager run before calling anything a
 // divergence.
 Judgement judge(Trial& trial, const Observations& eager, const Observations& compiled);
+
+// The same, for a caller that goes on to use the comparison.
+Judgement judge(Trial& trial, Comparison& comparison);
 
 // Runs both sides first, compiling anew.
 Judgement judge(Engine& engine, const Program& program, const Target& target);

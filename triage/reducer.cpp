@@ -1,5 +1,6 @@
 #include "triage/reducer.h"
 
+#include <future>
 #include <unordered_set>
 
 #include "program/checker.h"
@@ -13,20 +14,25 @@ namespace {
 
 class Reducer {
  public:
-  Reducer(Program program, Device device, const StillFails& still_fails)
+  Reducer(Program program, Device device, const std::vector<StillFails>& tests,
+          const std::function<bool(const Program&)>& goes_on)
       : device_(device),
         rigor_(passes(program, device, Rigor::kStrict) ? Rigor::kStrict : Rigor::kLenient),
-        still_fails_(still_fails),
+        tests_(tests),
+        goes_on_(goes_on),
         result_{std::move(program)} {
     tried_.insert(canonical(result_.program));
   }
 
   Reduced run() {
     try {
-      for (bool progress = true; progress;) {
-        progress = false;
-        for (const Pass pass : passes_in_order()) progress = apply(pass) || progress;
-      }
+      report();
+      // Structure first: it decides the signature, and all later attempts are the cheaper for it.
+      reach_fixpoint(structural_passes());
+      std::vector<Pass> all = detail_passes();
+      all.insert(all.end(), structural_passes().begin(), structural_passes().end());
+      reach_fixpoint(all);
+      reach_fixpoint(value_passes());
     } catch (const Interrupted&) {
       result_.complete = false;
     }
@@ -43,46 +49,81 @@ class Reducer {
     return print(program);
   }
 
+  void report() const {
+    if (goes_on_ && !goes_on_(result_.program)) throw Interrupted();
+  }
+
+  void reach_fixpoint(const std::vector<Pass>& passes) {
+    for (size_t index = 0, idle = 0; idle < passes.size(); ++index) {
+      idle = apply(passes[index % passes.size()]) ? 1 : idle + 1;
+    }
+  }
+
   // After a success the list is made anew, and the same position holds the next edit.
   bool apply(Pass pass) {
     bool progress = false;
     std::vector<Edit> edits = pass(result_.program, device_);
-    for (size_t i = 0; i < edits.size();) {
-      if (attempt(edits[i])) {
-        progress = true;
-        edits = pass(result_.program, device_);
-      } else {
-        ++i;
+    for (size_t next = 0; next < edits.size();) {
+      std::vector<Program> batch;
+      std::vector<size_t> positions;
+      for (; next < edits.size() && batch.size() < tests_.size(); ++next) {
+        if (auto candidate = make_candidate(edits[next])) {
+          batch.push_back(*std::move(candidate));
+          positions.push_back(next);
+        }
       }
+      const std::optional<size_t> kept = first_that_fails(batch);
+      if (!kept) continue;
+      result_.program = std::move(batch[*kept]);
+      report();
+      progress = true;
+      edits = pass(result_.program, device_);
+      next = positions[*kept];
     }
     return progress;
   }
 
-  bool attempt(const Edit& edit) {
+  std::optional<Program> make_candidate(const Edit& edit) {
     Program candidate = result_.program;
     edit(candidate);
     tidy(candidate, device_);
     if (!tried_.insert(canonical(candidate)).second || !passes(candidate, device_, rigor_))
-      return false;
-    ++result_.attempts;
-    if (!still_fails_(candidate)) return false;
-    result_.program = std::move(candidate);
-    return true;
+      return std::nullopt;
+    return candidate;
+  }
+
+  std::optional<size_t> first_that_fails(const std::vector<Program>& batch) {
+    std::vector<std::future<bool>> verdicts;
+    for (size_t i = 0; i < batch.size(); ++i) {
+      verdicts.push_back(std::async(i == 0 ? std::launch::deferred : std::launch::async,
+                                    std::cref(tests_[i]), std::cref(batch[i])));
+    }
+    result_.attempts += static_cast<int>(batch.size());
+    std::optional<size_t> first;
+    for (size_t i = 0; i < batch.size(); ++i) {
+      if (!verdicts[i].get()) continue;
+      // A later success is not taken now, but may be reached again from the earlier one.
+      if (first) tried_.erase(canonical(batch[i]));
+      first = first.value_or(i);
+    }
+    return first;
   }
 
   Device device_;
   Rigor rigor_;
-  const StillFails& still_fails_;
+  const std::vector<StillFails>& tests_;
+  const std::function<bool(const Program&)>& goes_on_;
   Reduced result_;
   std::unordered_set<std::string> tried_;
 };
 
 }  // namespace
 
-Reduced reduce(Program program, Device device, const StillFails& still_fails) {
+Reduced reduce(Program program, Device device, const std::vector<StillFails>& tests,
+               const std::function<bool(const Program&)>& goes_on) {
   program.expectations.clear();
   make_names_unique(program);
-  return Reducer(std::move(program), device, still_fails).run();
+  return Reducer(std::move(program), device, tests, goes_on).run();
 }
 
 }  // namespace gradiff

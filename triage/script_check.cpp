@@ -96,8 +96,8 @@ void add_notes(const Script& script, const Observations& eager, const Observatio
 
 }  // namespace
 
-ScriptReport check_script(PyTorch& torch, Script& script, const Observations& eager,
-                          const Target& target) {
+ScriptReport check_script(PyTorch& torch, const KnownCauses& known, Script& script,
+                          const Observations& eager, const Target& target) {
   ScriptReport report{
       .backend = target.backend.empty() ? named_backend(script.facts()) : target.backend,
       .steps = static_cast<int>(eager.steps.size())};
@@ -107,23 +107,22 @@ ScriptReport check_script(PyTorch& torch, Script& script, const Observations& ea
   }
   if (contains(torch.info().backends, report.backend))
     torch.prepare({report.backend, target.device});
+  const std::unique_ptr<Trial> trial = script.trial(target);
+  const Observations compiled = trial->run(Side::kCompiled);
+  Comparison comparison(eager, compiled);
+  report.explanation = {judge(*trial, comparison)};
+  add_notes(script, eager, compiled, report);
+  // Float64 runs of a whole model take minutes, so experiments reuse the envelope.
   const auto judge_on = [&](const Target& variant) {
-    const std::unique_ptr<Trial> trial = script.trial(variant);
-    return judge(*trial, eager, trial->run(Side::kCompiled));
+    return comparison.retest(script.trial(variant)->run(Side::kCompiled));
   };
-  {
-    const std::unique_ptr<Trial> trial = script.trial(target);
-    const Observations compiled = trial->run(Side::kCompiled);
-    report.explanation = {judge(*trial, eager, compiled)};
-    add_notes(script, eager, compiled, report);
-  }
   Explanation& explanation = report.explanation;
   if (explanation.judgement.agrees() && script.facts().draws) {
     // Users do not set `fallback_random`. Without it values cannot be compared, but all else can.
     Target as_used = target;
     as_used.settings.push_back({"torch._inductor.config.fallback_random", "False"});
-    const Observations compiled = script.trial(as_used)->run(Side::kCompiled);
-    Judgement without_values = Comparison(eager, compiled).judgement();
+    const Observations unseeded = script.trial(as_used)->run(Side::kCompiled);
+    Judgement without_values = Comparison(eager, unseeded).judgement();
     if (without_values.diverges()) explanation.judgement = std::move(without_values);
     return report;
   }
@@ -135,10 +134,18 @@ ScriptReport check_script(PyTorch& torch, Script& script, const Observations& ea
                                               simplest.backend = backend;
                                               return judge_on(simplest);
                                             });
-  if (const auto value = true_assumption(script.facts())) {
-    Target truthful = target;
-    truthful.settings.push_back({"torch._functorch.config.backward_pass_autocast", *value});
-    if (judge_on(truthful).agrees()) explanation.causes.push_back(assumption_cause(value));
+  const auto with_settings = [&](const std::vector<Setting>& more) {
+    Target variant = target;
+    append(variant.settings, more);
+    return judge_on(variant);
+  };
+  const std::optional<std::string> truth = true_assumption(script.facts());
+  if (auto cause =
+          known.recognise(explanation.judgement, nullptr, torch.info().version, with_settings)) {
+    explanation.causes.push_back(*std::move(cause));
+  } else if (truth &&
+             with_settings({{"torch._functorch.config.backward_pass_autocast", *truth}}).agrees()) {
+    explanation.causes.push_back(known.false_assumption(truth));
   }
   return report;
 }

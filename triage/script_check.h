@@ -20,7 +20,7 @@ struct ScriptReport {
 // Judges a script and explains a divergence. An empty `target.backend` leaves the script's own.
 // Throws InputError if the script cannot get as far as a compiled call, and EnvironmentError if it
 // needs a GPU or a compiler that is not here.
-ScriptReport check_script(PyTorch& torch, Script& script, const Observations& eager,
-                          const Target& target);
+ScriptReport check_script(PyTorch& torch, const KnownCauses& known, Script& script,
+                          const Observations& eager, const Target& target);
 
 }  // namespace gradiff

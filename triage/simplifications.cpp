@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "program/checker.h"
 #include "program/edit.h"
@@ -21,26 +20,6 @@ bool is_pure(const Statement& statement) {
   return statement.op->form == Form::kTensorOp && !statement.op->has(Trait::kInPlace);
 }
 
-// Each name's tensor when it is first defined, as far as the program can be checked.
-std::map<Name, Tensor> first_types(const Program& program, Device device) {
-  std::map<Name, Tensor> types;
-  Checker checker(program, device, Rigor::kLenient);
-  checker.observe(
-      [&](const Statement&, const Checker& now) {
-        for (const Name& name : now.visible_tensors()) types.try_emplace(name, now.tensor(name));
-      },
-      [&](const Statement& statement, const Checker& now) {
-        for (const Name& name : statement.results) {
-          if (!statement.is("autocast_object")) types.try_emplace(name, now.tensor(name));
-        }
-      });
-  try {
-    checker.run_program();
-  } catch (const ProgramError&) {
-  }
-  return types;
-}
-
 // Calls `visit(index, statement)` from the last place to the first, since later statements are the
 // likelier to be beside the point.
 template <class Visit>
@@ -56,12 +35,6 @@ void for_each_place(Program program, Visit visit) {
 template <class Change>
 Edit at(size_t index, Change change) {
   return [=](Program& program) { change(program, places(program).at(index)); };
-}
-
-Name add_input(Program& program, const Tensor& like) {
-  Name name = NameSource(program).next("x");
-  program.declarations.push_back(make_input(program, name, like, like.requires_grad()));
-  return name;
 }
 
 // `a; b; c` becomes `a`.
@@ -222,85 +195,6 @@ Edits pass_captures(const Program& program, Device /*device*/) {
   return edits;
 }
 
-// Options go back to their defaults: all of a statement's at once, then one by one.
-Edits reset_options(const Program& program, Device /*device*/) {
-  Edits edits;
-  size_t count = 0;
-  const auto reset = [&](const std::vector<size_t>& params) {
-    edits.emplace_back([params, wanted = count](Program& p) {
-      size_t index = 0;
-      for_each_statement(p, [&](Statement& statement) {
-        if (index++ != wanted) return;
-        for (const size_t i : params) statement.args[i] = *statement.op->params[i].default_value;
-      });
-    });
-  };
-  for_each_statement(program, [&](const Statement& statement) {
-    std::vector<size_t> changed;
-    for (size_t i = 0; i < statement.args.size(); ++i) {
-      const Param& param = statement.op->params[i];
-      // A plain sum is no simpler than a cotangent, and a seed is no simpler for being 0.
-      const bool essential = param.name == "seed" || param.name == "gradient";
-      if (param.default_value && !statement.has_default(i) && !essential) changed.push_back(i);
-    }
-    if (changed.size() > 1 && !statement.is("tensor")) reset(changed);
-    for (const size_t i : changed) reset({i});
-    ++count;
-  });
-  return edits;
-}
-
-// Inputs become float32 and normally distributed.
-Edits simplify_inputs(const Program& program, Device /*device*/) {
-  Edits edits;
-  for (const DType from : {DType::kF64, DType::kF16, DType::kBF16}) {
-    edits.emplace_back([=](Program& p) {
-      for (Statement& input : p.declarations) {
-        if (!input.is("config") && input["dtype"] == from) input["dtype"] = DType::kF32;
-      }
-    });
-  }
-  for (size_t i = 0; i < program.declarations.size(); ++i) {
-    const Statement& input = program.declarations[i];
-    if (!input.is("tensor") || !is_float(*find_dtype(input["dtype"].word()))) continue;
-    edits.emplace_back([=](Program& p) {
-      Statement& old = p.declarations[i];
-      const Statement plain = make("tensor", {old["dtype"], old["shape"], "normal"});
-      for (const char* param : {"values", "scale", "shift", "high"}) old[param] = plain[param];
-    });
-  }
-  return edits;
-}
-
-// Each size shrinks wherever it occurs, and inputs lose leading dims.
-Edits shrink_shapes(const Program& program, Device /*device*/) {
-  std::set<int64_t, std::greater<>> sizes;
-  std::set<size_t, std::greater<>> ranks;
-  for (const Statement& input : program.declarations) {
-    if (!input.is("tensor")) continue;
-    ranks.insert(input["shape"].items().size());
-    for (const Value& size : input["shape"].items()) sizes.insert(size.as<int64_t>());
-  }
-  Edits edits;
-  for (const size_t rank : ranks) {
-    if (rank < 2) continue;
-    edits.emplace_back([=](Program& p) {
-      for (Statement& input : p.declarations) {
-        if (!input.is("tensor") || input["shape"].items().size() != rank) continue;
-        input["shape"].as<Value::List>().erase(input["shape"].as<Value::List>().begin());
-      }
-    });
-  }
-  for (const int64_t size : sizes) {
-    // Size 1 is a special case to the compiler, and no easier to read than 2.
-    for (const int64_t smaller : std::set<int64_t>{2, 4, size / 2}) {
-      if (smaller >= 2 && smaller < size)
-        edits.emplace_back([=](Program& p) { resize(p, size, smaller); });
-    }
-  }
-  return edits;
-}
-
 // Drops, one at a time, statements that use a name that is gone.
 void remove_orphans(Program& program) {
   for (bool removed = true; removed;) {
@@ -342,11 +236,35 @@ void fit_cotangents(Program& program, Device device) {
 
 }  // namespace
 
-const std::vector<Pass>& passes_in_order() {
+std::map<Name, Tensor> first_types(const Program& program, Device device) {
+  std::map<Name, Tensor> types;
+  Checker checker(program, device, Rigor::kLenient);
+  checker.observe(
+      [&](const Statement&, const Checker& now) {
+        for (const Name& name : now.visible_tensors()) types.try_emplace(name, now.tensor(name));
+      },
+      [&](const Statement& statement, const Checker& now) {
+        for (const Name& name : statement.results) {
+          if (!statement.is("autocast_object")) types.try_emplace(name, now.tensor(name));
+        }
+      });
+  try {
+    checker.run_program();
+  } catch (const ProgramError&) {
+  }
+  return types;
+}
+
+Name add_input(Program& program, const Tensor& like) {
+  Name name = NameSource(program).next("x");
+  program.declarations.push_back(make_input(program, name, like, like.requires_grad()));
+  return name;
+}
+
+const std::vector<Pass>& structural_passes() {
   static const std::vector<Pass> all{
-      cut_tail,          shorten_losses,  shorten_functions, replace_with_inputs,
-      remove_statements, flatten,         inline_numbers,    pass_captures,
-      reset_options,     simplify_inputs, shrink_shapes};
+      cut_tail,          shorten_losses, shorten_functions, replace_with_inputs,
+      remove_statements, flatten,        inline_numbers,    pass_captures};
   return all;
 }
 

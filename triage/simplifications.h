@@ -1,7 +1,7 @@
 #pragma once
 
 #include <functional>
-#include <vector>
+#include <map>
 
 #include "program/program.h"
 
@@ -10,14 +10,24 @@ namespace gradiff {
 // Applies to a copy of the program that it was listed for. The result need not be valid.
 using Edit = std::function<void(Program&)>;
 
-// Lists one kind of simplification, the boldest first. Each makes the program simpler in a way
-// that no pass undoes, so that reduction ends.
+// Lists one kind of simplification, the boldest first.
 using Pass = std::vector<Edit> (*)(const Program&, Device);
 
-const std::vector<Pass>& passes_in_order();
+// These remove statements, scopes and functions.
+const std::vector<Pass>& structural_passes();
+// These simplify ops, options, dtypes and shapes.
+const std::vector<Pass>& detail_passes();
+// These spell out inputs' values, after which shapes cannot shrink.
+const std::vector<Pass>& value_passes();
 
 // Mends and clears up after an edit: drops what has lost its operands or its users, and gives each
 // backward a cotangent that fits.
 void tidy(Program& program, Device device);
+
+// Each name's tensor when it is first defined, as far as the program can be checked.
+std::map<Name, Tensor> first_types(const Program& program, Device device);
+
+// Declares an input like that tensor.
+Name add_input(Program& program, const Tensor& like);
 
 }  // namespace gradiff

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "runtime/native/engine.h"
+
 #include "support/text.h"
 
 namespace gradiff {
@@ -83,14 +85,28 @@ std::vector<std::string> in_words(const Explanation& explanation) {
   std::vector<std::string> paragraphs{judgement.reason +
                                       (judgement.reason.ends_with('.') ? "" : ".")};
   if (judgement.figures) paragraphs.push_back(numbers(judgement));
-  if (!explanation.first_backend.empty()) {
+  if (!explanation.first_backend.empty() && explanation.first_backend != kNativeBackend) {
     paragraphs.push_back(fmt::format("The first backend to show it is {}, which points at {}.",
                                      explanation.first_backend,
                                      stage_of(explanation.first_backend)));
   }
+  if (!explanation.blame.empty())
+    paragraphs.back() += fmt::format(" PyTorch's bisector names {}.", explanation.blame);
+  if (const std::string& side = explanation.native_agrees_with; !side.empty()) {
+    paragraphs.push_back(fmt::format("gradiff's own eager engine agrees with {}.",
+                                     side == "neither" ? "neither side" : "the " + side + " side"));
+  }
+  for (const VersionVerdict& other : explanation.versions) {
+    paragraphs.push_back(
+        fmt::format("On PyTorch {} the verdict is {}.", other.torch, name_of(other.verdict)));
+  }
   for (const Cause& cause : explanation.causes) {
-    paragraphs.push_back(fmt::format("Cause: {}. {}", cause.name, cause.description));
-    paragraphs.push_back(fmt::format("Remedy, tried and seen to work: {}", cause.remedy));
+    paragraphs.push_back(fmt::format("Cause: {} ({}{}{}). {}", cause.name, cause.status,
+                                     cause.link.empty() ? "" : ", ", cause.link,
+                                     cause.description));
+    if (cause.remedy.empty()) continue;
+    paragraphs.push_back(fmt::format(
+        "Remedy{}: {}", cause.remedy_was_tried ? ", tried and seen to work" : "", cause.remedy));
   }
   return paragraphs;
 }

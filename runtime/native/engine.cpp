@@ -1,12 +1,14 @@
 #include "runtime/native/engine.h"
 
+#include <algorithm>
+
 #include "program/checker.h"
 #include "program/lifter.h"
 #include "runtime/native/compiler.h"
 #include "runtime/native/evaluator.h"
 #include "runtime/native/inputs.h"
 #include "runtime/native/ops/definitions.h"
-#include "support/containers.h"
+#include "support/error.h"
 
 namespace gradiff {
 namespace native {
@@ -151,6 +153,13 @@ std::unique_ptr<Trial> NativeEngine::prepare(const Program& program, const Targe
 
 bool has_native_definition(const Op& op) { return native::definitions().find(op) != nullptr; }
 
-void validate_native_settings(const Target& target) { native::faults_of(target); }
+void validate_native_settings(const Target& target) {
+  for (const Setting& setting : target.settings) {
+    if (!setting.is_native() || setting.name == kPlantSetting) continue;
+    throw InputError("--config: the native engines' only setting is native.plant, not " +
+                     setting.name);
+  }
+  native::faults_of(target);
+}
 
 }  // namespace gradiff

@@ -46,6 +46,8 @@ class ShadowEvaluator final : public Evaluator {
   KernelOptions modelled_;
   bool is_exact_;
   Rng rng_;
+  // Results of casts to half precision, each with the float32 tensor that it was cast from.
+  std::vector<std::pair<Term, Term>> narrowed_;
 };
 
 }  // namespace gradiff::native

@@ -106,7 +106,7 @@ void Interpreter::apply_op(const Statement& statement) {
     if (arguments.x().cell().requires_grad && !tape_.modes.records_grad()) {
       throw Unsupported("a view, with grad off, of a tensor that requires grad");
     }
-    result.cell().view = true;
+    result.cell().view = arguments.x().cell().has_views = true;
   }
   if (!statement.results.empty()) define(statement.results[0], result);
 }
@@ -123,6 +123,8 @@ void Interpreter::act(const Statement& statement) {
   } else if (statement.is("zero_grad")) {
     cell.grad = nullptr;
   } else if (statement.is("requires_grad_") && cell.leaf) {
+    // In PyTorch it would show through them.
+    if (cell.has_views) throw Unsupported("requires_grad_ on a tensor with views");
     cell.requires_grad = statement.flag("mode");
   } else {
     throw Unsupported(statement.op->name);

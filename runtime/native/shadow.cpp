@@ -20,9 +20,7 @@ constexpr double kTf32Epsilon = 0x1p-10;
 std::string_view class_of(std::string_view aten) {
   static const auto classes = [] {
     std::map<std::string, std::string, std::less<>> by_name;
-    const std::vector<WorkerFile> files = worker_files();
-    const auto table = nlohmann::json::parse(
-        std::ranges::find(files, "noise_classes.json", &WorkerFile::name)->content);
+    const auto table = nlohmann::json::parse(content_of(worker_files(), "noise_classes.json"));
     for (const auto& [noise_class, names] : table.items()) {
       for (const auto& name : names) by_name.emplace(name, noise_class);
     }
@@ -75,12 +73,20 @@ ShadowEvaluator::Noise ShadowEvaluator::noise_of(const Call& call) const {
 
 Term ShadowEvaluator::apply(const Call& call, const Operands& operands) {
   if (is_exact_ || !is_float(call.result.dtype)) return Evaluator::apply(call, operands);
+  const bool is_cast = call.as<Convert>() != nullptr;
+  if (is_cast && call.result.dtype == DType::kF32) {
+    // A compiler may skip a cast there and back for some of a tensor's uses, and not for others.
+    const auto found = std::ranges::find(narrowed_, operands[0], &std::pair<Term, Term>::first);
+    if (found != narrowed_.end() && rng_.chance(0.5)) return found->second;
+  }
   Noise noise = noise_of(call);
   Operands noisy;
   for (const Term& operand : operands) noisy.push_back(perturb(operand, noise));
   noise.narrow = 0;
   Term result = perturb(Evaluator::apply(call, noisy), noise);
   if (noise.rounds && call.result.dtype != DType::kF64) round(result);
+  if (is_cast && is_half(result->dtype) && operands[0]->dtype == DType::kF32)
+    narrowed_.emplace_back(result, operands[0]);
   return result;
 }
 

@@ -38,6 +38,7 @@ struct Cell {
   bool requires_grad = false;
   bool leaf = true;
   bool view = false;
+  bool has_views = false;
   bool retains_grad = false;
   Term grad = {};
   std::vector<Hook> hooks = {};

@@ -21,6 +21,8 @@ class Channel {
   // This end, and the other for a child process.
   static std::pair<Channel, Descriptor> open();
 
+  int descriptor() const { return socket_.get(); }
+
   // Both return false if the other end has gone. `passed` is a descriptor to send along, or -1.
   bool send(const Json& message, int passed = -1) const;
   bool receive(Json& message, std::string& payload, const Watchdog& watchdog) const;

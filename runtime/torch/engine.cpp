@@ -26,6 +26,7 @@ class TorchEngine::ProgramTrial final : public Trial {
                 {"definitions", std::move(lifted.definitions)},
                 {"run", std::move(lifted.run)},
                 {"random", uses(program, Trait::kRandom)},
+                {"lines", engine.traces_lines_},
                 {"gradients", Json::array()}};
     for (const Observed& each : observed_) {
       if (each.is_gradient) request_["gradients"].push_back(each.label);

@@ -10,7 +10,8 @@ namespace gradiff {
 // Runs programs in one persistent worker, which is replaced when it dies or leaks state.
 class TorchEngine final : public Engine {
  public:
-  explicit TorchEngine(PyTorch& torch) : torch_(torch) {}
+  explicit TorchEngine(PyTorch& torch, bool traces_lines = false)
+      : torch_(torch), traces_lines_(traces_lines) {}
 
   std::unique_ptr<Trial> prepare(const Program& program, const Target& target) override;
   void forget() override;
@@ -23,6 +24,7 @@ class TorchEngine final : public Engine {
   Worker& worker_for(Json& request);
 
   PyTorch& torch_;
+  bool traces_lines_;
   std::unique_ptr<Worker> worker_;
   int programs_in_worker_ = 0;
   bool must_forget_ = false;

@@ -50,7 +50,7 @@ std::vector<std::string> child_environment(bool hide_gpus) {
 }  // namespace
 
 Launcher::Launcher(std::string python, bool hide_gpus) : python_(std::move(python)) {
-  for (const WorkerFile& file : worker_files()) {
+  for (const EmbeddedFile& file : worker_files()) {
     write_file(scratch() / "gradiff_worker" / file.name, file.content);
   }
   auto [ours, theirs] = Channel::open();
@@ -89,10 +89,12 @@ Launcher::~Launcher() {
 }
 
 std::string Launcher::warm(const std::string& backend, const Channel::Watchdog& watchdog) {
+  const std::scoped_lock lock(mutex_);
   return ask({{"op", "warm"}, {"backend", backend}}, -1, watchdog).value("error", "");
 }
 
 Launcher::Child Launcher::spawn() {
+  const std::scoped_lock lock(mutex_);
   const Path folder = scratch() / fmt::format("worker-{}", children_++);
   write_file(folder / "output", "");
   auto [ours, theirs] = Channel::open();
@@ -101,6 +103,7 @@ Launcher::Child Launcher::spawn() {
 }
 
 int Launcher::reap(pid_t pid) {
+  const std::scoped_lock lock(mutex_);
   if (!busy_) return ask({{"op", "reap"}, {"pid", pid}}).at("status");
   ::kill(-pid, SIGKILL);
   return -SIGKILL;

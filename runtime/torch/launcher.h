@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <mutex>
+
 #include <string>
 
 #include "runtime/torch/channel.h"
@@ -10,7 +12,8 @@
 namespace gradiff {
 
 // The Python process that forks workers (gradiff_worker/launcher.py). It and they end when this
-// does, even if gradiff is killed. Methods throw EnvironmentError if it has died.
+// does, even if gradiff is killed. Methods throw EnvironmentError if it has died. Several threads
+// may call them.
 class Launcher {
  public:
   // `hide_gpus` keeps CUDA out of the launcher, as warming up requires.
@@ -44,6 +47,7 @@ class Launcher {
   pid_t pid_ = -1;
   int children_ = 0;
   bool busy_ = false;
+  std::mutex mutex_;
 };
 
 // The last lines of a process's output file, for error messages.

@@ -13,6 +13,7 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/interrupt.h"
+#include "support/machine.h"
 #include "support/text.h"
 
 namespace gradiff {
@@ -20,15 +21,12 @@ namespace {
 
 constexpr std::string_view kOldestTorch = "2.9";
 
-// Asking PyTorch would cost an import in a process that could not be kept.
+}  // namespace
+
 bool may_have_gpu() {
   return std::ranges::any_of(std::array{"/dev/nvidiactl", "/dev/dxg", "/dev/kfd"},
                              [](const char* path) { return ::access(path, F_OK) == 0; });
 }
-
-uint64_t physical_memory() { return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE); }
-
-}  // namespace
 
 PyTorch::PyTorch(TorchOptions options) : options_(std::move(options)) {
   if (options_.memory_bytes == 0) options_.memory_bytes = physical_memory() / 2;
@@ -56,6 +54,8 @@ PyTorch::PyTorch(TorchOptions options) : options_(std::move(options)) {
                                    : "finds none.\nCheck the driver with nvidia-smi"));
   }
 }
+
+bool TorchInfo::can_trace_lines() const { return release_of(python_version) >= std::vector{3, 12}; }
 
 std::string PyTorch::describe() const {
   return fmt::format("PyTorch {} on {}", info_.version,

@@ -29,6 +29,9 @@ struct TorchInfo {
   std::string cuda_version;
   std::string gpu;
   std::vector<std::string> backends;
+
+  // `sys.monitoring` came with Python 3.12.
+  bool can_trace_lines() const;
 };
 
 // One installed PyTorch, ready to start workers. Everything here throws EnvironmentError, with the
@@ -66,6 +69,9 @@ class PyTorch {
   std::vector<std::string> warmed_;
   std::unique_ptr<Launcher> launcher_;
 };
+
+// Whether there is a GPU's driver. Asking PyTorch would cost an import that could not be kept.
+bool may_have_gpu();
 
 // `--python` if given, else GRADIFF_PYTHON, else the one that scripts/setup noted beside the
 // binary, else `python3`.

@@ -65,6 +65,14 @@ Observations observe(Worker& worker, const Json& request, double timeout_seconds
   observed.calls_without_graph = done.value("calls_without_graph", 0);
   observed.hit_recompile_limit = done.value("hit_recompile_limit", false);
   observed.graphs_built = done.value("graphs_built", 0);
+  observed.seconds = done.value("seconds", 0.0);
+  observed.new_lines = done.value("new_lines", std::vector<uint32_t>{});
+  if (!observed.steps.empty() && observed.failure() &&
+      observed.failure()->message.find("No space left on device") != std::string::npos) {
+    throw StorageError(
+        "the disk that holds the compiler's caches is full; free some space, or point TMPDIR "
+        "elsewhere");
+  }
   return observed;
 }
 

@@ -1,16 +1,10 @@
 #pragma once
 
-#include <string_view>
-#include <vector>
+#include "support/embedded.h"
 
 namespace gradiff {
 
-struct WorkerFile {
-  std::string_view name;
-  std::string_view content;
-};
-
-// The Python package in gradiff_worker/, as cmake/embed.cmake built it into the binary.
-std::vector<WorkerFile> worker_files();
+// The Python package in gradiff_worker/.
+std::vector<EmbeddedFile> worker_files();
 
 }  // namespace gradiff

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import time
 import unittest
 from pathlib import Path
 
@@ -12,12 +13,25 @@ GRADIFF = os.environ.get("GRADIFF", str(ROOT / "build" / "gradiff"))
 ISLAND = ROOT / "corpus" / "reports" / "179804_fp32_island_backward.prog"
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+
+
 class CommandTest(unittest.TestCase):
     def setUp(self):
         # Every path that gradiff is given has a space, a quote and a non-ASCII letter.
         folder = tempfile.TemporaryDirectory(prefix="gradiff's tëst ")
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
+
+    def plain_folder(self):
+        """For other programs, which are less patient with names."""
+        folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self.addCleanup(folder.cleanup)
+        return Path(folder.name)
 
     def write(self, name, text):
         path = self.folder / name

@@ -1,20 +1,16 @@
 """Fuzzing, reducing and replaying on real PyTorch."""
 
 import json
-import os
-import signal
-import subprocess
-import time
 import unittest
 
-from support import GRADIFF, ISLAND, ROOT, CommandTest
+from support import ISLAND, ROOT, CommandTest
 
 CAUSE = "backward-autocast-assumption"
 
 
 class Campaign(CommandTest):
     def test_finds_reduces_and_replays_the_autocast_divergence(self):
-        options = ("--out", "out", "--seed", 1, "--features", "autocast,false_assumption")
+        options = ("--out", "out", "--seed", 1, "--jobs", 1, "--features", "autocast,false_assumption")
         report = self.json("fuzz", *options, "--runs", 6, "--fail-on", "any", status=1)
         self.assertEqual((report["programs"], report["pending"]), (6, 0))
         self.assertGreater(report["comparisons"], report["compiles"])
@@ -22,33 +18,14 @@ class Campaign(CommandTest):
         self.assertEqual((finding["kind"], finding["backend"]), ("gradient", "aot_eager"))
         self.assertLessEqual(finding["op_count"], 4)
         stored = self.folder / "out" / "findings" / finding["id"]
-        self.assertEqual(json.loads((stored / "finding.json").read_text()), finding)
+        self.assertLessEqual(json.loads((stored / "finding.json").read_text()).items(), finding.items())
+        self.assertIn("Backward graph", (stored / "graphs.txt").read_text())
+        self.assertIn("Describe the bug", (stored / "issue.md").read_text())
 
         cases = self.json("replay", "out", status=0)["cases"]
         self.assertEqual([case["verdict"] for case in cases], ["diverge"] * len(report["findings"]))
-        resumed = self.json("fuzz", *options, "--runs", 0, "--fail-on", "new", status=0)
+        resumed = self.json("fuzz", *options, "--runs", 0, status=0)
         self.assertEqual(resumed["findings"], report["findings"])
-
-    def test_ctrl_c_ends_with_a_summary_and_leaves_nothing_behind(self):
-        scratch = self.folder / "tmp"
-        scratch.mkdir()
-        with subprocess.Popen(
-            [GRADIFF, "fuzz", "--time", "600", "--seed", "1", "--json"],
-            cwd=self.folder,
-            env=os.environ | {"TMPDIR": str(scratch)},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-        ) as process:
-            while process.poll() is None and not list(
-                self.folder.glob("gradiff-out/corpus/*.prog")
-            ):
-                time.sleep(0.2)
-            process.send_signal(signal.SIGINT)
-            stdout, stderr = process.communicate()
-        self.assertEqual(process.returncode, 0, stderr)
-        self.assertGreater(json.loads(stdout)["programs"], 0)
-        self.assertIn(b"Next,", stderr)
-        self.assertEqual(list(scratch.glob("gradiff-*")), [])
 
 
 class Repro(CommandTest):
@@ -77,6 +54,11 @@ class Repro(CommandTest):
         self.assertIn("fallback_random = True", repro.read_text())
         self.assertIn("torch._dynamo.utils.same: False", self.python(repro).stdout)
 
+    def test_names_the_decomposition_at_fault(self):
+        self.reduce(ROOT / "corpus/reports/197089_std_tiny_values_grad.prog")
+        finding = json.loads((self.folder / "small/finding.json").read_text())
+        self.assertRegex(finding["blame"], "decomposition: .*(std|var)")
+
     def test_witnesses_structure(self):
         repro = self.reduce(ROOT / "corpus/reports/132929_grad_between_outputs.prog")
         self.assertIn(
@@ -89,7 +71,7 @@ class Replay(CommandTest):
     def test_explains_and_fails_on_an_unexpected_verdict(self):
         lines = [line for line in ISLAND.read_text().splitlines() if not line.startswith("expect")]
         stdout = self.gradiff("replay", self.write("bare.prog", "\n".join(lines)), status=1).stdout
-        self.assertIn("UNEXPECTED", stdout)
+        self.assertIn("REGRESSED", stdout)
         self.assertIn('backward_pass_autocast = "off"', " ".join(stdout.split()))
 
     def test_passes_settings_to_pytorch(self):

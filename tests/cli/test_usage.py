@@ -8,7 +8,7 @@ from unittest import mock
 
 from support import ISLAND, ROOT, CommandTest
 
-COMMANDS = ("fuzz", "check", "replay", "reduce", "generate", "ops", "doctor")
+COMMANDS = ("fuzz", "check", "replay", "reduce", "triage", "merge", "generate", "ops", "doctor")
 
 
 class Usage(CommandTest):
@@ -30,6 +30,11 @@ class Usage(CommandTest):
             (["fuzz", "--ops", "matmull"], "did you mean 'matmul'?"),
             (["fuzz", "--config", "import os"], "expected KEY=VALUE"),
             (["fuzz", "--mode", "default"], "applies only to inductor"),
+            (["fuzz", "--shard", "3/2"], "--shard: expected I/N"),
+            (["fuzz", "--jobs", "0"], "--jobs: expected a number from 1"),
+            (["fuzz", "--config", "native.plant=all"], "applies only to --backend native"),
+            (["triage", "empty"], "not a campaign folder"),
+            (["merge", "--out", "all", "missing"], "does not exist"),
             (["generate"], "expected --seed"),
             (["replay"], "expected a .prog file"),
             (["replay", "empty"], "holds no .prog file"),

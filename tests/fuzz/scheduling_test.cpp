@@ -1,6 +1,9 @@
 #include <gmock/gmock.h>
 
+#include <set>
+
 #include "fuzz/feedback.h"
+#include "fuzz/shares.h"
 #include "fuzz/triage_queue.h"
 #include "programs.h"
 #include "support/text.h"
@@ -10,12 +13,33 @@ namespace {
 
 TEST(Feedback, ChangesWithTheContextOfBackwardButNotWithSeeds) {
   const auto feedback = [](const std::string& source) {
-    return feedback_of(parse(source), Device::kCpu);
+    return features_of(parse(source), Device::kCpu);
   };
   EXPECT_EQ(feedback(kIsland), feedback(replace_all(kIsland, "seed=1", "seed=9")));
   EXPECT_THAT(
       feedback(replace_all(kIsland, "backward(loss)", "autocast(bf16) {\nbackward(loss)\n}")),
       testing::Not(testing::IsSubsetOf(feedback(kIsland))));
+}
+
+TEST(Feedback, GivesEachNewLineACounterOfItsOwnOnce) {
+  Feedback feedback;
+  const Feedback::Gain first = feedback.add({7, 7}, {7, 7 + (1U << 20U)});
+  EXPECT_EQ(first.new_features, 1);
+  EXPECT_EQ(std::set(first.counters.begin(), first.counters.end()).size(), 3);
+  EXPECT_FALSE(feedback.add({7}, {7}).any());
+  EXPECT_EQ(feedback.novelty({7, 8, 8}), 1);
+}
+
+TEST(Shares, FollowTheYieldButStarveNone) {
+  Shares shares(2);
+  std::array<double, 2> seconds{};
+  for (int turn = 0; turn < 2000; ++turn) {
+    const size_t arm = shares.next();
+    const double cost = arm == 0 ? 0.2 : 3;
+    shares.record(arm, cost, arm == 0 ? 1 : 0);
+    seconds.at(arm) += cost;
+  }
+  EXPECT_NEAR(seconds[0] / (seconds[0] + seconds[1]), 0.75, 0.03);
 }
 
 TEST(TriageQueue, PutsNewSilentErrorsFirstAndRepeatsLast) {

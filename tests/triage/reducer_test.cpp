@@ -21,6 +21,10 @@ bool differentiates(const Program& program, std::string_view op) {
   });
 }
 
+Reduced reduce_with(const Program& program, const StillFails& test) {
+  return reduce(program, Device::kCpu, {test});
+}
+
 TEST(Reducer, ShrinksGeneratedProgramsToThePlantedOp) {
   int programs = 0;
   int ops_left = 0;
@@ -29,7 +33,7 @@ TEST(Reducer, ShrinksGeneratedProgramsToThePlantedOp) {
     const Program program = generate(Selection(), rng).program;
     if (op_count(program) < 8 || !differentiates(program, "matmul")) continue;
     std::set<std::string> tried;
-    const Reduced reduced = reduce(program, Device::kCpu, [&](const Program& candidate) {
+    const Reduced reduced = reduce_with(program, [&](const Program& candidate) {
       EXPECT_TRUE(tried.insert(print(candidate)).second);
       EXPECT_TRUE(passes(candidate, Device::kCpu, Rigor::kStrict));
       return differentiates(candidate, "matmul");
@@ -56,10 +60,10 @@ y = f(x)
 loss = sum(y)
 backward(loss, retain_graph))");
   const Reduced reduced =
-      reduce(program, Device::kCpu, [](const Program& p) { return differentiates(p, "gelu"); });
+      reduce_with(program, [](const Program& p) { return differentiates(p, "gelu"); });
   EXPECT_EQ(print(reduced.program), R"(gradiff 1
-x = tensor(f32, [2], normal, seed=1, requires_grad)
-x0 = tensor(f32, [2], normal, seed=2)
+x = literal(f32, [2], [0.7, -0.6], requires_grad)
+x0 = literal(f32, [2], [0.3, -0.3])
 
 def f(a) compile {
   b = gelu(a)
@@ -71,9 +75,26 @@ backward(y, gradient=x0)
 )");
 }
 
+TEST(Reducer, PutsPlainOpsWhereAnyWouldDoOnAnyNumberOfThreads) {
+  const Program program = program_of(R"(
+x = tensor(f32, [4, 4], normal, seed=1, requires_grad)
+def f(a) compile {
+  b = hardswish(a)
+  c = erf(b)
+  return c
+}
+y = f(x))");
+  const StillFails two_ops = [](const Program& p) {
+    return uses(p, "erf") && p.functions.size() == 1 && p.functions[0].body.size() == 2;
+  };
+  const Reduced alone = reduce_with(program, two_ops);
+  EXPECT_TRUE(uses(alone.program, "clone")) << print(alone.program);
+  EXPECT_EQ(reduce(program, Device::kCpu, {two_ops, two_ops, two_ops}).program, alone.program);
+}
+
 TEST(Reducer, KeepsTheBestSoFarWhenInterrupted) {
   int kept = 0;
-  const Reduced reduced = reduce(parse(kIsland), Device::kCpu, [&](const Program& candidate) {
+  const Reduced reduced = reduce_with(parse(kIsland), [&](const Program& candidate) {
     if (kept > 0) throw Interrupted();
     return differentiates(candidate, "linear") && ++kept > 0;
   });

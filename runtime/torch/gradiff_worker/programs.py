@@ -4,6 +4,7 @@ import ast
 import linecache
 import os
 import shutil
+import time
 import warnings
 from typing import Any
 
@@ -12,6 +13,7 @@ import torch
 from gradiff_worker import report
 from gradiff_worker.compiles import Compiles
 from gradiff_worker.environment import resolve_setting
+from gradiff_worker.lines import Lines
 from gradiff_worker.shadow import Shadow
 from gradiff_worker.wire import Message, Wire
 
@@ -22,19 +24,24 @@ _RUN = "<run>"
 class ProgramRunner:
     """Keeps a program's definitions, and so its compiled code, until told to forget them."""
 
-    def __init__(self, wire: Wire) -> None:
+    def __init__(self, wire: Wire, traces_lines: bool) -> None:
         warnings.simplefilter("ignore")
         torch.set_num_threads(1)
         self._wire = wire
         self._compiles = Compiles()
+        self._lines = Lines() if traces_lines else None
         self._definitions = ""
         # By whether `torch.compile` was in effect when they were made.
         self._namespaces: dict[bool, dict[str, Any]] = {}
         self._changed_settings: list[tuple[Any, str, Any]] = []
         self._has_compiled = False
+        # Whether the other side runs other kernels even outside compiled calls.
+        self._all_may_differ = False
         self._pristine = _thread_state()
 
     def run(self, request: Message) -> Message:
+        summary: Message = {}
+        start = time.perf_counter()
         if request["forget"] or request["definitions"] != self._definitions:
             self._start_over(request["definitions"])
         self._compiles.enabled = request["side"] == "compiled"
@@ -43,9 +50,11 @@ class ProgramRunner:
         if request["side"] == "shadow":
             self._send_shadow(request)
         else:
-            self._send_observations(request)
+            summary["seconds"] = self._send_observations(request) - start
+        if self._lines and self._compiles.enabled:
+            summary["new_lines"] = self._lines.take()
         # A leak would make the next program's run a lie.
-        return {**self._compiles.counts(), "tainted": _thread_state() != self._pristine}
+        return {**summary, **self._compiles.counts(), "tainted": _thread_state() != self._pristine}
 
     def _start_over(self, definitions: str) -> None:
         if self._has_compiled:
@@ -61,23 +70,29 @@ class ProgramRunner:
         self._definitions = definitions
         self._namespaces = {}
 
+    def _note_inputs_are_made(self) -> None:
+        self._all_may_differ = True
+
     def _execute(self, run_source: str) -> dict[str, torch.Tensor | None]:
+        self._all_may_differ = False
         compiled = self._compiles.enabled
         if compiled not in self._namespaces:
-            namespace = {"__name__": "__main__"}
-            _define(self._definitions, _DEFINITIONS, namespace)
+            namespace = {"__name__": "__main__", "inputs_are_made": self._note_inputs_are_made}
+            define(self._definitions, _DEFINITIONS, namespace)
             self._namespaces[compiled] = namespace
-        _define(run_source, _RUN, self._namespaces[compiled])
+        define(run_source, _RUN, self._namespaces[compiled])
         results: dict[str, torch.Tensor | None] = self._namespaces[compiled]["run"]()
         return results
 
-    def _send_observations(self, request: Message) -> None:
+    def _send_observations(self, request: Message) -> float:
+        """Returns the time at which PyTorch's work was done."""
         step: Message = {"type": "step", "label": "the program"}
         results = {}
         try:
             results = self._execute(request["run"])
         except Exception as error:
             step["failure"] = report.failure(error, _DEFINITIONS)
+        finished = time.perf_counter()
         if request["random"]:
             step["random_state"] = report.digest(report.random_state())
         self._wire.send({**step, "state": report.global_state()})
@@ -87,9 +102,10 @@ class ProgramRunner:
         )
         for label, tensor in results.items():
             report.send_tensor(self._wire, tensor, label=label, aliases=aliases.get(label, ""))
+        return finished
 
     def _send_shadow(self, request: Message) -> None:
-        shadow = Shadow(range(*request["runs"]), lambda: self._compiles.depth > 0)
+        shadow = Shadow(range(*request["runs"]), lambda: self._all_may_differ or self._compiles.depth > 0)
         try:
             with shadow:
                 results = self._execute(request["run"])
@@ -104,7 +120,7 @@ class ProgramRunner:
                 report.send_twins(self._wire, label, shadow.twins_of(tensor))
 
 
-def _define(source: str, filename: str, namespace: dict[str, Any]) -> None:
+def define(source: str, filename: str, namespace: dict[str, Any]) -> None:
     # Dynamo reads source lines, for its messages and for some of its decisions.
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     exec(compile(source, filename, "exec"), namespace)

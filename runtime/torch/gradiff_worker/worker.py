@@ -4,7 +4,7 @@ import faulthandler
 
 import torch
 
-from gradiff_worker import environment
+from gradiff_worker import diagnosis, environment
 from gradiff_worker.programs import ProgramRunner
 from gradiff_worker.scripts import run_script
 from gradiff_worker.wire import Wire
@@ -22,7 +22,11 @@ def serve(wire: Wire) -> None:
             result = environment.validate(request)
         elif request["op"] == "script":
             result = run_script(wire, request)
+        elif request["op"] == "logs":
+            result = diagnosis.logs(request)
+        elif request["op"] == "bisect":
+            result = diagnosis.bisect(wire, request)
         else:
-            programs = programs or ProgramRunner(wire)
+            programs = programs or ProgramRunner(wire, request["lines"])
             result = programs.run(request)
         wire.send({"type": "done", **result})

@@ -36,9 +36,12 @@ class Native : public testing::Test {
 
 TEST_F(Native, ShowsTheIslandCaseExactlyWhenTheAssumptionIsFalse) {
   Program program = parse(kIsland);
-  const Judgement by_default = judge(engine, program, {});
-  ASSERT_TRUE(by_default.diverges());
-  EXPECT_EQ(by_default.figures->compiled_grid, DType::kBF16);
+  EXPECT_TRUE(judge(engine, program, {}).diverges());
+  const Observations compiled = engine.prepare(program, {})->run(Side::kCompiled);
+  const Array& gradient = *find_tensor(compiled.steps[0], "w.grad")->array;
+  EXPECT_EQ(gradient.type.dtype, DType::kF32);
+  for (size_t i = 0; i < gradient.size(); ++i)
+    ASSERT_EQ(round_to(DType::kBF16, gradient[i]), gradient[i]);
   Value& assumption = program.functions[0].wrappers[0]["backward_autocast"];
   assumption = "off";
   EXPECT_EQ(judge(engine, program, {}).verdict, Verdict::kAgree);

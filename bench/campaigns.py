@@ -1,0 +1,139 @@
+"""Measures campaigns. Run it with the Python whose PyTorch is to be used, 3.12 or later."""
+
+import argparse
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from check_cost import GRADIFF, memory_below
+
+BENCH = Path(__file__).resolve().parent
+NNSMITH_OPS = 8
+
+
+def fuzz_command(options: argparse.Namespace, out: Path, *more: object) -> list[str]:
+    fixed = ["--python", sys.executable, "--json", "--out", out, "--backend", options.backend]
+    return [str(word) for word in [GRADIFF, "fuzz", *fixed, "--time", options.seconds, *more]]
+
+
+def search(options: argparse.Namespace, *more: object, **environment: str) -> dict[str, Any]:
+    """A campaign without triage, which NNSmith does not have."""
+    with tempfile.TemporaryDirectory() as out:
+        command = fuzz_command(options, Path(out), "--triage-share", 0, *more)
+        result = subprocess.run(command, env=os.environ | environment, capture_output=True, check=True)
+    report: dict[str, Any] = json.loads(result.stdout)
+    return report
+
+
+@contextlib.contextmanager
+def counting_lines(name: str) -> Iterator[dict[str, str]]:
+    """Gives the environment that switches the neutral counter on, and prints its count."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield {"COMPILER_LINES": folder, "PYTHONPATH": str(BENCH / "lines")}
+        lines = {line for log in Path(folder).iterdir() for line in log.read_text().splitlines()}
+    print(f"{name}: {len(lines)} compiler lines", flush=True)
+
+
+def reach(options: argparse.Namespace) -> None:
+    """Compiler lines and ops a second on one core, beside NNSmith."""
+    with counting_lines("gradiff") as environment:
+        report = search(options, "--seed", 1, "--jobs", 1, **environment)
+    print(
+        f"gradiff: {report['compiles']} programs, {report['compiled_ops'] / report['seconds']:.1f} "
+        f"ops a second, {report['comparisons'] / report['compiles']:.1f} input sets each"
+    )
+    if not options.nnsmith:
+        return
+    with counting_lines("NNSmith") as environment, tempfile.TemporaryDirectory() as folder:
+        settings = (
+            f"fuzz.time={options.seconds}s fuzz.root=out fuzz.seed=1 fuzz.save_test=tests model.type=torch "
+            f"backend.type=pt2 backend.target=cpu mgen.grad_check=true mgen.max_nodes={NNSMITH_OPS}"
+        )
+        # Its `pt2` backend, with torch.compile's own backend replaced.
+        launcher = (
+            "import torch; torch.set_num_threads(1); real = torch.compile;"
+            f"torch.compile = lambda model, **_: real(model, fullgraph=True, backend={options.backend!r});"
+            "import runpy; runpy.run_module('nnsmith.cli.fuzz', run_name='__main__', alter_sys=True)"
+        )
+        environment |= {"TORCHINDUCTOR_CACHE_DIR": folder, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+        command = [options.nnsmith, "-c", launcher, *settings.split()]
+        subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, check=True)
+        programs = len(list(Path(folder, "tests").iterdir()))
+    print(f"NNSmith: {programs} programs, {NNSMITH_OPS * programs / options.seconds:.1f} ops a second")
+
+
+def overhead(options: argparse.Namespace) -> None:
+    """The share of the time inside PyTorch, by gradiff's clock and by a bare loop's."""
+    with tempfile.NamedTemporaryFile() as record:
+        report = search(options, "--seed", 1, "--jobs", 1, "--record", record.name)
+        command = [sys.executable, str(BENCH / "bare_loop.py"), record.name]
+        bare = float(subprocess.run(command, capture_output=True, check=True).stdout)
+    searching = report["job_seconds"] - report["triage_seconds"]
+    print(
+        f"of {searching:.0f} s: {report['torch_seconds'] / searching:.1%} in PyTorch's compile and run, "
+        f"{report['judging_seconds'] / searching:.1%} judging; the bare loop takes {bare / searching:.1%}"
+    )
+
+
+def guidance(options: argparse.Namespace) -> None:
+    """Guided against unguided, over three seeds."""
+    for seed in (1, 2, 3):
+        guided, unguided = (search(options, "--seed", seed, "--jobs", 1, *flags)["lines"] for flags in ([], ["--unguided"]))
+        print(f"seed {seed}: {guided} lines guided, {unguided} unguided", flush=True)
+
+
+def scaling(options: argparse.Namespace) -> None:
+    """Two jobs against one."""
+    one, two = (search(options, "--seed", 1, "--jobs", jobs)["compiles"] for jobs in (1, 2))
+    print(f"{one} compiles with one job, {two} with two: {two / one:.2f} times")
+
+
+def endurance(options: argparse.Namespace) -> None:
+    """Memory over a long campaign, and then its findings."""
+    start, samples = time.monotonic(), []
+    command = fuzz_command(options, options.out, "--seed", 1, "--jobs", 1)
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            samples.append((time.monotonic() - start, memory_below(process.pid) / 1024))
+            time.sleep(2)
+    # Workers come and go, so one moment says little.
+    for end in (options.seconds / 6, options.seconds):
+        peak = max(memory for when, memory in samples if end - options.seconds / 6 < when <= end)
+        print(f"peak memory in the {options.seconds / 6:.0f} s before {end:.0f} s: {peak:.0f} MB")
+    findings(options)
+
+
+def findings(options: argparse.Namespace) -> None:
+    """The size of a campaign folder's repros, their cost, and whether they reproduce."""
+    found = [json.loads(file.read_text()) for file in options.out.glob("findings/*/finding.json")]
+    repros = [options.out / "findings" / each["id"] / "repro.py" for each in found]
+    failing = [subprocess.run([sys.executable, repro], capture_output=True).returncode != 0 for repro in repros]
+    print(
+        f"{len(found)} findings, of which {sum(failing)} reproduce; the median has "
+        f"{statistics.median(each['op_count'] for each in found)} ops and took "
+        f"{statistics.median(each['reduction_seconds'] for each in found)} s to reduce"
+    )
+
+
+def main() -> None:
+    measures = {each.__name__: each for each in (reach, overhead, guidance, scaling, endurance, findings)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("--backend", default="aot_eager")
+    parser.add_argument("--seconds", type=int, default=300)
+    parser.add_argument("--nnsmith", metavar="PYTHON", help="one that has NNSmith and the same PyTorch")
+    parser.add_argument("--out", type=Path, default=Path("build/bench/campaign"))
+    options = parser.parse_args()
+    measures[options.measure](options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+"""Campaigns on the native engines with planted faults: each alone, then all at once.
+
+Usage: planted_faults.py [SEED]. Planted faults are a measure of gradiff, and no discovery.
+"""
+
+import collections
+import json
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+GRADIFF = str(Path(__file__).resolve().parent.parent / "build" / "gradiff")
+SECONDS = 60
+SEED = sys.argv[1] if sys.argv[1:] else "1"
+
+
+def planting(faults: str) -> list[str]:
+    return ["--backend", "native", "--config", f"native.plant={faults}", "--jobs", "1", "--json"]
+
+
+def fault_names() -> list[str]:
+    with tempfile.TemporaryDirectory() as out:
+        command = [GRADIFF, "fuzz", "--out", out, *planting("?")]
+        refusal = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    return re.findall(r"\w+", refusal.partition("there are")[2])
+
+
+def campaign(out: Path, faults: str, until_first: bool) -> list[dict[str, Any]]:
+    command = [GRADIFF, "fuzz", "--out", str(out), "--seed", SEED, "--time", str(SECONDS)]
+    with subprocess.Popen(
+        [*command, *planting(faults)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        for line in process.stderr or ():
+            if until_first and "(new, " in line:
+                process.send_signal(signal.SIGINT)
+                until_first = False
+        report = json.loads(process.communicate()[0])
+    return [finding for finding in report["findings"] if not finding["causes"]]
+
+
+def shows(case: Path, fault: str) -> bool:
+    command = [GRADIFF, "replay", str(case), *planting(fault)]
+    report = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+    return bool(report["cases"][0]["verdict"] == "diverge")
+
+
+def main() -> None:
+    faults = fault_names()
+    with tempfile.TemporaryDirectory() as folder:
+        for fault in faults:
+            start = time.monotonic()
+            found = campaign(Path(folder, fault), fault, until_first=True)
+            result = f"{found[0]['op_count']} ops, {found[0]['title']}" if found else "NOT FOUND"
+            print(f"{fault:24}{time.monotonic() - start:5.1f} s  {result}", flush=True)
+
+        findings = campaign(Path(folder, "all"), "all", until_first=False)
+        by_fault: collections.Counter[str] = collections.Counter()
+        shared = 0
+        for finding in findings:
+            case = Path(folder, "all", "findings", finding["id"], "case.prog")
+            culprits = [fault for fault in faults if shows(case, fault)]
+            by_fault.update(culprits)
+            shared += len(culprits) > 1
+            print(f"{finding['hits']:5} hits  {finding['title']}  <-  {', '.join(culprits)}")
+    print(
+        f"all at once: {len(findings)} findings for {len(by_fault)} of {len(faults)} faults, "
+        f"{len(findings) / len(by_fault):.2f} each; {shared} shown by more than one fault"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+#include "cli/summary.h"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <nlohmann/json.hpp>
+
+#include "support/text.h"
+
+namespace gradiff {
+
+Run total_of(const Store& store) {
+  Run total;
+  for (const Run& run : store.runs()) {
+    total.counts += run.counts;
+    total.seconds += run.seconds;
+  }
+  return total;
+}
+
+nlohmann::json summary_json(const Store& store, const Run& run,
+                            const std::vector<Finding>& findings) {
+  nlohmann::json json = run.counts;
+  json.update({{"seconds", run.seconds},
+               {"pending", list_folder(store.folder() / "pending").size()},
+               {"findings", nlohmann::json::array()}});
+  for (const Finding& finding : findings) {
+    json["findings"].emplace_back(finding).update(
+        {{"state", finding.state()}, {"marks", finding.marks}});
+  }
+  return json;
+}
+
+void say_summary(Output& output, const Store& store, const Run& run,
+                 const std::vector<Finding>& findings, size_t most) {
+  const Counts& counts = run.counts;
+  output.say(fmt::format("{} in {:.0f} s: {} valid, {}, {} inconclusive.",
+                         counted(counts.programs, "program"), run.seconds, counts.valid,
+                         counted(counts.comparisons, "comparison"), counts.inconclusive));
+  if (const size_t flaky = store.flaky().size(); flaky > 0) {
+    output.say(fmt::format("{} did not repeat in a fresh process; see {}.",
+                           counted(flaky, "flaky divergence"),
+                           (store.folder() / "flaky").string()));
+  }
+  if (const size_t pending = list_folder(store.folder() / "pending").size(); pending > 0) {
+    output.say(
+        fmt::format("{} still to be reduced; another campaign in this folder goes on from there.",
+                    counted(pending, "divergence")));
+  }
+  const auto is_new = [](const Finding& finding) { return finding.state() == "new"; };
+  output.say(fmt::format("{}, {} new.", counted(findings.size(), "finding"),
+                         std::ranges::count_if(findings, is_new)));
+  if (findings.empty()) return;
+
+  constexpr std::string_view kRow = "\n  {:<14}{:<11}{:<11}{:>3}{:>6}  {}";
+  std::string table = fmt::format(kRow, "id", "state", "kind", "ops", "hits", "title");
+  for (const Finding& finding : std::span(findings).first(std::min(most, findings.size()))) {
+    table += fmt::format(kRow, printable(finding.id), printable(finding.state()),
+                         printable(finding.kind), finding.op_count, finding.hits,
+                         printable(finding.title));
+  }
+  output.say(table + (findings.size() > most
+                          ? fmt::format("\n  and {} more", findings.size() - most)
+                          : ""));
+}
+
+std::string command_to_see(const Path& folder, const std::string& python) {
+  if (std::filesystem::exists(folder / "repro.py"))
+    return shell_quote(python) + " " + shell_quote((folder / "repro.py").string());
+  return own_command() + " replay " + shell_quote((folder / "case.prog").string());
+}
+
+std::string own_command() { return shell_quote(program_invocation_name); }
+
+}  // namespace gradiff

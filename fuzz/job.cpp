@@ -1,0 +1,298 @@
+#include "fuzz/job.h"
+
+#include <fmt/core.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <unordered_map>
+
+#include "fuzz/libfuzzer.h"
+#include "fuzz/proposer.h"
+#include "fuzz/shares.h"
+#include "fuzz/triager.h"
+#include "generators/generate.h"
+#include "generators/input_sets.h"
+#include "program/lifter.h"
+#include "program/text.h"
+#include "support/containers.h"
+#include "support/interrupt.h"
+#include "support/text.h"
+#include "triage/judge.h"
+
+namespace gradiff {
+namespace {
+
+constexpr int kInputSets = 8;
+constexpr size_t kProgramsRemembered = 3;
+constexpr double kSecondsBetweenReports = 0.25;
+constexpr double kSecondsBetweenImports = 10;
+// Of new programs, and only until the job has met a false assumption.
+constexpr double kShareSensitive = 0.2;
+// What a divergence of a new likeness and a new feature are worth, in compiler lines.
+constexpr double kDivergenceYield = 50;
+constexpr double kFeatureYield = 0.2;
+
+enum Origin : uint8_t { kFresh, kVariant };
+
+std::optional<Program> parse_input(std::string_view text) {
+  // libFuzzer starts from inputs of its own.
+  return text.starts_with("gradiff") ? std::optional(parse(text)) : std::nullopt;
+}
+
+int compiled_ops(const Program& program) { return op_count({.functions = program.functions}); }
+
+class Job final : public FuzzTarget {
+ public:
+  Job(Plan& plan, const Store& store, const Channel& supervisor)
+      : plan_(plan), store_(store), supervisor_(supervisor) {
+    Systems& systems = rig_->systems();
+    const Selection selection = plan.selection(systems.device());
+    for (const Target& target : plan.targets)
+      proposers_.emplace_back(selection, target, feedback_, plan.is_guided);
+    import_corpus();
+    for (Program& seed : plan.seeds) {
+      seed.expectations.clear();
+      backlog_.push_back(print(seed));
+    }
+    const PyTorch* torch = systems.torch();
+    tell(supervisor,
+         job_news::Ready{systems.describe(), torch != nullptr && !torch->info().can_trace_lines()});
+    clock_ = {};
+    systems.on_wait([this] { tick(); });
+  }
+
+  std::string vary(std::string_view input, std::string_view other, uint32_t seed) override {
+    std::string varied;
+    guarded([&] {
+      turn_ = {};
+      if (plan_.jobs > 1 && plan_.seconds && since_import_.seconds() > kSecondsBetweenImports)
+        import_corpus();
+      // Without a clock, the same seed must give the same programs on the same backends.
+      target_ = plan_.seconds ? backends_.next() : counts_.programs % plan_.targets.size();
+      origin_ = kFresh;
+      if (backlog_.empty()) {
+        varied = print(propose(input, other, seed));
+      } else {
+        varied = std::move(backlog_.front());
+        backlog_.pop_front();
+      }
+    });
+    return varied;
+  }
+
+  std::vector<uint32_t> run(std::string_view input) override {
+    Feedback::Gain gain;
+    guarded([&] {
+      const std::optional<Program> program = parse_input(input);
+      if (!program) return;
+      const auto stored = stored_lines_.find(hash64(input));
+      if (stored == stored_lines_.end()) {
+        gain = explore(*program, hash64(input));
+      } else {
+        gain = note(*program, std::exchange(stored->second, {}));
+      }
+      if (backlog_.empty()) triager_->work();
+    });
+    return gain.counters;
+  }
+
+  std::optional<int> finish_if_done() override {
+    const bool is_spent = (plan_.seconds && clock_.seconds() >= *plan_.seconds) ||
+                          (plan_.runs && counts_.programs >= *plan_.runs);
+    if (!stopped_ && !is_spent && !interrupted()) return std::nullopt;
+    guarded([&] { triager_->work(); });
+    report();
+    // The process ends without unwinding.
+    search_.reset();
+    triager_.reset();
+    rig_.reset();
+    tell(supervisor_, end_by(error_));
+    return 0;
+  }
+
+ private:
+  // What was learnt from running one program on all its input sets.
+  struct Outcome {
+    bool is_valid = false;
+    bool is_news = false;
+    std::vector<uint32_t> lines = {};
+  };
+
+  // Runs `work`, and turns what it throws into the job's end.
+  void guarded(const std::function<void()>& work) {
+    try {
+      if (!stopped_) work();
+    } catch (const std::exception&) {
+      stopped_ = true;
+      error_ = std::current_exception();
+    }
+  }
+
+  void tick() {
+    const std::optional<double> deadline =
+        triager_->deadline() ? triager_->deadline() : plan_.seconds;
+    if (deadline && clock_.seconds() > *deadline) throw Interrupted();
+    if (since_report_.seconds() > kSecondsBetweenReports) report();
+  }
+
+  void report() {
+    since_report_ = {};
+    job_news::Progress progress{counts_, std::exchange(unreported_lines_, {}), triager_->pending(),
+                                triager_->activity()};
+    progress.counts.job_seconds = clock_.seconds();
+    triager_->add_counts(progress.counts);
+    tell(supervisor_, progress);
+  }
+
+  // What earlier runs and other jobs kept goes to libFuzzer with its feedback, and is not run
+  // again.
+  void import_corpus() {
+    since_import_ = {};
+    for (const std::string& name : store_.corpus_names()) {
+      if (!imported_.insert(name).second) continue;
+      std::optional<CorpusEntry> entry = store_.load_entry(name, rig_->systems().torch_version());
+      if (!entry) continue;
+      backlog_.push_back(print(entry->program));
+      stored_lines_[hash64(backlog_.back())] = std::move(entry->lines);
+    }
+  }
+
+  Program propose(std::string_view input, std::string_view other, uint32_t seed) {
+    // The corpus's size sets a resumed campaign on another course than the first run took.
+    Rng rng = rng_for(plan_.seed + imported_.size(), seed);
+    const Proposer& proposer = proposers_[target_];
+    const bool varies =
+        plan_.is_guided && (plan_.seconds ? origins_.next() == kVariant : rng.chance(0.35));
+    if (const std::optional<Program> parent = varies ? parse_input(input) : std::nullopt) {
+      origin_ = kVariant;
+      const std::optional<Program> donor = parse_input(other);
+      return proposer.variant(*parent, donor ? &*donor : nullptr, rng);
+    }
+    const bool seeks_sensitive =
+        !triager_->has_seen_false_assumption() && rng.chance(kShareSensitive);
+    std::optional<Program> sensitive = seeks_sensitive ? proposer.sensitive(rng) : std::nullopt;
+    return sensitive ? *std::move(sensitive) : proposer.fresh(rng);
+  }
+
+  Feedback::Gain note(const Program& program, const std::vector<uint32_t>& lines) {
+    Feedback::Gain gain = feedback_.add(features_of(program, rig_->systems().device()), lines);
+    append(unreported_lines_, gain.new_lines);
+    return gain;
+  }
+
+  Feedback::Gain explore(const Program& program, uint64_t hash) {
+    Rng rng(hash);
+    const Outcome outcome = test(program, plan_.targets[target_], rng);
+    Feedback::Gain gain = outcome.is_valid ? note(program, outcome.lines) : Feedback::Gain{};
+    if (gain.any())
+      imported_.insert(
+          store_.add_to_corpus({program, gain.new_lines}, rig_->systems().torch_version()));
+    // The first programs reach what any would, so a windfall counts for less than its size.
+    const double yield = std::sqrt(static_cast<double>(gain.new_lines.size()) +
+                                   kFeatureYield * static_cast<double>(gain.new_features) +
+                                   (outcome.is_news ? kDivergenceYield : 0));
+    backends_.record(target_, turn_.seconds(), yield);
+    origins_.record(origin_, turn_.seconds(), yield);
+    recent_.push_back(program);
+    if (recent_.size() > kProgramsRemembered) recent_.pop_front();
+    return gain;
+  }
+
+  Outcome test(const Program& program, const Target& target, Rng& rng) {
+    search_->forget();
+    Outcome outcome;
+    // The native engines compile each trial anew, so a new program is the better use of their time.
+    for (Program& variant :
+         input_sets(program, uses_torch(target) ? kInputSets : 1, target.device, rng)) {
+      const bool is_first = !outcome.is_valid;
+      const std::unique_ptr<Trial> trial = search_->prepare(variant, target);
+      const Observations eager = trial->run(Side::kEager);
+      counts_.programs += is_first ? 1 : 0;
+      counts_.torch_seconds += eager.seconds;
+      if (eager.failure()) break;
+      outcome.is_valid = true;
+      counts_.valid += is_first ? 1 : 0;
+
+      const Observations compiled = trial->run(Side::kCompiled);
+      append(outcome.lines, compiled.new_lines);
+      record(variant, target, is_first);
+      counts_.torch_seconds += compiled.seconds;
+      counts_.compiles += is_first ? 1 : 0;
+      counts_.compiled_ops += is_first ? compiled_ops(program) : 0;
+      ++counts_.comparisons;
+
+      const Stopwatch watch;
+      const Judgement judgement = judge(*trial, eager, compiled);
+      counts_.judging_seconds += watch.seconds();
+      counts_.inconclusive += judgement.verdict == Verdict::kInconclusive ? 1 : 0;
+      counts_.not_compiled += judgement.verdict == Verdict::kNotCompiled ? 1 : 0;
+      // A failure that only a second run shows comes from the first run's leftovers.
+      if (judgement.diverges() && (is_first || !compiled.failure())) {
+        outcome.is_news =
+            triager_->take(*search_, {std::move(variant), judgement}, target, recent_);
+      }
+      // Further input sets are worth running only while they reuse the compiled code.
+      const bool is_comparable = judgement.agrees() || judgement.verdict == Verdict::kInconclusive;
+      if (!is_comparable || (!is_first && compiled.graphs_built > 0)) break;
+    }
+    return outcome;
+  }
+
+  void record(const Program& program, const Target& target, bool is_first) const {
+    if (plan_.record.empty()) return;
+    const Lifted lifted = lift(program, target);
+    const Json line{{"definitions", is_first ? Json(lifted.definitions) : Json()},
+                    {"run", lifted.run}};
+    std::ofstream(plan_.record, std::ios::app) << line.dump() + "\n";
+  }
+
+  Plan& plan_;
+  const Store& store_;
+  const Channel& supervisor_;
+  Stopwatch clock_;
+  std::optional<Rig> rig_{std::in_place, plan_.rig, plan_.targets};
+  std::unique_ptr<Engine> search_ = rig_->systems().make_engine(true);
+  std::optional<Triager> triager_{std::in_place, plan_, *rig_, store_, supervisor_, clock_};
+
+  Feedback feedback_;
+  std::vector<Proposer> proposers_;
+  Shares backends_{plan_.targets.size()};
+  Shares origins_{2};
+  // Of the program that libFuzzer was last given.
+  size_t target_ = 0;
+  Origin origin_ = kFresh;
+  Stopwatch turn_;
+  std::deque<Program> recent_;
+
+  // Program texts to hand to libFuzzer before any new one.
+  std::deque<std::string> backlog_;
+  // By the hash of its text, each stored program's lines until libFuzzer has had them.
+  std::unordered_map<uint64_t, std::vector<uint32_t>> stored_lines_;
+  std::set<std::string> imported_;
+  Stopwatch since_import_;
+
+  Counts counts_;
+  std::vector<uint32_t> unreported_lines_;
+  Stopwatch since_report_;
+  bool stopped_ = false;
+  std::exception_ptr error_;
+};
+
+}  // namespace
+
+void run_job(Plan plan, const Path& folder, const Channel& supervisor) {
+  try {
+    const Store store = Store::open(
+        folder, [&](const std::string& text) { tell(supervisor, job_news::Remark{text}); });
+    Job job(plan, store, supervisor);
+    run_libfuzzer(job, plan.seed, folder / "logs" / fmt::format("job-{}", plan.job));
+  } catch (const std::exception&) {
+    job_news::End end = end_by(std::current_exception());
+    // What stops a job from starting will stop the next.
+    end.is_fatal = true;
+    tell(supervisor, end);
+  }
+  std::_Exit(0);
+}
+
+}  // namespace gradiff

@@ -1,0 +1,30 @@
+#include "runtime/torch/diagnosis.h"
+
+#include <nlohmann/json.hpp>
+
+#include "runtime/torch/worker.h"
+
+namespace gradiff {
+namespace {
+
+std::string ask(PyTorch& torch, const Json& request) {
+  // As for any compile.
+  constexpr double kSlowFactor = 3;
+  Json done;
+  const auto failure = Worker(torch).exchange(
+      request, kSlowFactor * torch.options().timeout_seconds, [](const Json&, std::string&) {},
+      done);
+  return failure ? "" : done.value("text", "");
+}
+
+}  // namespace
+
+std::string compiler_logs(PyTorch& torch, const std::string& repro) {
+  return ask(torch, {{"op", "logs"}, {"repro", repro}});
+}
+
+std::string bisect(PyTorch& torch, const std::string& repro, const std::string& backend) {
+  return ask(torch, {{"op", "bisect"}, {"repro", repro}, {"backend", backend}});
+}
+
+}  // namespace gradiff

@@ -1,0 +1,62 @@
+"""Runs a repro under PyTorch's own debugging tools. A worker does one and is then discarded."""
+
+import os
+import re
+import sys
+import tempfile
+
+import torch
+
+from gradiff_worker.programs import define
+from gradiff_worker.wire import Message, Wire, text
+
+_MOST_LOG_CHARACTERS = 400_000
+# Level, time, process and source line. The frame's id and the log's name, which follow, are kept.
+_LOG_PREFIX = re.compile(r"^[DIVWE]\d{4} [\d:.]+ \d+ \S+:\d+\] ", re.MULTILINE)
+
+
+def logs(request: Message) -> Message:
+    torch._logging.set_logs(
+        aot_graphs=True,
+        graph_code=True,
+        graph_breaks=True,
+        recompiles=True,
+        compiled_autograd_verbose=True,
+    )
+    with tempfile.TemporaryFile() as captured:
+        os.dup2(captured.fileno(), 2)
+        _passes(request["repro"])
+        sys.stderr.flush()
+        captured.seek(0)
+        output = captured.read().decode(errors="replace")
+    return {"text": text(_LOG_PREFIX.sub("", output), _MOST_LOG_CHARACTERS)}
+
+
+def bisect(wire: Wire, request: Message) -> Message:
+    from torch._inductor.compiler_bisector import BACKENDS, CompilerBisector
+
+    def passes() -> bool:
+        wire.send({"type": "progress"})
+        return _passes(request["repro"])
+
+    # The backends below are already known to be right.
+    for backend in set(BACKENDS) - {request["backend"]}:
+        del BACKENDS[backend]
+    tempfile.tempdir = os.path.dirname(os.environ["TORCHINDUCTOR_CACHE_DIR"])
+    result = CompilerBisector.do_bisect(passes)
+    if result is None or result.subsystem is None:
+        return {}
+    parts = dict.fromkeys(filter(None, [result.subsystem, result.debug_info]))
+    return {"text": text(": ".join(parts), 300)}
+
+
+def _passes(repro: str) -> bool:
+    torch.set_num_threads(1)
+    torch._dynamo.reset()
+    try:
+        define(repro, "repro.py", {"__name__": "__main__"})
+    except SystemExit as end:
+        return not end.code
+    except Exception:
+        return False
+    return True

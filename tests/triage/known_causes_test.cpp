@@ -1,0 +1,56 @@
+#include "triage/known_causes.h"
+
+#include <gmock/gmock.h>
+
+#include "programs.h"
+#include "support/error.h"
+
+namespace gradiff {
+namespace {
+
+Judgement raising(const std::string& message) {
+  return {Verdict::kDiverge, message, Divergence{DivergenceKind::kException, message}};
+}
+
+KnownCauses with(const std::string& cause) {
+  const TemporaryFolder folder;
+  write_file(folder.path() / "known.json",
+             "\xef\xbb\xbf{\"format\": 1,\r\n\"causes\": [" + cause + "]}");
+  KnownCauses known;
+  known.add_file(folder.path() / "known.json");
+  return known;
+}
+
+TEST(KnownCauses, NeedTheirCureToWork) {
+  const Judgement failure = raising("compiled with non-empty donated buffers");
+  const KnownCauses known;
+  EXPECT_FALSE(known.recognise(failure, nullptr, "2.14.1", [&](const auto&) { return failure; }));
+  const auto cause =
+      known.recognise(failure, nullptr, "2.14.1", [](const auto&) { return Judgement{}; });
+  ASSERT_TRUE(cause);
+  EXPECT_EQ(cause->remedy, "set torch._functorch.config.donated_buffer = False");
+}
+
+TEST(KnownCauses, FromUsersKeepToTheirVersionsAndOps) {
+  const KnownCauses known = with(R"({"name": "ours", "since": "2.10", "before": "2.15",
+                                     "recognise": {"message": "Oops", "uses": ["linear", "autocast"]}})");
+  const Program island = parse(kIsland);
+  const Program other = program_of("x = tensor(f32, [2], ones)");
+  EXPECT_EQ(known.recognise(raising("Oops!"), &island, "2.14.1+cpu", {})->name, "ours");
+  EXPECT_FALSE(known.recognise(raising("Oops!"), &island, "2.9.1", {}));
+  EXPECT_FALSE(known.recognise(raising("Oops!"), &island, "2.15.0", {}));
+  EXPECT_FALSE(known.recognise(raising("Oops!"), &other, "2.14.1", {}));
+}
+
+TEST(KnownCauses, RefuseWhatWouldHideEverything) {
+  const auto refuses = [](const char* words) {
+    return testing::ThrowsMessage<InputError>(testing::HasSubstr(words));
+  };
+  EXPECT_THAT([] { with(R"({"name": "a", "recognise": {"mesage": "x"}})"); },
+              refuses("did you mean 'message'?"));
+  EXPECT_THAT([] { with(R"({"name": "a"})"); }, refuses("a: expected recognise"));
+  EXPECT_THAT([] { with("{"); }, refuses("line 2"));
+}
+
+}  // namespace
+}  // namespace gradiff

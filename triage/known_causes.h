@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+
+#include "oracles/judgement.h"
+#include "program/program.h"
+#include "program/setting.h"
+#include "support/files.h"
+
+namespace gradiff {
+
+// A known reason for a divergence, as it applies to one case.
+struct Cause {
+  std::string name;
+  std::string description;
+  std::string link = {};
+  // "documented" or "open bug".
+  std::string status = {};
+  std::string remedy = {};
+  // Whether the remedy was seen to remove this divergence.
+  bool remedy_was_tried = false;
+};
+
+// Those in known_causes.json and in users' files. docs/triage.md describes the format.
+class KnownCauses {
+ public:
+  // Judges the same case again with these settings added.
+  using Experiment = std::function<Judgement(const std::vector<Setting>&)>;
+
+  KnownCauses();
+  // A cause replaces an earlier one of its name. Throws InputError.
+  void add_file(const Path& file);
+
+  // The first whose pattern fits and whose cure, if it has one, works. `program` is null for a
+  // script. The autocast assumption is not among them: its experiment rewrites the program.
+  std::optional<Cause> recognise(const Judgement& judgement, const Program* program,
+                                 const std::string& torch_version,
+                                 const Experiment& experiment) const;
+
+  // `python_value` is the true setting; none is true if backward runs under several contexts.
+  Cause false_assumption(const std::optional<std::string>& python_value) const;
+
+ private:
+  struct Entry {
+    Cause cause;
+    std::vector<int> since, before;
+    std::vector<std::string> kinds, messages, uses;
+    std::vector<Setting> cured_by;
+
+    bool has_pattern() const { return !(kinds.empty() && messages.empty() && uses.empty()); }
+    bool fits(const Judgement& judgement, const Program* program, const std::string& version) const;
+  };
+
+  void add(std::string_view text, const std::string& source);
+
+  std::vector<Entry> entries_;
+};
+
+inline constexpr std::string_view kAssumptionCause = "backward-autocast-assumption";
+
+}  // namespace gradiff

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "runtime/systems.h"
+#include "triage/known_causes.h"
+
+namespace gradiff {
+
+struct RigOptions {
+  TorchOptions torch;
+  // Further Pythons to try each divergence on, and the one to hold it against, if any.
+  std::vector<std::string> other_pythons = {};
+  std::string baseline = {};
+  KnownCauses known = {};
+};
+
+struct VersionVerdict {
+  std::string torch;
+  Verdict verdict;
+
+  // Falling back to eager gives the right answer too.
+  bool is_right() const {
+    return verdict == Verdict::kAgree || verdict == Verdict::kRounding ||
+           verdict == Verdict::kNotCompiled;
+  }
+};
+
+// All that a command runs programs on. Several threads may use it.
+class Rig {
+ public:
+  // Starts what the targets need, gives them its device and prepares them. Throws InputError and
+  // EnvironmentError.
+  Rig(const RigOptions& options, std::vector<Target>& targets,
+      const std::function<void()>& on_wait = {});
+
+  Systems& systems() { return systems_; }
+  const KnownCauses& known() const { return options_.known; }
+  const std::string& python() const { return options_.torch.python; }
+
+  // Nothing without a baseline.
+  std::optional<VersionVerdict> on_baseline(const Program& program, const Target& target);
+  std::vector<VersionVerdict> on_other_versions(const Program& program, const Target& target);
+
+ private:
+  std::unique_ptr<Systems> start_beside(const std::string& python,
+                                        const std::vector<Target>& targets);
+
+  RigOptions options_;
+  Systems systems_;
+  std::unique_ptr<Systems> baseline_;
+  std::vector<std::unique_ptr<Systems>> others_;
+};
+
+}  // namespace gradiff
