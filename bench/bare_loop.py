@@ -4,11 +4,11 @@ Each run is made eagerly and compiled, in one warm process. Prints the seconds t
 """
 
 import contextlib
-import fileinput
 import json
 import sys
 import time
 import warnings
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,12 +17,14 @@ import torch
 def main() -> None:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    torch.compile(torch.sin, backend="aot_eager")(torch.ones(2, requires_grad=True)).sum().backward()
+    torch.compile(torch.sin, backend="aot_eager")(
+        torch.ones(2, requires_grad=True)
+    ).sum().backward()
     configs = [torch._dynamo.config, torch._functorch.config, torch._inductor.config]
     pristine = [config.get_config_copy() for config in configs]
     program: dict[str, Any] = {}
     start = time.perf_counter()
-    for line in fileinput.input(sys.argv[1]):
+    for line in Path(sys.argv[1]).read_text().splitlines():
         run = json.loads(line)
         if run["definitions"]:
             torch._dynamo.reset()

@@ -28,7 +28,9 @@ def search(options: argparse.Namespace, *more: object, **environment: str) -> di
     """A campaign without triage, which NNSmith does not have."""
     with tempfile.TemporaryDirectory() as out:
         command = fuzz_command(options, Path(out), "--triage-share", 0, *more)
-        result = subprocess.run(command, env=os.environ | environment, capture_output=True, check=True)
+        result = subprocess.run(
+            command, env=os.environ | environment, capture_output=True, check=True
+        )
     report: dict[str, Any] = json.loads(result.stdout)
     return report
 
@@ -54,20 +56,27 @@ def reach(options: argparse.Namespace) -> None:
         return
     with counting_lines("NNSmith") as environment, tempfile.TemporaryDirectory() as folder:
         settings = (
-            f"fuzz.time={options.seconds}s fuzz.root=out fuzz.seed=1 fuzz.save_test=tests model.type=torch "
-            f"backend.type=pt2 backend.target=cpu mgen.grad_check=true mgen.max_nodes={NNSMITH_OPS}"
+            f"fuzz.time={options.seconds}s fuzz.root=out fuzz.seed=1 "
+            "fuzz.save_test=tests model.type=torch "
+            f"backend.type=pt2 backend.target=cpu "
+            f"mgen.grad_check=true mgen.max_nodes={NNSMITH_OPS}"
         )
         # Its `pt2` backend, with torch.compile's own backend replaced.
         launcher = (
             "import torch; torch.set_num_threads(1); real = torch.compile;"
-            f"torch.compile = lambda model, **_: real(model, fullgraph=True, backend={options.backend!r});"
-            "import runpy; runpy.run_module('nnsmith.cli.fuzz', run_name='__main__', alter_sys=True)"
+            "torch.compile = lambda model, **_: "
+            f"real(model, fullgraph=True, backend={options.backend!r}); import runpy;"
+            "runpy.run_module('nnsmith.cli.fuzz', run_name='__main__', alter_sys=True)"
         )
         environment |= {"TORCHINDUCTOR_CACHE_DIR": folder, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
         command = [options.nnsmith, "-c", launcher, *settings.split()]
-        subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, check=True)
+        subprocess.run(
+            command, cwd=folder, env=os.environ | environment, capture_output=True, check=True
+        )
         programs = len(list(Path(folder, "tests").iterdir()))
-    print(f"NNSmith: {programs} programs, {NNSMITH_OPS * programs / options.seconds:.1f} ops a second")
+    print(
+        f"NNSmith: {programs} programs, {NNSMITH_OPS * programs / options.seconds:.1f} ops a second"
+    )
 
 
 def overhead(options: argparse.Namespace) -> None:
@@ -78,15 +87,19 @@ def overhead(options: argparse.Namespace) -> None:
         bare = float(subprocess.run(command, capture_output=True, check=True).stdout)
     searching = report["job_seconds"] - report["triage_seconds"]
     print(
-        f"of {searching:.0f} s: {report['torch_seconds'] / searching:.1%} in PyTorch's compile and run, "
-        f"{report['judging_seconds'] / searching:.1%} judging; the bare loop takes {bare / searching:.1%}"
+        f"of {searching:.0f} s: {report['torch_seconds'] / searching:.1%} in PyTorch, "
+        f"{report['judging_seconds'] / searching:.1%} judging; "
+        f"the bare loop takes {bare / searching:.1%}"
     )
 
 
 def guidance(options: argparse.Namespace) -> None:
     """Guided against unguided, over three seeds."""
     for seed in (1, 2, 3):
-        guided, unguided = (search(options, "--seed", seed, "--jobs", 1, *flags)["lines"] for flags in ([], ["--unguided"]))
+        guided, unguided = (
+            search(options, "--seed", seed, "--jobs", 1, *flags)["lines"]
+            for flags in ([], ["--unguided"])
+        )
         print(f"seed {seed}: {guided} lines guided, {unguided} unguided", flush=True)
 
 
@@ -115,7 +128,10 @@ def findings(options: argparse.Namespace) -> None:
     """The size of a campaign folder's repros, their cost, and whether they reproduce."""
     found = [json.loads(file.read_text()) for file in options.out.glob("findings/*/finding.json")]
     repros = [options.out / "findings" / each["id"] / "repro.py" for each in found]
-    failing = [subprocess.run([sys.executable, repro], capture_output=True).returncode != 0 for repro in repros]
+    failing = [
+        subprocess.run([sys.executable, repro], capture_output=True).returncode != 0
+        for repro in repros
+    ]
     print(
         f"{len(found)} findings, of which {sum(failing)} reproduce; the median has "
         f"{statistics.median(each['op_count'] for each in found)} ops and took "
@@ -124,12 +140,16 @@ def findings(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    measures = {each.__name__: each for each in (reach, overhead, guidance, scaling, endurance, findings)}
+    measures = {
+        each.__name__: each for each in (reach, overhead, guidance, scaling, endurance, findings)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--backend", default="aot_eager")
     parser.add_argument("--seconds", type=int, default=300)
-    parser.add_argument("--nnsmith", metavar="PYTHON", help="one that has NNSmith and the same PyTorch")
+    parser.add_argument(
+        "--nnsmith", metavar="PYTHON", help="one that has NNSmith and the same PyTorch"
+    )
     parser.add_argument("--out", type=Path, default=Path("build/bench/campaign"))
     options = parser.parse_args()
     measures[options.measure](options)

@@ -1,4 +1,4 @@
-"""Runs `gradiff check` on each script in reports/ and counts the expected verdicts.
+"""Runs `gradiff check` on each script in tests/reports/ and counts the expected verdicts.
 
 Run it with the Python whose PyTorch is to be used: one that expected.tsv has a column for.
 """
@@ -10,8 +10,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-BENCH = Path(__file__).resolve().parent
-GRADIFF = BENCH.parent / "build" / "gradiff"
+from check_cost import GRADIFF
+
+REPORTS = Path(__file__).resolve().parent.parent / "tests" / "reports"
 MEANING = {"agree": "agrees", "rounding": "agrees", "diverge": "diverges"}
 
 
@@ -23,12 +24,12 @@ def verdict_on(script: Path) -> tuple[str, str]:
 
 def main() -> None:
     version = importlib.metadata.version("torch").partition("+")[0]
-    table = (BENCH / "reports" / "expected.tsv").read_text().splitlines()
+    table = (REPORTS / "expected.tsv").read_text().splitlines()
     rows = list(csv.DictReader(table, delimiter="\t"))
     right = false_alarms = 0
     for row in rows:
         expected = row[f"on_{version}"]
-        verdict, reason = verdict_on(BENCH / "reports" / row["script"])
+        verdict, reason = verdict_on(REPORTS / row["script"])
         is_right = MEANING.get(verdict) == expected
         right += is_right
         false_alarms += verdict == "diverge" and not is_right

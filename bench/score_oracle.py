@@ -1,11 +1,10 @@
 """Scores gradiff's rule beside the usual ones, on the cases that oracle_cases wrote.
 
-Usage: score_oracle.py CASES.jsonl... [--alarms DIR]
+Usage: score_oracle.py CASES.jsonl [--alarms DIR]
 """
 
 import argparse
 import collections
-import fileinput
 import json
 import logging
 from collections.abc import Callable
@@ -71,7 +70,7 @@ def print_table(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="+")
+    parser.add_argument("cases", type=argparse.FileType())
     parser.add_argument("--alarms", type=Path, help="save the programs on which gradiff alarms")
     options = parser.parse_args()
     logging.disable()
@@ -79,7 +78,7 @@ def main() -> None:
     cases: collections.Counter[str] = collections.Counter()
     caught: collections.Counter[tuple[str, str]] = collections.Counter()
     verdicts: collections.Counter[str] = collections.Counter()
-    for line in fileinput.input(options.files):
+    for line in options.cases:
         case = json.loads(line)
         fault = case["fault"]
         if fault == "none":

@@ -31,7 +31,7 @@ void add_torch_options(Options& options) {
   options
       .add_repeatable("python", "PATH",
                       "the Python whose PyTorch to test (default: GRADIFF_PYTHON, else the one "
-                      "that gradiff was set up or installed with)")
+                      "that scripts/setup chose)")
       .add("device", "DEVICE", "auto, cpu or cuda (default: auto, which is cuda if there is a GPU)")
       .add("timeout", "SECONDS",
            "how long eager may go without progress; compiling gets longer (default: 60)")

@@ -28,7 +28,9 @@ std::optional<TriageQueue::Entry> TriageQueue::take(bool only_urgent) {
     // Wrong numbers look alike whatever their cause, so a repeat there says less.
     const double promise =
         (is_numeric(entry.kind) ? 4.0 : 1.0) / (1 + times_taken_[entry.likeness]);
-    return std::tuple(is_urgent(entry), promise, -op_count(entry.suspect.program));
+    // A wrong number with a known cause is quick to reduce, and then its repeats cost nothing.
+    return std::tuple(is_urgent(entry), is_urgent(entry) && !entry.suspect.is_new, promise,
+                      -op_count(entry.suspect.program));
   });
   if (best == entries_.end() || (only_urgent && !is_urgent(*best))) return std::nullopt;
   Entry entry = std::move(*best);

@@ -27,6 +27,11 @@ class Reducer {
   Reduced run() {
     try {
       report();
+      // Every candidate is tidied, so where tidying alone loses the failure, it must do less.
+      if (auto tidied = make_candidate([](Program&) {})) {
+        keeps_dead_ops_ = !first_that_fails({*tidied});
+        if (!keeps_dead_ops_) result_.program = *std::move(tidied);
+      }
       // Structure first: it decides the signature, and all later attempts are the cheaper for it.
       reach_fixpoint(structural_passes());
       std::vector<Pass> all = detail_passes();
@@ -86,7 +91,7 @@ class Reducer {
   std::optional<Program> make_candidate(const Edit& edit) {
     Program candidate = result_.program;
     edit(candidate);
-    tidy(candidate, device_);
+    tidy(candidate, device_, keeps_dead_ops_);
     if (!tried_.insert(canonical(candidate)).second || !passes(candidate, device_, rigor_))
       return std::nullopt;
     return candidate;
@@ -114,6 +119,7 @@ class Reducer {
   const std::vector<StillFails>& tests_;
   const std::function<bool(const Program&)>& goes_on_;
   Reduced result_;
+  bool keeps_dead_ops_ = false;
   std::unordered_set<std::string> tried_;
 };
 

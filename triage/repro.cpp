@@ -113,7 +113,10 @@ class Ending {
 };
 
 std::string docstring(const Explanation& explanation, const ReproOptions& options) {
-  std::vector<std::string> paragraphs = in_words(explanation);
+  // For the reader of a script, the rest is in finding.json.
+  Explanation brief = explanation;
+  brief.native_agrees_with.clear();
+  std::vector<std::string> paragraphs = in_words(brief);
   paragraphs.push_back(fmt::format(
       "Found by gradiff with {}. Exits 1 while the divergence is there.", options.seen_on));
   constexpr size_t kWidth = 97;

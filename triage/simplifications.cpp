@@ -268,9 +268,11 @@ const std::vector<Pass>& structural_passes() {
   return all;
 }
 
-void tidy(Program& program, Device device) {
+void tidy(Program& program, Device device, bool keeps_dead_ops) {
   remove_orphans(program);
-  for (Function& function : program.functions) remove_dead_ops(program, function.body);
+  for (Function& function : program.functions) {
+    if (!keeps_dead_ops) remove_dead_ops(program, function.body);
+  }
   remove_unused(program);
   fit_cotangents(program, device);
   remove_unused(program);

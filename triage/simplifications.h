@@ -22,7 +22,7 @@ const std::vector<Pass>& value_passes();
 
 // Mends and clears up after an edit: drops what has lost its operands or its users, and gives each
 // backward a cotangent that fits.
-void tidy(Program& program, Device device);
+void tidy(Program& program, Device device, bool keeps_dead_ops);
 
 // Each name's tensor when it is first defined, as far as the program can be checked.
 std::map<Name, Tensor> first_types(const Program& program, Device device);

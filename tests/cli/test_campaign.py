@@ -10,7 +10,16 @@ CAUSE = "backward-autocast-assumption"
 
 class Campaign(CommandTest):
     def test_finds_reduces_and_replays_the_autocast_divergence(self):
-        options = ("--out", "out", "--seed", 1, "--jobs", 1, "--features", "autocast,false_assumption")
+        options = (
+            "--out",
+            "out",
+            "--seed",
+            1,
+            "--jobs",
+            1,
+            "--features",
+            "autocast,false_assumption",
+        )
         report = self.json("fuzz", *options, "--runs", 6, "--fail-on", "any", status=1)
         self.assertEqual((report["programs"], report["pending"]), (6, 0))
         self.assertGreater(report["comparisons"], report["compiles"])
@@ -18,7 +27,9 @@ class Campaign(CommandTest):
         self.assertEqual((finding["kind"], finding["backend"]), ("gradient", "aot_eager"))
         self.assertLessEqual(finding["op_count"], 4)
         stored = self.folder / "out" / "findings" / finding["id"]
-        self.assertLessEqual(json.loads((stored / "finding.json").read_text()).items(), finding.items())
+        self.assertLessEqual(
+            json.loads((stored / "finding.json").read_text()).items(), finding.items()
+        )
         self.assertIn("Backward graph", (stored / "graphs.txt").read_text())
         self.assertIn("Describe the bug", (stored / "issue.md").read_text())
 
@@ -46,7 +57,7 @@ class Repro(CommandTest):
         self.assertLessEqual(len(source.splitlines()), 50)
         self.assertIn("bfloat16 precision", source)
         self.assert_shows_the_bug_only_when_compiled(repro)
-        remedy = 'import torch._functorch.config\ntorch._functorch.config.backward_pass_autocast = "off"\n'
+        remedy = 'import torch._functorch.config as config\nconfig.backward_pass_autocast = "off"\n'
         self.assertEqual(self.python(self.write("cured.py", remedy + source)).returncode, 0)
 
     def test_shows_dynamos_own_comparison_on_request(self):

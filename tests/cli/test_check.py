@@ -7,7 +7,7 @@ from unittest import mock
 
 from support import ROOT, CommandTest
 
-REPORTS = ROOT / "bench" / "reports"
+REPORTS = ROOT / "tests" / "reports"
 
 # The faults in these scripts are planted, each in a backend of its own.
 PRELUDE = """\
@@ -101,7 +101,8 @@ class Check(CommandTest):
             class Net(nn.Sequential):
                 def forward(self, x):
                     return super().forward(x).sum(1)
-            net = Net(nn.Linear(8, 16), nn.BatchNorm1d(16), nn.GELU(), nn.Dropout(0.1), nn.Linear(16, 4))
+            net = Net(nn.Linear(8, 16), nn.BatchNorm1d(16), nn.GELU(),
+                      nn.Dropout(0.1), nn.Linear(16, 4))
             net.compile(backend="aot_eager_decomp_partition")
             optimizer = torch.optim.Adam(net.parameters(), lr=0.5)
             for _ in range(8):
@@ -172,7 +173,10 @@ class BadScripts(CommandTest):
         )
 
     def test_calls_past_the_recompile_limit(self):
-        body = "f = torch.compile(lambda x: x + 1, backend='eager', dynamic=False)\nfor n in range(2, 13): f(torch.ones(n))"
+        body = (
+            "f = torch.compile(lambda x: x + 1, backend='eager', dynamic=False)\n"
+            "for n in range(2, 13): f(torch.ones(n))"
+        )
         self.assertIn("recompile limit", self.check(body, status=4)["reason"])
 
     def test_a_missing_gpu(self):
@@ -190,7 +194,7 @@ class BadScripts(CommandTest):
         self.assertIn("MB of memory", self.check(body, "--memory", 1.5, status=4)["reason"])
 
     def test_a_crash_when_compiled(self):
-        body = "import os\ntorch.compile(lambda x: x + 1, backend=lambda *_: os.abort())(torch.ones(2))"
+        body = "import os\ntorch.compile(lambda x: -x, backend=lambda *_: os.abort())(torch.eye(2))"
         report = self.check(body, status=1)
         self.assertEqual(report["kind"], "crash")
         self.assertIn("SIGABRT", report["reason"])

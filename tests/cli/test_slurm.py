@@ -1,4 +1,4 @@
-"""scripts/slurm-campaign on a real single-node Slurm, on loopback in a network namespace of its own."""
+"""scripts/slurm-campaign on a real single-node Slurm, in a network namespace of its own."""
 
 import os
 import shutil
@@ -66,7 +66,9 @@ class Slurm(CommandTest):
         )
         self.assertEqual(result.returncode, 0, result.stderr)
         self.assertEqual(self.json("triage", "night/merged", status=0)["programs"], 300)
-        first, second = ({p.name for p in self.folder.glob(f"night/shard-{i}/corpus/*")} for i in (0, 1))
+        first, second = (
+            {p.name for p in self.folder.glob(f"night/shard-{i}/corpus/*")} for i in (0, 1)
+        )
         self.assertTrue(first and second and not first & second)
 
 

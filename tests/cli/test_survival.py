@@ -74,7 +74,9 @@ class Survival(CommandTest):
             found = {finding["id"] for finding in json.loads(result.stdout)["findings"]}
             self.assertLessEqual(known, found)
             known = found
-        report = self.json("fuzz", "--out", "out", *options, "--runs", 100 if backend == "native" else 0, status=0)
+        report = self.json(
+            "fuzz", "--out", "out", *options, "--runs", 100 if backend == "native" else 0, status=0
+        )
         self.assertLessEqual(known, {finding["id"] for finding in report["findings"]})
         self.json("replay", "out", status=0)
 

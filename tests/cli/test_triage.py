@@ -19,7 +19,8 @@ VISIT = """<script>
 const count = (selector) => document.querySelectorAll(selector).length;
 const seen = {rows: count("tr.finding")};
 for (const row of [...document.querySelectorAll("tr.finding")]) row.click();
-Object.assign(seen, {images: count("img"), marked: count("text.wrong"), dots: count("circle.compiled"), text: byId("rows").innerText});
+Object.assign(seen, {images: count("img"), marked: count("text.wrong")});
+Object.assign(seen, {dots: count("circle.compiled"), text: byId("rows").innerText});
 document.querySelector("th.hits").click();
 seen.hits = [...document.querySelectorAll("td.hits")].map((cell) => Number(cell.textContent));
 byId("state").value = "filed";
@@ -32,8 +33,15 @@ document.title = JSON.stringify(seen);
 class Triage(CommandTest):
     def setUp(self):
         super().setUp()
-        self.options = ("--backend", "native", "--config", "native.plant=lost_accumulation,dropped_cast")
-        report = self.json("fuzz", "--out", "out", *self.options, "--seed", 1, "--runs", 400, "--jobs", 1, status=0)
+        self.options = (
+            "--backend",
+            "native",
+            "--config",
+            "native.plant=lost_accumulation,dropped_cast",
+        )
+        report = self.json(
+            "fuzz", "--out", "out", *self.options, "--seed", 1, "--runs", 400, "--jobs", 1, status=0
+        )
         self.ids = [finding["id"] for finding in report["findings"]]
         self.assertGreaterEqual(len(self.ids), 2)
 
@@ -41,7 +49,9 @@ class Triage(CommandTest):
         again = ("fuzz", "--out", "out", *self.options, "--runs", 0, "--fail-on", "new")
         self.gradiff(*again, status=1)
         for each in self.ids:
-            self.gradiff("triage", "out", "--mark", f"{each[:6]}=filed", "--note", "as 123", status=0)
+            self.gradiff(
+                "triage", "out", "--mark", f"{each[:6]}=filed", "--note", "as 123", status=0
+            )
         self.gradiff(*again, status=0)
         shown = self.gradiff("triage", "out", "--show", self.ids[0], status=0).stdout
         self.assertIn("Marked filed. as 123", shown)
@@ -100,9 +110,13 @@ class Gate(CommandTest):
         self.write("skipped.prog", self.write_corpus("native") + "more = cumsum(w, 0)\n")
         options = ("--backend", "native", "--junit", "junit.xml")
         report = self.json("replay", "corpus", "skipped.prog", *options, status=1)
-        self.assertEqual([case["status"] for case in report["cases"]], ["regressed", "fixed_upstream", "skipped"])
+        self.assertEqual(
+            [case["status"] for case in report["cases"]], ["regressed", "fixed_upstream", "skipped"]
+        )
         suite = ElementTree.parse(self.folder / "junit.xml").find("testsuite")
-        self.assertEqual([suite.get(name) for name in ("tests", "failures", "skipped")], ["3", "2", "1"])
+        self.assertEqual(
+            [suite.get(name) for name in ("tests", "failures", "skipped")], ["3", "2", "1"]
+        )
         self.assertEqual(suite.find("testcase").get("name"), "corpus/<regressed> & 1.prog")
 
     def test_a_baseline_that_is_wrong_too_passes(self):
@@ -113,7 +127,9 @@ class Gate(CommandTest):
     def test_a_baseline_that_is_right_fails(self):
         self.write_corpus("aot_eager")
         # With compile off, it gets everything right.
-        baseline = self.write("python", f'#!/bin/sh\nTORCHDYNAMO_DISABLE=1 exec "{sys.executable}" "$@"\n')
+        baseline = self.write(
+            "python", f'#!/bin/sh\nTORCHDYNAMO_DISABLE=1 exec "{sys.executable}" "$@"\n'
+        )
         baseline.chmod(0o755)
         report = self.json("replay", "corpus", "--baseline", baseline, status=1)
         self.assertEqual([case["fails"] for case in report["cases"]], [True, False])

@@ -1,6 +1,6 @@
 """Checks dtypes under CUDA's autocast without a GPU, on fake tensors: cuda_policy.py CASES.json.
 
-Each case has a lifted `source` that needs no gradient, and the `dtypes` that its results should have.
+Each case has a lifted `source` that needs no gradient, and the `dtypes` to expect.
 """
 
 import contextlib

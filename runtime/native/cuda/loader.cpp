@@ -9,9 +9,7 @@ namespace gradiff::native {
 
 std::unique_ptr<Kernels> make_cuda_kernels() {
   constexpr const char* kName = "libgradiff_cuda.so";
-  const Path folder = own_binary().parent_path();
-  Path file = folder / kName;
-  if (!std::filesystem::exists(file)) file = folder.parent_path() / "lib" / "gradiff" / kName;
+  const Path file = own_binary().parent_path() / kName;
   if (!std::filesystem::exists(file)) {
     throw EnvironmentError(
         "this gradiff was built without its CUDA kernels.\nBuild it where CUDA 12 or later and "

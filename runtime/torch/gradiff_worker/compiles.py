@@ -65,7 +65,7 @@ class Compiles:
                 return functools.partial(compile, **options)
             return self._wrap(model, options)
 
-        skip_code(compile.__code__)
+        _hide_from_dynamo(compile)
         return compile
 
     def _wrap(self, model: Any, options: dict[str, Any]) -> Any:
@@ -88,7 +88,7 @@ class Compiles:
                 return function(*args, **kwargs)
             return self.on_call(model, lambda: self._call(function, args, kwargs), args, kwargs)
 
-        skip_code(watched.__code__)
+        _hide_from_dynamo(watched)
         return watched
 
     def _call(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -124,12 +124,16 @@ class Compiles:
         def enable_if_compiling(*args: Any, **kwargs: Any) -> Any:
             return enable(*args, **kwargs) if self.enabled else _do_nothing()
 
-        skip_code(enable_if_compiling.__code__)
+        _hide_from_dynamo(enable_if_compiling)
         torch._dynamo.compiled_autograd._enable = enable_if_compiling
 
     def _note_recompile_limit(self, record: logging.LogRecord) -> bool:
         self.hit_recompile_limit |= "hit config." in str(record.msg)
         return True
+
+
+def _hide_from_dynamo(function: Function) -> None:
+    skip_code(function.__code__)
 
 
 @contextlib.contextmanager

@@ -108,10 +108,14 @@ class Noise:
             shift = self._uniform(values) + self._uniform(values[..., :1])
             if values.dim() > 2:
                 first = slice(1)
-                shift += self._uniform(values[(slice(None), first, slice(None), *[first] * (values.dim() - 3))])
+                shift += self._uniform(
+                    values[(slice(None), first, slice(None), *[first] * (values.dim() - 3))]
+                )
             # An exact zero is structure, such as a masked or padded element, and not rounding.
             shift *= values != 0
-            values = self._noisy(values, torch.addcmul(values, shift, typical, value=amounts.of_row))
+            values = self._noisy(
+                values, torch.addcmul(values, shift, typical, value=amounts.of_row)
+            )
         if amounts.of_operand and operand is not None and operand.shape == values.shape:
             values = self._noisy(
                 values,

@@ -105,7 +105,9 @@ class ProgramRunner:
         return finished
 
     def _send_shadow(self, request: Message) -> None:
-        shadow = Shadow(range(*request["runs"]), lambda: self._all_may_differ or self._compiles.depth > 0)
+        shadow = Shadow(
+            range(*request["runs"]), lambda: self._all_may_differ or self._compiles.depth > 0
+        )
         try:
             with shadow:
                 results = self._execute(request["run"])

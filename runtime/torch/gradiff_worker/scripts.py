@@ -57,7 +57,7 @@ def run_script(wire: Wire, request: Message) -> Message:
     _prepare(request, compiles)
     _let_comparisons_fail(path, failed_comparisons)
     recorder.script_globals = _become_main(path, request["arguments"])
-    failure = None
+    failure: BaseException | None = None
     try:
         with recorder.shadow or contextlib.nullcontext():
             exec(code, recorder.script_globals)

@@ -153,7 +153,11 @@ class Shadow(TorchDispatchMode):
             return real
         first = rows[id(operands[0])] if operands else None
         for index, tensor in enumerate(results + changed):
-            column = [output[index] for output in outputs if index < len(output) and output[index] is not None]
+            column = [
+                output[index]
+                for output in outputs
+                if index < len(output) and output[index] is not None
+            ]
             if len(column) < len(outputs) or any(twin.shape != tensor.shape for twin in column):
                 # The shape depends on values, or on the dtype as a workspace's does.
                 self._twins.forget(tensor)
