@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "support/error.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 #include "triage/signature.h"
@@ -117,10 +118,20 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
             allow(std::numeric_limits<double>::infinity());
           },
       .is_known = [&](const std::string& id) { return is_reduced_finding(id); }};
-  const Investigation result =
-      investigate(rig_, {&engine_, 1}, entry.suspect.program, target, options);
-
   const Suspect suspect = entry.suspect;
+  Investigation result = outcome::Flaky{};
+  try {
+    result = investigate(rig_, {&engine_, 1}, suspect.program, target, options);
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const EnvironmentError&) {
+    throw;
+  } catch (const std::exception& bug) {
+    // Left pending, it would stop every later job too.
+    tell(supervisor_,
+         job_news::Remark{fmt::format(
+             "internal error, please report it with the case in flaky/: {}", bug.what())});
+  }
   if (const auto* found = std::get_if<Case>(&result)) return settle(entry, *found);
   if (const auto* duplicate = std::get_if<outcome::Duplicate>(&result)) {
     store_.add_hit(duplicate->id, suspect.program);

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "support/containers.h"
+
 namespace gradiff {
 namespace {
 
@@ -177,6 +179,12 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
     if (is_settled(i) && (spread_[i] > 0 || truth_[i] != 0)) sample.push_back(i);
   }
   if (sample.empty()) return;
+  // An element whose roundings happen to be slight must not decide the bias alone.
+  std::vector<double> sizes =
+      map_to_vector(sample, [&](size_t i) { return std::abs(truth_[i]) / width(i); });
+  const auto upper_quartile = sizes.begin() + std::ssize(sizes) * 3 / 4;
+  std::ranges::nth_element(sizes, upper_quartile);
+  const double heaviest = *upper_quartile;
   const auto bulk = [&](const auto& error_at) {
     double along = 0;
     double weight = 0;
@@ -184,8 +192,9 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
     for (const size_t i : sample) {
       const double error = error_at(i) / width(i);
       const double size = truth_[i] / width(i);
-      along += error * size;
-      weight += size * size;
+      const double say = std::abs(size) > heaviest ? heaviest * heaviest / size : size;
+      along += error * say;
+      weight += size * say;
       noise.add(error);
     }
     return Bulk{weight > 0 ? std::abs(along) / weight : 0, noise.value()};

@@ -245,7 +245,8 @@ std::map<Name, Tensor> first_types(const Program& program, Device device) {
       },
       [&](const Statement& statement, const Checker& now) {
         for (const Name& name : statement.results) {
-          if (!statement.is("autocast_object")) types.try_emplace(name, now.tensor(name));
+          if (std::holds_alternative<TensorId>(now.binding(name)))
+            types.try_emplace(name, now.tensor(name));
         }
       });
   try {

@@ -103,7 +103,7 @@ Var matmul(Var left, Var right, const Matmul& options) {
   Product product{{1, count_of(left->shape) / k, n, k, false, options.transpose_right},
                   options.gradient_is_autocast};
   // Otherwise the left operand's batch is folded into its rows.
-  if (right.rank() > 2) {
+  if (count_of(batch_of(right)) > 1) {
     product.batch = count_of(batch);
     product.m = left.rank() > 1 ? left.size(-2) : 1;
     left = with_batch(left, batch);

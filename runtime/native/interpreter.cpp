@@ -36,6 +36,18 @@ void enter(Modes& modes, const Statement& scope) {
   }
 }
 
+// The cells that the root's gradient reaches with no arithmetic on the way.
+std::vector<int> reached_unchanged(const Sweep& sweep) {
+  std::vector<int> cells{sweep.cells[0]};
+  for (const Record* record : sweep.records) {
+    const Call* call = std::get_if<Call>(&record->step);
+    if (call == nullptr || !contains(cells, record->first_output)) continue;
+    if (!contains(std::array{"clone", "sum", "add"}, aten_name(*call))) continue;
+    cells.insert(cells.end(), record->edges.begin(), record->edges.end());
+  }
+  return cells;
+}
+
 }  // namespace
 
 void Interpreter::run(std::span<const Statement> statements) {
@@ -163,10 +175,15 @@ void Interpreter::differentiate(const Statement& statement) {
 
   const Sweep sweep = tape_.plan({&root, 1}, targets);
   const std::vector<Term> gradients = run_sweep(statement, sweep, seed.cell().value);
+  const std::vector<int> borrowers =
+      statement["gradient"].is_none() ? std::vector<int>{} : reached_unchanged(sweep);
   for (size_t i = 0; i < gradients.size(); ++i) {
     Cell& cell = tape_[sweep.sinks[i]];
-    if (cell.retains_grad || accumulates)
-      cell.grad = tape_.executor().accumulate(cell.grad, gradients[i]);
+    if (!gradients[i] || !(cell.retains_grad || accumulates)) continue;
+    if (cell.grad && cell.grad_may_be_borrowed)
+      throw Unsupported("an accumulation that PyTorch may write into the caller's cotangent");
+    cell.grad_may_be_borrowed = !cell.grad && cell.leaf && contains(borrowers, sweep.sinks[i]);
+    cell.grad = tape_.executor().accumulate(cell.grad, gradients[i]);
   }
   for (size_t i = 0; i < statement.results.size(); ++i) {
     const size_t sink = std::ranges::find(sweep.sinks, targets[i].id) - sweep.sinks.begin();

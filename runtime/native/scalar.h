@@ -96,18 +96,19 @@ struct MaskedFill {
   GRADIFF_SHARED auto dx(auto p, auto g) { return p.y != 0 ? 0 : g; }
 };
 
-// From `a` to `y`. Clamp and Hardtanh differ only in their gradient at the bounds.
-struct Clamp {
+// From `a` to `y`, either of which may be NaN for no bound.
+struct Hardtanh {
   static constexpr Traits kTraits{"clamp"};
   GRADIFF_SHARED auto value(auto p) {
     const auto raised = p.x < p.a ? p.a : p.x;
     return raised > p.y ? p.y : raised;
   }
-  GRADIFF_SHARED auto dx(auto p, auto g) { return p.x >= p.a && p.x <= p.y ? g : 0; }
+  GRADIFF_SHARED auto dx(auto p, auto g) { return p.x <= p.a || p.x >= p.y ? 0 : g; }
 };
 
-struct Hardtanh : Clamp {
-  GRADIFF_SHARED auto dx(auto p, auto g) { return p.x <= p.a || p.x >= p.y ? 0 : g; }
+// As in PyTorch 2.14. In 2.9, a value on a bound still has a gradient.
+struct Clamp : Hardtanh {
+  GRADIFF_SHARED auto dx(auto p, auto g) { return p.x != p.x ? 0 : Hardtanh::dx(p, g); }
 };
 
 struct Relu {

@@ -59,6 +59,8 @@ ShadowEvaluator::Noise ShadowEvaluator::noise_of(const Call& call) const {
   const std::string_view noise_class = class_of(aten_name(call));
   const double working = std::min(epsilon(dtype), epsilon(DType::kF32));
   if (noise_class == "copy") return {.rounds = call.as<Convert>() != nullptr};
+  // A compiler adds gradients up in another order, and so rounds other partial sums.
+  if (call.as<Accumulate>() != nullptr) return {.narrow = epsilon(dtype)};
   if (noise_class == "rounded") return {.by_value = dtype == DType::kF64 ? working : 0};
   if (noise_class == "function" || noise_class == "cancelling") return {kFunctionNoise * working};
   Noise noise{.by_element = kSumNoise * working};
@@ -91,7 +93,7 @@ Term ShadowEvaluator::apply(const Call& call, const Operands& operands) {
 }
 
 Term ShadowEvaluator::perturb(const Term& term, const Noise& noise) {
-  if (noise.by_value == 0 && noise.by_element == 0) return term;
+  if (noise.by_value + noise.by_element + noise.narrow == 0) return term;
   Term copy = upload(*term, values_of(term));
   const uint64_t multiplier = rng_.next() | 1U;
   const auto uniform = [&] { return 2 * rng_.unit() - 1; };

@@ -41,6 +41,8 @@ struct Cell {
   bool has_views = false;
   bool retains_grad = false;
   Term grad = {};
+  // Whether PyTorch may have made `grad` a view of the cotangent that the caller gave.
+  bool grad_may_be_borrowed = false;
   std::vector<Hook> hooks = {};
 };
 

@@ -72,8 +72,8 @@ void define_activations(Definitions& d) {
   });
   d.add("clamp", [](const Arguments& a) {
     const DType dtype = floating(a.x()->dtype);
-    return map<Clamp>(a.x(), a.has("max") ? round_to(dtype, a.number("max")) : INFINITY,
-                      a.has("min") ? round_to(dtype, a.number("min")) : -INFINITY);
+    return map<Clamp>(a.x(), a.has("max") ? round_to(dtype, a.number("max")) : NAN,
+                      a.has("min") ? round_to(dtype, a.number("min")) : NAN);
   });
 }
 

@@ -16,6 +16,8 @@ Var product(const Arguments& a) {
 Var scaled(Var x, double factor) { return factor == 1 ? x : x * factor; }
 
 Var biased_product(const Arguments& a) {
+  if (a.number("alpha") == 0)
+    throw Unsupported("an alpha of 0, with which BLAS may or may not see a NaN");
   const Var result = scaled(product(a), a.number("alpha"));
   // With a beta of 0, not even a NaN in the bias gets through.
   const double beta = a.number("beta");
@@ -24,23 +26,27 @@ Var biased_product(const Arguments& a) {
   return result + masked_fill(bias, ramp(a.tape(), {bias->dtype, {}}, 1), 0);
 }
 
+// By addition, as PyTorch does it, so that a NaN shows through.
+Var hide(Var scores, Var where) {
+  return scores + masked_fill(ramp(*scores.tape, {scores->dtype, {}}, 0), where, -INFINITY);
+}
+
 Var with_mask(Var scores, const Arguments& a) {
   if (a.flag("is_causal")) {
     const Var rows = ramp(a.tape(), {scores->dtype, {scores.size(-2)}}, 0, 1);
     const Var columns = ramp(a.tape(), {scores->dtype, {scores.size(-1)}}, 0, 1);
-    return masked_fill(
-        scores, compare(columns, Compare::kGreater, reshape(rows, {rows.size(0), 1})), -INFINITY);
+    return hide(scores, compare(columns, Compare::kGreater, reshape(rows, {rows.size(0), 1})));
   }
   if (!a.has("attn_mask")) return scores;
   const Var mask = cast(a.tensor("attn_mask"), scores->dtype);
   if (a.tensor("attn_mask")->dtype != DType::kBool) return scores + mask;
-  return masked_fill(scores, compare(mask, Compare::kEqual, 0), -INFINITY);
+  return hide(scores, compare(mask, Compare::kEqual, 0));
 }
 
 Var attention(Var query, const Arguments& a) {
   // PyTorch's fused kernels have a backward of their own, which autocast leaves alone.
   const bool learns_mask = a.has("attn_mask") && a.tensor("attn_mask").cell().requires_grad;
-  const bool fused = query.rank() == 4 && (!learns_mask || a.tape().device() == Device::kCuda);
+  const bool fused = !learns_mask || a.tape().device() == Device::kCuda;
   const double scale = a.has("scale") ? a.number("scale") : 1 / std::sqrt(query.size(-1));
   const Var scores = with_mask(matmul(query, widen(a.tensor("key")), {true, !fused}) * scale, a);
   // A row that is masked throughout attends to nothing, where softmax would give NaN.

@@ -24,8 +24,9 @@ Var as_requested(const Arguments& a) { return cast(a.x(), a.dtype_or("dtype", a.
 void define_reductions(Definitions& d) {
   d.add("sum", [](const Arguments& a) { return as_asked(sum(as_requested(a), a.axes()), a); });
   d.add("mean", [](const Arguments& a) {
-    const Var x = as_requested(a);
-    return cast(as_asked(mean(widen(x), a.axes()), a), x->dtype);
+    // Unlike `sum`, it does not round its operand to a half-precision `dtype` first.
+    const DType dtype = a.dtype_or("dtype", a.x()->dtype);
+    return cast(as_asked(mean(cast(a.x(), promote(dtype, DType::kF32)), a.axes()), a), dtype);
   });
   d.add_fused("amax", [](Var x, const Arguments& a) { return as_asked(peak(x, a.axes()), a); });
   d.add_fused("amin",

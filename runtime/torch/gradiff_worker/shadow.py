@@ -26,6 +26,7 @@ class _Plan:
     written: tuple[str, ...]
     moves_no_data: bool
     may_draw: bool
+    is_composite: bool
 
 
 @functools.cache
@@ -46,6 +47,9 @@ def _plan(op: Any) -> _Plan:
         or op.namespace in ("profiler", "prim")
         or noise_class == "uninitialized",
         torch.Tag.nondeterministic_seeded in op.tags,
+        op.is_view
+        and op.namespace == "aten"
+        and op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd),
     )
 
 
@@ -99,7 +103,15 @@ class Shadow(TorchDispatchMode):
         self, op: Any, _types: Any, args: tuple[Any, ...] = (), kwargs: Arguments | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if self._paused or (plan := _plan(op)).moves_no_data:
+        if self._paused:
+            return op(*args, **kwargs)
+        plan = _plan(op)
+        if plan.is_composite:
+            # Autograd would have taken it apart, but inference mode skips autograd. Whole, `to` and
+            # `reshape` claim to be views.
+            with self:
+                return op.decompose(*args, **kwargs)
+        if plan.moves_no_data:
             return op(*args, **kwargs)
         operands = _tensors_in([args, list(kwargs.values())])
         # Elsewhere both sides run the same kernels, which on the same values give the same bits.
