@@ -61,12 +61,14 @@ class Measures {
     // By whether PyTorch diverges, and then by whether native does.
     std::array<std::array<double, 2>, 2> counts{};
     const auto total = [&](bool diverges) { return counts[diverges][0] + counts[diverges][1]; };
+    int compiled = 0;
     for (uint64_t index = 0; total(false) < half || total(true) < half; ++index) {
       const Program program = draw(selection, index);
       if (!may_assume_falsely(program, Device::kCpu)) continue;
       const Judgement predicted = judge(native_, program, {});
       if (predicted.verdict == Verdict::kSkipped) continue;
       const Judgement real = judge(torch, program, {});
+      ++compiled;
       if (!(real.agrees() || real.diverges()) || total(real.diverges()) == half) continue;
       // PyTorch has other bugs, which are not the assumption's doing.
       if (real.diverges() && judge(torch, with_backward_outside_autocast(program), {}).diverges())
@@ -76,6 +78,7 @@ class Measures {
         show(program, real.diverges() ? real : predicted);
       progress_.status(fmt::format("{} agree and {} diverge", total(false), total(true)));
     }
+    fmt::print("It took {} programs with a false assumption to fill both halves.\n", compiled);
     const double hits = counts[1][1];
     fmt::print("{} programs, {} diverging on aot_eager: precision {:.1f}%, recall {:.1f}%\n",
                2 * half, half, 100 * hits / (hits + counts[0][1]), 100 * hits / total(true));

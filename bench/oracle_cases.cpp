@@ -201,7 +201,7 @@ class Bench {
     plant("dropped term", program, trial, compiled, rng,
           [&](const TensorObservation& tensor) -> std::optional<Array> {
             const TensorObservation* changed = find_tensor(other.steps[0], tensor.label);
-            if (changed == nullptr ||
+            if (changed == nullptr || !changed->array ||
                 changed->array->bytes ==
                     find_tensor(trial.eager().steps[0], tensor.label)->array->bytes)
               return std::nullopt;

@@ -114,7 +114,9 @@ Assessment Envelope::assess(const Array& candidate) const {
   if (assessment.finding == Finding::kInside) return assessment;
   constexpr size_t kMostShown = 120;
   for (size_t i = 0; i < candidate.size(); i += candidate.size() / kMostShown | 1U) {
-    if (is_settled(i) && std::isfinite(candidate[i])) {
+    const bool is_shown = assessment.finding == Finding::kOutlier &&
+                          candidate.position(i) == assessment.figures.index;
+    if (is_settled(i) && std::isfinite(candidate[i]) && !is_shown) {
       assessment.figures.samples.push_back(sample(candidate, i));
     }
   }

@@ -35,7 +35,7 @@ std::string native_opinion(const Program& program, Device device, const Observat
   NativeEngine native(Device::kCpu);
   const std::unique_ptr<Trial> trial = native.prepare(program, {.device = device});
   const Observations own = trial->run(Side::kEager);
-  if (own.failure()) return "";
+  if (own.failure() || eager.failure() || compiled.failure()) return "";
   const auto disputes = [&](const Observations& side) {
     return judge(*trial, own, portable(side)).diverges();
   };

@@ -15,13 +15,12 @@ namespace {
 using Edits = std::vector<Edit>;
 
 // What may stand in for an op on `x`, from the plainest on.
-Block stand_ins(const Statement& statement, const Ref& x, const std::map<Name, Tensor>& types) {
+Block stand_ins(const Statement& statement, const Ref& x) {
   if (statement.op->has(Trait::kInPlace)) return {make("mul_", {x, 2}), make("add_", {x, 1})};
   Block plain{make("clone", {x}), make("mul", {x, 2}), make("sin", {x}), make("mul", {x, x})};
+  // A tensor, or a parameter that holds a number.
   Ref other = x;
-  for_each_use(statement, [&](const Name& used) {
-    if (other == x && types.contains(used)) other = {used};
-  });
+  for_each_use(statement, [&](const Name& used) { other = other == x ? Ref{used} : other; });
   append(plain, {make("mul", {x, other}), make("add", {x, other}), make("sum", {x}),
                  make("mT", {x}), make("matmul", {x, other})});
   return plain;
@@ -38,7 +37,7 @@ Edits plain_ops(const Program& program, Device device) {
     if (statement.op->form != Form::kTensorOp || statement.results.size() > 1) continue;
     const Value::List operands = statement.args[0].items();
     if (operands.empty() || !operands[0].is<Ref>() || !types.contains(operands[0].name())) continue;
-    for (Statement plain : stand_ins(statement, operands[0].as<Ref>(), types)) {
+    for (Statement plain : stand_ins(statement, operands[0].as<Ref>())) {
       plain.results = statement.results;
       if (plain.op == statement.op) break;
       edits.emplace_back([=](Program& p) { places(p)[index].statement() = plain; });

@@ -185,10 +185,12 @@ void Interpreter::differentiate(const Statement& statement) {
     cell.grad_may_be_borrowed = !cell.grad && cell.leaf && contains(borrowers, sweep.sinks[i]);
     cell.grad = tape_.executor().accumulate(cell.grad, gradients[i]);
   }
+  // In PyTorch a result may be the cotangent itself, or a view of it.
   for (size_t i = 0; i < statement.results.size(); ++i) {
     const size_t sink = std::ranges::find(sweep.sinks, targets[i].id) - sweep.sinks.begin();
     const bool exists = sink < gradients.size() && gradients[sink];
-    define(statement.results[i], exists ? tape_.add({gradients[sink]}) : Var{});
+    define(statement.results[i],
+           exists ? tape_.add({.value = gradients[sink], .has_views = true}) : Var{});
   }
 }
 

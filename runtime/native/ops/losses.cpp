@@ -60,7 +60,7 @@ void define_losses(Definitions& d) {
   d.add_fused("nll_loss", [](Var x, const Arguments& a) { return negative_likelihood(x, a, 0); });
   d.add_fused("cross_entropy", [](Var x, const Arguments& a) {
     return negative_likelihood(log_softmax(x, axis_bit(x.rank() == 1 ? 0 : 1)), a,
-                               a.number("label_smoothing"));
+                               std::max(0.0, a.number("label_smoothing")));
   });
 }
 

@@ -13,6 +13,7 @@ from gradiff_worker.wire import Message, Wire, text
 _MOST_LOG_CHARACTERS = 400_000
 # Level, time, process and source line. The frame's id and the log's name, which follow, are kept.
 _LOG_PREFIX = re.compile(r"^[DIVWE]\d{4} [\d:.]+ \d+ \S+:\d+\] ", re.MULTILINE)
+_OVERLOAD = re.compile(r"<OpOverload\(op='(.*?)', overload='(.*?)'\)>")
 
 
 def logs(request: Message) -> Message:
@@ -47,7 +48,7 @@ def bisect(wire: Wire, request: Message) -> Message:
     if result is None or result.subsystem is None:
         return {}
     parts = dict.fromkeys(filter(None, [result.subsystem, result.debug_info]))
-    return {"text": text(": ".join(parts), 300)}
+    return {"text": text(_OVERLOAD.sub(r"\1.\2", ": ".join(parts)), 300)}
 
 
 def _passes(repro: str) -> bool:
