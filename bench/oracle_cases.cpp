@@ -85,14 +85,16 @@ std::string hex(std::string_view bytes) {
 Program with_tiny_cotangents(Program program) {
   for_each_statement(program.main, [&](const Statement& statement) {
     if (!statement.is("backward") && !statement.is("grad")) return;
-    if (!statement["gradient"].is_none())
-      (*find_input(program, statement["gradient"].name()))["scale"] = 1e-5;
+    if (statement["gradient"].is_none()) return;
+    if (Statement* input = find_input(program, statement["gradient"].name()))
+      (*input)["scale"] = 1e-5;
   });
   return program;
 }
 
 // One input loses its last slice, so each sum over that dim loses a term.
 Program with_dropped_term(Program program, Rng& rng) {
+  if (program.declarations.empty()) return program;
   const Statement& input = rng.pick(program.declarations);
   if (!input.is("tensor") || !is_float(*find_dtype(input["dtype"].word())) ||
       input["shape"].items().empty())

@@ -118,7 +118,7 @@ void try_versions(Output& output, const Store& store, const std::vector<Finding>
 std::string versions_of(const Finding& finding) {
   std::vector<std::string> verdicts;
   for (const auto& [version, verdict] : finding.versions)
-    verdicts.push_back(verdict + " on " + version);
+    verdicts.push_back(fmt::format("{} on {}", verdict, version));
   return printable(join(verdicts));
 }
 

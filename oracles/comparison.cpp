@@ -159,9 +159,9 @@ Judgement Comparison::judgement() const {
 }
 
 Judgement Comparison::retest(const Observations& other) const {
-  const Judgement original = judgement();
+  Judgement original = judgement();
   const Comparison unshadowed(eager_, other);
-  const std::string& label = original.divergence.value().label;
+  const std::string label = original.divergence.value().label;
   for (const Difference& known : differences_) {
     if (!original.figures || known.eager->label != label) continue;
     const TensorObservation* tensor =

@@ -84,7 +84,7 @@ void run_grad(Checker& checker, const Statement& statement, const Args& args) {
 }
 
 std::string spell_backward(const Spelling& s) {
-  const std::string call =
+  std::string call =
       s.fill("{x}.backward(" + std::string(s.value("gradient").is_none() ? "" : "{gradient}") +
              s.keywords({"retain_graph", "create_graph", "inputs"}) + ")");
   if (!s.flag("compiled")) return call;

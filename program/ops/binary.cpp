@@ -14,7 +14,7 @@ using enum Trait;
 TensorType both(const Args& a) { return promoted(a, {"x", "other"}); }
 
 TensorType numeric(const Args& a) {
-  const TensorType result = both(a);
+  TensorType result = both(a);
   require(result.dtype != DType::kBool, "operands that are not all bool");
   return result;
 }

@@ -116,7 +116,7 @@ void declare_casts(Table& t) {
       .with(kTakesEmpty)
       .weighs(5)
       .gives([](const Args& a) {
-        const TensorType result = converted(a);
+        TensorType result = converted(a);
         // C++ leaves a float that an integer cannot hold undefined.
         a.avoid(is_float(a.x().dtype) && kIntegers.has(result.dtype),
                 "an unbounded cast to integers");

@@ -116,8 +116,8 @@ class NativeTrial final : public Trial {
     interpreter.run(program_.main);
     step.tensors.reserve(observed_.size());
     for (const Observed& each : observed_) {
-      TensorObservation& tensor = step.tensors.emplace_back(
-          each.label, each.is_gradient ? Role::kGradient : Role::kValue, each.line);
+      TensorObservation& tensor = step.tensors.emplace_back(TensorObservation{
+          each.label, each.is_gradient ? Role::kGradient : Role::kValue, each.line});
       const Term term = find_term(interpreter, each.label);
       if (!term) continue;
       tensor.array = Array::from({term->dtype, {term->shape.begin(), term->shape.end()}},

@@ -3,14 +3,14 @@
 namespace gradiff::native {
 
 Term Evaluator::apply(const Call& call, const Operands& operands) {
-  return std::make_shared<TermData>(
-      call.result, evaluate(call, operands, stored_as(call.result.dtype), kernels_, options_));
+  return make_term(call.result,
+                   evaluate(call, operands, stored_as(call.result.dtype), kernels_, options_));
 }
 
 Term Evaluator::upload(const Type& type, std::span<const double> values) {
   Buffer buffer = kernels_.allocate(stored_as(type.dtype), count_of(type.shape));
   kernels_.upload(values, buffer);
-  return std::make_shared<TermData>(type, std::move(buffer));
+  return make_term(type, std::move(buffer));
 }
 
 std::span<const double> Evaluator::download(const Term& term) {

@@ -25,10 +25,9 @@ std::vector<Term> Graph::run(Executor& executor, std::span<const Term> inputs) c
 }
 
 Term Tracer::apply(const Call& call, const Operands& operands) {
-  Graph::Node& node = graph_.nodes.emplace_back(call);
+  Graph::Node& node = graph_.nodes.emplace_back(Graph::Node{call});
   for (const Term& operand : operands) node.operands.push_back(operand->node);
-  return std::make_shared<TermData>(call.result, Buffer{},
-                                    static_cast<int>(graph_.nodes.size()) - 1);
+  return make_term(call.result, Buffer{}, static_cast<int>(graph_.nodes.size()) - 1);
 }
 
 Graph Tracer::finish(const std::vector<Term>& outputs) {

@@ -82,7 +82,7 @@ Var Tape::add(Cell cell) {
   return {this, static_cast<int>(cells_.size()) - 1};
 }
 
-Var Tape::apply(Call call, std::initializer_list<Var> operands) {
+Var Tape::apply(const Call& call, std::initializer_list<Var> operands) {
   Operands values;
   bool recorded = false;
   for (const Var operand : operands) {
@@ -92,7 +92,8 @@ Var Tape::apply(Call call, std::initializer_list<Var> operands) {
   recorded = recorded && modes.records_grad() && is_float(call.result.dtype);
   const Var result = add({executor_.apply(call, values), recorded, !recorded});
   if (!recorded) return result;
-  Record& record = records_.emplace_back(std::move(call));
+  Record& record = records_.emplace_back();
+  record.step = call;
   record.first_output = result.id;
   for (const Var operand : operands) {
     record.edges.push_back(operand.cell().requires_grad ? operand.id : Record::kNoEdge);

@@ -70,7 +70,7 @@ struct Record {
   boost::container::small_vector<int, 3> edges;
   // For a primitive, its operands and then its result.
   boost::container::small_vector<Term, 4> saved;
-  int first_output;
+  int first_output = 0;
   int outputs = 1;
 };
 
@@ -108,7 +108,7 @@ class Tape {
   const Cell& operator[](int id) const { return cells_[id]; }
 
   Var add(Cell cell);
-  Var apply(Call call, std::initializer_list<Var> operands);
+  Var apply(const Call& call, std::initializer_list<Var> operands);
   void record(Record record) { records_.push_back(std::move(record)); }
 
   // The cast that autocast makes. A weight is cast once until the outermost autocast ends, so the

@@ -31,6 +31,11 @@ struct TermData : Type {
 
 // Null stands for a gradient that does not exist.
 using Term = std::shared_ptr<const TermData>;
+
+inline Term make_term(const Type& type, Buffer buffer, int node = -1) {
+  return std::make_shared<TermData>(TermData{type, std::move(buffer), node});
+}
+
 using Operands = boost::container::static_vector<Term, 3>;
 
 }  // namespace gradiff::native

@@ -38,8 +38,9 @@ TEST(Checker, RefusesHazardsOnlyWhenStrict) {
   for (const char* hazard : {"mul_(x, 2)", "y = exp(x)\nadd_(y, 1)\nloss = sum(y)\nbackward(loss)",
                              "y = exp(x)\nloss = sum(y)\nbackward(loss)\nbackward(loss)",
                              "loss = sum(h)\nbackward(loss)",
-                             "i = tensor(i64, [3], integers, high=4)\ns = tensor(f16, [3, 4], "
-                             "ones)\ny = index_copy(h, 0, i, s)",
+                             R"(i = tensor(i64, [3], integers, high=4)
+                                s = tensor(f16, [3, 4], ones)
+                                y = index_copy(h, 0, i, s))",
                              "def f() compile(fullgraph) {\ngraph_break()\n}\nf()"}) {
     const Program program = program_of(kInputs + hazard);
     EXPECT_TRUE(passes(program, Device::kCpu, Rigor::kLenient)) << hazard;

@@ -22,7 +22,7 @@ KnownCauses with(const std::string& cause) {
 }
 
 TEST(KnownCauses, NeedTheirCureToWork) {
-  const Judgement failure = raising("compiled with non-empty donated buffers");
+  Judgement failure = raising("compiled with non-empty donated buffers");
   const KnownCauses known;
   EXPECT_FALSE(known.recognise(failure, nullptr, "2.14.1", [&](const auto&) { return failure; }));
   const auto cause =
