@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "oracles/outcome.h"
 #include "oracles/structure.h"
@@ -45,6 +46,13 @@ std::string how_it_is_outside(const Assessment& assessment) {
   }
 }
 
+// Among a whole model's elements, some are outside an envelope of eight runs by chance, and longer
+// rounds would take hours to show that. The chance of an excess falls with its eighth power.
+double excess_by_chance(size_t elements) {
+  constexpr size_t kFewestInModel = size_t{1} << 20U;
+  return elements < kFewestInModel ? 1 : std::pow(static_cast<double>(elements) / 100, 1.0 / 8);
+}
+
 Judgement inconclusive(std::string reason) { return {Verdict::kInconclusive, std::move(reason)}; }
 
 }  // namespace
@@ -77,8 +85,9 @@ void Comparison::walk_steps() {
       const TensorObservation* other = find_tensor(compiled, tensor.label);
       if (other == nullptr || !tensor.array) continue;
       ++tensors_compared_;
-      if (!equal_values(*tensor.array, *other->array))
-        differences_.push_back({i, &tensor, other, Envelope(*tensor.array)});
+      if (equal_values(*tensor.array, *other->array)) continue;
+      differences_.push_back({i, &tensor, other, Envelope(*tensor.array)});
+      differing_elements_ += tensor.array->size();
     }
   }
 }
@@ -91,6 +100,10 @@ std::optional<ShadowRequest> Comparison::next_request() {
     const int runs = difference.envelope.runs();
     if (runs > 0 && !difference.assessment) {
       difference.assessment = difference.envelope.assess(*difference.compiled->array);
+      if (runs == kRounds[0] &&
+          difference.assessment->excess <= excess_by_chance(differing_elements_)) {
+        difference.assessment->finding = Finding::kInside;
+      }
     }
     if (difference.unrepeatable || (runs > 0 && !difference.is_outside())) continue;
     // One tensor that stays outside is enough.

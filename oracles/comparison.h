@@ -60,6 +60,7 @@ class Comparison {
   std::optional<Judgement> stop_;
   std::optional<Failure> shadow_failure_;
   size_t tensors_compared_ = 0;
+  size_t differing_elements_ = 0;
 };
 
 }  // namespace gradiff

@@ -7,6 +7,7 @@ their own, so every step starts from the same state and rounding does not compou
 import collections
 import contextlib
 import dataclasses
+import itertools
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -24,6 +25,7 @@ from gradiff_worker.wire import Message, Wire, text
 # Larger tensors are taken for data sets: they are neither copied to detect writes nor compared at
 # the end.
 _DATA_SET_BYTES = 128 << 20
+_FIRST_ROUND = 9
 
 
 @dataclasses.dataclass
@@ -56,6 +58,11 @@ class Recorder:
         self._occurrences: collections.Counter[str] = collections.Counter()
         # What compiled calls were given since the last backward, which may have no other name.
         self._passed: dict[str, Any] = {}
+        self._first_shadowed = 0
+        # The first round follows everything. Later ones are about one step, and many.
+        if self.shadow and request["runs"][0] >= _FIRST_ROUND:
+            self._first_shadowed = self._start_of_wanted_iteration()
+            self.shadow.waiting = self._first_shadowed > 0
         compiles.on_call = self._on_call
         self._watch_backward()
 
@@ -73,6 +80,18 @@ class Recorder:
                 if _keeps_grad(t)
             ]
             self._report({"label": "the end of the script"}, " at the end", items, error)
+
+    def _start_of_wanted_iteration(self) -> int:
+        """The step after the last backward that comes before any wanted tensor."""
+        start = 0
+        for step in itertools.count():
+            saved = self._saved(step)
+            if not saved["random"] or self._wanted & set(saved["labels"]):
+                break
+            if saved["tensors"] and not saved["is_call"]:
+                start = step + 1
+        # What the script leaves at its end may come from any step.
+        return start if self._file(step + 1).exists() else 0
 
     def _on_call(
         self, model: Any, call: Callable[[], Any], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -105,7 +124,7 @@ class Recorder:
 
     def _effects(self, before: dict[str, "_Snapshot"], suffix: str) -> list[_Item]:
         """What the call wrote to, and the gradients that a backward within it left."""
-        recorded = self._saved()["labels"]
+        recorded = self._saved(self._steps)["labels"]
         is_first = self._request["saves"]
         reachable = self._reachable()
         items = []
@@ -210,8 +229,10 @@ class Recorder:
         self._wire.send({"type": "step", **step})
         for item in items:
             self._send(item)
-        self._carry(items)
+        self._carry(items, "ran_graph" in step)
         self._steps += 1
+        if self.shadow:
+            self.shadow.waiting = self._steps < self._first_shadowed
         if self.shadow and not self._wanted:
             self._stop("")
         if self._steps >= self._request["max_steps"] or (
@@ -244,7 +265,7 @@ class Recorder:
             report.send_twins(self._wire, item.label, twins)
             self._wanted.remove(item.label)
 
-    def _carry(self, items: list[_Item]) -> None:
+    def _carry(self, items: list[_Item], is_call: bool) -> None:
         carried = {
             item.label: item.value
             for item in items
@@ -257,11 +278,12 @@ class Recorder:
                     "tensors": tensors,
                     "labels": [item.label for item in items],
                     "random": report.random_state(),
+                    "is_call": is_call,
                 },
-                self._file(),
+                self._file(self._steps),
             )
             return
-        saved = self._saved()
+        saved = self._saved(self._steps)
         for label, eager in saved["tensors"].items():
             tensor = carried.get(label)
             if (
@@ -277,13 +299,13 @@ class Recorder:
         if saved["random"]:
             report.set_random_state(saved["random"])
 
-    def _file(self) -> Path:
-        return Path(self._request["trace"], f"{self._steps}.pt")
+    def _file(self, step: int) -> Path:
+        return Path(self._request["trace"], f"{step}.pt")
 
-    def _saved(self) -> Message:
-        if self._request["saves"] or not self._file().exists():
+    def _saved(self, step: int) -> Message:
+        if self._request["saves"] or not self._file(step).exists():
             return {"tensors": {}, "labels": [], "random": []}
-        saved: Message = torch.load(self._file(), mmap=True)
+        saved: Message = torch.load(self._file(step), mmap=True)
         return saved
 
     def _globals(self) -> list[tuple[str, Any]]:

@@ -76,6 +76,8 @@ class Shadow(TorchDispatchMode):
         self._twins = Twins(len(runs))
         self._noise = noise.Noise(runs)
         self._paused = False
+        # While set, nothing gets twins.
+        self.waiting = False
         # What `item()` would have given in each run, by what it gave.
         self._numbers: dict[float, list[float]] = {}
 
@@ -103,7 +105,7 @@ class Shadow(TorchDispatchMode):
         self, op: Any, _types: Any, args: tuple[Any, ...] = (), kwargs: Arguments | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if self._paused:
+        if self._paused or self.waiting:
             return op(*args, **kwargs)
         plan = _plan(op)
         if plan.is_composite:
