@@ -25,8 +25,9 @@ endif()
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
-  set(CMAKE_CUDA_COMPILER_LAUNCHER "${CCACHE}")
+  # With relative paths, other checkouts and the wheel's build folder share the cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${CCACHE}")
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>"
@@ -67,6 +68,7 @@ add_executable(gradiff cli/main.cpp)
 target_link_libraries(gradiff PRIVATE gradiff_cli)
 
 include(cmake/cuda.cmake)
+include(cmake/install.cmake)
 
 if(GRADIFF_TESTS)
   enable_testing()

@@ -20,7 +20,8 @@ NNSMITH_OPS = 8
 
 
 def fuzz_command(options: argparse.Namespace, out: Path, *more: object) -> list[str]:
-    fixed = ["--python", sys.executable, "--json", "--out", out, "--backend", options.backend]
+    fixed: list[object] = ["--python", sys.executable, "--json", "--out", out]
+    fixed += [f"--backend={backend}" for backend in options.backend.split(",")]
     return [str(word) for word in [GRADIFF, "fuzz", *fixed, "--time", options.seconds, *more]]
 
 
@@ -134,9 +135,11 @@ def findings(options: argparse.Namespace) -> None:
     ]
     print(
         f"{len(found)} findings, of which {sum(failing)} reproduce; the median has "
-        f"{statistics.median(each['op_count'] for each in found)} ops and took "
-        f"{statistics.median(each['reduction_seconds'] for each in found)} s to reduce"
+        f"{statistics.median(each['op_count'] for each in found)} ops"
     )
+    for backend in sorted({each["first_backend"] for each in found}):
+        seconds = [each["reduction_seconds"] for each in found if each["first_backend"] == backend]
+        print(f"{len(seconds)} reduced on {backend}, in a median of {statistics.median(seconds)} s")
 
 
 def main() -> None:
@@ -145,7 +148,7 @@ def main() -> None:
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
-    parser.add_argument("--backend", default="aot_eager")
+    parser.add_argument("--backend", default="aot_eager", help="several with commas")
     parser.add_argument("--seconds", type=int, default=300)
     parser.add_argument(
         "--nnsmith", metavar="PYTHON", help="one that has NNSmith and the same PyTorch"

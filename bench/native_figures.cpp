@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/shared_options.h"
 #include "fuzz/core_selection.h"
+#include "fuzz/proposer.h"
 #include "generators/generate.h"
 #include "program/assumption.h"
 #include "program/lifter.h"
@@ -26,6 +27,7 @@ constexpr std::string_view kUsage = R"(Usage: native_figures WHAT [OPTIONS]
 
   match     native eager against PyTorch eager
   predict   which false assumptions make aot_eager diverge
+  picks     how many more of the programs that native picks show a false assumption on aot_eager
   quiet     alarms between the native engines, with no fault and true assumptions
   speed     native against PyTorch, on 8-op programs over 16x16 tensors
 )";
@@ -82,6 +84,25 @@ class Measures {
     const double hits = counts[1][1];
     fmt::print("{} programs, {} diverging on aot_eager: precision {:.1f}%, recall {:.1f}%\n",
                2 * half, half, 100 * hits / (hits + counts[0][1]), 100 * hits / total(true));
+  }
+
+  void picks() {
+    TorchEngine torch(pytorch());
+    const uint64_t count = options_.count("count").value_or(100);
+    const Feedback feedback;
+    const Proposer proposer(Selection(), {}, feedback, true);
+    for (const bool is_picked : {false, true}) {
+      int shown = 0;
+      for (uint64_t index = 0; index < count; ++index) {
+        Rng rng = rng_for(seed_, index);
+        const auto picked = is_picked ? proposer.sensitive(rng) : std::nullopt;
+        const Program program = picked ? *picked : proposer.fresh(rng);
+        shown += may_assume_falsely(program, Device::kCpu) &&
+                 judge(torch, program, {}).diverges() &&
+                 judge(torch, with_backward_outside_autocast(program), {}).agrees();
+      }
+      fmt::print("{}: {} of {} programs\n", is_picked ? "picked" : "ordinary", shown, count);
+    }
   }
 
   void speed() {
@@ -223,6 +244,7 @@ int run_bench(Options& options) {
   options.parse("what to measure", 1);
   const std::map<std::string, void (Measures::*)()> measures{{"match", &Measures::match},
                                                              {"predict", &Measures::predict},
+                                                             {"picks", &Measures::picks},
                                                              {"quiet", &Measures::quiet},
                                                              {"speed", &Measures::speed}};
   const auto measure = measures.find(options.operands()[0]);

@@ -43,10 +43,11 @@ def campaign(out: Path, faults: str, until_first: bool) -> list[dict[str, Any]]:
     return [finding for finding in report["findings"] if not finding["causes"]]
 
 
-def shows(case: Path, fault: str) -> bool:
-    command = [GRADIFF, "replay", str(case), *planting(fault)]
+def shown_by(fault: str, out: Path) -> set[str]:
+    """The ids of the findings whose case diverges with this fault alone."""
+    command = [GRADIFF, "replay", str(out), *planting(fault)]
     report = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
-    return bool(report["cases"][0]["verdict"] == "diverge")
+    return {Path(c["path"]).parent.name for c in report["cases"] if c["verdict"] == "diverge"}
 
 
 def main() -> None:
@@ -61,9 +62,9 @@ def main() -> None:
         findings = campaign(Path(folder, "all"), "all", until_first=False)
         by_fault: collections.Counter[str] = collections.Counter()
         shared = 0
+        shown = {fault: shown_by(fault, Path(folder, "all")) for fault in faults}
         for finding in findings:
-            case = Path(folder, "all", "findings", finding["id"], "case.prog")
-            culprits = [fault for fault in faults if shows(case, fault)]
+            culprits = [fault for fault in faults if finding["id"] in shown[fault]]
             by_fault.update(culprits)
             shared += len(culprits) > 1
             print(f"{finding['hits']:5} hits  {finding['title']}  <-  {', '.join(culprits)}")

@@ -29,6 +29,11 @@ ExitStatus status_of(const Judgement& judgement) {
   return judgement.verdict == Verdict::kInvalid ? kBadInput : kCannotTell;
 }
 
+Colour colour_of(const Judgement& judgement) {
+  if (judgement.agrees()) return Colour::kGreen;
+  return judgement.diverges() ? Colour::kRed : Colour::kYellow;
+}
+
 nlohmann::json as_json(const ScriptReport& report) {
   nlohmann::json json = report.explanation;
   json.update({{"backend", report.backend}, {"notes", report.notes}, {"steps", report.steps}});
@@ -70,8 +75,10 @@ int check_command(Options& options) {
   for (const Target& target : targets) {
     const ScriptReport& report =
         reports.emplace_back(check_script(torch, known, script, eager, target));
+    const Judgement& judgement = report.explanation.judgement;
     output.say(fmt::format(
-        "{}: {} ({}PyTorch {})", path.string(), name_of(report.explanation.judgement.verdict),
+        "{}: {} ({}PyTorch {})", path.string(),
+        output.results.paint(colour_of(judgement), std::string(name_of(judgement.verdict))),
         script.facts().backends.empty() ? "" : report.backend + ", ", torch.info().version));
     output.say_paragraphs(in_words(report.explanation));
     output.say_paragraphs(report.notes);

@@ -113,9 +113,11 @@ int replay_command(Options& options) {
   const std::vector<Replayed> results =
       replay(rig, cases, jobs, [&](const ReplayCase& each, const Replayed& result) {
         const std::string remark = remark_on(result);
-        output.say(printable(fmt::format(
-            "{:<13}{} ({}){}{}", name_of(result.explanation.judgement.verdict), each.path.string(),
-            each.target.backend, remark.empty() ? "" : "  ", remark)));
+        output.say(output.results.paint(
+            result.fails ? Colour::kRed : Colour::kNone,
+            printable(fmt::format("{:<13}{} ({}){}{}",
+                                  name_of(result.explanation.judgement.verdict), each.path.string(),
+                                  each.target.backend, remark.empty() ? "" : "  ", remark))));
         const bool is_telling = result.fails || result.status == Status::kSkipped ||
                                 !result.explanation.versions.empty();
         if (is_telling || cases.size() == 1 || options.has("verbose"))

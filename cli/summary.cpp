@@ -55,9 +55,11 @@ void say_summary(Output& output, const Store& store, const Run& run,
   constexpr std::string_view kRow = "\n  {:<14}{:<11}{:<11}{:>3}{:>6}  {}";
   std::string table = fmt::format(kRow, "id", "state", "kind", "ops", "hits", "title");
   for (const Finding& finding : std::span(findings).first(std::min(most, findings.size()))) {
-    table += fmt::format(kRow, printable(finding.id), printable(finding.state()),
-                         printable(finding.kind), finding.op_count, finding.hits,
-                         printable(finding.title));
+    const std::string state =
+        output.results.paint(is_new(finding) ? Colour::kRed : Colour::kNone,
+                             fmt::format("{:<11}", printable(finding.state())));
+    table += fmt::format(kRow, printable(finding.id), state, printable(finding.kind),
+                         finding.op_count, finding.hits, printable(finding.title));
   }
   output.say(table + (findings.size() > most
                           ? fmt::format("\n  and {} more", findings.size() - most)

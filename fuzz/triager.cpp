@@ -107,6 +107,7 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
   const InvestigationOptions options{
       .with_same = plan_.with_same,
       .keeps_unfinished = false,
+      .seeks_source = true,
       .on_progress =
           [&](int ops) {
             if (!std::exchange(is_reducing, true) && has_time()) allow(turn);

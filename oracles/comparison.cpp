@@ -92,6 +92,10 @@ void Comparison::walk_steps() {
   }
 }
 
+Assessment Comparison::assess(const Difference& difference, const Array& candidate) const {
+  return difference.envelope.assess(candidate, excess_by_chance(differing_elements_));
+}
+
 std::optional<ShadowRequest> Comparison::next_request() {
   if (shadow_failure_) return std::nullopt;
   std::optional<ShadowRequest> request;
@@ -99,11 +103,7 @@ std::optional<ShadowRequest> Comparison::next_request() {
   for (Difference& difference : differences_) {
     const int runs = difference.envelope.runs();
     if (runs > 0 && !difference.assessment) {
-      difference.assessment = difference.envelope.assess(*difference.compiled->array);
-      if (runs == kRounds[0] &&
-          difference.assessment->excess <= excess_by_chance(differing_elements_)) {
-        difference.assessment->finding = Finding::kInside;
-      }
+      difference.assessment = assess(difference, *difference.compiled->array);
     }
     if (difference.unrepeatable || (runs > 0 && !difference.is_outside())) continue;
     // One tensor that stays outside is enough.
@@ -131,10 +131,15 @@ void Comparison::fold(const std::string& label, int run, std::span<const double>
 
 void Comparison::give_up(const Failure& failure) { shadow_failure_ = failure; }
 
+bool Comparison::needs_second_eager_run() const {
+  return judgement().diverges() || std::ranges::any_of(differences_, &Difference::leans_on_eager);
+}
+
 bool Comparison::discount(const Observations& eager_again) {
   bool discounted = false;
   for (Difference& difference : differences_) {
-    if (!difference.is_outside() || difference.unrepeatable) continue;
+    if (difference.unrepeatable || !(difference.is_outside() || difference.leans_on_eager()))
+      continue;
     const Array& first = *difference.eager->array;
     const TensorObservation* second =
         difference.step < eager_again.steps.size()
@@ -144,8 +149,8 @@ bool Comparison::discount(const Observations& eager_again) {
       difference.unrepeatable = true;
     } else if (!equal_values(first, *second->array)) {
       // Atomic adds on a GPU differ from run to run too, but within the envelope.
-      difference.unrepeatable =
-          difference.envelope.assess(*second->array).finding != Finding::kInside;
+      difference.unrepeatable = assess(difference, *second->array).finding != Finding::kInside ||
+                                !difference.envelope.explains_distance(*second->array);
     }
     discounted = discounted || difference.unrepeatable;
   }
@@ -181,7 +186,7 @@ Judgement Comparison::retest(const Observations& other) const {
         known.step < other.steps.size() ? find_tensor(other.steps[known.step], label) : nullptr;
     if (tensor == nullptr || !tensor->array || tensor->array->type != known.eager->array->type)
       break;
-    const bool is_inside = known.envelope.assess(*tensor->array).finding == Finding::kInside;
+    const bool is_inside = assess(known, *tensor->array).finding == Finding::kInside;
     if (!is_inside) return original;
     return unshadowed.judge_uncompiled().value_or(
         Judgement{Verdict::kRounding, label + " is inside the envelope"});
@@ -202,9 +207,9 @@ std::optional<Judgement> Comparison::judge_invalid() const {
 std::optional<Judgement> Comparison::judge_outside() const {
   std::optional<Judgement> doubt;
   for (const Difference& difference : differences_) {
-    if (!difference.is_outside() ||
-        (shadow_failure_ && difference.envelope.runs() < kRounds.back()))
-      continue;
+    const bool stays_outside = difference.is_outside() &&
+                               (!shadow_failure_ || difference.envelope.runs() >= kRounds.back());
+    if (!stays_outside && !difference.unrepeatable) continue;
     const TensorObservation& tensor = *difference.eager;
     const std::string subject = tensor.label + at_line(tensor.line);
     if (difference.unrepeatable) {

@@ -24,6 +24,8 @@ class Comparison {
   void fold(const std::string& label, int run, std::span<const double> values);
   // The requested runs could not be made.
   void give_up(const Failure& failure);
+  // Whether the judgement rests on eager giving the same again.
+  bool needs_second_eager_run() const;
   // Discounts what also differs between two eager runs. True if that was a tensor's values.
   bool discount(const Observations& eager_again);
 
@@ -45,9 +47,15 @@ class Comparison {
     bool is_outside() const {
       return assessment && assessment->finding != Assessment::Finding::kInside;
     }
+    // Inside, but only because eager is far from the truth too.
+    bool leans_on_eager() const {
+      return assessment && !is_outside() && eager->role != Role::kLeftover &&
+             !envelope.explains_distance(*compiled->array);
+    }
   };
 
   void walk_steps();
+  Assessment assess(const Difference& difference, const Array& candidate) const;
   std::optional<Judgement> judge_invalid() const;
   std::optional<Judgement> judge_outside() const;
   std::optional<Judgement> judge_uncompiled() const;

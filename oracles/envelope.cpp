@@ -104,11 +104,12 @@ bool Envelope::is_settled(size_t index) const {
   return classes_[index] == kFinite && std::isfinite(truth_[index]);
 }
 
-Assessment Envelope::assess(const Array& candidate) const {
+Assessment Envelope::assess(const Array& candidate, double excess_by_chance) const {
   Assessment assessment;
-  assess_elements(candidate, assessment);
+  assess_elements(candidate, excess_by_chance, assessment);
   if (assessment.finding == Finding::kInside && is_float(candidate.type.dtype)) {
     assess_in_bulk(candidate, assessment);
+    if (assessment.excess <= excess_by_chance) assessment.finding = Finding::kInside;
   }
   measure(candidate, assessment);
   if (assessment.finding == Finding::kInside) return assessment;
@@ -123,18 +124,41 @@ Assessment Envelope::assess(const Array& candidate) const {
   return assessment;
 }
 
+bool Envelope::explains_distance(const Array& candidate) const {
+  const DType dtype = eager_->type.dtype;
+  Norm distance, spread;
+  for (size_t i = 0; i < candidate.size(); ++i) {
+    if (!is_settled(i) || !std::isfinite(candidate[i])) continue;
+    distance.add(candidate[i] - (*eager_)[i]);
+    spread.add(std::max(spread_[i], is_float(dtype) ? epsilon(dtype) * std::abs(truth_[i]) : 0));
+  }
+  return distance.value() <= 2 * kOutlierFactor * spread.value();
+}
+
 Sample Envelope::sample(const Array& candidate, size_t index) const {
   return {kOutlierFactor * width(index), std::abs((*eager_)[index] - truth_[index]),
           std::abs(candidate[index] - truth_[index])};
 }
 
-void Envelope::assess_elements(const Array& candidate, Assessment& assessment) const {
+// A ReLU that no run happened to flip moves a few elements by far more than their own width, but
+// by no more than others were seen to move.
+bool Envelope::may_be_flips(size_t outliers, double largest_error) const {
+  constexpr size_t kFewestPerFlip = 100;
+  double widest = 0;
+  for (size_t i = 0; i < spread_.size(); ++i)
+    widest = std::max(widest, is_settled(i) ? spread_[i] : 0);
+  return outliers * kFewestPerFlip <= spread_.size() && largest_error <= 2 * widest;
+}
+
+void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
+                               Assessment& assessment) const {
   const Array& eager = *eager_;
   const bool integral = !is_float(eager.type.dtype);
   // A wrong number is better evidence than a NaN, so it wins although a NaN is infinitely far.
   std::optional<size_t> worst;
   std::optional<size_t> non_finite;
   double worst_excess = -1;
+  double largest_error = 0;
   for (size_t i = 0; i < eager.size(); ++i) {
     if (eager.same_bits(candidate, i)) continue;
     const double value = candidate[i];
@@ -146,6 +170,7 @@ void Envelope::assess_elements(const Array& candidate, Assessment& assessment) c
       const double excess = integral ? (width(i) == 0 ? kInfinity : 0)
                                      : std::abs(value - truth_[i]) / (kOutlierFactor * width(i));
       assessment.figures.outside += excess > 1 ? 1 : 0;
+      if (excess > 1) largest_error = std::max(largest_error, std::abs(value - truth_[i]));
       if (excess > worst_excess) worst = i;
       worst_excess = std::max(worst_excess, excess);
     } else if (is_settled(i) || (classes_[i] == class_of(eager[i]) && classes_[i] != kFinite)) {
@@ -155,11 +180,14 @@ void Envelope::assess_elements(const Array& candidate, Assessment& assessment) c
       assessment.too_wide = true;
     }
   }
-  if (worst_excess <= 1 && non_finite) {
+  const bool has_outlier =
+      worst_excess > excess_by_chance &&
+      !(excess_by_chance > 1 && may_be_flips(assessment.figures.outside, largest_error));
+  if (!has_outlier && non_finite) {
     assessment.finding = Finding::kNonFinite;
     worst = non_finite;
     worst_excess = kInfinity;
-  } else if (worst_excess > 1) {
+  } else if (has_outlier) {
     assessment.finding = Finding::kOutlier;
   }
   if (!worst) return;

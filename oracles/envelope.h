@@ -22,7 +22,7 @@ struct Assessment {
   };
 
   Finding finding = Finding::kInside;
-  // How many times its limit the worst statistic is. Above 1 unless inside.
+  // How many times its limit the worst statistic is. Above 1 where it is not inside.
   double excess = 0;
   // Inside, but only because the envelope is too wide to exclude a plainly worse result.
   bool too_wide = false;
@@ -43,12 +43,18 @@ class Envelope {
   int runs() const { return runs_; }
 
   // `candidate` has eager's type. Needs at least one noisy run.
-  Assessment assess(const Array& candidate) const;
+  // With `excess_by_chance` above 1, what chance would do to a few of very many elements is inside.
+  Assessment assess(const Array& candidate, double excess_by_chance = 1) const;
+  // Whether the noisy runs alone explain its distance from eager. `assess` also counts eager's own
+  // error, which is as wide as any difference if eager ran on other inputs than the truth did.
+  bool explains_distance(const Array& candidate) const;
 
  private:
   double width(size_t index) const;
   bool is_settled(size_t index) const;
-  void assess_elements(const Array& candidate, Assessment& assessment) const;
+  void assess_elements(const Array& candidate, double excess_by_chance,
+                       Assessment& assessment) const;
+  bool may_be_flips(size_t outliers, double largest_error) const;
   void assess_in_bulk(const Array& candidate, Assessment& assessment) const;
   Sample sample(const Array& candidate, size_t index) const;
   void measure(const Array& candidate, Assessment& assessment) const;

@@ -33,9 +33,10 @@ std::optional<Judgement> compare_tensors(const TensorObservation& eager,
                                          const TensorObservation& compiled) {
   const std::string noun = eager.role == Role::kGradient ? "a gradient" : "a result";
   if (eager.array.has_value() != compiled.array.has_value()) {
-    return differs(eager,
-                   fmt::format("{} that {} in eager {}", noun, presence(eager), presence(compiled)),
-                   presence(eager), presence(compiled), witness::Property{"t is None"});
+    const std::string change =
+        eager.array ? "is None only when compiled" : "that is None in eager " + presence(compiled);
+    return differs(eager, noun + " " + change, presence(eager), presence(compiled),
+                   witness::Property{"t is None"});
   }
   if (!eager.array) return std::nullopt;
   if (eager.dtype != compiled.dtype) {

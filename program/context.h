@@ -15,6 +15,7 @@ struct Context {
   bool autocast_on = false;
   // Outlives `autocast(off)`, so that an inner scope can inherit it.
   DType autocast_dtype = DType::kBF16;
+  bool in_autocast_object = false;
   bool grad = true;
   bool inference = false;
   bool compiled_autograd = false;

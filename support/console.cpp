@@ -1,9 +1,11 @@
 #include "support/console.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <utility>
 
 #include "support/text.h"
@@ -14,9 +16,16 @@ namespace {
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 constexpr double kSecondsBetweenLines = 10;
 
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
 }  // namespace
 
-Console::Console(int fd) : fd_(::fcntl(fd, F_DUPFD_CLOEXEC, 3)), is_terminal_(::isatty(fd) != 0) {}
+Console::Console(int fd)
+    : fd_(::fcntl(fd, F_DUPFD_CLOEXEC, 3)),
+      is_terminal_(::isatty(fd) != 0 && variable("TERM") != "dumb") {}
 
 void Console::say(std::string_view text) {
   clear_status();
@@ -37,6 +46,11 @@ void Console::status(std::string_view text) {
 
 void Console::clear_status() {
   if (std::exchange(has_status_, false)) write(kEraseLine);
+}
+
+std::string Console::paint(Colour colour, std::string text) const {
+  if (colour == Colour::kNone || !is_terminal_ || !variable("NO_COLOR").empty()) return text;
+  return fmt::format("\x1b[{}m{}\x1b[0m", static_cast<int>(colour), text);
 }
 
 void Console::write(std::string_view text) const { write_all(fd_.get(), text); }

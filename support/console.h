@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -7,6 +8,8 @@
 #include "support/files.h"
 
 namespace gradiff {
+
+enum class Colour : uint8_t { kNone = 0, kRed = 31, kGreen = 32, kYellow = 33 };
 
 // Messages and progress for a person. It holds its own copy of the descriptor, so it still works
 // once libFuzzer's chatter has been sent elsewhere.
@@ -22,6 +25,8 @@ class Console {
   // On a terminal, one line that is rewritten. Elsewhere, a plain line every few seconds.
   void status(std::string_view text);
   void clear_status();
+  // `text` as it is, unless this is a terminal and NO_COLOR is unset or empty.
+  std::string paint(Colour colour, std::string text) const;
 
  private:
   void write(std::string_view text) const;

@@ -29,13 +29,15 @@ gradiff_test(kernel_tests runtime/native/kernels_test.cpp)
 set_target_properties(kernel_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 gtest_discover_tests(kernel_tests PROPERTIES LABELS unit DISCOVERY_MODE PRE_TEST)
 
+add_subdirectory(parsers)
+
 # The command line and the worker, tested from Python with the PyTorch that scripts/setup chose.
 file(GLOB python_tests CONFIGURE_DEPENDS cli/test_*.py runtime/test_*.py)
 foreach(file IN LISTS python_tests)
   cmake_path(GET file STEM name)
   add_test(NAME ${name} COMMAND sh -c [[exec "$GRADIFF_PYTHON" "$0" -v]] "${file}")
   set_tests_properties(${name} PROPERTIES LABELS torch ENVIRONMENT
-    "GRADIFF=$<TARGET_FILE:gradiff>;PYTHONPATH=${PROJECT_SOURCE_DIR}/runtime/torch")
+    "GRADIFF=$<TARGET_FILE:gradiff>;CXX=${CMAKE_CXX_COMPILER};PYTHONPATH=${PROJECT_SOURCE_DIR}/runtime/torch")
 endforeach()
 
 add_test(NAME corpus COMMAND gradiff replay "${PROJECT_SOURCE_DIR}/corpus")

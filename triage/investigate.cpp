@@ -2,7 +2,6 @@
 
 #include "program/edit.h"
 #include "program/expectation.h"
-#include "runtime/native/engine.h"
 #include "runtime/torch/diagnosis.h"
 #include "support/clock.h"
 #include "support/containers.h"
@@ -10,25 +9,11 @@
 #include "triage/judge.h"
 #include "triage/reducer.h"
 #include "triage/repro.h"
+#include "triage/same_failure.h"
 #include "triage/signature.h"
 
 namespace gradiff {
 namespace {
-
-// A NaN may become a wrong number on the way with the bug unchanged, and is the better evidence.
-bool same_failure(const Divergence& original, const Judgement& judgement) {
-  if (!judgement.diverges() || judgement.divergence->kind != original.kind) return false;
-  return original.symptom.starts_with("NaN") || original.symptom == judgement.divergence->symptom;
-}
-
-bool compiles_something(const Program& program) {
-  bool compiles = false;
-  for_each_statement(program, [&](const Statement& each) {
-    compiles = compiles || each.is("compile") || each.is("compiled_autograd") ||
-               (each.is("backward") && each.flag("compiled"));
-  });
-  return compiles;
-}
 
 // It diverges on this release. Later ones are expected to as well, until one is seen to be fixed.
 Block expectations_for(const Target& target, const std::string& cause,
@@ -42,58 +27,6 @@ Block expectations_for(const Target& target, const std::string& cause,
   }
   return {expect, make("expect", {"any"})};
 }
-
-// Decides which candidates still show one failure, by the cheapest test that can tell.
-class SameFailure {
- public:
-  SameFailure(Rig& rig, const Diverging& original, const Target& target)
-      : rig_(rig),
-        original_(original),
-        target_(target),
-        is_assumption_(original.cause_name() == kAssumptionCause),
-        may_assume_falsely_(may_assume_falsely(original.program, target.device)),
-        native_predicts_(is_assumption_ && !uses_native(target) &&
-                         natively(original.program).diverges()) {}
-
-  bool test(Engine& engine, const Program& candidate) const {
-    const bool false_assumption = may_assume_falsely(candidate, target_.device);
-    if (!compiles_something(candidate)) return false;
-    if (is_assumption_ ? !false_assumption : false_assumption && !may_assume_falsely_) return false;
-    if (native_predicts_ && natively(candidate).agrees()) return false;
-
-    engine.forget();
-    const std::unique_ptr<Trial> trial = engine.prepare(candidate, target_);
-    const Observations eager = trial->run(Side::kEager);
-    if (is_hopeless(eager)) return false;
-    const Judgement judgement = judge(*trial, eager, trial->run(Side::kCompiled));
-    if (!same_failure(original_.divergence(), judgement)) return false;
-    if (is_assumption_) return true;
-    const std::optional<Cause> cause = recognise(rig_, engine, candidate, judgement, target_);
-    return (cause ? cause->name : "") == original_.cause_name();
-  }
-
- private:
-  Judgement natively(const Program& program) const {
-    NativeEngine native(Device::kCpu);
-    return judge(native, program, {.device = target_.device});
-  }
-
-  bool is_hopeless(const Observations& eager) const {
-    const Divergence& divergence = original_.divergence();
-    if (eager.failure().has_value() != divergence.symptom.starts_with("only eager")) return true;
-    return divergence.kind == DivergenceKind::kGradient &&
-           std::ranges::none_of(eager.steps[0].tensors, [](const TensorObservation& tensor) {
-             return tensor.role == Role::kGradient && tensor.array;
-           });
-  }
-
-  Rig& rig_;
-  const Diverging& original_;
-  const Target& target_;
-  bool is_assumption_;
-  bool may_assume_falsely_;
-  bool native_predicts_;
-};
 
 std::optional<Case> write_up(Rig& rig, Engine& engine, Program program, const Target& target,
                              const InvestigationOptions& options) {
@@ -152,10 +85,10 @@ Investigation investigate(Rig& rig, std::span<const std::unique_ptr<Engine>> eng
       first_backend(target.backend, found.divergence().kind, [&](const std::string& backend) {
         cheapest.backend = backend;
         Judgement judgement = judge(engine, found.program, cheapest);
-        return same_failure(found.divergence(), judgement) ? judgement : Judgement{};
+        return is_same_failure(found.divergence(), judgement) ? judgement : Judgement{};
       });
 
-  const SameFailure same(rig, found, cheapest);
+  SameFailure same(rig, found, cheapest);
   const bool is_early = is_recognised_early(found.divergence(), found.cause_name());
   std::string duplicate;
   const Stopwatch watch;
@@ -176,6 +109,13 @@ Investigation investigate(Rig& rig, std::span<const std::unique_ptr<Engine>> eng
   if (!duplicate.empty()) return outcome::Duplicate{duplicate};
   if (!reduced.complete && !is_early && !options.keeps_unfinished)
     return outcome::Unfinished{reduced.program};
+  if (const auto source = options.seeks_source && reduced.complete
+                              ? same.source_of(reduced.program, engine)
+                              : std::nullopt) {
+    Investigation nearer = investigate(rig, engines, *source, target, options);
+    if (auto* written = std::get_if<Case>(&nearer)) written->finding.reduction_seconds += seconds;
+    if (!std::holds_alternative<outcome::Flaky>(nearer)) return nearer;
+  }
   if (options.on_reduced) options.on_reduced();
 
   // The reduced case may have come to depend on what ran before it, or on the simpler backend.

@@ -11,6 +11,9 @@ struct InvestigationOptions {
   bool renumber = true;
   // Whether to write up a reduction that was cut short although its signature may still change.
   bool keeps_unfinished = true;
+  // Whether to go on to a part of the reduced program that shows the bug nearer its source, so that
+  // its several symptoms become one finding.
+  bool seeks_source = false;
   // Told the op count of each candidate that is kept.
   std::function<void(int)> on_progress = {};
   // Called once reduction has ended. It must let the last few runs go through.

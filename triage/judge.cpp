@@ -17,7 +17,7 @@ Judgement judge(Trial& trial, Comparison& comparison) {
     }
   };
   settle();
-  if (!comparison.judgement().diverges()) return comparison.judgement();
+  if (!comparison.needs_second_eager_run()) return comparison.judgement();
   const Observations eager_again = trial.run(Side::kEager);
   // Discounting one tensor may bring a later one up for its long rounds.
   while (comparison.discount(eager_again)) settle();

@@ -5,8 +5,8 @@
 
 namespace gradiff {
 
-// Makes the shadow runs that the oracles ask for, and a second eager run before calling anything a
-// divergence.
+// Makes the shadow runs that the oracles ask for, and a second eager run where the verdict
+// rests on it.
 Judgement judge(Trial& trial, const Observations& eager, const Observations& compiled);
 
 // The same, for a caller that goes on to use the comparison.

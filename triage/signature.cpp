@@ -24,7 +24,8 @@ bool depends_on_ops(const Divergence& divergence) {
          divergence.symptom.find("requires_grad") == std::string::npos;
 }
 
-// The ops and contexts of a reduced case, less those that nearly every case has.
+}  // namespace
+
 std::vector<std::string> ingredients(const Program& program, bool with_ops) {
   std::set<std::string> names;
   std::set<Name> called;
@@ -52,8 +53,6 @@ std::vector<std::string> ingredients(const Program& program, bool with_ops) {
   });
   return {names.begin(), names.end()};
 }
-
-}  // namespace
 
 std::string Signature::id(Device device) const {
   return content_name(fmt::format("{} {} {}", kSignatureVersion, name_of(device), text));

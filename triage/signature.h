@@ -26,6 +26,9 @@ Signature signature_of(const Program& program, const Target& target, const Diver
 // recognised without being reduced.
 bool is_recognised_early(const Divergence& divergence, const std::string& cause);
 
+// The ops and contexts of a reduced case, sorted, less those that nearly every case has.
+std::vector<std::string> ingredients(const Program& program, bool with_ops = true);
+
 // The names of a program's ops, constructs and settings, and of the options that it changes.
 std::vector<std::string> contents(const Program& program);
 

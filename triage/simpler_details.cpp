@@ -18,11 +18,26 @@ using Edits = std::vector<Edit>;
 Block stand_ins(const Statement& statement, const Ref& x) {
   if (statement.op->has(Trait::kInPlace)) return {make("mul_", {x, 2}), make("add_", {x, 1})};
   Block plain{make("clone", {x}), make("mul", {x, 2}), make("sin", {x}), make("mul", {x, x})};
-  // A tensor, or a parameter that holds a number.
-  Ref other = x;
-  for_each_use(statement, [&](const Name& used) { other = other == x ? Ref{used} : other; });
-  append(plain, {make("mul", {x, other}), make("add", {x, other}), make("sum", {x}),
-                 make("mT", {x}), make("matmul", {x, other})});
+  // Each is a tensor, or a parameter that holds a number.
+  std::vector<Ref> others;
+  for_each_use(statement, [&](const Name& used) { append_unique(others, Ref{used}); });
+  for (const Ref& y : others) append(plain, {make("mul", {y, y}), make("mul", {x, y})});
+  for (const Ref& y : others) plain.push_back(make("add", {x, y}));
+  plain.push_back(make("sum", {x}));
+  for (const Ref& y : others) plain.push_back(make("mT", {y}));
+  for (const Ref& y : others) plain.push_back(make("matmul", {x, y}));
+  return plain;
+}
+
+// Of several scopes that do the same, the commonest. Nothing for that one, or for another
+// statement.
+std::optional<Statement> plain_scope(const Statement& scope) {
+  std::optional<Statement> plain;
+  if (scope.is("set_grad_enabled") || scope.is("inference_mode")) {
+    plain = make(scope.flag("mode") == scope.is("inference_mode") ? "no_grad" : "enable_grad");
+  }
+  if (scope.is("with")) plain = make("autocast", {"bf16"});
+  if (plain) plain->body = scope.body;
   return plain;
 }
 
@@ -34,6 +49,8 @@ Edits plain_ops(const Program& program, Device device) {
   const std::vector<Place> all = places(copy);
   for (size_t index = 0; index < all.size(); ++index) {
     const Statement& statement = all[index].statement();
+    if (const std::optional<Statement> plain = plain_scope(statement))
+      edits.emplace_back([=](Program& p) { places(p)[index].statement() = *plain; });
     if (statement.op->form != Form::kTensorOp || statement.results.size() > 1) continue;
     const Value::List operands = statement.args[0].items();
     if (operands.empty() || !operands[0].is<Ref>() || !types.contains(operands[0].name())) continue;

@@ -154,6 +154,20 @@ Edits flatten(const Program& program, Device /*device*/) {
   return edits;
 }
 
+// All of autocast goes at once. One scope alone often cannot, since that makes an assumption false.
+Edits drop_autocast(const Program& /*program*/, Device /*device*/) {
+  return {[](Program& p) {
+    for (size_t i = places(p).size(); i-- > 0;) {
+      const Place place = places(p)[i];
+      if (place.statement().is("autocast") || place.statement().is("with")) unwrap(place);
+    }
+    for (Function& function : p.functions) {
+      if (Statement* compile = function.wrapper("compile"))
+        (*compile)["backward_autocast"] = "same_as_forward";
+    }
+  }};
+}
+
 // `f(x, 0.5)` becomes `f(x)`, with the number in the body.
 Edits inline_numbers(const Program& program, Device /*device*/) {
   Edits edits;
@@ -263,9 +277,9 @@ Name add_input(Program& program, const Tensor& like) {
 }
 
 const std::vector<Pass>& structural_passes() {
-  static const std::vector<Pass> all{
-      cut_tail,          shorten_losses, shorten_functions, replace_with_inputs,
-      remove_statements, flatten,        inline_numbers,    pass_captures};
+  static const std::vector<Pass> all{cut_tail,          drop_autocast,       shorten_losses,
+                                     shorten_functions, replace_with_inputs, remove_statements,
+                                     flatten,           inline_numbers,      pass_captures};
   return all;
 }
 

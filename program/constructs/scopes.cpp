@@ -98,7 +98,9 @@ void declare_scopes(Table& t) {
   t.add("with", "with {object}:")
       .arg("object", {Kind::kName})
       .enters([](Context& c, const Args& a, const Checker& checker) {
-        c.autocast_on = true;
+        // An object keeps one saved state, so entering it twice leaves autocast on for good.
+        checker.avoid(c.in_autocast_object, "an autocast object inside another");
+        c.autocast_on = c.in_autocast_object = true;
         c.autocast_dtype = checker.facts().autocast_objects[autocast_object(checker, a)];
       });
   declare_grad_modes(t);

@@ -5,7 +5,7 @@
 
 #include "program/checker.h"
 #include "program/lifter.h"
-#include "runtime/torch/replies.h"
+#include "runtime/torch/requests.h"
 
 namespace gradiff {
 namespace {

@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "program/expectation.h"
-#include "runtime/torch/replies.h"
+#include "runtime/torch/requests.h"
 #include "runtime/torch/worker.h"
 #include "support/containers.h"
 #include "support/error.h"

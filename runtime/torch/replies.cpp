@@ -1,8 +1,7 @@
 #include "runtime/torch/replies.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
-
-#include "support/error.h"
 
 namespace gradiff {
 namespace {
@@ -31,11 +30,13 @@ Role read_role(const std::string& name) {
 TensorObservation read_tensor(const Json& json, std::string& payload, int line) {
   TensorObservation tensor{json.at("label"), read_role(json.value("role", "")), line};
   if (!json.contains("dtype")) return tensor;
-  const TensorType type{find_dtype(json.at("stored_as").get<std::string>()).value(),
-                        json.at("shape")};
-  if (payload.size() != type.numel() * byte_size(type.dtype)) {
-    throw EnvironmentError("the worker sent a tensor whose size does not match its shape");
-  }
+  const std::optional<DType> dtype = find_dtype(json.at("stored_as").get<std::string>());
+  if (!dtype) throw GarbledReply("a tensor of an unknown dtype");
+  const TensorType type{*dtype, json.at("shape")};
+  const bool fits = std::ranges::all_of(type.shape, [](int64_t size) { return size >= 0; }) &&
+                    payload.size() % byte_size(type.dtype) == 0 &&
+                    static_cast<int64_t>(payload.size() / byte_size(type.dtype)) == type.numel();
+  if (!fits) throw GarbledReply("a tensor whose size does not match its shape");
   tensor.array = Array{type, std::move(payload)};
   tensor.dtype = json["dtype"];
   tensor.requires_grad = json.at("requires_grad");
@@ -43,73 +44,57 @@ TensorObservation read_tensor(const Json& json, std::string& payload, int line) 
   return tensor;
 }
 
+template <class Read>
+auto reading(Read read) {
+  try {
+    return read();
+  } catch (const Json::exception& error) {
+    throw GarbledReply(error.what());
+  }
+}
+
 }  // namespace
 
-Observations observe(Worker& worker, const Json& request, double timeout_seconds, Json& done,
-                     const StepListener& on_step) {
-  Observations observed;
-  const auto listen = [&](const Json& message, std::string& payload) {
-    if (message.at("type") == "step") {
-      observed.steps.push_back(read_step(message));
-      if (on_step) on_step(message);
-    } else {
-      Step& step = observed.steps.at(observed.steps.size() - 1);
-      step.tensors.push_back(read_tensor(message, payload, step.line));
-    }
-  };
-  if (auto failure = worker.exchange(request, timeout_seconds, listen, done)) {
-    observed.steps.push_back({"the run", 0, std::move(failure)});
-    done = Json::object();
-  }
-  observed.calls = done.value("calls", 0);
-  observed.calls_without_graph = done.value("calls_without_graph", 0);
-  observed.hit_recompile_limit = done.value("hit_recompile_limit", false);
-  observed.graphs_built = done.value("graphs_built", 0);
-  observed.seconds = done.value("seconds", 0.0);
-  observed.new_lines = done.value("new_lines", std::vector<uint32_t>{});
-  if (!observed.steps.empty() && observed.failure() &&
-      observed.failure()->message.find("No space left on device") != std::string::npos) {
-    throw StorageError(
-        "the disk that holds the compiler's caches is full; free some space, or point TMPDIR "
-        "elsewhere");
-  }
-  return observed;
+bool is_last_reply(const Json& message) {
+  return message.contains("type") && message["type"] == "done";
 }
 
-std::optional<Failure> collect_shadow(Worker& worker, Json request, const ShadowRequest& runs,
-                                      double timeout_seconds, const ShadowSink& sink,
-                                      const StepListener& on_step) {
-  request.update(
-      {{"side", "shadow"}, {"runs", {runs.first_run, runs.end_run}}, {"labels", runs.labels}});
-  std::optional<Failure> raised;
-  size_t received = 0;
-  const auto listen = [&](const Json& message, std::string& payload) {
-    if (message.at("type") == "step") {
-      if (message.contains("failure")) raised = read_failure(message["failure"]);
-      if (on_step) on_step(message);
-      return;
-    }
-    ++received;
-    const std::span all(reinterpret_cast<const double*>(payload.data()),
-                        payload.size() / sizeof(double));
-    const size_t size = all.size() / (runs.end_run - runs.first_run);
-    for (int run = runs.first_run; run < runs.end_run; ++run) {
-      sink(message.at("label"), run, all.subspan((run - runs.first_run) * size, size));
-    }
-  };
-  Json done;
-  if (auto failure = worker.exchange(request, timeout_seconds, listen, done)) return failure;
-  if (received == runs.labels.size()) return std::nullopt;
-  return raised.value_or(Failure{.message = "it took another path than the eager run"});
+void read_observation(const Json& message, std::string& payload, Observations& observed) {
+  reading([&] {
+    if (message.at("type") == "step") return observed.steps.push_back(read_step(message));
+    if (observed.steps.empty()) throw GarbledReply("a tensor before any step");
+    Step& step = observed.steps.back();
+    step.tensors.push_back(read_tensor(message, payload, step.line));
+  });
 }
 
-const char* name_of(Side side) { return side == Side::kEager ? "eager" : "compiled"; }
+void read_summary(const Json& done, Observations& observed) {
+  if (observed.steps.empty()) throw GarbledReply("a run with no step");
+  reading([&] {
+    observed.calls = done.value("calls", 0);
+    observed.calls_without_graph = done.value("calls_without_graph", 0);
+    observed.hit_recompile_limit = done.value("hit_recompile_limit", false);
+    observed.graphs_built = done.value("graphs_built", 0);
+    observed.seconds = done.value("seconds", 0.0);
+    observed.new_lines = done.value("new_lines", std::vector<uint32_t>{});
+  });
+}
 
-Json to_json(const std::vector<Setting>& settings) {
-  Json list = Json::array();
-  for (const Setting& setting : settings)
-    list.push_back({{"name", setting.name}, {"value", setting.value}});
-  return list;
+std::optional<Failure> read_shadow(const Json& message, const std::string& payload,
+                                   const ShadowRequest& runs, const ShadowSink& sink) {
+  return reading([&]() -> std::optional<Failure> {
+    if (message.at("type") == "step") {
+      return message.contains("failure") ? std::optional(read_failure(message["failure"]))
+                                         : std::nullopt;
+    }
+    const size_t size = payload.size() / sizeof(double) / (runs.end_run - runs.first_run);
+    // A short string keeps its bytes inside itself, aligned as a pointer is.
+    const auto* values = reinterpret_cast<const double*>(payload.data());
+    for (int run = runs.first_run; run < runs.end_run; ++run, values += size) {
+      sink(message.at("label"), run, {values, size});
+    }
+    return std::nullopt;
+  });
 }
 
 }  // namespace gradiff

@@ -1,27 +1,30 @@
 #pragma once
 
 #include <optional>
+#include <stdexcept>
 
 #include "runtime/engine.h"
-#include "runtime/torch/worker.h"
+#include "runtime/torch/channel.h"
 
-// The requests that programs and scripts share, and the reading of what workers answer.
+// The reading of what workers answer. The code under test shares a worker's memory, so nothing in
+// a reply is trusted.
 namespace gradiff {
 
-// Told of each step as it arrives.
-using StepListener = std::function<void(const Json& step)>;
+class GarbledReply : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
-// Sends a request for an eager or a compiled run. `done` gets the closing message, or stays an
-// empty object if the worker failed.
-Observations observe(Worker& worker, const Json& request, double timeout_seconds, Json& done,
-                     const StepListener& on_step = {});
+bool is_last_reply(const Json& message);
 
-// Sends `request` as one for these shadow runs.
-std::optional<Failure> collect_shadow(Worker& worker, Json request, const ShadowRequest& runs,
-                                      double timeout_seconds, const ShadowSink& sink,
-                                      const StepListener& on_step = {});
+// Each of these throws GarbledReply.
 
-const char* name_of(Side side);
-Json to_json(const std::vector<Setting>& settings);
+// Adds a step, or a tensor of the latest step, and takes the payload.
+void read_observation(const Json& message, std::string& payload, Observations& observed);
+// Adds what a run's last message says of the whole. Afterwards there is at least one step.
+void read_summary(const Json& done, Observations& observed);
+// Gives a tensor's twins to the sink. A step yields its failure, if it has one.
+std::optional<Failure> read_shadow(const Json& message, const std::string& payload,
+                                   const ShadowRequest& runs, const ShadowSink& sink);
 
 }  // namespace gradiff

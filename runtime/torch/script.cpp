@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "runtime/torch/replies.h"
+#include "runtime/torch/requests.h"
 #include "support/containers.h"
 #include "support/error.h"
 

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "runtime/torch/replies.h"
 #include "support/clock.h"
 #include "support/error.h"
 
@@ -53,7 +54,7 @@ std::optional<Failure> Worker::exchange(const Json& request, double timeout_seco
     std::string payload;
     if (!child_.channel.send(request)) return explain_death();
     while (child_.channel.receive(done, payload, watchdog)) {
-      usable_ = done.value("type", "") == "done";
+      usable_ = is_last_reply(done);
       if (usable_) return std::nullopt;
       listen(done, payload);
       silence = {};
@@ -61,6 +62,8 @@ std::optional<Failure> Worker::exchange(const Json& request, double timeout_seco
     return explain_death();
   } catch (const LimitReached& limit) {
     return limit.failure;
+  } catch (const GarbledReply& garbled) {
+    return Failure{Failure::Kind::kCrash, "a garbled reply", garbled.what()};
   }
 }
 

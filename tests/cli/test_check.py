@@ -36,11 +36,11 @@ class Check(CommandTest):
         report = self.json("check", REPORTS / "178247_conv2d_summation_order.py", status=0)
         self.assertIn(report["verdict"], ("rounding", "agree"))
 
-    def test_sees_state_that_an_error_leaks(self):
+    def test_sees_state_that_a_call_leaks(self):
         report = self.check(
             """
             def leaky(graph, _):
-                return lambda *inputs: (torch.set_autocast_enabled("cpu", True), graph(*inputs))[1]
+                return lambda *xs: (torch.set_autocast_dtype("cpu", torch.half), graph(*xs))[1]
             torch.compile(lambda x: x + 1, backend=leaky)(torch.ones(2))
             """,
             status=1,

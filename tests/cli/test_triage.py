@@ -33,14 +33,11 @@ document.title = JSON.stringify(seen);
 class Triage(CommandTest):
     def setUp(self):
         super().setUp()
-        self.options = (
-            "--backend",
-            "native",
-            "--config",
-            "native.plant=lost_accumulation,dropped_cast",
-        )
+        faults = "native.plant=lost_accumulation,dropped_cast"
+        self.options = ("--backend=native", f"--config={faults}", "--ops=mul,sin,to")
+        self.options += ("--features=mixed_dtypes", "--jobs=1")
         report = self.json(
-            "fuzz", "--out", "out", *self.options, "--seed", 1, "--runs", 400, "--jobs", 1, status=0
+            "fuzz", "--out", "out", *self.options, "--seed", 1, "--runs", 40, status=0
         )
         self.ids = [finding["id"] for finding in report["findings"]]
         self.assertGreaterEqual(len(self.ids), 2)
@@ -64,13 +61,13 @@ class Triage(CommandTest):
         self.assertEqual(case["verdict"], "diverge")
 
     def test_shards_agree_on_ids_and_merge(self):
-        options = ("--seed", 1, "--runs", 400, "--shard", "1/2")
+        options = ("--seed", 1, "--runs", 40, "--shard", "1/2")
         other = self.json("fuzz", "--out", "other", *self.options, *options, status=0)
         theirs = {finding["id"] for finding in other["findings"]}
         self.assertTrue(theirs & set(self.ids))
         merged = self.json("merge", "--out", "all", "out", "other", status=0)
         self.assertEqual({finding["id"] for finding in merged["findings"]}, theirs | set(self.ids))
-        self.assertEqual(merged["programs"], 800)
+        self.assertEqual(merged["programs"], 80)
         self.assertEqual(self.json("merge", "--out", "all", "other", "out", status=0), merged)
 
     def test_a_damaged_finding_is_named_and_the_rest_shown(self):
@@ -102,7 +99,7 @@ class Gate(CommandTest):
         lines = [line for line in ISLAND.read_text().splitlines() if not line.startswith("expect")]
         bare = "\n".join(lines) + "\n"
         self.write("corpus/<regressed> & 1.prog", bare)
-        cured = bare.replace(" compile ", " compile(backward_autocast=off) ")
+        cured = bare.replace("same_as_forward", "off")
         self.write("corpus/fixed.prog", cured + f"expect(diverge, backend={backend})\n")
         return bare
 

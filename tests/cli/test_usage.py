@@ -2,11 +2,13 @@
 
 import ast
 import os
+import pty
+import subprocess
 import sys
 import unittest
 from unittest import mock
 
-from support import ISLAND, ROOT, CommandTest
+from support import GRADIFF, ISLAND, ROOT, CommandTest
 
 COMMANDS = ("fuzz", "check", "replay", "reduce", "triage", "merge", "generate", "ops", "doctor")
 
@@ -18,6 +20,20 @@ class Usage(CommandTest):
             self.assertIn(
                 f"Example: gradiff {command}", self.gradiff(command, "--help", status=0).stdout
             )
+
+    def test_colour_is_for_terminals_that_want_it(self):
+        def on_terminal(**environment):
+            ours, theirs = pty.openpty()
+            with open(ours, "rb", 0) as terminal, open(theirs, "wb") as output:
+                subprocess.run([GRADIFF, *command], stdout=output, env=environment)
+                return terminal.read(4096)
+
+        program = self.write("wrong.prog", "gradiff 1\nx = tensor(f32, [2], ones)\ny = sin(x)\n")
+        command = ("replay", program, "--backend", "native")
+        self.assertIn(b"\x1b[31m", on_terminal(TERM="xterm"))
+        self.assertNotIn(b"\x1b", on_terminal(TERM="xterm", NO_COLOR="1"))
+        self.assertNotIn(b"\x1b", on_terminal(TERM="dumb"))
+        self.assertNotIn("\x1b", self.gradiff(*command, status=1).stdout)
 
     def test_bad_usage_names_the_cause(self):
         (self.folder / "empty").mkdir()

@@ -37,8 +37,8 @@ class Scene {
     values[index] = value;
     return with(values);
   }
-  Assessment with(const Values& values) const {
-    return envelope.assess(Array::from(type_, values));
+  Assessment with(const Values& values, double excess_by_chance = 1) const {
+    return envelope.assess(Array::from(type_, values), excess_by_chance);
   }
 
   Values truth;
@@ -63,6 +63,20 @@ TEST(Envelope, FindsOneWrongElementAmongAMillion) {
   EXPECT_EQ(assessment.finding, Finding::kOutlier);
   EXPECT_EQ(assessment.figures.index, Shape{777777});
   EXPECT_EQ(assessment.figures.outside, 1);
+}
+
+TEST(Envelope, InAWholeModelTakesARareSmallOutlierForAFlip) {
+  Values truth = ramp(1000);
+  std::fill_n(truth.begin(), 50, 0);
+  const Scene scene(DType::kF32, truth, 1e-2);
+  Values moved = truth;
+  moved[0] = 1e-2;
+  EXPECT_EQ(scene.with(moved).finding, Finding::kOutlier);
+  EXPECT_EQ(scene.with(moved, 4).finding, Finding::kInside);
+  moved[0] = 1e-1;
+  EXPECT_EQ(scene.with(moved, 4).finding, Finding::kOutlier);
+  std::fill_n(moved.begin(), 50, 1e-2);
+  EXPECT_EQ(scene.with(moved, 4).finding, Finding::kOutlier);
 }
 
 TEST(Envelope, AcceptsAHugeRelativeErrorWhereTermsCancel) {

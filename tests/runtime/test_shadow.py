@@ -69,6 +69,13 @@ class ShadowRuns(unittest.TestCase):
         x = torch.randn(5, 3)
         self.assertTrue(torch.equal(twins(running_mean, x)[1], running_mean(x.double())))
 
+    def test_a_norm_magnifies_the_rounding_of_its_mean(self):
+        x = torch.randn(200, 2) + 100
+        centered = x - x.mean(1, keepdim=True)
+        plainly = centered * (centered.square().mean(1, keepdim=True) + 1e-9).rsqrt()
+        _, truth, runs = twins(lambda x: F.layer_norm(x, [2], eps=1e-9), x)
+        self.assertTrue(((plainly - truth).abs() <= (runs - truth).abs().amax(0)).all())
+
     def test_tf32_widens_a_convolutions_envelope_to_hold_it(self):
         def to_tf32(x):
             return ((x.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32)

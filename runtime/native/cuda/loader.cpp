@@ -9,7 +9,9 @@ namespace gradiff::native {
 
 std::unique_ptr<Kernels> make_cuda_kernels() {
   constexpr const char* kName = "libgradiff_cuda.so";
-  const Path file = own_binary().parent_path() / kName;
+  // Where it is built, or else where it is installed.
+  Path file = own_binary().parent_path() / kName;
+  if (!std::filesystem::exists(file)) file = own_binary().parent_path() / "../lib/gradiff" / kName;
   if (!std::filesystem::exists(file)) {
     throw EnvironmentError(
         "this gradiff was built without its CUDA kernels.\nBuild it where CUDA 12 or later and "

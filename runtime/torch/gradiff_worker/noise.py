@@ -81,7 +81,15 @@ def amounts_for(noise_class: str, dtype: torch.dtype, tf32: bool, on_gpu: bool) 
         "biased_product": Amounts(summing, summing, narrow=max(products, stepwise)),
         "convolution": Amounts(summing, summing, narrow=max(products, stepwise)),
         "fused": Amounts(summing, summing, narrow=stepwise, of_row=function),
+        "norm": Amounts(summing, summing, narrow=stepwise, of_row=function),
     }[noise_class]
+
+
+def for_normalized(amounts: Amounts, mean: torch.Tensor, inverse_std: torch.Tensor) -> Amounts:
+    """A norm magnifies its mean's rounding, and in a short row no noise on the operands does so."""
+    gains = (mean.double() * inverse_std).abs().nan_to_num(0, 0)
+    gain = float(gains.max()) if gains.numel() else 0
+    return dataclasses.replace(amounts, of_row=amounts.of_row * max(1, gain))
 
 
 class Noise:

@@ -180,7 +180,9 @@ class Shadow(TorchDispatchMode):
                 wide(tensor.dtype)
             )
             if tensor.is_floating_point():
-                values = self._degrade(values, tensor.dtype, call, amounts, first, narrow)
+                is_normalized = plan.noise_class == "norm" and index == 0
+                own = noise.for_normalized(amounts, *results[1:3]) if is_normalized else amounts
+                values = self._degrade(values, tensor.dtype, call, own, first, narrow)
             self._twins.write(tensor, values)
         return real
 

@@ -1,0 +1,1 @@
+"""The wheel's launcher. gradiff is a program, and has no Python API."""

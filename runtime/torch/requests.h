@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+
+#include "runtime/engine.h"
+#include "runtime/torch/worker.h"
+
+// The requests that programs and scripts share.
+namespace gradiff {
+
+// Told of each step as it arrives.
+using StepListener = std::function<void(const Json& step)>;
+
+// Sends a request for an eager or a compiled run. `done` gets the closing message, or stays an
+// empty object if the worker failed.
+Observations observe(Worker& worker, const Json& request, double timeout_seconds, Json& done,
+                     const StepListener& on_step = {});
+
+// Sends `request` as one for these shadow runs.
+std::optional<Failure> collect_shadow(Worker& worker, Json request, const ShadowRequest& runs,
+                                      double timeout_seconds, const ShadowSink& sink,
+                                      const StepListener& on_step = {});
+
+const char* name_of(Side side);
+Json to_json(const std::vector<Setting>& settings);
+
+}  // namespace gradiff

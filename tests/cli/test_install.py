@@ -1,0 +1,65 @@
+"""The wheel and `cmake --install`. pip needs its index, for scikit-build-core."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+from support import GRADIFF, ISLAND, ROOT, CommandTest
+
+
+class Install(CommandTest):
+    def run_here(self, *command):
+        environment = dict(os.environ)
+        for name in ("GRADIFF_PYTHON", "PYTHONPATH"):
+            environment.pop(name, None)
+        result = subprocess.run(
+            command, cwd=self.folder, env=environment, capture_output=True, text=True
+        )
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        return result.stdout
+
+    def make_environment(self):
+        """A new one, which sees this one's PyTorch."""
+        environment = self.folder / "env"
+        self.run_here(sys.executable, "-m", "venv", environment)
+        (packages,) = environment.glob("lib/python*/site-packages")
+        paths = [path for path in sys.path if path.endswith("-packages")]
+        (packages / "torch.pth").write_text("\n".join(paths))
+        return environment / "bin"
+
+    def test_the_wheel_tests_its_own_environments_pytorch(self):
+        programs = self.make_environment()
+        pip = (programs / "python", "-m", "pip")
+        # Beside build/, so that ccache has every object already.
+        build = ROOT / "build-wheel"
+        self.addCleanup(shutil.rmtree, build, ignore_errors=True)
+        self.run_here(*pip, "wheel", ROOT, f"--config-settings=build-dir={build}")
+        shutil.rmtree(build)
+        (wheel,) = self.folder.glob("gradiff-*-py3-none-linux_*.whl")
+        self.run_here(*pip, "install", "--no-index", wheel)
+
+        report = json.loads(
+            self.run_here(programs / "gradiff", "doctor", "--backend", "aot_eager", "--json")
+        )
+        self.assertEqual((Path(report["python"]).parent, report["ok"]), (programs, True))
+        self.assertEqual(
+            self.run_here(programs / "python", "-m", "gradiff", "--version").split(),
+            ["gradiff", wheel.name.split("-")[1]],
+        )
+        (binary,) = programs.parent.glob("lib/python*/site-packages/gradiff/bin/gradiff")
+        for line in self.run_here("ldd", binary).splitlines():
+            self.assertNotIn(str(ROOT), line)
+            self.assertTrue("libfmt" not in line or str(self.folder) in line, line)
+
+    def test_cmake_installs_a_binary_that_needs_no_checkout(self):
+        self.run_here("cmake", "--install", Path(GRADIFF).parent, "--prefix", "prefix")
+        command = ("prefix/bin/gradiff", "replay", ISLAND, "--python", sys.executable)
+        self.assertIn("1 as expected", self.run_here(*command))
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,50 @@
+// parser_fuzzer TARGET [LIBFUZZER FLAGS...] [FOLDERS...]; scripts/fuzz-parser supplies the seeds.
+#include <cstdint>
+#include <cstdio>
+#include <map>
+
+#include "targets.h"
+
+namespace {
+
+constexpr size_t kCounters = 1U << 18U;
+
+// Not a std::array, whose members may be instrumented copies that would call back into the hook.
+__attribute__((section("__libfuzzer_extra_counters"), used, aligned(8)))
+uint8_t counters[kCounters];
+
+void (*target)(std::string_view) = nullptr;
+
+int run_one(const uint8_t* data, size_t size) {
+  target({reinterpret_cast<const char*>(data), size});
+  return 0;
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv,
+                                   int (*callback)(const uint8_t*, size_t));
+
+// g++ has only this form of coverage. libFuzzer's own hook for it refuses, so the linker sends it
+// here.
+extern "C" __attribute__((no_sanitize("address", "undefined"))) void
+__wrap___sanitizer_cov_trace_pc() {
+  const uintptr_t offset = reinterpret_cast<uintptr_t>(__builtin_return_address(0)) -
+                           reinterpret_cast<uintptr_t>(&run_one);
+  ++counters[offset / 4 % kCounters];
+}
+
+int main(int argc, char** argv) {
+  const std::map<std::string_view, decltype(target)> targets{{"programs", gradiff::fuzz_programs},
+                                                             {"replies", gradiff::fuzz_replies},
+                                                             {"findings", gradiff::fuzz_findings}};
+  if (argc < 2 || !targets.contains(argv[1])) {
+    std::fputs("usage: parser_fuzzer programs|replies|findings [LIBFUZZER FLAGS...]\n", stderr);
+    return 2;
+  }
+  target = targets.at(argv[1]);
+  argv[1] = argv[0];
+  --argc;
+  ++argv;
+  return LLVMFuzzerRunDriver(&argc, &argv, run_one);
+}

@@ -1,0 +1,94 @@
+#include "targets.h"
+
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+#include "oracles/comparison.h"
+#include "program/checker.h"
+#include "program/lifter.h"
+#include "program/text.h"
+#include "runtime/torch/replies.h"
+#include "support/error.h"
+#include "support/text.h"
+#include "triage/store.h"
+#include "triage/wording.h"
+
+namespace gradiff {
+namespace {
+
+struct Message {
+  Json header;
+  std::string payload;
+};
+
+// Without the lines that `Channel` would refuse.
+std::vector<Message> messages_in(std::string_view input) {
+  std::vector<Message> messages;
+  for (const std::string& line : split(input, '\n')) {
+    const size_t tab = std::min(line.find('\t'), line.size());
+    Json header = Json::parse(line.substr(0, tab), nullptr, false);
+    if (header.is_object())
+      messages.push_back({std::move(header), line.substr(std::min(tab + 1, line.size()))});
+  }
+  return messages;
+}
+
+}  // namespace
+
+void fuzz_programs(std::string_view input) {
+  Program program;
+  try {
+    program = parse(input);
+    check(program);
+  } catch (const ProgramError&) {
+    return;
+  }
+  if (parse(print(program)) != program) throw std::logic_error("printing changed the program");
+  passes(program, Device::kCuda, Rigor::kStrict);
+  lift_script(program, {});
+}
+
+void fuzz_replies(std::string_view input) {
+  std::vector<Message> messages = messages_in(input);
+  auto next = messages.begin();
+  const auto read_run = [&] {
+    Observations observed;
+    for (; next != messages.end() && !is_last_reply(next->header); ++next)
+      read_observation(next->header, next->payload, observed);
+    read_summary(next == messages.end() ? Json::object() : next++->header, observed);
+    return observed;
+  };
+  try {
+    const Observations eager = read_run();
+    const Observations compiled = read_run();
+    Comparison comparison(eager, compiled);
+    const ShadowSink fold = [&](const std::string& label, int run, std::span<const double> values) {
+      comparison.fold(label, run, values);
+    };
+    for (; next != messages.end(); ++next) {
+      const std::optional<ShadowRequest> runs = comparison.next_request();
+      if (!runs) break;
+      if (const auto failure = read_shadow(next->header, next->payload, *runs, fold))
+        comparison.give_up(*failure);
+    }
+    if (comparison.next_request()) comparison.give_up({.message = "no more runs"});
+    if (comparison.needs_second_eager_run()) comparison.discount(compiled);
+    in_words({comparison.judgement()});
+  } catch (const GarbledReply&) {
+  }
+}
+
+void fuzz_findings(std::string_view input) {
+  static const TemporaryFolder folder;
+  static const Store store = Store::create(folder.path(), [](const std::string&) {});
+  for (const char* file : {"findings/a/finding.json", "findings/a/notes/b.json", "runs/c.json"})
+    write_file(folder.path() / file, input);
+  for (const Finding& finding : store.findings()) json_text(finding);
+  json_text(store.runs());
+  try {
+    KnownCauses().add_file(folder.path() / "runs/c.json");
+  } catch (const InputError&) {
+  }
+}
+
+}  // namespace gradiff

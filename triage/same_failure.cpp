@@ -1,0 +1,106 @@
+#include "triage/same_failure.h"
+
+#include <algorithm>
+
+#include "runtime/native/engine.h"
+#include "triage/judge.h"
+#include "triage/signature.h"
+
+namespace gradiff {
+namespace {
+
+bool compiles_something(const Program& program) {
+  bool compiles = false;
+  for_each_statement(program, [&](const Statement& each) {
+    compiles = compiles || each.is("compile") || each.is("compiled_autograd") ||
+               (each.is("backward") && each.flag("compiled"));
+  });
+  return compiles;
+}
+
+bool is_silent(const Divergence& divergence) {
+  return divergence.kind == DivergenceKind::kValue ||
+         divergence.kind == DivergenceKind::kGradient ||
+         divergence.kind == DivergenceKind::kStructure;
+}
+
+int statement_count(const Program& program) {
+  int count = 0;
+  for_each_statement(program, [&](const Statement& each) {
+    count += each.op->form == Form::kDeclaration ? 0 : 1;
+  });
+  return count;
+}
+
+}  // namespace
+
+bool is_same_failure(const Divergence& original, const Judgement& judgement) {
+  if (!judgement.diverges() || judgement.divergence->kind != original.kind) return false;
+  return original.symptom.starts_with("NaN") || original.symptom == judgement.divergence->symptom;
+}
+
+SameFailure::SameFailure(Rig& rig, const Diverging& original, const Target& target)
+    : rig_(rig),
+      original_(original),
+      target_(target),
+      is_assumption_(original.cause_name() == kAssumptionCause),
+      may_assume_falsely_(may_assume_falsely(original.program, target.device)),
+      native_predicts_(is_assumption_ && !uses_native(target) &&
+                       natively(original.program).diverges()) {}
+
+bool SameFailure::test(Engine& engine, const Program& candidate) {
+  const bool false_assumption = may_assume_falsely(candidate, target_.device);
+  if (!compiles_something(candidate)) return false;
+  if (is_assumption_ ? !false_assumption : false_assumption && !may_assume_falsely_) return false;
+  const Judgement predicted = native_predicts_ ? natively(candidate) : Judgement{Verdict::kSkipped};
+  if (predicted.agrees()) return false;
+
+  engine.forget();
+  const std::unique_ptr<Trial> trial = engine.prepare(candidate, target_);
+  const Observations eager = trial->run(Side::kEager);
+  if (is_hopeless(eager)) return false;
+  const Judgement judgement = judge(*trial, eager, trial->run(Side::kCompiled));
+  if (!is_same_failure(original_.divergence(), judgement)) {
+    const std::scoped_lock lock(mutex_);
+    if (judgement.diverges() && is_silent(*judgement.divergence) && !false_assumption)
+      other_failures_.push_back({candidate, judgement});
+    return false;
+  }
+  if (is_assumption_) {
+    return predicted.diverges() ||
+           find_cause(rig_, engine, {candidate, judgement}, target_).cause_name() ==
+               kAssumptionCause;
+  }
+  const std::optional<Cause> cause = recognise(rig_, engine, candidate, judgement, target_);
+  return (cause ? cause->name : "") == original_.cause_name();
+}
+
+std::optional<Program> SameFailure::source_of(const Program& reduced, Engine& engine) const {
+  if (original_.cause || !is_silent(original_.divergence())) return std::nullopt;
+  const std::vector<std::string> whole = ingredients(reduced);
+  const Program* smallest = &reduced;
+  for (const Diverging& other : other_failures_) {
+    if (statement_count(other.program) < statement_count(*smallest) &&
+        std::ranges::includes(whole, ingredients(other.program)) &&
+        !recognise(rig_, engine, other.program, other.judgement, target_)) {
+      smallest = &other.program;
+    }
+  }
+  return smallest == &reduced ? std::nullopt : std::optional(*smallest);
+}
+
+Judgement SameFailure::natively(const Program& program) const {
+  NativeEngine native(Device::kCpu);
+  return judge(native, program, {.device = target_.device});
+}
+
+bool SameFailure::is_hopeless(const Observations& eager) const {
+  const Divergence& divergence = original_.divergence();
+  if (eager.failure().has_value() != divergence.symptom.starts_with("only eager")) return true;
+  return divergence.kind == DivergenceKind::kGradient &&
+         std::ranges::none_of(eager.steps[0].tensors, [](const TensorObservation& tensor) {
+           return tensor.role == Role::kGradient && tensor.array;
+         });
+}
+
+}  // namespace gradiff
