@@ -22,7 +22,9 @@
 namespace gradiff {
 namespace {
 
-constexpr int kInputSets = 8;
+constexpr int kInputSets = 12;
+// A set whose bits differ needs float64 runs, which cost ten times the set itself.
+constexpr int kInputSetsIfRounding = 8;
 constexpr size_t kProgramsRemembered = 3;
 constexpr double kSecondsBetweenReports = 0.25;
 constexpr double kSecondsBetweenImports = 10;
@@ -32,7 +34,7 @@ constexpr double kShareSensitive = 0.2;
 constexpr double kDivergenceYield = 50;
 constexpr double kFeatureYield = 0.2;
 
-enum Origin : uint8_t { kFresh, kVariant };
+enum Origin : uint8_t { kFresh, kPacked, kVariant };
 
 std::optional<Program> parse_input(std::string_view text) {
   // libFuzzer starts from inputs of its own.
@@ -114,6 +116,7 @@ class Job final : public FuzzTarget {
   // What was learnt from running one program on all its input sets.
   struct Outcome {
     bool is_valid = false;
+    bool diverges = false;
     bool is_news = false;
     std::vector<uint32_t> lines = {};
   };
@@ -160,18 +163,22 @@ class Job final : public FuzzTarget {
   Program propose(std::string_view input, std::string_view other, uint32_t seed) {
     // The corpus's size sets a resumed campaign on another course than the first run took.
     Rng rng = rng_for(plan_.seed + imported_.size(), seed);
-    const Proposer& proposer = proposers_[target_];
-    const bool varies =
-        plan_.is_guided && (plan_.seconds ? origins_.next() == kVariant : rng.chance(0.35));
-    if (const std::optional<Program> parent = varies ? parse_input(input) : std::nullopt) {
+    Proposer& proposer = proposers_[target_];
+    if (triager_->has_seen_false_assumption()) proposer.leave_false_assumptions();
+    const size_t origin = plan_.seconds && plan_.is_guided
+                              ? origins_.next()
+                              : rng.weighted({2, 1, plan_.is_guided ? 1.5 : 0});
+    if (const std::optional<Program> parent =
+            origin == kVariant ? parse_input(input) : std::nullopt) {
       origin_ = kVariant;
       const std::optional<Program> donor = parse_input(other);
       return proposer.variant(*parent, donor ? &*donor : nullptr, rng);
     }
-    const bool seeks_sensitive =
-        !triager_->has_seen_false_assumption() && rng.chance(kShareSensitive);
-    std::optional<Program> sensitive = seeks_sensitive ? proposer.sensitive(rng) : std::nullopt;
-    return sensitive ? *std::move(sensitive) : proposer.fresh(rng);
+    std::optional<Program> sensitive =
+        rng.chance(kShareSensitive) ? proposer.sensitive(rng) : std::nullopt;
+    if (sensitive) return *std::move(sensitive);
+    origin_ = origin == kPacked ? kPacked : kFresh;
+    return origin == kPacked ? proposer.packed(rng) : proposer.fresh(rng);
   }
 
   Feedback::Gain note(const Program& program, const std::vector<uint32_t>& lines) {
@@ -184,7 +191,9 @@ class Job final : public FuzzTarget {
     Rng rng(hash);
     const Outcome outcome = test(program, plan_.targets[target_], rng);
     Feedback::Gain gain = outcome.is_valid ? note(program, outcome.lines) : Feedback::Gain{};
-    if (gain.any())
+    // Its variants would mostly diverge in the same way.
+    if (outcome.diverges) gain.counters.clear();
+    if (gain.any() && !outcome.diverges)
       imported_.insert(
           store_.add_to_corpus({program, gain.new_lines}, rig_->systems().torch_version()));
     // The first programs reach what any would, so a windfall counts for less than its size.
@@ -201,6 +210,7 @@ class Job final : public FuzzTarget {
   Outcome test(const Program& program, const Target& target, Rng& rng) {
     search_->forget();
     Outcome outcome;
+    int sets = 0;
     // The native engines compile each trial anew, so a new program is the better use of their time.
     for (Program& variant :
          input_sets(program, uses_torch(target) ? kInputSets : 1, target.device, rng)) {
@@ -228,12 +238,14 @@ class Job final : public FuzzTarget {
       counts_.not_compiled += judgement.verdict == Verdict::kNotCompiled ? 1 : 0;
       // A failure that only a second run shows comes from the first run's leftovers.
       if (judgement.diverges() && (is_first || !compiled.failure())) {
+        outcome.diverges = true;
         outcome.is_news =
             triager_->take(*search_, {std::move(variant), judgement}, target, recent_);
       }
       // Further input sets are worth running only while they reuse the compiled code.
       const bool is_comparable = judgement.agrees() || judgement.verdict == Verdict::kInconclusive;
       if (!is_comparable || (!is_first && compiled.graphs_built > 0)) break;
+      if (++sets >= kInputSetsIfRounding && judgement.verdict != Verdict::kAgree) break;
     }
     return outcome;
   }
@@ -257,7 +269,7 @@ class Job final : public FuzzTarget {
   Feedback feedback_;
   std::vector<Proposer> proposers_;
   Shares backends_{plan_.targets.size()};
-  Shares origins_{2};
+  Shares origins_{3};
   // Of the program that libFuzzer was last given.
   size_t target_ = 0;
   Origin origin_ = kFresh;

@@ -15,8 +15,36 @@ namespace {
 constexpr int kCandidates = 4;
 constexpr int kSensitiveCandidates = 12;
 constexpr int kInductorStrands = 3;
-// A compile's fixed cost, in ops.
-constexpr double kFixedCost = 8;
+constexpr int kPackedStrands = 8;
+
+// Roughly, in units of one op in a static graph.
+double compile_cost(const Program& program) {
+  constexpr double kGraphCost = 8;
+  int graphs = 0;
+  bool is_dynamic = false;
+  bool compiles_backward = false;
+  for_each_statement(program, [&](const Statement& each) {
+    graphs += each.is("compile") || each.is("graph_break") ? 1 : 0;
+    is_dynamic |= each.is("mark_dynamic") || (each.is("compile") && each["dynamic"] == true);
+    compiles_backward |= each.is("compiled_autograd") ||
+                         (each.is("backward") && each.flag("compiled")) ||
+                         (each.is("config") && each["compiled_autograd"] == true);
+  });
+  return kGraphCost * graphs +
+         op_count(program) * (is_dynamic ? 3 : 1) * (compiles_backward ? 4 : 1);
+}
+
+Selection for_packing(Selection selection) {
+  using enum Feature;
+  selection.strands = kPackedStrands;
+  for (const Feature costly :
+       {kAutocastObject, kFalseAssumption, kGradMode, kGraphBreak, kNestedCall, kCompileOptions,
+        kModule, kTensorHook, kCustomFunction, kCheckpoint, kInnerBackward, kSeveralBackwards,
+        kCreateGraph, kCompiledAutograd, kCaughtError, kRepeatCall}) {
+    selection.suggest(costly, 0);
+  }
+  return selection;
+}
 
 std::optional<Selection> with_false_assumptions(const Selection& selection) {
   if (selection.weight(Feature::kFalseAssumption) == 0 || selection.weight(Feature::kAutocast) == 0)
@@ -35,6 +63,7 @@ std::optional<Selection> with_false_assumptions(const Selection& selection) {
 Proposer::Proposer(const Selection& selection, const Target& target, const Feedback& feedback,
                    bool is_guided)
     : selection_(uses_native(target) ? within_core(selection) : selection),
+      packed_selection_(uses_native(target) ? selection_ : for_packing(selection_)),
       feedback_(feedback),
       // Natively, a run costs no more than a draw.
       candidates_(is_guided && uses_torch(target) ? kCandidates : 1) {
@@ -46,6 +75,10 @@ Proposer::Proposer(const Selection& selection, const Target& target, const Feedb
 
 Program Proposer::fresh(Rng& rng) const {
   return best_of([&] { return generate(selection_, rng).program; });
+}
+
+Program Proposer::packed(Rng& rng) const {
+  return best_of([&] { return generate(packed_selection_, rng).program; });
 }
 
 Program Proposer::variant(const Program& parent, const Program* donor, Rng& rng) const {
@@ -66,6 +99,11 @@ std::optional<Program> Proposer::sensitive(Rng& rng) const {
   return std::nullopt;
 }
 
+void Proposer::leave_false_assumptions() {
+  selection_.suggest(Feature::kFalseAssumption, 0.15);
+  sensitive_selection_.reset();
+}
+
 Program Proposer::best_of(const std::function<Program()>& draw) const {
   if (candidates_ == 1) return draw();
   Program best;
@@ -74,7 +112,7 @@ Program Proposer::best_of(const std::function<Program()>& draw) const {
     Program candidate = draw();
     const auto novelty =
         static_cast<double>(feedback_.novelty(features_of(candidate, selection_.device())));
-    const double score = novelty / (kFixedCost + op_count(candidate));
+    const double score = (novelty + 1) / compile_cost(candidate);
     if (score > best_score) best = std::move(candidate);
     best_score = std::max(best_score, score);
   }

@@ -113,6 +113,11 @@ void Selection::select_features(std::string_view list) {
   features_.read(list, map_to_vector(all_features(), name), "--features");
 }
 
+void Selection::suggest(Feature feature, double weight) {
+  const std::string_view name = all_features().at(static_cast<size_t>(feature)).name;
+  features_.by_name.try_emplace(std::string(name), weight * features_.otherwise());
+}
+
 std::optional<double> Selection::stated_weight(const Op& op) const {
   const std::optional<double> own = ops_.find(op.name);
   return own ? own : ops_.find(op.group);

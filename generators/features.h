@@ -67,6 +67,8 @@ class Selection {
   // and `name=3` weights. For ops, a name may be a group's. Both throw InputError.
   void select_ops(std::string_view list);
   void select_features(std::string_view list);
+  // Gives the feature this weight, unless the user gave it one.
+  void suggest(Feature feature, double weight);
 
   // How many independent chains of ops a compiled function gets. Where a compile has a large fixed
   // cost, as Inductor's has, several cost little more than one.

@@ -25,8 +25,8 @@ std::map<Name, BackwardTruth> backward_truths(const Checker& finished) {
     const Autocast context = step.backward.autocast();
     append_unique(truth.contexts, context);
     // After a graph break, an autocast inside the function may be the one around the next graph.
-    truth.matches_forward &=
-        step.forward.around_compiled == context && step.forward.autocast() == context;
+    truth.matches_forward &= step.forward.around_compiled == context &&
+                             step.forward.autocast() == context && !step.forward.has_other_autocast;
   }
   return truths;
 }

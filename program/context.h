@@ -25,6 +25,8 @@ struct Context {
   // The outermost compiled function, if any, and the autocast around its call.
   Name compiled;
   Autocast around_compiled;
+  // Whether any scope between that call and here has another, even one that is overridden since.
+  bool has_other_autocast = false;
   bool fullgraph = false;
 
   // Inside a checkpoint, a custom function or a hook, where autograd forbids much.
@@ -33,6 +35,11 @@ struct Context {
   StorageId first_writable{};
 
   Autocast autocast() const { return autocast_on ? Autocast(autocast_dtype) : std::nullopt; }
+  void enter_autocast(bool on, DType dtype) {
+    autocast_on = on;
+    autocast_dtype = dtype;
+    has_other_autocast |= !compiled.empty() && autocast() != around_compiled;
+  }
   bool records_grad() const { return grad && !inference; }
 };
 

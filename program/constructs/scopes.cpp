@@ -27,8 +27,8 @@ std::string spell_autocast(const Spelling& s) {
 void enter_autocast(Context& context, const Args& args, const Checker& checker) {
   // An error would skip the exit, in eager too.
   checker.avoid(args.flag("manual") && context.catches_errors, "manual autocast around an error");
-  context.autocast_on = args.word("dtype") != "off";
-  context.autocast_dtype = find_dtype(args.word("dtype")).value_or(context.autocast_dtype);
+  context.enter_autocast(args.word("dtype") != "off",
+                         find_dtype(args.word("dtype")).value_or(context.autocast_dtype));
 }
 
 size_t autocast_object(const Checker& checker, const Args& args) {
@@ -100,8 +100,8 @@ void declare_scopes(Table& t) {
       .enters([](Context& c, const Args& a, const Checker& checker) {
         // An object keeps one saved state, so entering it twice leaves autocast on for good.
         checker.avoid(c.in_autocast_object, "an autocast object inside another");
-        c.autocast_on = c.in_autocast_object = true;
-        c.autocast_dtype = checker.facts().autocast_objects[autocast_object(checker, a)];
+        c.in_autocast_object = true;
+        c.enter_autocast(true, checker.facts().autocast_objects[autocast_object(checker, a)]);
       });
   declare_grad_modes(t);
   t.add("compiled_autograd")

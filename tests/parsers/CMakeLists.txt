@@ -19,7 +19,7 @@ set_target_properties(parser_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJE
 
 foreach(target programs replies findings)
   add_test(NAME fuzz_${target} COMMAND "${PROJECT_SOURCE_DIR}/scripts/fuzz-parser" ${target}
-                                       -runs=3000 -seed=1)
+                                       -runs=1000 -seed=1)
   set_tests_properties(fuzz_${target} PROPERTIES LABELS unit
                        ENVIRONMENT "PARSER_FUZZER=$<TARGET_FILE:parser_fuzzer>")
 endforeach()

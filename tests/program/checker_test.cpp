@@ -61,6 +61,22 @@ TEST(Assumption, IsMadeTrueByWhereBackwardRuns) {
   EXPECT_EQ(assumption_of(with_true_assumptions(program, Device::kCpu)), Value(Value::List{"f16"}));
 }
 
+TEST(Assumption, MayComeFromAnOverriddenScopeAfterAGraphBreak) {
+  const Program program = program_of(kInputs + R"(
+def f(a) compile {
+  autocast(bf16) {
+    graph_break()
+    autocast(off) {
+      b = mm(a, a)
+    }
+  }
+  return b
+}
+y = f(x)
+backward(y, x))");
+  EXPECT_FALSE(backward_truths(check(program)).at("f").matches_forward);
+}
+
 TEST(Expectation, IsTheFirstLineThatCoversTheRun) {
   const Program program = program_of(
       "expect(diverge, backend=inductor, before=\"2.10\")\nexpect(any, "

@@ -1,16 +1,18 @@
 """Runs the source that gradiff lifted from a program."""
 
 import ast
+import functools
 import linecache
 import os
 import shutil
 import time
+import types
 import warnings
 from typing import Any
 
 import torch
 
-from gradiff_worker import report
+from gradiff_worker import report, thrift
 from gradiff_worker.compiles import Compiles
 from gradiff_worker.environment import resolve_setting
 from gradiff_worker.lines import Lines
@@ -27,6 +29,7 @@ class ProgramRunner:
     def __init__(self, wire: Wire, traces_lines: bool) -> None:
         warnings.simplefilter("ignore")
         torch.set_num_threads(1)
+        thrift.trim_compiles()
         self._wire = wire
         self._compiles = Compiles()
         self._lines = Lines() if traces_lines else None
@@ -47,10 +50,11 @@ class ProgramRunner:
         self._compiles.enabled = request["side"] == "compiled"
         self._has_compiled |= self._compiles.enabled
         self._compiles.reset_counts()
-        if request["side"] == "shadow":
-            self._send_shadow(request)
-        else:
-            summary["seconds"] = self._send_observations(request) - start
+        with self._wire.batch():
+            if request["side"] == "shadow":
+                self._send_shadow(request)
+            else:
+                summary["seconds"] = self._send_observations(request) - start
         if self._lines and self._compiles.enabled:
             summary["new_lines"] = self._lines.take()
         # A leak would make the next program's run a lie.
@@ -59,6 +63,7 @@ class ProgramRunner:
     def _start_over(self, definitions: str) -> None:
         if self._has_compiled:
             torch._dynamo.reset()
+            _code_of.cache_clear()
             for cache in ("fxgraph", "aotautograd"):
                 shutil.rmtree(
                     os.path.join(os.environ["TORCHINDUCTOR_CACHE_DIR"], cache), ignore_errors=True
@@ -125,7 +130,13 @@ class ProgramRunner:
 def define(source: str, filename: str, namespace: dict[str, Any]) -> None:
     # Dynamo reads source lines, for its messages and for some of its decisions.
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    exec(compile(source, filename, "exec"), namespace)
+    exec(_code_of(source, filename), namespace)
+
+
+# Both sides and the float64 runs share a run's source.
+@functools.lru_cache(maxsize=1)
+def _code_of(source: str, filename: str) -> types.CodeType:
+    return compile(source, filename, "exec")
 
 
 def _settings_in(definitions: str) -> list[tuple[Any, str]]:

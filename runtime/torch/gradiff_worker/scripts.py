@@ -1,7 +1,6 @@
 """Runs a user's script, unmodified, under a recorder. A worker runs one and is then discarded."""
 
 import contextlib
-import ctypes
 import functools
 import os
 import random
@@ -20,6 +19,7 @@ import torch.testing
 from gradiff_worker.compiles import Compiles
 from gradiff_worker.environment import apply_setting
 from gradiff_worker.recorder import Recorder
+from gradiff_worker.thrift import keep_freed_memory
 from gradiff_worker.wire import Message, Wire, text
 
 
@@ -32,7 +32,7 @@ def run_script(wire: Wire, request: Message) -> Message:
         return {"syntax_error": text(f"{place}: {getattr(error, 'msg', error)}")}
 
     if request["side"] == "shadow":
-        _keep_freed_memory()
+        keep_freed_memory()
     compiles = Compiles()
     compiles.enabled = request["side"] == "compiled"
     compiles.backend = request["backend"]
@@ -122,15 +122,6 @@ def _become_main(path: str, arguments: list[str]) -> dict[str, Any]:
     sys.argv = [path, *arguments]
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     return vars(main)
-
-
-def _keep_freed_memory() -> None:
-    """Noise makes many large temporaries, and glibc would map fresh pages for each."""
-    trim_threshold, mmap_max = -1, -4
-    with contextlib.suppress(AttributeError):
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 1 << 30)
 
 
 def _peak_memory() -> int:

@@ -1,13 +1,16 @@
 """Messages to and from gradiff: two lengths, a JSON object, and raw bytes."""
 
+import contextlib
 import json
 import socket
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 Message = dict[str, Any]
 
 _LENGTHS = struct.Struct("<QQ")
+_MOST_HELD_BYTES = 1 << 16
 
 
 class Wire:
@@ -16,12 +19,26 @@ class Wire:
         self._socket.set_inheritable(False)
         # Those that came with the latest message.
         self.descriptors: list[int] = []
+        self._unsent = bytearray()
+        self._is_batching = False
 
     def send(self, message: Message, payload: bytes | memoryview = b"") -> None:
         header = json.dumps(message).encode()
-        self._socket.sendall(_LENGTHS.pack(len(header), len(payload)) + header)
-        if payload:
-            self._socket.sendall(payload)
+        self._unsent += _LENGTHS.pack(len(header), len(payload)) + header
+        if self._is_batching and len(self._unsent) + len(payload) < _MOST_HELD_BYTES:
+            self._unsent += payload
+        else:
+            self._flush(payload)
+
+    @contextlib.contextmanager
+    def batch(self) -> Iterator[None]:
+        """Small messages go out together, since each write wakes the reader."""
+        self._is_batching = True
+        try:
+            yield
+        finally:
+            self._is_batching = False
+            self._flush()
 
     def receive(self) -> Message | None:
         """Returns None once gradiff has gone."""
@@ -35,6 +52,11 @@ class Wire:
 
     def close(self) -> None:
         self._socket.close()
+
+    def _flush(self, payload: bytes | memoryview = b"") -> None:
+        for data in filter(None, (self._unsent, payload)):
+            self._socket.sendall(data)
+        self._unsent.clear()
 
     def _read(self, count: int) -> bytes:
         data = b""
