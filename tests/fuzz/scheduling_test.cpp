@@ -3,10 +3,12 @@
 #include <set>
 
 #include "fuzz/feedback.h"
+#include "fuzz/proposer.h"
 #include "fuzz/shares.h"
 #include "fuzz/triage_queue.h"
 #include "programs.h"
 #include "support/text.h"
+#include "triage/explain.h"
 
 namespace gradiff {
 namespace {
@@ -28,6 +30,34 @@ TEST(Feedback, GivesEachNewLineACounterOfItsOwnOnce) {
   EXPECT_EQ(std::set(first.counters.begin(), first.counters.end()).size(), 3);
   EXPECT_FALSE(feedback.add({7}, {7}).any());
   EXPECT_EQ(feedback.novelty({7, 8, 8}), 1);
+}
+
+TEST(Proposer, PacksManyOpsIntoOneGraphUnlessTheUserWantsBreaks) {
+  const Feedback feedback;
+  Selection with_breaks;
+  with_breaks.select_features("graph_break=5");
+  Rng rng(1);
+  for (int i = 0; i < 5; ++i) {
+    const Program packed = Proposer(Selection(), {}, feedback, true).packed(rng);
+    EXPECT_GT(op_count(packed), 20);
+    EXPECT_FALSE(uses(packed, "graph_break"));
+    EXPECT_TRUE(uses(Proposer(with_breaks, {}, feedback, false).packed(rng), "graph_break"));
+  }
+}
+
+TEST(Proposer, MakesFalseAssumptionsRareOnceTold) {
+  const Feedback feedback;
+  Proposer proposer(Selection(), {}, feedback, true);
+  Rng rng(1);
+  const auto count_false = [&] {
+    int count = 0;
+    for (int i = 0; i < 100; ++i) count += may_assume_falsely(proposer.fresh(rng), Device::kCpu);
+    return count;
+  };
+  const int before = count_false();
+  proposer.leave_false_assumptions();
+  EXPECT_LT(2 * count_false(), before);
+  EXPECT_FALSE(proposer.sensitive(rng));
 }
 
 TEST(Shares, FollowTheYieldButStarveNone) {

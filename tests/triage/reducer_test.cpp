@@ -93,13 +93,15 @@ y = f(x))");
 }
 
 TEST(Reducer, KeepsTheBestSoFarWhenInterrupted) {
-  int kept = 0;
+  std::optional<Program> kept;
   const Reduced reduced = reduce_with(parse(kIsland), [&](const Program& candidate) {
-    if (kept > 0) throw Interrupted();
-    return differentiates(candidate, "linear") && ++kept > 0;
+    if (kept) throw Interrupted();
+    if (differentiates(candidate, "linear")) kept = candidate;
+    return kept.has_value();
   });
   EXPECT_FALSE(reduced.complete);
-  EXPECT_LT(op_count(reduced.program), op_count(parse(kIsland)));
+  EXPECT_EQ(reduced.program, kept);
+  EXPECT_NE(reduced.program, parse(kIsland));
 }
 
 }  // namespace
