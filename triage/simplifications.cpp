@@ -47,6 +47,40 @@ Edits cut_tail(const Program& program, Device /*device*/) {
   return edits;
 }
 
+// Each backward in the main block starts from that result of the latest call of `function`.
+void differentiate_result(Program& program, const Name& function, size_t result,
+                          const std::map<Name, Tensor>& types) {
+  std::optional<Name> latest;
+  for_each_statement(program.main, [&](Statement& each) {
+    if (each.is("call") && each["function"].name() == function && result < each.results.size())
+      latest = each.results[result];
+    if (differentiates(each) && latest && types.contains(*latest) &&
+        types.at(*latest).requires_grad())
+      each["x"] = Ref{*latest};
+  });
+  remove_dead_ops(program, program.main);
+}
+
+// `return a, b, c` becomes `return b`. Of many strands one is to blame, and alone each is cheap to
+// try.
+Edits keep_one_result(const Program& program, Device device) {
+  Edits edits;
+  const std::map<Name, Tensor> types = first_types(program, device);
+  for (const Function& function : program.functions) {
+    const size_t count = function.returns.size();
+    for (size_t kept = 0; function.wrapper("compile") != nullptr && count > 2 && kept < count;
+         ++kept) {
+      edits.emplace_back([=, name = function.name](Program& p) {
+        differentiate_result(p, name, kept, types);
+        for (size_t other = count; other-- > 0;) {
+          if (other != kept) remove_result(p, *p.function(name), other);
+        }
+      });
+    }
+  }
+  return edits;
+}
+
 // `backward(sum(f(y)))` becomes `backward(y, gradient=c)`.
 Edits shorten_losses(const Program& program, Device device) {
   Edits edits;
@@ -277,9 +311,9 @@ Name add_input(Program& program, const Tensor& like) {
 }
 
 const std::vector<Pass>& structural_passes() {
-  static const std::vector<Pass> all{cut_tail,          drop_autocast,       shorten_losses,
-                                     shorten_functions, replace_with_inputs, remove_statements,
-                                     flatten,           inline_numbers,      pass_captures};
+  static const std::vector<Pass> all{
+      keep_one_result,     cut_tail,          drop_autocast, shorten_losses, shorten_functions,
+      replace_with_inputs, remove_statements, flatten,       inline_numbers, pass_captures};
   return all;
 }
 

@@ -46,6 +46,24 @@ TEST(Reducer, ShrinksGeneratedProgramsToThePlantedOp) {
   EXPECT_LE(ops_left, 1.5 * programs);
 }
 
+TEST(Reducer, FindsTheOneStrandToBlameWithoutRunningTheRestAgain) {
+  Selection packed;
+  packed.select_features("layout");
+  packed.strands = 8;
+  for (int index = 0, programs = 0; programs < 5; ++index) {
+    Rng rng = rng_for(4, index);
+    const Program program = generate(packed, rng).program;
+    if (!differentiates(program, "linear")) continue;
+    ++programs;
+    int large_attempts = 0;
+    reduce_with(program, [&](const Program& candidate) {
+      large_attempts += 2 * op_count(candidate) > op_count(program) ? 1 : 0;
+      return differentiates(candidate, "linear");
+    });
+    EXPECT_LE(large_attempts, 1) << print(program);
+  }
+}
+
 TEST(Reducer, ReducesScopesShapesDtypesAndOptions) {
   const Program program = program_of(R"(
 config(cse=false)
