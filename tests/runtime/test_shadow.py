@@ -76,6 +76,18 @@ class ShadowRuns(unittest.TestCase):
         _, truth, runs = twins(lambda x: F.layer_norm(x, [2], eps=1e-9), x)
         self.assertTrue(((plainly - truth).abs() <= (runs - truth).abs().amax(0)).all())
 
+    def assert_inside(self, honest, truth, runs):
+        self.assertTrue(((honest - truth).abs() <= 2 * (runs - truth).abs().amax(0)).all())
+
+    def test_a_scaled_addition_may_round_its_product(self):
+        a, b = torch.randn(2, 2000)
+        self.assert_inside(a + b * 3, *twins(lambda: torch.add(a, b, alpha=3))[1:])
+
+    def test_gradients_may_be_added_up_in_another_order(self):
+        x, g = torch.zeros(2000, requires_grad=True), torch.randn(3, 2000)
+        _, truth, runs = twins(lambda: torch.autograd.grad(torch.stack([x, x, x]), x, g)[0])
+        self.assert_inside(g[2] + g[1] + g[0], truth, runs)
+
     def test_tf32_widens_a_convolutions_envelope_to_hold_it(self):
         def to_tf32(x):
             return ((x.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32)

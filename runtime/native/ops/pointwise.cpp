@@ -31,6 +31,17 @@ Var binary(const Arguments& a, double constant = 0) {
   return map<Function>(x, cast(a.tensor("other"), dtype), constant);
 }
 
+// On the CPU, PyTorch does not round a 0-d factor to half precision first.
+template <class Function>
+Var scaling(const Arguments& a) {
+  const DType dtype = a.common_dtype({"x", "other"});
+  if (!is_half(dtype) || !a.is_tensor("other") || a.tensor("other").rank() > 0 ||
+      a.tape().device() != Device::kCpu)
+    return binary<Function>(a);
+  return cast(map<Function>(widen(cast(a.x(), dtype)), cast(a.tensor("other"), DType::kF32)),
+              dtype);
+}
+
 void define_math(Definitions& d) {
   d.add("sin", unary<Sin>);
   d.add("cos", unary<Cos>);
@@ -80,8 +91,8 @@ void define_activations(Definitions& d) {
 void define_arithmetic(Definitions& d) {
   d.add("add", [](const Arguments& a) { return binary<Add>(a, a.number("alpha")); });
   d.add("sub", [](const Arguments& a) { return binary<Add>(a, -a.number("alpha")); });
-  d.add("mul", [](const Arguments& a) { return binary<Mul>(a); });
-  d.add("div", [](const Arguments& a) { return binary<Div>(a); });
+  d.add("mul", scaling<Mul>);
+  d.add("div", scaling<Div>);
   d.add("pow", [](const Arguments& a) { return binary<Pow>(a); });
   d.add("power", [](const Arguments& a) { return binary<Pow>(a); });
   d.add("maximum", [](const Arguments& a) { return binary<Extreme>(a, 1); });

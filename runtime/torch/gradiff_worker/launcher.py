@@ -63,6 +63,7 @@ class Launcher:
 
 
 def _become_worker(descriptor: int, folder: Path) -> None:
+    launcher = os.getppid()
     try:
         os.setpgid(0, 0)
         log = os.open(folder / "output", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -77,6 +78,9 @@ def _become_worker(descriptor: int, folder: Path) -> None:
         traceback.print_exc()
     finally:
         sys.stderr.flush()
+        # With the launcher and gradiff both killed, nothing else would.
+        if os.getppid() != launcher:
+            shutil.rmtree(folder.parent, ignore_errors=True)
         os._exit(1)
 
 

@@ -36,6 +36,15 @@ def class_of(op: Any) -> str:
     return _classes().get(name, "function" if pointwise else "fused")
 
 
+def class_of_call(op_class: str, name: str, alpha: Any, in_backward: bool) -> str:
+    """A plain addition rounds in one way only. A scaled one, or a sum of gradients, does not."""
+    if op_class != "rounded":
+        return op_class
+    if in_backward and name.startswith("add"):
+        return "accumulation"
+    return op_class if alpha == 1 else "stepwise"
+
+
 def uses_tf32(noise_class: str, device: torch.device) -> bool:
     if device.type != "cuda" or noise_class not in ("convolution", "product", "biased_product"):
         return False
@@ -73,6 +82,7 @@ def amounts_for(noise_class: str, dtype: torch.dtype, tf32: bool, on_gpu: bool) 
     return {
         "copy": Amounts(),
         "rounded": Amounts(hashed=epsilon if dtype == torch.float64 else 0),
+        "accumulation": Amounts(narrow=epsilon),
         "function": Amounts(hashed=function),
         "stepwise": Amounts(hashed=function, narrow=stepwise),
         "cancelling": Amounts(hashed=function, of_operand=function),

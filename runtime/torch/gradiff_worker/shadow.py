@@ -53,6 +53,10 @@ def _plan(op: Any) -> _Plan:
     )
 
 
+def _is_in_backward() -> bool:
+    return torch._C._current_graph_task_id() != -1
+
+
 def _tensors_in(value: Any) -> list[torch.Tensor]:
     if isinstance(value, torch.Tensor):
         return [value]
@@ -117,7 +121,7 @@ class Shadow(TorchDispatchMode):
             return op(*args, **kwargs)
         operands = _tensors_in([args, list(kwargs.values())])
         # Elsewhere both sides run the same kernels, which on the same values give the same bits.
-        may_differ = self._in_compiled_call() or torch._C._current_graph_task_id() != -1
+        may_differ = self._in_compiled_call() or _is_in_backward()
         if not (may_differ or any(map(self._twins.has, operands))) or not all(
             map(report.is_plain, operands)
         ):
@@ -153,7 +157,9 @@ class Shadow(TorchDispatchMode):
         if dtypes and plan.noise_class != "copy":
             device = (results + operands)[0].device
             amounts = noise.amounts_for(
-                plan.noise_class,
+                noise.class_of_call(
+                    plan.noise_class, op.__name__, named.get("alpha", 1), _is_in_backward()
+                ),
                 dtypes[0],
                 noise.uses_tf32(plan.noise_class, device),
                 device.type == "cuda",
