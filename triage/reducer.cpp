@@ -34,6 +34,11 @@ class Reducer {
       }
       // Structure first: it decides the signature, and all later attempts are the cheaper for it.
       reach_fixpoint(structural_passes());
+      // An edit may leave a dead op behind that the failure needs, and so doom all later ones.
+      if (!keeps_dead_ops_ && is_untidy()) {
+        keeps_dead_ops_ = true;
+        reach_fixpoint(structural_passes());
+      }
       std::vector<Pass> all = detail_passes();
       all.insert(all.end(), structural_passes().begin(), structural_passes().end());
       reach_fixpoint(all);
@@ -52,6 +57,12 @@ class Reducer {
     }
     renumber(program);
     return print(program);
+  }
+
+  bool is_untidy() const {
+    Program tidied = result_.program;
+    tidy(tidied, device_, false);
+    return tidied != result_.program;
   }
 
   void report() const {

@@ -110,6 +110,26 @@ y = f(x))");
   EXPECT_EQ(reduce(program, Device::kCpu, {two_ops, two_ops, two_ops}).program, alone.program);
 }
 
+TEST(Reducer, GoesOnOnceTheFailureNeedsAnOpThatHasBecomeDead) {
+  const Program program = program_of(R"(
+x = tensor(f32, [2], normal)
+def g(a, b) {
+  c = add(a, b)
+  return c
+}
+def f(a) compile {
+  b = erf(a)
+  c = cos(a)
+  d = g(c, b)
+  return d
+}
+y = f(x))");
+  const auto has_both = [](const Program& p) { return uses(p, "erf") && uses(p, "cos"); };
+  const Program reduced = reduce_with(program, has_both).program;
+  EXPECT_EQ(reduced.functions.size(), 1) << print(reduced);
+  EXPECT_LE(op_count(reduced), 3) << print(reduced);
+}
+
 TEST(Reducer, KeepsTheBestSoFarWhenInterrupted) {
   std::optional<Program> kept;
   const Reduced reduced = reduce_with(parse(kIsland), [&](const Program& candidate) {
