@@ -71,9 +71,16 @@ def reach(options: argparse.Namespace) -> None:
         )
         environment |= {"TORCHINDUCTOR_CACHE_DIR": folder, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
         command = [options.nnsmith, "-c", launcher, *settings.split()]
-        subprocess.run(
-            command, cwd=folder, env=os.environ | environment, capture_output=True, check=True
-        )
+        # It looks at its clock only between programs, and one can run for many minutes.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            subprocess.run(
+                command,
+                cwd=folder,
+                env=os.environ | environment,
+                capture_output=True,
+                check=True,
+                timeout=options.seconds + 20,
+            )
         programs = len(list(Path(folder, "tests").iterdir()))
     print(
         f"NNSmith: {programs} programs, {NNSMITH_OPS * programs / options.seconds:.1f} ops a second"

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "oracles/outcome.h"
 
@@ -20,9 +21,14 @@ Judgement differs(const TensorObservation& tensor, std::string symptom, const st
 
 std::string presence(const TensorObservation& tensor) {
   if (!tensor.array) return "is None";
-  const bool all_zero =
-      tensor.array->bytes.find_first_not_of(std::string_view("\0\x80", 2)) == std::string::npos;
-  return all_zero ? "is all zeros" : "is a tensor";
+  bool has_nan = false;
+  for (size_t i = 0; i < tensor.array->size(); ++i) {
+    const double value = (*tensor.array)[i];
+    has_nan = has_nan || std::isnan(value);
+    if (value != 0 && !std::isnan(value)) return "is a tensor";
+  }
+  // A zero that meets an infinity becomes NaN, which is no other bug.
+  return has_nan ? "is all zeros and NaNs" : "is all zeros";
 }
 
 std::string overlap(const TensorObservation& tensor) {

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "fake_trial.h"
 #include "oracles/outcome.h"
 
@@ -40,6 +42,14 @@ TEST_F(Judge, NeedsManyRunsForADivergence) {
   expect_divergence(DivergenceKind::kGradient,
                     "x.grad at line 3 is outside the rounding envelope in 1 of 2");
   EXPECT_EQ(trial.shadow_runs, 129);
+}
+
+TEST_F(Judge, TakesNansAmongZerosForTheZerosThatTheyCameFrom) {
+  trial.eager.steps[0].tensors[1].array.reset();
+  compiled.tensors[1] = observed("x.grad", {-0.0, std::nan("")}, Role::kGradient);
+  expect_divergence(DivergenceKind::kStructure, "is all zeros");
+  compiled.tensors[1] = observed("x.grad", {1, std::nan("")}, Role::kGradient);
+  expect_divergence(DivergenceKind::kStructure, "is a tensor");
 }
 
 TEST_F(Judge, CannotTellWhenEagerDisagreesWithItself) {
