@@ -31,8 +31,8 @@ std::string repeated(const std::string& text, int count) {
 
 template <class Property>
 void expect_for_all(const Property& property) {
-  const rc::detail::TestResult result =
-      rc::detail::checkTestable(property, rc::detail::TestMetadata{}, rc::detail::TestParams{.seed = 1, .maxSuccess = 400});
+  const rc::detail::TestResult result = rc::detail::checkTestable(
+      property, rc::detail::TestMetadata{}, rc::detail::TestParams{.seed = 1, .maxSuccess = 400});
   std::ostringstream report;
   rc::detail::printResultMessage(result, report);
   EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << report.str();
