@@ -37,7 +37,7 @@ foreach(file IN LISTS python_tests)
   cmake_path(GET file STEM name)
   add_test(NAME ${name} COMMAND sh -c [[exec "$GRADIFF_PYTHON" "$0" -v]] "${file}")
   set_tests_properties(${name} PROPERTIES LABELS torch ENVIRONMENT
-    "GRADIFF=$<TARGET_FILE:gradiff>;CXX=${CMAKE_CXX_COMPILER};PYTHONPATH=${PROJECT_SOURCE_DIR}/runtime/torch")
+    "GRADIFF=$<TARGET_FILE:gradiff>;BUILT_BY=${CMAKE_CXX_COMPILER};PYTHONPATH=${PROJECT_SOURCE_DIR}/runtime/torch")
 endforeach()
 
 add_test(NAME corpus COMMAND gradiff replay "${PROJECT_SOURCE_DIR}/corpus")

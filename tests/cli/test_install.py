@@ -37,7 +37,11 @@ class Install(CommandTest):
         # Beside build/, so that ccache has every object already.
         build = ROOT / "build-wheel"
         self.addCleanup(shutil.rmtree, build, ignore_errors=True)
-        self.run_here(*pip, "wheel", ROOT, f"--config-settings=build-dir={build}")
+        settings = [f"build-dir={build}"]
+        # Not through CXX, which Inductor reads too.
+        if compiler := os.environ.get("BUILT_BY"):
+            settings.append(f"cmake.define.CMAKE_CXX_COMPILER={compiler}")
+        self.run_here(*pip, "wheel", ROOT, *(f"--config-settings={each}" for each in settings))
         shutil.rmtree(build)
         (wheel,) = self.folder.glob("gradiff-*-py3-none-linux_*.whl")
         self.run_here(*pip, "install", "--no-index", wheel)
