@@ -13,6 +13,8 @@ namespace {
 constexpr int kTries = 12;
 // Compile time grows with size, while small programs show the same bugs.
 constexpr int kMostOps = 40;
+// A changed size reaches every tensor that has it, and a huge one takes minutes to judge.
+constexpr int64_t kMostElements = 1 << 16;
 
 // One change to a program. Each method throws RuleError or ProgramError where it does not fit.
 class Mutation {
@@ -269,6 +271,12 @@ class Mutation {
   Rng& rng_;
 };
 
+bool is_small(const Program& program, Device device) {
+  const Checker checker = check(program, device, Rigor::kStrict);
+  const auto fits = [](const Tensor& tensor) { return tensor.numel() <= kMostElements; };
+  return op_count(program) <= kMostOps && std::ranges::all_of(checker.facts().tensors, fits);
+}
+
 std::optional<Program> vary(const Program& parent, const Selection& selection, Rng& rng,
                             const std::function<void(Mutation&)>& change) {
   const Profile profile(selection, rng);
@@ -288,7 +296,7 @@ std::optional<Program> vary(const Program& parent, const Selection& selection, R
         child.declarations == parent.declarations)
       continue;
     const bool keep_false = profile.has(Feature::kFalseAssumption);
-    if (finish(child, selection.device(), keep_false, rng) && op_count(child) <= kMostOps &&
+    if (finish(child, selection.device(), keep_false, rng) && is_small(child, selection.device()) &&
         child != parent)
       return child;
   }

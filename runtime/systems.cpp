@@ -20,7 +20,7 @@ class RoutingEngine final : public Engine {
   std::unique_ptr<Trial> prepare(const Program& program, const Target& target) override {
     systems_.keep_waiting();
     if (!uses_native(target)) return torch_->prepare(program, target);
-    if (!native_) native_.emplace(systems_.device());
+    if (!native_) native_.emplace(systems_.device(), [this] { systems_.keep_waiting(); });
     std::unique_ptr<Trial> ours = native_->prepare(program, target);
     if (!uses_torch(target)) return ours;
     if (target.backend != kNativeBackend) {

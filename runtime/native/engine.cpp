@@ -50,9 +50,11 @@ Term find_term(const Interpreter& finished, const std::string& label) {
 
 class NativeTrial final : public Trial {
  public:
-  NativeTrial(Kernels& kernels, Kernels& cpu, const Program& program, const Target& target)
+  NativeTrial(Kernels& kernels, Kernels& cpu, const std::function<void()>& on_wait,
+              const Program& program, const Target& target)
       : kernels_(kernels),
         cpu_(cpu),
+        on_wait_(on_wait),
         program_(program),
         device_(target.device),
         faults_(faults_of(target)),
@@ -82,6 +84,7 @@ class NativeTrial final : public Trial {
   std::optional<Failure> shadow(const ShadowRequest& request, const ShadowSink& sink) override {
     try {
       for (int run = request.first_run; run < request.end_run; ++run) {
+        on_wait_();
         ShadowEvaluator evaluator(cpu_, device_, kernel_options(program_, Side::kEager), run);
         Tape tape(evaluator, device_);
         Interpreter interpreter(program_, tape, inputs(evaluator, tape));
@@ -130,6 +133,7 @@ class NativeTrial final : public Trial {
 
   Kernels& kernels_;
   Kernels& cpu_;
+  const std::function<void()>& on_wait_;
   Program program_;
   Device device_;
   Faults faults_;
@@ -141,14 +145,15 @@ class NativeTrial final : public Trial {
 }  // namespace
 }  // namespace native
 
-NativeEngine::NativeEngine(Device device)
+NativeEngine::NativeEngine(Device device, std::function<void()> on_wait)
     : kernels_(device == Device::kCpu ? native::make_cpu_kernels() : native::make_cuda_kernels()),
-      cpu_(native::make_cpu_kernels()) {}
+      cpu_(native::make_cpu_kernels()),
+      on_wait_(std::move(on_wait)) {}
 
 NativeEngine::~NativeEngine() = default;
 
 std::unique_ptr<Trial> NativeEngine::prepare(const Program& program, const Target& target) {
-  return std::make_unique<native::NativeTrial>(*kernels_, *cpu_, program, target);
+  return std::make_unique<native::NativeTrial>(*kernels_, *cpu_, on_wait_, program, target);
 }
 
 bool has_native_definition(const Op& op) { return native::definitions().find(op) != nullptr; }

@@ -17,7 +17,9 @@ inline constexpr std::string_view kPlantSetting = "native.plant";
 class NativeEngine final : public Engine {
  public:
   // The kernels run on `device`, while autocast follows each target's own. Throws EnvironmentError.
-  explicit NativeEngine(Device device);
+  // `on_wait` is called between float64 runs, and may throw to end them.
+  explicit NativeEngine(
+      Device device, std::function<void()> on_wait = [] {});
   ~NativeEngine() override;
 
   std::unique_ptr<Trial> prepare(const Program& program, const Target& target) override;
@@ -27,6 +29,7 @@ class NativeEngine final : public Engine {
  private:
   std::unique_ptr<native::Kernels> kernels_;
   std::unique_ptr<native::Kernels> cpu_;
+  std::function<void()> on_wait_;
 };
 
 bool has_native_definition(const Op& op);

@@ -157,7 +157,8 @@ def failure(error: BaseException, user_file: str) -> Message:
     )
     return {
         "type": type(cause).__name__,
-        "message": text(cause),
+        # What Dynamo appends would otherwise be all that a bare assertion says.
+        "message": text(cause).partition("\nfrom user code:")[0],
         "line": lines[-1] if lines else 0,
         "function": text(f"{os.path.basename(innermost.filename)}:{innermost.name}"),
         "declined": isinstance(error, declined),

@@ -111,6 +111,11 @@ TEST_F(Native, CapturesABackwardOnceForEachStructure) {
   EXPECT_EQ(graphs("cos(w)"), 2);
 }
 
+TEST_F(Native, CanBeStoppedBetweenFloat64Runs) {
+  NativeEngine stopping(Device::kCpu, [] { throw InputError("stop"); });
+  EXPECT_THROW(judge(stopping, parse(kIsland), {}), InputError);
+}
+
 TEST_F(Native, SaysWhatItDoesNotSupport) {
   const Judgement judgement = judge(engine, program_of(kInputs + "y = cumsum(x, 0)"), {});
   EXPECT_EQ(judgement.verdict, Verdict::kSkipped);
