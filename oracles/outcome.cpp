@@ -61,8 +61,10 @@ std::string normalized_title(const Failure& failure) {
   if (failure.kind == Failure::Kind::kHang) return "no progress";
   if (failure.kind == Failure::Kind::kOutOfMemory) return "out of memory";
   if (failure.kind == Failure::Kind::kCrash) return failure.type;
+  // Before `describe` shortens it, or the title would depend on how much the brackets hold.
+  const Failure bare{failure.kind, failure.type, without_bracketed(failure.message)};
   std::vector<std::string> words;
-  for (const std::string& word : split(without_bracketed(describe(failure)), ' ')) {
+  for (const std::string& word : split(describe(bare), ' ')) {
     if (word.empty() || words.size() == kMostWords) continue;
     if (words.empty() || !is_particular(word)) {
       words.push_back(word);

@@ -88,6 +88,14 @@ class ShadowRuns(unittest.TestCase):
         _, truth, runs = twins(lambda: torch.autograd.grad(torch.stack([x, x, x]), x, g)[0])
         self.assert_inside(g[2] + g[1] + g[0], truth, runs)
 
+    def test_silus_gradient_may_be_taken_in_half_precision_steps(self):
+        x = torch.linspace(-1.4, -1.1, 50).half()
+        s = x.sigmoid()
+        _, truth, runs = twins(torch.ops.aten.silu_backward, torch.ones_like(x), x)
+        self.assertTrue(
+            ((s * (1 + x * (1 - s)) - truth).abs() <= 4 * (runs - truth).abs().amax(0)).all()
+        )
+
     def test_tf32_widens_a_convolutions_envelope_to_hold_it(self):
         def to_tf32(x):
             return ((x.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32)

@@ -111,6 +111,8 @@ TEST(NormalizedTitle, IsTheSameForEachInstanceOfABug) {
   };
   EXPECT_EQ(title("shape [2, 3] is invalid for node add_7 of torch.float32\nmore"),
             title("shape [16] is invalid for node mul_12 of torch.bfloat16"));
+  EXPECT_EQ(title("none of {a} is there"),
+            title("none of {" + std::string(400, 'a') + "} is there"));
   EXPECT_NE(title("the shape is invalid here"), title("the stride is invalid here"));
 }
 
