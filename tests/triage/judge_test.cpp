@@ -106,7 +106,7 @@ TEST_F(Judge, ComparesStructureBeforeValues) {
 }
 
 TEST(NormalizedTitle, IsTheSameForEachInstanceOfABug) {
-  const auto title = [](const char* message) {
+  const auto title = [](const std::string& message) {
     return normalized_title({.type = "RuntimeError", .message = message});
   };
   EXPECT_EQ(title("shape [2, 3] is invalid for node add_7 of torch.float32\nmore"),
