@@ -191,11 +191,11 @@ class Job final : public FuzzTarget {
     Rng rng(hash);
     const Outcome outcome = test(program, plan_.targets[target_], rng);
     Feedback::Gain gain = outcome.is_valid ? note(program, outcome.lines) : Feedback::Gain{};
-    // Its variants would mostly diverge in the same way.
-    if (outcome.diverges) gain.counters.clear();
-    if (gain.any() && !outcome.diverges)
+    if (gain.any())
       imported_.insert(
           store_.add_to_corpus({program, gain.new_lines}, rig_->systems().torch_version()));
+    // Its variants would mostly diverge in the same way.
+    if (outcome.diverges) gain.counters.clear();
     // The first programs reach what any would, so a windfall counts for less than its size.
     const double yield = std::sqrt(static_cast<double>(gain.new_lines.size()) +
                                    kFeatureYield * static_cast<double>(gain.new_features) +

@@ -53,6 +53,13 @@ double excess_by_chance(size_t elements) {
   return elements < kFewestInModel ? 1 : std::pow(static_cast<double>(elements) / 100, 1.0 / 8);
 }
 
+// Rounding can do this, but so can inputs that change from run to run, and then the float64 runs'
+// spread means nothing.
+constexpr auto kIsSwamped = [](const auto& difference) {
+  return difference.assessment && difference.eager->role != Role::kLeftover &&
+         difference.assessment->figures.eager_error > 0.1;
+};
+
 Judgement inconclusive(std::string reason) { return {Verdict::kInconclusive, std::move(reason)}; }
 
 }  // namespace
@@ -132,13 +139,15 @@ void Comparison::fold(const std::string& label, int run, std::span<const double>
 void Comparison::give_up(const Failure& failure) { shadow_failure_ = failure; }
 
 bool Comparison::needs_second_eager_run() const {
-  return judgement().diverges() || std::ranges::any_of(differences_, &Difference::leans_on_eager);
+  return judgement().diverges() || std::ranges::any_of(differences_, &Difference::leans_on_eager) ||
+         std::ranges::any_of(differences_, kIsSwamped);
 }
 
 bool Comparison::discount(const Observations& eager_again) {
   bool discounted = false;
   for (Difference& difference : differences_) {
-    if (difference.unrepeatable || !(difference.is_outside() || difference.leans_on_eager()))
+    if (difference.unrepeatable ||
+        !(difference.is_outside() || difference.leans_on_eager() || kIsSwamped(difference)))
       continue;
     const Array& first = *difference.eager->array;
     const TensorObservation* second =
@@ -149,7 +158,8 @@ bool Comparison::discount(const Observations& eager_again) {
       difference.unrepeatable = true;
     } else if (!equal_values(first, *second->array)) {
       // Atomic adds on a GPU differ from run to run too, but within the envelope.
-      difference.unrepeatable = assess(difference, *second->array).finding != Finding::kInside ||
+      difference.unrepeatable = kIsSwamped(difference) ||
+                                assess(difference, *second->array).finding != Finding::kInside ||
                                 !difference.envelope.explains_distance(*second->array);
     }
     discounted = discounted || difference.unrepeatable;
