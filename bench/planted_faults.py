@@ -14,7 +14,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-GRADIFF = str(Path(__file__).resolve().parent.parent / "build" / "gradiff")
+from check_cost import GRADIFF
+
 SECONDS = 60
 SEED = sys.argv[1] if sys.argv[1:] else "1"
 

@@ -77,16 +77,16 @@ int dispatch(const std::vector<std::string>& arguments) {
   }
 }
 
-}  // namespace
-
-int report_error(const std::exception_ptr& error, Console& errors, bool as_json) {
+// Says what is being thrown, also as JSON if that was asked for, and returns the exit status.
+int report_error(bool as_json) {
+  Console errors(STDERR_FILENO);
   const auto report = [&](ExitStatus status, const std::string& message) {
     errors.say("gradiff: " + message);
     if (as_json) print_json({{"error", message}});
     return status;
   };
   try {
-    std::rethrow_exception(error);
+    throw;
   } catch (const InputError& bad_input) {
     return report(kBadInput, bad_input.what());
   } catch (const Interrupted& stop) {
@@ -101,6 +101,8 @@ int report_error(const std::exception_ptr& error, Console& errors, bool as_json)
   }
 }
 
+}  // namespace
+
 int run_tool(std::vector<std::string> arguments, std::string usage, int (*run)(Options&)) {
   try {
     Options options(std::move(arguments), std::move(usage));
@@ -108,8 +110,7 @@ int run_tool(std::vector<std::string> arguments, std::string usage, int (*run)(O
   } catch (const Options::HelpShown&) {
     return kNothingToActOn;
   } catch (const std::exception&) {
-    Console errors(STDERR_FILENO);
-    return report_error(std::current_exception(), errors, false);
+    return report_error(false);
   }
 }
 
@@ -117,10 +118,8 @@ int run_command_line(const std::vector<std::string>& arguments) {
   try {
     return dispatch(arguments);
   } catch (const std::exception&) {
-    Console errors(STDERR_FILENO);
     const auto own_end = std::ranges::find(arguments, "--");
-    return report_error(std::current_exception(), errors,
-                        std::find(arguments.begin(), own_end, "--json") != own_end);
+    return report_error(std::find(arguments.begin(), own_end, "--json") != own_end);
   }
 }
 

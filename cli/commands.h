@@ -1,11 +1,9 @@
 #pragma once
 
-#include <exception>
 #include <string>
 #include <vector>
 
 #include "cli/options.h"
-#include "support/console.h"
 
 namespace gradiff {
 
@@ -23,9 +21,6 @@ int run_command_line(const std::vector<std::string>& arguments);
 
 // The whole of `main` for another program with options, such as a benchmark.
 int run_tool(std::vector<std::string> arguments, std::string usage, int (*run)(Options&));
-
-// Says what went wrong, on `errors` and as JSON if that was asked for, and returns the status.
-int report_error(const std::exception_ptr& error, Console& errors, bool as_json);
 
 // Each declares its options, parses the command line and does its work.
 int check_command(Options& options);

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "fuzz/libfuzzer.h"
 #include "program/checker.h"
 #include "support/text.h"
@@ -67,8 +65,11 @@ Feedback::Feedback() : has_feature_(kFeatureCounters) {}
 
 Feedback::Gain Feedback::add(const std::vector<uint32_t>& features,
                              const std::vector<uint32_t>& lines) {
-  Gain gain{features, novelty(features)};
-  for (const uint32_t feature : features) has_feature_[feature] = true;
+  Gain gain{features};
+  for (const uint32_t feature : features) {
+    gain.new_features += has_feature_[feature] ? 0 : 1;
+    has_feature_[feature] = true;
+  }
   for (const uint32_t line : lines) {
     const auto next = static_cast<uint32_t>(lines_.size() % (kCounters - kFeatureCounters));
     const bool is_new = lines_.insert(line).second;
@@ -78,12 +79,6 @@ Feedback::Gain Feedback::add(const std::vector<uint32_t>& features,
     gain.new_lines.push_back(line);
   }
   return gain;
-}
-
-size_t Feedback::novelty(std::vector<uint32_t> features) const {
-  std::erase_if(features, [&](uint32_t feature) { return has_feature_[feature]; });
-  std::ranges::sort(features);
-  return std::unique(features.begin(), features.end()) - features.begin();
 }
 
 }  // namespace gradiff

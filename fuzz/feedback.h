@@ -25,8 +25,6 @@ class Feedback {
 
   Feedback();
   Gain add(const std::vector<uint32_t>& features, const std::vector<uint32_t>& lines);
-  // How many distinct ones of these have not been reached.
-  size_t novelty(std::vector<uint32_t> features) const;
 
  private:
   std::vector<bool> has_feature_;

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
+#include "fuzz/feedback.h"
 #include "fuzz/libfuzzer.h"
 #include "fuzz/proposer.h"
 #include "fuzz/shares.h"
@@ -14,6 +15,7 @@
 #include "generators/input_sets.h"
 #include "program/lifter.h"
 #include "program/text.h"
+#include "runtime/torch/screen.h"
 #include "support/containers.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -43,14 +45,32 @@ std::optional<Program> parse_input(std::string_view text) {
 
 int compiled_ops(const Program& program) { return op_count({.functions = program.functions}); }
 
+// One of the things that a job divides its time among.
+struct Lane {
+  // What the user asked for, and what stands in for that here: itself, or its screen.
+  Target target;
+  Target runs_on;
+  Proposer proposer;
+};
+
+std::vector<Lane> lanes_for(const Plan& plan, Device device) {
+  const Selection selection = plan.selection(device);
+  std::vector<Lane> lanes;
+  for (const Target& target : plan.targets) {
+    lanes.push_back({target, target, {selection, target, plan.is_guided}});
+    // What is recorded must run without gradiff's worker.
+    const bool may_screen = plan.is_guided && plan.record.empty();
+    if (const std::optional<Target> screen = may_screen ? screen_for(target) : std::nullopt)
+      lanes.push_back({target, *screen, {selection, *screen, true}});
+  }
+  return lanes;
+}
+
 class Job final : public FuzzTarget {
  public:
   Job(Plan& plan, const Store& store, const Channel& supervisor)
       : plan_(plan), store_(store), supervisor_(supervisor) {
     Systems& systems = rig_->systems();
-    const Selection selection = plan.selection(systems.device());
-    for (const Target& target : plan.targets)
-      proposers_.emplace_back(selection, target, feedback_, plan.is_guided);
     import_corpus();
     for (Program& seed : plan.seeds) {
       seed.expectations.clear();
@@ -70,11 +90,13 @@ class Job final : public FuzzTarget {
       if (plan_.jobs > 1 && plan_.seconds && since_import_.seconds() > kSecondsBetweenImports)
         import_corpus();
       // Without a clock, the same seed must give the same programs on the same backends.
-      target_ = plan_.seconds ? backends_.next() : counts_.programs % plan_.targets.size();
+      lane_ = plan_.seconds ? lane_shares_.next() : counts_.programs % lanes_.size();
       origin_ = kFresh;
       if (backlog_.empty()) {
         varied = print(propose(input, other, seed));
       } else {
+        // The user's own programs deserve the real backend.
+        if (lanes_[lane_].runs_on != lanes_[lane_].target) --lane_;
         varied = std::move(backlog_.front());
         backlog_.pop_front();
       }
@@ -163,7 +185,7 @@ class Job final : public FuzzTarget {
   Program propose(std::string_view input, std::string_view other, uint32_t seed) {
     // The corpus's size sets a resumed campaign on another course than the first run took.
     Rng rng = rng_for(plan_.seed + imported_.size(), seed);
-    Proposer& proposer = proposers_[target_];
+    Proposer& proposer = lanes_[lane_].proposer;
     if (triager_->has_seen_false_assumption()) proposer.leave_false_assumptions();
     const size_t origin = plan_.seconds && plan_.is_guided
                               ? origins_.next()
@@ -189,7 +211,8 @@ class Job final : public FuzzTarget {
 
   Feedback::Gain explore(const Program& program, uint64_t hash) {
     Rng rng(hash);
-    const Outcome outcome = test(program, plan_.targets[target_], rng);
+    const Outcome outcome = test(program, lanes_[lane_], rng);
+    lanes_[lane_].proposer.note(program, outcome.diverges);
     Feedback::Gain gain = outcome.is_valid ? note(program, outcome.lines) : Feedback::Gain{};
     if (gain.any())
       imported_.insert(
@@ -200,14 +223,15 @@ class Job final : public FuzzTarget {
     const double yield = std::sqrt(static_cast<double>(gain.new_lines.size()) +
                                    kFeatureYield * static_cast<double>(gain.new_features) +
                                    (outcome.is_news ? kDivergenceYield : 0));
-    backends_.record(target_, turn_.seconds(), yield);
+    lane_shares_.record(lane_, turn_.seconds(), yield);
     origins_.record(origin_, turn_.seconds(), yield);
     recent_.push_back(program);
     if (recent_.size() > kProgramsRemembered) recent_.pop_front();
     return gain;
   }
 
-  Outcome test(const Program& program, const Target& target, Rng& rng) {
+  Outcome test(const Program& program, const Lane& lane, Rng& rng) {
+    const Target& target = lane.runs_on;
     search_->forget();
     Outcome outcome;
     int sets = 0;
@@ -240,7 +264,7 @@ class Job final : public FuzzTarget {
       if (judgement.diverges() && (is_first || !compiled.failure())) {
         outcome.diverges = true;
         outcome.is_news =
-            triager_->take(*search_, {std::move(variant), judgement}, target, recent_);
+            triager_->take(*search_, {std::move(variant), judgement}, target, lane.target, recent_);
       }
       // Further input sets are worth running only while they reuse the compiled code.
       const bool is_comparable = judgement.agrees() || judgement.verdict == Verdict::kInconclusive;
@@ -267,11 +291,11 @@ class Job final : public FuzzTarget {
   std::optional<Triager> triager_{std::in_place, plan_, *rig_, store_, supervisor_, clock_};
 
   Feedback feedback_;
-  std::vector<Proposer> proposers_;
-  Shares backends_{plan_.targets.size()};
+  std::vector<Lane> lanes_ = lanes_for(plan_, rig_->systems().device());
+  Shares lane_shares_{lanes_.size()};
   Shares origins_{3};
   // Of the program that libFuzzer was last given.
-  size_t target_ = 0;
+  size_t lane_ = 0;
   Origin origin_ = kFresh;
   Stopwatch turn_;
   std::deque<Program> recent_;

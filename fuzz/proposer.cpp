@@ -12,10 +12,13 @@
 namespace gradiff {
 namespace {
 
-constexpr int kCandidates = 4;
+constexpr int kCandidates = 12;
+constexpr int kInductorCandidates = 48;
 constexpr int kSensitiveCandidates = 12;
 constexpr int kInductorStrands = 3;
 constexpr int kPackedStrands = 8;
+// What a diverging program is made of would mostly diverge in the same way again.
+constexpr int kDivergenceFamiliarity = 4;
 
 // Roughly, in units of one op in a static graph.
 double compile_cost(const Program& program) {
@@ -30,8 +33,12 @@ double compile_cost(const Program& program) {
                          (each.is("backward") && each.flag("compiled")) ||
                          (each.is("config") && each["compiled_autograd"] == true);
   });
-  return kGraphCost * graphs +
-         op_count(program) * (is_dynamic ? 3 : 1) * (compiles_backward ? 4 : 1);
+  // About half of the later calls compile again.
+  double rounds = 0.5;
+  for_each_statement(program.main,
+                     [&](const Statement& each) { rounds += each.is("call") ? 0.5 : 0; });
+  return rounds * (kGraphCost * graphs +
+                   op_count(program) * (is_dynamic ? 3 : 1) * (compiles_backward ? 4 : 1));
 }
 
 Selection for_packing(Selection selection) {
@@ -60,29 +67,31 @@ std::optional<Selection> with_false_assumptions(const Selection& selection) {
 
 }  // namespace
 
-Proposer::Proposer(const Selection& selection, const Target& target, const Feedback& feedback,
-                   bool is_guided)
+Proposer::Proposer(const Selection& selection, const Target& target, bool is_guided)
     : selection_(uses_native(target) ? within_core(selection) : selection),
       packed_selection_(uses_native(target) ? selection_ : for_packing(selection_)),
-      feedback_(feedback),
       // Natively, a run costs no more than a draw.
       candidates_(is_guided && uses_torch(target) ? kCandidates : 1) {
-  if (target.backend == "inductor") selection_.strands = kInductorStrands;
+  if (target.backend == "inductor") {
+    selection_.strands = kInductorStrands;
+    if (is_guided) candidates_ = kInductorCandidates;
+  }
   // Dynamo alone traces no backward.
   if (is_guided && !uses_native(target) && target.backend != "eager")
     sensitive_selection_ = with_false_assumptions(selection);
 }
 
 Program Proposer::fresh(Rng& rng) const {
-  return best_of([&] { return generate(selection_, rng).program; });
+  return best_of(rng.chance(0.7) ? Aim::kConstructs : Aim::kOps,
+                 [&] { return generate(selection_, rng).program; });
 }
 
 Program Proposer::packed(Rng& rng) const {
-  return best_of([&] { return generate(packed_selection_, rng).program; });
+  return best_of(Aim::kOps, [&] { return generate(packed_selection_, rng).program; });
 }
 
 Program Proposer::variant(const Program& parent, const Program* donor, Rng& rng) const {
-  return best_of([&] {
+  return best_of(rng.pick({Aim::kConstructs, Aim::kOps}), [&] {
     std::optional<Program> child = donor != nullptr && rng.chance(0.5)
                                        ? splice(parent, *donor, selection_, rng)
                                        : mutate(parent, selection_, rng);
@@ -99,20 +108,27 @@ std::optional<Program> Proposer::sensitive(Rng& rng) const {
   return std::nullopt;
 }
 
+void Proposer::note(const Program& program, bool diverged) {
+  if (candidates_ == 1) return;
+  familiarity_.add(interactions_of(program, selection_.device()),
+                   diverged ? kDivergenceFamiliarity : 1);
+}
+
 void Proposer::leave_false_assumptions() {
   selection_.suggest(Feature::kFalseAssumption, 0.15);
   sensitive_selection_.reset();
 }
 
-Program Proposer::best_of(const std::function<Program()>& draw) const {
+Program Proposer::best_of(Aim aim, const std::function<Program()>& draw) const {
   if (candidates_ == 1) return draw();
   Program best;
   double best_score = -1;
   for (int i = 0; i < candidates_; ++i) {
     Program candidate = draw();
-    const auto novelty =
-        static_cast<double>(feedback_.novelty(features_of(candidate, selection_.device())));
-    const double score = (novelty + 1) / compile_cost(candidate);
+    const Interactions interactions = interactions_of(candidate, selection_.device());
+    const double score =
+        familiarity_.novelty(aim == Aim::kOps ? interactions.of_ops : interactions.of_constructs) /
+        compile_cost(candidate);
     if (score > best_score) best = std::move(candidate);
     best_score = std::max(best_score, score);
   }

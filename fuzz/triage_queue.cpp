@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/containers.h"
+#include "triage/signature.h"
 
 namespace gradiff {
 namespace {
@@ -13,9 +13,26 @@ bool is_numeric(DivergenceKind kind) {
 
 }  // namespace
 
+void TriageQueue::push(Entry entry) {
+  std::vector<std::string> names = ingredients(entry.suspect.program);
+  entries_.push_back({std::move(entry), std::move(names)});
+}
+
+void TriageQueue::learn(const std::string& likeness, const Program& reduced) {
+  findings_.emplace(likeness, ingredients(reduced));
+}
+
+bool TriageQueue::resembles_a_finding(const Waiting& entry) const {
+  const auto [first, end] = findings_.equal_range(entry.likeness);
+  return std::any_of(first, end, [&](const auto& finding) {
+    return std::ranges::includes(entry.ingredients, finding.second);
+  });
+}
+
 std::vector<TriageQueue::Entry> TriageQueue::take_all(const std::string& likeness) {
   const auto is_like = [&](const Entry& entry) { return entry.likeness == likeness; };
-  std::vector<Entry> taken = filter(entries_, is_like);
+  std::vector<Entry> taken;
+  std::ranges::copy_if(entries_, std::back_inserter(taken), is_like);
   std::erase_if(entries_, is_like);
   return taken;
 }
@@ -24,13 +41,13 @@ std::optional<TriageQueue::Entry> TriageQueue::take(bool only_urgent) {
   const auto is_urgent = [&](const Entry& entry) {
     return is_numeric(entry.kind) && times_taken_[entry.likeness] == 0;
   };
-  const auto best = std::ranges::max_element(entries_, {}, [&](const Entry& entry) {
+  const auto best = std::ranges::max_element(entries_, {}, [&](const Waiting& entry) {
     // Wrong numbers look alike whatever their cause, so a repeat there says less.
     const double promise =
         (is_numeric(entry.kind) ? 4.0 : 1.0) / (1 + times_taken_[entry.likeness]);
     // A wrong number with a known cause is quick to reduce, and then its repeats cost nothing.
-    return std::tuple(is_urgent(entry), is_urgent(entry) && !entry.suspect.is_new, promise,
-                      -op_count(entry.suspect.program));
+    return std::tuple(is_urgent(entry), is_urgent(entry) && !entry.suspect.is_new,
+                      !resembles_a_finding(entry), promise, -op_count(entry.suspect.program));
   });
   if (best == entries_.end() || (only_urgent && !is_urgent(*best))) return std::nullopt;
   Entry entry = std::move(*best);

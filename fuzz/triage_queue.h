@@ -22,12 +22,17 @@ class TriageQueue {
     DivergenceKind kind = DivergenceKind::kValue;
     // The programs that ran just before it.
     std::vector<Program> before = {};
+    // Only a screen has shown it, so it is no surprise if the backend does not.
+    bool is_screened = false;
   };
 
-  void push(Entry entry) { entries_.push_back(std::move(entry)); }
+  void push(Entry entry);
+  // A suspect of this likeness was reduced to `reduced`. Others that have all of its ingredients
+  // are likely to be the same again, and from now on wait for the rest.
+  void learn(const std::string& likeness, const Program& reduced);
   size_t size() const { return entries_.size(); }
   size_t count(const std::string& likeness) const {
-    return std::ranges::count(entries_, likeness, &Entry::likeness);
+    return std::ranges::count(entries_, likeness, &Waiting::likeness);
   }
   // Removes and returns all with this likeness.
   std::vector<Entry> take_all(const std::string& likeness);
@@ -35,7 +40,15 @@ class TriageQueue {
   std::optional<Entry> take(bool only_urgent);
 
  private:
-  std::vector<Entry> entries_;
+  struct Waiting : Entry {
+    std::vector<std::string> ingredients;
+  };
+
+  bool resembles_a_finding(const Waiting& entry) const;
+
+  std::vector<Waiting> entries_;
+  // The ingredients of each finding, by the likeness that it came from.
+  std::multimap<std::string, std::vector<std::string>> findings_;
   std::map<std::string, int> times_taken_;
 };
 

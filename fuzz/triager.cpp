@@ -5,6 +5,7 @@
 #include "support/error.h"
 #include "support/interrupt.h"
 #include "support/text.h"
+#include "triage/judge.h"
 #include "triage/signature.h"
 
 namespace gradiff {
@@ -47,10 +48,10 @@ bool Triager::is_reduced_finding(const std::string& id) {
   return finding && finding->reduced && reduced_ids_.insert(id).second;
 }
 
-bool Triager::take(Engine& search, Diverging found, const Target& target,
+bool Triager::take(Engine& search, Diverging found, const Target& seen_on, const Target& target,
                    const std::deque<Program>& before) {
   const Stopwatch watch;
-  found = find_cause(rig_, search, std::move(found), target);
+  found = find_cause(rig_, search, std::move(found), seen_on);
   const Divergence& divergence = found.divergence();
   has_seen_false_assumption_ |= found.cause_name() == kAssumptionCause;
   const bool is_early = is_recognised_early(divergence, found.cause_name());
@@ -63,12 +64,13 @@ bool Triager::take(Engine& search, Diverging found, const Target& target,
   if (is_hit) {
     store_.add_hit(likeness, found.program);
   } else if (alike < kMostWaitingAlike) {
-    const auto baseline = found.cause ? std::nullopt : rig_.on_baseline(found.program, target);
+    const auto baseline = found.cause ? std::nullopt : rig_.on_baseline(found.program, seen_on);
     const bool is_new = !found.cause && (!baseline || baseline->is_right());
     TriageQueue::Entry entry{{std::move(found.program), target.backend, is_new},
                              likeness,
                              divergence.kind,
-                             {before.begin(), before.end()}};
+                             {before.begin(), before.end()},
+                             seen_on != target};
     store_.add_pending(entry.suspect);
     queue_.push(std::move(entry));
   }
@@ -93,16 +95,28 @@ void Triager::work() {
   }
 }
 
+// Of the campaign's own, so that Inductor need not confirm what aot_eager shows too.
+const Target& Triager::cheapest_target(const TriageQueue::Entry& entry) {
+  const auto planned = [&](const std::string& backend) {
+    return std::ranges::find(plan_.targets, backend, &Target::backend);
+  };
+  return *planned(first_backend(entry.suspect.backend, entry.kind, [&](const std::string& backend) {
+    const auto lower = planned(backend);
+    return lower == plan_.targets.end() ? Judgement{}
+                                        : judge(*engine_, entry.suspect.program, *lower);
+  }));
+}
+
 void Triager::investigate_one(TriageQueue::Entry entry) {
-  const Target& target = *std::ranges::find(plan_.targets, entry.suspect.backend, &Target::backend);
   const auto allow = [&](double seconds) {
     if (plan_.seconds)
       deadline_ = std::min(clock_.seconds() + seconds,
                            std::max(*plan_.seconds, clock_.seconds()) + kGraceSeconds);
   };
-  const double turn = target.backend == "inductor" ? kInductorTurnSeconds : kTurnSeconds;
   // Confirming a hang takes a whole timeout, so a turn begins only with the reduction.
   allow(std::numeric_limits<double>::infinity());
+  const Target& target = cheapest_target(entry);
+  const double turn = target.backend == "inductor" ? kInductorTurnSeconds : kTurnSeconds;
   bool is_reducing = false;
   const InvestigationOptions options{
       .with_same = plan_.with_same,
@@ -129,6 +143,7 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
     throw;
   } catch (const std::exception& bug) {
     // Left pending, it would stop every later job too.
+    entry.is_screened = false;
     tell(supervisor_,
          job_news::Remark{fmt::format(
              "internal error, please report it with the case in flaky/: {}", bug.what())});
@@ -142,7 +157,7 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
     const bool is_unchanged = entry.suspect.program == suspect.program;
     queue_.push(std::move(entry));
     if (is_unchanged) return;
-  } else {
+  } else if (!entry.is_screened) {
     ++flaky_;
     store_.add_flaky(suspect, entry.before);
   }
@@ -151,6 +166,7 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
 
 void Triager::settle(const TriageQueue::Entry& entry, const Case& found) {
   const Finding& finding = found.finding;
+  queue_.learn(entry.likeness, found.program);
   if (store_.add(found, entry.suspect.program)) {
     tell(supervisor_,
          job_news::Remark{fmt::format("found {} ({}, {}): {}", finding.id, finding.state(),

@@ -18,9 +18,10 @@ class Triager {
   Triager(const Plan& plan, Rig& rig, const Store& store, const Channel& supervisor,
           const Stopwatch& clock);
 
-  // Counts a hit if the divergence is recognised at once, and otherwise queues it. `before` are the
-  // programs that its worker ran last. True unless it is like many before it.
-  bool take(Engine& search, Diverging found, const Target& target,
+  // Counts a hit if the divergence is recognised at once, and otherwise queues it. It was seen on
+  // `seen_on`, which is `target` or its screen. `before` are the programs that its worker ran last.
+  // True unless it is like many before it.
+  bool take(Engine& search, Diverging found, const Target& seen_on, const Target& target,
             const std::deque<Program>& before);
   // Investigates what is waiting, as far as its share allows.
   void work();
@@ -36,6 +37,7 @@ class Triager {
  private:
   bool has_time() const;
   bool is_reduced_finding(const std::string& id);
+  const Target& cheapest_target(const TriageQueue::Entry& entry);
   void investigate_one(TriageQueue::Entry entry);
   void settle(const TriageQueue::Entry& entry, const Case& found);
 

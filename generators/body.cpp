@@ -25,6 +25,11 @@ void rejoin(Builder& b, const Name& before, bool flat) {
 void add_op(Builder& b) {
   const Name before = b.cursor();
   const Op& op = b.emit_any(has_result);
+  // Masks and constants have passes of their own, which only further ops on them reach.
+  while (!carries_grad(b, b.cursor()) && carries_grad(b, before) && b.rng().chance(0.4))
+    b.attempt([&] {
+      b.emit_any([](const Op& next) { return next.first && has_result(next); }, {Ref{b.cursor()}});
+    });
   rejoin(b, before, op.has(Trait::kFlat));
 }
 
@@ -125,7 +130,11 @@ Ref grow_pointwise(Builder& b, int ops) {
 void add_write(Builder& b) {
   const bool records = b.context().records_grad();
   Ref base = b.any([&](const Tensor& t) { return !t.overlapping && !t.read_only; });
-  if (records && b[base.name].leaf && b[base.name].requires_grad()) base = b.apply("clone", {base});
+  if (records && b[base.name].leaf && b[base.name].requires_grad()) {
+    // A write to a buffer, such as a cache or a statistic, is one that the caller sees.
+    base = b.rng().chance(0.5) ? b.apply("clone", {base})
+                               : b.new_input({.type = b.type_of(base), .differentiable = false});
+  }
   Ref target = base;
   for (int views = b.rng().pick({0, 0, 1, 1, 2}); views > 0; --views) {
     b.emit_any([](const Op& op) { return op.has(Trait::kView) || op.has(Trait::kMaybeView); },

@@ -28,7 +28,11 @@ void add_prologue(Builder& b) {
   b.maybe(kAutocastObject, 0.6, [&] { b.emit(b.draw(op_named("autocast_object"))); });
   b.maybe(kWrite, 0.5, [&] { b.apply("clone", {b.pick({})}); });
   b.maybe(kAliasing, 0.7, [&] {
-    const Value base = b.pick({kAllDTypes, {1}});
+    // Only what does not require grad may be written through either name.
+    const Value base =
+        b.rng().chance(0.5)
+            ? b.pick({kAllDTypes, {1}})
+            : b.new_input({.type = {b.profile().dtype, b.shape({1, 4})}, .differentiable = false});
     b.emit_any([](const Op& op) { return op.has(Trait::kView); }, {base});
   });
   b.maybe(kCompileOptions, 0.1, [&] {
@@ -90,6 +94,13 @@ void add_round(Builder& b, const std::function<std::vector<Name>()>& call) {
   if (!differentiated) backward();
 }
 
+// Training code often compiles its loss too, whose gradient is one number stretched to a shape.
+void grow_strand(Builder& b, int ops) {
+  grow(b, ops);
+  if (!b.rng().chance(0.2) || b.checker().find(b.cursor()) == nullptr) return;
+  b.attempt([&] { b.apply(b.rng().pick({"sum", "sum", "mean"}), {Ref{b.cursor()}}); });
+}
+
 void add_compiled_function(Builder& b, int ops) {
   Statement call;
   add_round(b, [&] {
@@ -97,10 +108,10 @@ void add_compiled_function(Builder& b, int ops) {
     if (b.wants(kModule, 0.8)) wrappers.push_back(make("module"));
     wrappers[0]["in_place"] = wrappers.size() > 1 && b.rng().chance(0.4);
     call = call_new_function(b, std::move(wrappers), [&] {
-      grow(b, ops);
+      grow_strand(b, ops);
       for (int strand = 1; strand < b.profile().selection->strands; ++strand) {
         b.cursor() = b.new_input({{b.beside(b.profile().dtype), b.shape({1, 4})}}).name;
-        grow(b, static_cast<int>(b.rng().between(2, 8)));
+        grow_strand(b, static_cast<int>(b.rng().between(1, 7)));
       }
       // With the flag, only a backward inside a compiled function is compiled.
       if (b.checker().facts().compiled_autograd_flag)

@@ -112,6 +112,11 @@ Ref Builder::adapt(Ref tensor, const Input& input) {
     convert("reshape",
             with_rank(type.shape, std::clamp(type.rank(), input.ranks.min, input.ranks.max), rng_));
   }
+  const int rank = type_of(tensor).rank();
+  if (input.ranks.min >= 3 && (rank == 4 || rank == 5) && wants(Feature::kLayout, 0.4)) {
+    const Op& rearrange = op_named(rank == 4 ? "channels_last" : "channels_last_3d");
+    if (profile_.selection->weight(rearrange) > 0) tensor = apply(rearrange.name, {tensor});
+  }
   if (input.dtypes.has(type.dtype)) return tensor;
   if (input.dtypes.has(DType::kF32)) {
     convert("to", DType::kF32);

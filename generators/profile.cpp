@@ -5,6 +5,14 @@
 namespace gradiff {
 namespace {
 
+// The first can go wrong mostly where the second is there too.
+constexpr std::array<std::pair<Feature, Feature>, 4> kCompanions{{
+    {Feature::kAliasing, Feature::kWrite},
+    {Feature::kScalarArgument, Feature::kRepeatCall},
+    {Feature::kAutocastObject, Feature::kRepeatCall},
+    {Feature::kCaughtError, Feature::kAutocast},
+}};
+
 // How many of a program's ops come from each group, on average. Others have weight 1.
 double group_weight(const std::string& group) {
   static const std::map<std::string, double> weights{
@@ -54,6 +62,10 @@ Profile::Profile(const Selection& selection, Rng& rng)
   for (const FeatureInfo& info : all_features()) {
     features[static_cast<size_t>(info.feature)] =
         rng.chance(info.share * selection.weight(info.feature));
+  }
+  for (const auto& [feature, companion] : kCompanions) {
+    if (has(feature) && rng.chance(0.4 * selection.weight(companion)))
+      features.set(static_cast<size_t>(companion));
   }
   sizes = draw_sizes(has(Feature::kEdgeShapes), rng);
   using enum DType;

@@ -104,6 +104,11 @@ bool Envelope::is_settled(size_t index) const {
   return classes_[index] == kFinite && std::isfinite(truth_[index]);
 }
 
+// Rounding moves it by as much as its size, so the runs may well have missed a NaN by luck.
+bool Envelope::is_near_a_pole(size_t index) const {
+  return truth_[index] != 0 && spread_[index] > std::abs(truth_[index]);
+}
+
 Assessment Envelope::assess(const Array& candidate, double excess_by_chance) const {
   Assessment assessment;
   assess_elements(candidate, excess_by_chance, assessment);
@@ -173,7 +178,10 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
       if (excess > 1) largest_error = std::max(largest_error, std::abs(value - truth_[i]));
       if (excess > worst_excess) worst = i;
       worst_excess = std::max(worst_excess, excess);
-    } else if (is_settled(i) || (classes_[i] == class_of(eager[i]) && classes_[i] != kFinite)) {
+    } else if (is_settled(i) && is_near_a_pole(i)) {
+      assessment.too_wide = true;
+    } else if (is_settled(i) || ((classes_[i] & kFinite) == 0 &&
+                                 (std::isfinite(value) || classes_[i] == class_of(eager[i])))) {
       ++assessment.figures.outside;
       non_finite = non_finite.value_or(i);
     } else if (std::isfinite(eager[i]) && (classes_[i] & class_of(value)) == 0) {

@@ -52,6 +52,7 @@ class Envelope {
  private:
   double width(size_t index) const;
   bool is_settled(size_t index) const;
+  bool is_near_a_pole(size_t index) const;
   void assess_elements(const Array& candidate, double excess_by_chance,
                        Assessment& assessment) const;
   bool may_be_flips(size_t outliers, double largest_error) const;

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "program/assumption.h"
+#include "program/edit.h"
 #include "program/lifter.h"
 #include "runtime/native/engine.h"
 #include "runtime/paired_trial.h"
@@ -41,6 +43,31 @@ std::string native_opinion(const Program& program, Device device, const Observat
   };
   if (disputes(eager)) return disputes(compiled) ? "neither" : "compiled";
   return disputes(compiled) ? "eager" : "";
+}
+
+// Compiled functions no longer return what no caller goes on to use.
+Program without_unused_results(Program program) {
+  for (Function& function : program.functions) {
+    for (size_t i = function.returns.size(); function.wrapper("compile") != nullptr && i-- > 0;) {
+      bool is_wanted = function.returns.size() == 1;
+      for_each_statement(std::as_const(program), [&](const Statement& each) {
+        const bool calls_it = each.is("call") && each["function"].name() == function.name;
+        is_wanted |= calls_it && i < each.results.size() && is_used(program, each.results[i]);
+      });
+      if (!is_wanted) remove_result(program, function, i);
+    }
+  }
+  return program;
+}
+
+// Any op can turn the zeros that stand in for a missing gradient into NaN, so no pattern would do.
+bool is_nan_from_unused_results(Engine& engine, const Diverging& found, const Target& target) {
+  if (uses_native(target) || found.divergence().kind != DivergenceKind::kGradient ||
+      !found.judgement.figures || !std::isnan(found.judgement.figures->compiled))
+    return false;
+  const Program fewer = without_unused_results(found.program);
+  return fewer != found.program && passes(fewer, target.device, Rigor::kLenient) &&
+         judge(engine, fewer, target).agrees();
 }
 
 }  // namespace
@@ -88,6 +115,8 @@ std::optional<Cause> recognise(Rig& rig, Engine& engine, const Program& program,
 
 Diverging find_cause(Rig& rig, Engine& engine, Diverging found, const Target& target) {
   found.cause = recognise(rig, engine, found.program, found.judgement, target);
+  if (!found.cause && is_nan_from_unused_results(engine, found, target))
+    found.cause = rig.known().unused_outputs();
   if (found.cause || !may_assume_falsely(found.program, target.device)) return found;
 
   Program truthful = with_true_assumptions(found.program, target.device);

@@ -45,7 +45,7 @@ struct Diverging {
 // else, and it is that version which is returned.
 Diverging find_cause(Rig& rig, Engine& engine, Diverging found, const Target& target);
 
-// The same, but for causes other than the assumption.
+// The same, but only for causes that are told without rewriting the program.
 std::optional<Cause> recognise(Rig& rig, Engine& engine, const Program& program,
                                const Judgement& judgement, const Target& target);
 

@@ -3,6 +3,7 @@
 #include "program/edit.h"
 #include "program/expectation.h"
 #include "runtime/torch/diagnosis.h"
+#include "runtime/torch/screen.h"
 #include "support/clock.h"
 #include "support/containers.h"
 #include "triage/issue_draft.h"
@@ -88,7 +89,13 @@ Investigation investigate(Rig& rig, std::span<const std::unique_ptr<Engine>> eng
         return is_same_failure(found.divergence(), judgement) ? judgement : Judgement{};
       });
 
-  SameFailure same(rig, found, cheapest);
+  const auto fails_on = [&](const Program& candidate, const Target& where) {
+    return is_same_failure(found.divergence(), judge(engine, candidate, where));
+  };
+  std::optional<Target> screen = options.may_use_screen ? screen_for(cheapest) : std::nullopt;
+  if (screen && !fails_on(found.program, *screen)) screen.reset();
+
+  SameFailure same(rig, found, screen.value_or(cheapest));
   const bool is_early = is_recognised_early(found.divergence(), found.cause_name());
   std::string duplicate;
   const Stopwatch watch;
@@ -109,6 +116,11 @@ Investigation investigate(Rig& rig, std::span<const std::unique_ptr<Engine>> eng
   if (!duplicate.empty()) return outcome::Duplicate{duplicate};
   if (!reduced.complete && !is_early && !options.keeps_unfinished)
     return outcome::Unfinished{reduced.program};
+  if (screen && reduced.complete && !fails_on(reduced.program, cheapest)) {
+    InvestigationOptions unscreened = options;
+    unscreened.may_use_screen = false;
+    return investigate(rig, engines, program, target, unscreened);
+  }
   if (const auto source = options.seeks_source && reduced.complete
                               ? same.source_of(reduced.program, engine)
                               : std::nullopt) {

@@ -14,6 +14,8 @@ struct InvestigationOptions {
   // Whether to go on to a part of the reduced program that shows the bug nearer its source, so that
   // its several symptoms become one finding.
   bool seeks_source = false;
+  // Whether attempts may run on Inductor's screen, where that shows the failure too.
+  bool may_use_screen = true;
   // Told the op count of each candidate that is kept.
   std::function<void(int)> on_progress = {};
   // Called once reduction has ended. It must let the last few runs go through.

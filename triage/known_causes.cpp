@@ -42,6 +42,13 @@ std::vector<int> version(const json& object, const char* field, const std::strin
   return release;
 }
 
+// One that a cure brings to light, as against the old one or the cure's own. An exception hides all
+// that would have come after it.
+bool is_a_further_failure(const Divergence& after, const Divergence& before) {
+  return after.symptom != before.symptom &&
+         (after.kind == before.kind || before.kind == DivergenceKind::kException);
+}
+
 }  // namespace
 
 KnownCauses::KnownCauses() { add(asset("known_causes.json"), "known_causes.json"); }
@@ -111,13 +118,10 @@ std::optional<Cause> KnownCauses::recognise(const Judgement& judgement, const Pr
     if (!entry.fits(judgement, program, torch_version)) continue;
     Cause cause = entry.cause;
     if (entry.cured_by.empty()) return cause;
-    // A further, different failure may come to light, but not the cure's own.
     const Judgement after = experiment(entry.cured_by);
-    if (after.diverges() ? after.divergence->symptom == judgement.divergence->symptom ||
-                               after.divergence->kind != judgement.divergence->kind
-                         : !after.agrees()) {
+    if (after.diverges() ? !is_a_further_failure(*after.divergence, *judgement.divergence)
+                         : !after.agrees())
       continue;
-    }
     const auto statement = [](const Setting& each) { return each.name + " = " + each.value; };
     cause.remedy = "set " + join(map_to_vector(entry.cured_by, statement), " and ");
     cause.remedy_was_tried = true;
@@ -126,10 +130,19 @@ std::optional<Cause> KnownCauses::recognise(const Judgement& judgement, const Pr
   return std::nullopt;
 }
 
+const Cause& KnownCauses::shipped(std::string_view name) const {
+  return std::ranges::find(entries_, name, [](const Entry& each) { return each.cause.name; })
+      ->cause;
+}
+
+Cause KnownCauses::unused_outputs() const {
+  Cause cause = shipped(kZerosCause);
+  cause.remedy = "do not return the outputs that get no gradient, or detach them";
+  return cause;
+}
+
 Cause KnownCauses::false_assumption(const std::optional<std::string>& python_value) const {
-  Cause cause = std::ranges::find(entries_, kAssumptionCause, [](const Entry& each) {
-                  return each.cause.name;
-                })->cause;
+  Cause cause = shipped(kAssumptionCause);
   cause.remedy = fmt::format("{}set torch._functorch.config.backward_pass_autocast = {}",
                              python_value ? "" : "run every backward outside autocast, and ",
                              python_value.value_or("\"off\""));

@@ -39,6 +39,8 @@ class KnownCauses {
 
   // `python_value` is the true setting; none is true if backward runs under several contexts.
   Cause false_assumption(const std::optional<std::string>& python_value) const;
+  // For a NaN gradient that goes away with the outputs that get none.
+  Cause unused_outputs() const;
 
  private:
   struct Entry {
@@ -52,10 +54,12 @@ class KnownCauses {
   };
 
   void add(std::string_view text, const std::string& source);
+  const Cause& shipped(std::string_view name) const;
 
   std::vector<Entry> entries_;
 };
 
 inline constexpr std::string_view kAssumptionCause = "backward-autocast-assumption";
+inline constexpr std::string_view kZerosCause = "zeros-for-none";
 
 }  // namespace gradiff

@@ -39,13 +39,13 @@ bool is_same_failure(const Divergence& original, const Judgement& judgement) {
   return original.symptom.starts_with("NaN") || original.symptom == judgement.divergence->symptom;
 }
 
-SameFailure::SameFailure(Rig& rig, const Diverging& original, const Target& target)
+SameFailure::SameFailure(Rig& rig, const Diverging& original, Target target)
     : rig_(rig),
       original_(original),
-      target_(target),
+      target_(std::move(target)),
       is_assumption_(original.cause_name() == kAssumptionCause),
-      may_assume_falsely_(may_assume_falsely(original.program, target.device)),
-      native_predicts_(is_assumption_ && !uses_native(target) &&
+      may_assume_falsely_(may_assume_falsely(original.program, target_.device)),
+      native_predicts_(is_assumption_ && !uses_native(target_) &&
                        natively(original.program).diverges()) {}
 
 bool SameFailure::test(Engine& engine, const Program& candidate) {
@@ -66,13 +66,10 @@ bool SameFailure::test(Engine& engine, const Program& candidate) {
       other_failures_.push_back({candidate, judgement});
     return false;
   }
-  if (is_assumption_) {
-    return predicted.diverges() ||
-           find_cause(rig_, engine, {candidate, judgement}, target_).cause_name() ==
-               kAssumptionCause;
-  }
-  const std::optional<Cause> cause = recognise(rig_, engine, candidate, judgement, target_);
-  return (cause ? cause->name : "") == original_.cause_name();
+  if (!original_.cause) return !recognise(rig_, engine, candidate, judgement, target_);
+  return predicted.diverges() ||
+         find_cause(rig_, engine, {candidate, judgement}, target_).cause_name() ==
+             original_.cause_name();
 }
 
 std::optional<Program> SameFailure::source_of(const Program& reduced, Engine& engine) const {

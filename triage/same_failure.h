@@ -13,7 +13,7 @@ bool is_same_failure(const Divergence& original, const Judgement& judgement);
 // tell. The arguments must outlive it.
 class SameFailure {
  public:
-  SameFailure(Rig& rig, const Diverging& original, const Target& target);
+  SameFailure(Rig& rig, const Diverging& original, Target target);
 
   // Several threads may call this.
   bool test(Engine& engine, const Program& candidate);
@@ -29,7 +29,7 @@ class SameFailure {
 
   Rig& rig_;
   const Diverging& original_;
-  const Target& target_;
+  Target target_;
   bool is_assumption_;
   bool may_assume_falsely_;
   bool native_predicts_;

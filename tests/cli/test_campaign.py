@@ -85,6 +85,15 @@ class Replay(CommandTest):
         self.assertIn("REGRESSED", stdout)
         self.assertIn('backward_pass_autocast = "off"', " ".join(stdout.split()))
 
+    def test_sees_one_cause_behind_many_symptoms(self):
+        folder = ROOT / "corpus" / "findings"
+        for name, cause in [
+            ("unused_output_nan", "zeros-for-none"),
+            ("hook_gets_none", "hook-gets-none"),
+        ]:
+            (case,) = self.json("replay", folder / f"{name}.prog", status=0)["cases"]
+            self.assertEqual(case["causes"], [cause])
+
     def test_passes_settings_to_pytorch(self):
         setting = "functorch.backward_pass_autocast=off"
         (case,) = self.json("replay", ISLAND, "--config", setting, status=1)["cases"]

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "fuzz/feedback.h"
+#include "fuzz/interactions.h"
 #include "fuzz/proposer.h"
 #include "fuzz/shares.h"
 #include "fuzz/triage_queue.h"
@@ -29,25 +30,57 @@ TEST(Feedback, GivesEachNewLineACounterOfItsOwnOnce) {
   EXPECT_EQ(first.new_features, 1);
   EXPECT_EQ(std::set(first.counters.begin(), first.counters.end()).size(), 3);
   EXPECT_FALSE(feedback.add({7}, {7}).any());
-  EXPECT_EQ(feedback.novelty({7, 8, 8}), 1);
+  EXPECT_EQ(feedback.add({7, 8, 8}, {}).new_features, 1);
+}
+
+TEST(Interactions, TellApartWhatMeetsAndNotOnlyWhatIsThere) {
+  const auto of = [](const std::string& body) {
+    return interactions_of(program_of("x = tensor(f32, [4, 4], normal)\ndef f(a) compile {\n" +
+                                      body + "\n}\ny = f(x)"),
+                           Device::kCpu);
+  };
+  const Interactions to_a_copy = of("b = sin(a)\nc = t(b)\nmul_(c, 2)\nreturn c");
+  const Interactions to_the_argument = of("b = t(a)\nmul_(b, 2)\nc = sin(b)\nreturn c");
+  Familiarity familiarity;
+  familiarity.add(to_a_copy, 1);
+  const auto share_new = [&](const std::vector<uint64_t>& some) {
+    return familiarity.novelty(some) / static_cast<double>(some.size());
+  };
+  EXPECT_EQ(share_new(to_a_copy.of_ops), 0.5);
+  EXPECT_GT(share_new(to_the_argument.of_ops), 0.5);
+  EXPECT_GT(share_new(to_the_argument.of_constructs), 0.5);
+}
+
+TEST(Proposer, ReachesMoreInteractionsWhenToldWhatWasCompiled) {
+  const auto reached = [](bool is_told) {
+    Proposer proposer(Selection(), {}, true);
+    Rng rng(1);
+    std::set<uint64_t> seen;
+    for (int i = 0; i < 200; ++i) {
+      const Program program = proposer.fresh(rng);
+      if (is_told) proposer.note(program, false);
+      for (const uint64_t each : interactions_of(program, Device::kCpu).of_constructs)
+        seen.insert(each);
+    }
+    return seen.size();
+  };
+  EXPECT_GT(reached(true), reached(false));
 }
 
 TEST(Proposer, PacksManyOpsIntoOneGraphUnlessTheUserWantsBreaks) {
-  const Feedback feedback;
   Selection with_breaks;
   with_breaks.select_features("graph_break=5");
   Rng rng(1);
   for (int i = 0; i < 5; ++i) {
-    const Program packed = Proposer(Selection(), {}, feedback, true).packed(rng);
+    const Program packed = Proposer(Selection(), {}, true).packed(rng);
     EXPECT_GT(op_count(packed), 20);
     EXPECT_FALSE(uses(packed, "graph_break"));
-    EXPECT_TRUE(uses(Proposer(with_breaks, {}, feedback, false).packed(rng), "graph_break"));
+    EXPECT_TRUE(uses(Proposer(with_breaks, {}, false).packed(rng), "graph_break"));
   }
 }
 
 TEST(Proposer, MakesFalseAssumptionsRareOnceTold) {
-  const Feedback feedback;
-  Proposer proposer(Selection(), {}, feedback, true);
+  Proposer proposer(Selection(), {}, true);
   Rng rng(1);
   const auto count_false = [&] {
     int count = 0;
@@ -70,6 +103,18 @@ TEST(Shares, FollowTheYieldButStarveNone) {
     seconds.at(arm) += cost;
   }
   EXPECT_NEAR(seconds[0] / (seconds[0] + seconds[1]), 0.75, 0.03);
+}
+
+TEST(TriageQueue, LetsWhatResemblesAFindingWait) {
+  const auto applying = [](const std::string& op) {
+    return program_of("x = tensor(f32, [2], normal)\ny = " + op + "(x)");
+  };
+  TriageQueue queue;
+  for (const char* op : {"erf", "tanh"}) queue.push({{applying(op)}, "wrong value"});
+  queue.learn("wrong value", applying("erf"));
+  queue.learn("wrong gradient", applying("tanh"));
+  EXPECT_TRUE(uses(queue.take(false)->suspect.program, "tanh"));
+  EXPECT_TRUE(uses(queue.take(false)->suspect.program, "erf"));
 }
 
 TEST(TriageQueue, PutsNewSilentErrorsFirstAndRepeatsLast) {

@@ -113,6 +113,20 @@ TEST(Envelope, HoldsNonFiniteValuesToWhatAllReferencesAgreeOn) {
   EXPECT_EQ(scene.with(1, 5).finding, Finding::kInside);
 }
 
+TEST(Envelope, LetsNanStandForInfinityOnlyWhereARunDoes) {
+  Scene scene(DType::kF32, {INFINITY}, 0);
+  EXPECT_EQ(scene.with(0, NAN).finding, Finding::kNonFinite);
+  scene.envelope.add_run(Values{NAN});
+  EXPECT_EQ(scene.with(0, NAN).finding, Finding::kInside);
+  EXPECT_EQ(scene.with(0, 5).finding, Finding::kNonFinite);
+}
+
+TEST(Envelope, CannotRuleOutNanWhereRoundingLeavesNoDigit) {
+  const Assessment assessment = Scene(DType::kF32, {1, 2}, 3).with(0, NAN);
+  EXPECT_EQ(assessment.finding, Finding::kInside);
+  EXPECT_TRUE(assessment.too_wide);
+}
+
 TEST(Envelope, LetsAnIntegerDifferOnlyWhereRoundingFlipsIt) {
   Scene scene(DType::kI64, {3, 5}, 0);
   scene.envelope.add_run(Values{3, 6});

@@ -6,6 +6,8 @@
 #include "oracles/structure.h"
 #include "programs.h"
 #include "real_torch.h"
+#include "runtime/torch/screen.h"
+#include "triage/judge.h"
 
 namespace gradiff {
 namespace {
@@ -67,6 +69,34 @@ TEST(TorchEngine, CompilesOnceForManyInputSets) {
   EXPECT_EQ(again.calls_without_graph, 0);
   engine.forget();
   EXPECT_EQ(engine.prepare(program, {})->run(Side::kCompiled).graphs_built, 1);
+}
+
+TEST(Screen, RunsInductorsPassesWithoutACompiler) {
+  const Program program = program_of(R"(
+x = tensor(f32, [4, 8], normal, seed=1, requires_grad)
+def f(a) compile {
+  b = linear(a, a)
+  c = softmax(b, 0)
+  return c
+}
+y = f(x)
+backward(y, y))");
+  const auto verdict_with = [&](const std::string& pass) {
+    TorchEngine engine(real_torch());
+    const Target inductor{
+        .backend = "inductor",
+        .settings = {{"torch._inductor.config.cpp.cxx", "('/nonexistent',)"},
+                     {"torch._inductor.config.post_grad_custom_post_pass", pass}}};
+    return judge(engine, program, screen_for(inductor).value());
+  };
+  EXPECT_TRUE(verdict_with("None").agrees());
+  // A planted pass that turns each exp into a cosine.
+  EXPECT_EQ(verdict_with("lambda graph: [setattr(node, 'target', torch.ops.aten.cos.default) "
+                         "for node in graph.nodes if node.target is torch.ops.aten.exp.default]")
+                .divergence.value()
+                .kind,
+            DivergenceKind::kValue);
+  EXPECT_FALSE(screen_for({.backend = "aot_eager"}));
 }
 
 TEST(TorchEngine, ReplacesAWorkerThatDiesOrLeaksState) {

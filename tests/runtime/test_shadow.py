@@ -79,6 +79,23 @@ class ShadowRuns(unittest.TestCase):
     def assert_inside(self, honest, truth, runs):
         self.assertTrue(((honest - truth).abs() <= 2 * (runs - truth).abs().amax(0)).all())
 
+    def test_a_constant_row_keeps_the_error_of_its_mean(self):
+        x = torch.rand(50, 1).repeat(1, 7)
+        mean = torch.nextafter(x, x + 1)
+        self.assert_inside(
+            ((x - mean) * 1e-5**-0.5).sum(1), *twins(lambda: F.layer_norm(x, [7]).sum(1))[1:]
+        )
+
+    def test_only_an_op_of_several_steps_may_trade_an_infinity_for_nan(self):
+        def kinds(function, *values):
+            return set(map(str, twins(function, torch.tensor([values]))[2].flatten().tolist()))
+
+        inf = float("inf")
+        self.assertEqual(kinds(lambda x: F.layer_norm(x, [2]), inf, 1), {"nan", "inf", "-inf"})
+        self.assertEqual(kinds(lambda x: F.mse_loss(x, x.sign()), inf), {"nan", "inf"})
+        self.assertEqual(kinds(torch.log, 0.0), {"-inf"})
+        self.assertEqual(kinds(lambda x: x.logsumexp(1), -inf, -inf), {"-inf"})
+
     def test_a_scaled_addition_may_round_its_product(self):
         a, b = torch.randn(2, 2000)
         self.assert_inside(a + b * 3, *twins(lambda: torch.add(a, b, alpha=3))[1:])

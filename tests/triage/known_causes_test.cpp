@@ -31,6 +31,13 @@ TEST(KnownCauses, NeedTheirCureToWork) {
   EXPECT_EQ(cause->remedy, "set torch._functorch.config.donated_buffer = False");
 }
 
+TEST(KnownCauses, HoldWhenTheCureUncoversWhatTheExceptionHid) {
+  const auto uncovering = [](const auto&) {
+    return Judgement{Verdict::kDiverge, "", Divergence{DivergenceKind::kStructure, "another"}};
+  };
+  EXPECT_TRUE(KnownCauses().recognise(raising("donated buffers"), nullptr, "2.14.1", uncovering));
+}
+
 TEST(KnownCauses, FromUsersKeepToTheirVersionsAndOps) {
   const KnownCauses known = with(R"({"name": "ours", "since": "2.10", "before": "2.15",
                                      "recognise": {"message": "Oops", "uses": ["linear", "autocast"]}})");

@@ -69,6 +69,10 @@ class Amounts:
     # Added to results, relative to their row or to the first operand.
     of_row: float = 0
     of_operand: float = 0
+    # The least size that a row counts as having.
+    least_row: float = 0
+    # Whether the order of its steps decides if an infinity stays one or becomes NaN.
+    blurs_infinities: bool = False
 
 
 @functools.cache
@@ -79,6 +83,8 @@ def amounts_for(noise_class: str, dtype: torch.dtype, tf32: bool, on_gpu: bool) 
     # Partial results of half-precision ops may be stored in half precision.
     stepwise = epsilon / 2 if epsilon > working else 0
     products = _TF32_EPSILON if tf32 and dtype == torch.float32 else 0
+    guarded = Amounts(summing, summing, narrow=stepwise, of_row=function)
+    fused = dataclasses.replace(guarded, blurs_infinities=True)
     return {
         "copy": Amounts(),
         "rounded": Amounts(hashed=epsilon if dtype == torch.float64 else 0),
@@ -90,16 +96,23 @@ def amounts_for(noise_class: str, dtype: torch.dtype, tf32: bool, on_gpu: bool) 
         "product": Amounts(summing, summing, narrow=max(products, stepwise if on_gpu else 0)),
         "biased_product": Amounts(summing, summing, narrow=max(products, stepwise)),
         "convolution": Amounts(summing, summing, narrow=max(products, stepwise)),
-        "fused": Amounts(summing, summing, narrow=stepwise, of_row=function),
-        "norm": Amounts(summing, summing, narrow=stepwise, of_row=function),
+        "guarded": guarded,
+        "fused": fused,
+        "norm": fused,
     }[noise_class]
 
 
-def for_normalized(amounts: Amounts, mean: torch.Tensor, inverse_std: torch.Tensor) -> Amounts:
+def for_normalized(
+    amounts: Amounts, weight: torch.Tensor | None, mean: torch.Tensor, inverse_std: torch.Tensor
+) -> Amounts:
     """A norm magnifies its mean's rounding, and in a short row no noise on the operands does so."""
     gains = (mean.double() * inverse_std).abs().nan_to_num(0, 0)
     gain = float(gains.max()) if gains.numel() else 0
-    return dataclasses.replace(amounts, of_row=amounts.of_row * max(1, gain))
+    # A constant row becomes zeros, but the error of its mean stays as large.
+    scale = 1 if weight is None or not weight.numel() else float(weight.abs().nan_to_num(0, 0).min())
+    return dataclasses.replace(
+        amounts, of_row=amounts.of_row * max(1, gain), least_row=scale * min(1, gain)
+    )
 
 
 class Noise:
@@ -121,7 +134,7 @@ class Noise:
             sizes = values.abs().nan_to_num_(0, 0)
             # In a very short row, every element may be the result of a cancellation.
             dims = -1 if values.shape[-1] >= _SHORTEST_ROW else tuple(range(1, values.dim()))
-            typical = sizes.mean(dims, keepdim=True)
+            typical = sizes.mean(dims, keepdim=True).clamp_(min=amounts.least_row)
             # An error in a statistic shifts a whole row or channel, and adds up in a later sum.
             shift = self._uniform(values) + self._uniform(values[..., :1])
             if values.dim() > 2:
@@ -144,7 +157,16 @@ class Noise:
                     value=amounts.of_operand,
                 ),
             )
+        if amounts.blurs_infinities and not values.isfinite().all():
+            values = self._blur_infinities(values)
         return values
+
+    def _blur_infinities(self, values: torch.Tensor) -> torch.Tensor:
+        kinds = [(math.nan, math.inf, -math.inf)[run % 3] for run in self._runs]
+        other = self._column(kinds, values, torch.float64)
+        # An infinity may become NaN and a NaN either infinity, but no infinity changes its sign.
+        changes = values.isnan() | (values.isinf() & other.isnan())
+        return self._noisy(values, torch.where(changes, other, values))
 
     def round(self, values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         """Onto the grid of `dtype`, but in some runs not at all, as fusion would."""

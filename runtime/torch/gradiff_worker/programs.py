@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from gradiff_worker import report, thrift
+from gradiff_worker import report, screen, thrift
 from gradiff_worker.compiles import Compiles
 from gradiff_worker.environment import resolve_setting
 from gradiff_worker.lines import Lines
@@ -30,6 +30,7 @@ class ProgramRunner:
         warnings.simplefilter("ignore")
         torch.set_num_threads(1)
         thrift.trim_compiles()
+        screen.register()
         self._wire = wire
         self._compiles = Compiles()
         self._lines = Lines() if traces_lines else None

@@ -147,6 +147,10 @@ def aliases(tensors: Iterable[tuple[str, torch.Tensor | None]]) -> dict[str, str
 def failure(error: BaseException, user_file: str) -> Message:
     # The compiler wraps what its parts raise, and the inner error names the cause.
     cause = getattr(error, "inner_exception", None) or error
+    # This one says the same of every op that fails on fake tensors.
+    if isinstance(cause, torch._dynamo.exc.TorchRuntimeError):
+        while cause.__context__:
+            cause = cause.__context__
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == user_file]
     innermost = (traceback.extract_tb(cause.__traceback__) or frames)[-1]

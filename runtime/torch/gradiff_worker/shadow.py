@@ -186,8 +186,9 @@ class Shadow(TorchDispatchMode):
                 wide(tensor.dtype)
             )
             if tensor.is_floating_point():
-                is_normalized = plan.noise_class == "norm" and index == 0
-                own = noise.for_normalized(amounts, *results[1:3]) if is_normalized else amounts
+                own = amounts
+                if plan.noise_class == "norm" and index == 0:
+                    own = noise.for_normalized(amounts, named.get("weight"), *results[1:3])
                 values = self._degrade(values, tensor.dtype, call, own, first, narrow)
             self._twins.write(tensor, values)
         return real
