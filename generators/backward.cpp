@@ -40,7 +40,9 @@ std::vector<Name> sources_of(Builder& b, const Root& root, bool leaves) {
   const std::vector<NodeId> reached =
       b.checker().facts().graph.reachable(*b[root.tensor.name].node);
   std::vector<Name> sources = b.pool([&](const Tensor& tensor) {
-    return tensor.leaf == leaves && tensor.node && contains(reached, *tensor.node);
+    const bool is_root = tensor.node == b[root.tensor.name].node;
+    return tensor.leaf == leaves && (leaves || !is_root) && tensor.node &&
+           contains(reached, *tensor.node);
   });
   require(!sources.empty(), "something to differentiate by");
   b.rng().shuffle(sources);
@@ -102,7 +104,7 @@ void add_backward(Builder& b, const std::vector<Name>& outputs) {
   require(!roots.empty(), "an output that requires grad");
   if (b.maybe(kCreateGraph, 0.8, [&] { differentiate_twice(b, roots); }) ||
       b.maybe(kSeveralBackwards, 0.8, [&] { differentiate_repeatedly(b, roots); }) ||
-      b.maybe(kUnusedOutput, 0.3, [&] { differentiate_by_intermediates(b, roots); })) {
+      b.maybe(kUnusedOutput, 0.4, [&] { differentiate_by_intermediates(b, roots); })) {
     return;
   }
   if (roots.size() > 1 && b.wants(kUnusedOutput, 0.9)) roots = {b.rng().pick(roots)};

@@ -40,7 +40,8 @@ void add_grad_flag(Builder& b) {
   const Ref copy = b.apply("mul", {tensor, 2});
   b.emit(make("detach_", {copy}));
   if (b.rng().chance(0.4)) b.emit(make("requires_grad_", {copy, true}));
-  b.attempt([&] { b.emit(b.draw(op_named("choose"), {copy, b.apply("neg", {copy})})); });
+  // A flag shows only in what branches on it.
+  b.attempt([&] { b.apply("choose", {copy, b.apply("neg", {copy}), "requires_grad", copy}); });
   rejoin(b, before, true);
 }
 
@@ -79,7 +80,7 @@ bool add_nesting(Builder& b, int ops) {
                      b.maybe(kGradMode, b.ops_emitted() > 0 ? 0.25 : 0.05,
                              [&] { b.in_scope(draw_grad_mode(b), fill); }) ||
                      b.maybe(kNestedCall, 0.3, [&] { add_nested_call(b, fill); }) ||
-                     b.maybe(kModule, 0.1, [&] { add_submodule(b, fill); }) ||
+                     b.maybe(kModule, 0.2, [&] { add_submodule(b, fill); }) ||
                      b.maybe(kCheckpoint, 0.3,
                              [&] { call_new_function(b, {b.draw(op_named("checkpoint"))}, fill); });
   if (added) rejoin(b, before, false);

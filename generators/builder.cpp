@@ -113,6 +113,7 @@ Statement Builder::draw(const Op& op, const std::vector<Value>& leading) {
 const Op& Builder::emit_any(const std::function<bool(const Op&)>& accept,
                             const std::vector<Value>& leading) {
   const Name& subject = leading.empty() ? state_.cursor : leading[0].name();
+  const bool opens_autocast = context().autocast_on && block().empty();
   std::vector<double> weights = profile_.op_weights;
   for (size_t i = 0; i < weights.size(); ++i) {
     const Op& op = *all_ops()[i];
@@ -124,6 +125,8 @@ const Op& Builder::emit_any(const std::function<bool(const Op&)>& accept,
       const bool fits = op.first->ranks.has(tensor.rank()) && op.first->dtypes.has(tensor.dtype);
       if (!fits) weights[i] *= leading.empty() ? 0.3 : 0;
     }
+    // A scope of autocast around ops that it leaves alone tests little.
+    if (opens_autocast && op.cast_on(checker().device()) != Cast::kKeep) weights[i] *= 4;
   }
   require(std::ranges::any_of(weights, [](double weight) { return weight > 0; }), "an op to draw");
   const Op& op = *all_ops()[rng_.weighted(weights)];

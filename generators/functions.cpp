@@ -140,6 +140,11 @@ Statement call_new_function(Builder& b, Block wrappers, const Fill& fill) {
   function.body = b.detached(context, [&] {
     fill();
     function.returns = loose_ends(b, b.block());
+    b.maybe(kUnusedOutput, 0.6, [&] {
+      const Ref earlier = b.any([](const Tensor& t) { return t.requires_grad() && !t.leaf; });
+      require(!contains(function.returns, earlier.name), "an intermediate");
+      function.returns.push_back(earlier.name);
+    });
     // An intermediate or an argument as a further result, or a view of one.
     b.maybe(kAliasing, 0.5, [&] {
       Ref extra = b.any([](const Tensor&) { return true; });
@@ -159,7 +164,12 @@ Statement call_new_function(Builder& b, Block wrappers, const Fill& fill) {
   if (is_module && b.context().compiled.empty() && !b.context().managed) {
     b.maybe(kModuleHook, 0.6, [&] { add_module_hook(b, name); });
   }
-  call.results = b.emit(call);
+  const bool overlaps = b.context().compiled.empty() && b.maybe(kAliasing, 0.4, [&] {
+    Statement overlapping = call;
+    overlap_arguments(b, overlapping["arguments"].as<Value::List>());
+    call.results = b.emit(overlapping);
+  });
+  if (!overlaps) call.results = b.emit(call);
   return call;
 }
 

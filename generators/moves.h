@@ -45,6 +45,8 @@ void add_backward(Builder& b, const std::vector<Name>& outputs);
 
 // repeat.cpp
 
+// Two of the arguments become one tensor, or overlapping slices of one.
+void overlap_arguments(Builder& b, Value::List& arguments);
 // Changes something that `call` depends on, and returns the call to make then.
 Statement change_call(Builder& b, const Statement& call);
 

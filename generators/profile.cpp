@@ -6,10 +6,11 @@ namespace gradiff {
 namespace {
 
 // The first can go wrong mostly where the second is there too.
-constexpr std::array<std::pair<Feature, Feature>, 4> kCompanions{{
+constexpr std::array<std::pair<Feature, Feature>, 5> kCompanions{{
     {Feature::kAliasing, Feature::kWrite},
     {Feature::kScalarArgument, Feature::kRepeatCall},
     {Feature::kAutocastObject, Feature::kRepeatCall},
+    {Feature::kModule, Feature::kRepeatCall},
     {Feature::kCaughtError, Feature::kAutocast},
 }};
 
@@ -66,6 +67,11 @@ Profile::Profile(const Selection& selection, Rng& rng)
   for (const auto& [feature, companion] : kCompanions) {
     if (has(feature) && rng.chance(0.4 * selection.weight(companion)))
       features.set(static_cast<size_t>(companion));
+  }
+  // What checkpoints and the partitioner compute twice shows only if it is random.
+  if ((has(Feature::kCheckpoint) || has(Feature::kConfig)) && rng.chance(0.3)) {
+    for (size_t i = 0; i < op_weights.size(); ++i)
+      op_weights[i] *= all_ops()[i]->has(Trait::kRandom) ? 20 : 1;
   }
   sizes = draw_sizes(has(Feature::kEdgeShapes), rng);
   using enum DType;

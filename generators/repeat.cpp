@@ -80,7 +80,11 @@ void change_dtype(Builder& b, Arguments& arguments) {
 
 // On a leaf that the function may capture, as when a layer is frozen or unfrozen.
 void toggle_requires_grad(Builder& b, Arguments& /*arguments*/) {
-  const Ref leaf = b.any([](const Tensor& t) { return t.leaf && !t.view && is_float(t.dtype); });
+  std::vector<Name> captured;
+  for (const Function& function : b.program().functions) append(captured, free_names(function));
+  const auto can_toggle = [](const Tensor& t) { return t.leaf && !t.view && is_float(t.dtype); };
+  captured = filter(b.pool(can_toggle), [&](const Name& name) { return contains(captured, name); });
+  const Ref leaf = captured.empty() ? b.any(can_toggle) : Ref{b.rng().pick(captured)};
   b.emit(make("requires_grad_", {leaf, !b[leaf.name].requires_grad()}));
 }
 
@@ -88,22 +92,6 @@ void update_leaf(Builder& b, Arguments& /*arguments*/) {
   const Ref leaf = b.any([](const Tensor& t) { return t.leaf && is_float(t.dtype); });
   b.in_scope(make("no_grad"), [&] { b.emit(make("mul_", {leaf, 0.5})); });
   if (b[leaf.name].has_grad) b.emit(make("zero_grad", {leaf}));
-}
-
-// Two arguments become one tensor, or overlapping slices of one.
-void overlap_arguments(Builder& b, Arguments& arguments) {
-  Value& first = any_tensor_argument(b, arguments);
-  Value& second = any_tensor_argument(b, arguments);
-  const Tensor model = b[first.name()];
-  require(&first != &second && model.type() == b.type_of(second), "two arguments of one type");
-  if (model.rank() == 0 || b.rng().chance(0.3)) return void(second = first);
-  const int64_t length = model.size(0);
-  const int64_t offset = b.rng().between(1, length);
-  const Ref buffer = b.new_input({.type = {model.dtype, with_size(model.shape, 0, length + offset)},
-                                  .differentiable = model.requires_grad()});
-  const Ref base = model.leaf ? buffer : b.apply("clone", {buffer});
-  first = b.apply("slice", {base, 0, kNone, length, 1});
-  second = b.apply("slice", {base, 0, offset, kNone, 1});
 }
 
 bool change_scalars(Builder& b, Arguments& arguments) {
@@ -120,21 +108,53 @@ bool change_scalars(Builder& b, Arguments& arguments) {
 void change_autocast_object(Builder& b) {
   const std::vector<Name> objects = b.checker().visible_autocast_objects();
   require(!objects.empty(), "an autocast object");
-  b.emit(b.draw(op_named("set_autocast_dtype"), {Ref{b.rng().pick(objects)}}));
+  const Name& object = b.rng().pick(objects);
+  const auto id = static_cast<size_t>(std::get<AutocastObjectId>(b.checker().binding(object)));
+  const bool was_f16 = b.checker().facts().autocast_objects[id] == DType::kF16;
+  b.emit(make("set_autocast_dtype", {Ref{object}, was_f16 ? DType::kBF16 : DType::kF16}));
+}
+
+// The one that is called, or one within it.
+void hook_some_module(Builder& b) {
+  const auto modules = filter(b.program().functions, [](const Function& each) {
+    return each.wrapper("module") != nullptr;
+  });
+  require(!modules.empty(), "a module");
+  add_module_hook(b, b.rng().pick(modules).name);
 }
 
 }  // namespace
 
+void overlap_arguments(Builder& b, Arguments& arguments) {
+  std::vector<std::pair<Value*, Value*>> pairs;
+  for (Value& one : arguments) {
+    for (Value& other : arguments) {
+      if (&one != &other && is_tensor(b, one) && is_tensor(b, other) &&
+          b.type_of(one) == b.type_of(other))
+        pairs.emplace_back(&one, &other);
+    }
+  }
+  require(!pairs.empty(), "two arguments of one type");
+  const auto [first, second] = b.rng().pick(pairs);
+  const Tensor model = b[first->name()];
+  if (model.rank() == 0 || b.rng().chance(0.2)) return void(*second = *first);
+  const int64_t length = model.size(0);
+  const int64_t offset = b.rng().between(1, length);
+  const Ref buffer = b.new_input({.type = {model.dtype, with_size(model.shape, 0, length + offset)},
+                                  .differentiable = model.requires_grad()});
+  const Ref base = model.leaf ? buffer : b.apply("clone", {buffer});
+  *first = b.apply("slice", {base, 0, kNone, length, 1});
+  *second = b.apply("slice", {base, 0, offset, kNone, 1});
+}
+
 Statement change_call(Builder& b, const Statement& call) {
   const Name& function = call["function"].name();
   Arguments arguments = call["arguments"].items();
-  const bool is_module = b.program().function(function)->wrapper("module") != nullptr;
-  const bool changed = change_scalars(b, arguments) || b.maybe(kAutocastObject, 0.6, [&] {
-    change_autocast_object(b);
-  }) || (is_module && b.maybe(kModuleHook, 0.6, [&] { add_module_hook(b, function); }));
-  if (b.wants(kAliasing, 0.5)) {
-    overlap_arguments(b, arguments);
-  } else if (b.rng().chance(changed ? 0.2 : 0.85)) {
+  const bool changed = change_scalars(b, arguments) ||
+                       b.maybe(kAutocastObject, 0.6, [&] { change_autocast_object(b); }) ||
+                       b.maybe(kModuleHook, 0.6, [&] { hook_some_module(b); });
+  if (!b.maybe(kAliasing, 0.6, [&] { overlap_arguments(b, arguments); }) &&
+      b.rng().chance(changed ? 0.2 : 0.85)) {
     b.rng().pick({change_values, change_size, change_size, change_layout, change_dtype,
                   toggle_requires_grad, update_leaf})(b, arguments);
   }
