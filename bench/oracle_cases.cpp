@@ -18,6 +18,7 @@
 #include "program/edit.h"
 #include "program/text.h"
 #include "runtime/torch/engine.h"
+#include "support/console.h"
 #include "support/containers.h"
 #include "support/text.h"
 #include "triage/judge.h"

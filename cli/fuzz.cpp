@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <charconv>
 #include <nlohmann/json.hpp>
 #include <random>
 
@@ -12,6 +11,7 @@
 #include "program/text.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace gradiff {
@@ -45,15 +45,12 @@ void declare(Options& options) {
 // Shards may be counted from 0 or from 1: N/N is 0/N.
 void take_shard(Plan& plan, const std::string& text) {
   const std::vector<std::string> parts = split(text, '/');
-  std::array<uint32_t, 2> numbers{};
-  bool is_valid = parts.size() == 2;
-  for (size_t i = 0; is_valid && i < 2; ++i) {
-    const char* end = parts[i].data() + parts[i].size();
-    is_valid =
-        std::from_chars(parts[i].data(), end, numbers.at(i)) == std::from_chars_result{end, {}};
-  }
-  const auto [index, count] = numbers;
-  if (!is_valid || count == 0 || index > count) {
+  const auto part = [&](size_t i) {
+    return parts.size() == 2 ? read_whole<uint32_t>(parts[i]) : std::nullopt;
+  };
+  const uint32_t index = part(0).value_or(0);
+  const uint32_t count = part(1).value_or(0);
+  if (!part(0) || count == 0 || index > count) {
     throw InputError(fmt::format("--shard: expected I/N with I from 0 to N, as in 2/8, not '{}'",
                                  printable(text)));
   }

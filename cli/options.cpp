@@ -4,26 +4,18 @@
 
 #include <algorithm>
 #include <boost/program_options.hpp>
-#include <charconv>
 #include <cmath>
 #include <sstream>
 
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace gradiff {
 namespace {
 
 namespace po = boost::program_options;
-
-template <class Number>
-std::optional<Number> read_whole(const std::string& text) {
-  Number number{};
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && stop == text.data() + text.size() ? std::optional(number)
-                                                                   : std::nullopt;
-}
 
 }  // namespace
 

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace gradiff {
@@ -14,11 +14,8 @@ namespace {
 
 double read_weight(std::string_view text, std::string_view flag) {
   constexpr double kHeaviest = 1e6;
-  double weight = -1;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, weight).ptr == end && weight >= 0 && weight <= kHeaviest) {
-    return weight;
-  }
+  const double weight = read_whole<double>(text).value_or(-1);
+  if (weight >= 0 && weight <= kHeaviest) return weight;
   throw InputError(fmt::format("{}: expected a weight from 0 to 1e6, not '{}'", flag, text));
 }
 

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
+#include "program/autocast_policy.h"
 #include "program/tensor_op.h"
 #include "support/containers.h"
 #include "support/text.h"
@@ -27,7 +29,7 @@ void require_depth(const Context& context) {
 
 Checker::Checker(const Program& program, Device device, Rigor rigor)
     : program_(&program), device_(device), rigor_(rigor) {
-  context_.autocast_dtype = device == Device::kCpu ? DType::kBF16 : DType::kF16;
+  context_.autocast_dtype = default_autocast_dtype(device);
 }
 
 void Checker::observe(Observer before, Observer after) {
@@ -142,6 +144,10 @@ Args::Argument Checker::resolve(const Param& param, const Value& value) const {
   if (takes_tensor && (number == nullptr || !takes_number)) {
     argument.tensors.push_back(tensor(value.name()));
   } else if (number != nullptr && (kind != Kind::kInteger || number->is<int64_t>())) {
+    if (kind == Kind::kInteger && std::abs(number->number()) > limits::kAttribute) {
+      throw RuleError(fmt::format("expected '{}' to be within the limit of {}", value.name(),
+                                  limits::kAttribute));
+    }
     argument.value = *number;
   } else {
     throw RuleError(fmt::format("expected '{}' to be {}", value.name(),

@@ -257,6 +257,16 @@ void remove_dead_ops(const Program& program, Block& block) {
   }
 }
 
+std::vector<Name> names_reached(const Program& program, const Function& function) {
+  std::vector<Name> names = free_names(function);
+  for (size_t i = 0; i < names.size(); ++i) {
+    const Function* callee = program.function(names[i]);
+    if (callee == nullptr) continue;
+    for (const Name& name : free_names(*callee)) append_unique(names, name);
+  }
+  return names;
+}
+
 void sort_functions(Program& program) {
   std::vector<Name> visited;
   std::vector<Function> sorted;

@@ -72,6 +72,8 @@ void remove_result(Program& program, Function& function, size_t index);
 // Drops the ops whose results nothing uses, from one of the program's blocks.
 void remove_dead_ops(const Program& program, Block& block);
 
+// The functions and globals that `function` names, itself or through others.
+std::vector<Name> names_reached(const Program& program, const Function& function);
 // Orders functions so that each comes after those that it names.
 void sort_functions(Program& program);
 // Drops unused inputs, functions and parameters, empty scopes and empty settings.

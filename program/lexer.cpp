@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cctype>
+#include <limits>
 #include <utility>
 
 #include "program/checker.h"
@@ -150,5 +151,14 @@ std::string describe(const Token& token) {
 }
 
 std::vector<Token> tokenize(std::string_view source) { return Lexer(normalize(source)).run(); }
+
+std::optional<Value> constant_named(std::string_view name) {
+  if (name == "true" || name == "True") return true;
+  if (name == "false" || name == "False") return false;
+  if (name == "none" || name == "None") return kNone;
+  if (name == "inf") return std::numeric_limits<double>::infinity();
+  if (name == "nan") return std::numeric_limits<double>::quiet_NaN();
+  return std::nullopt;
+}
 
 }  // namespace gradiff

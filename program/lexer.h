@@ -27,4 +27,7 @@ std::string describe(const Token& token);
 // UTF-16, with any line ends. Throws ProgramError.
 std::vector<Token> tokenize(std::string_view source);
 
+// What a name such as `true` or `nan` stands for.
+std::optional<Value> constant_named(std::string_view name);
+
 }  // namespace gradiff

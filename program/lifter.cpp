@@ -51,7 +51,8 @@ class Lifter {
       const Statement* compile = function->wrapper("compile");
       if (compile == nullptr) continue;
       append_unique(assumptions_, (*compile)["backward_autocast"]);
-      mark_traced(*function);
+      traced_.push_back(function->name);
+      append(traced_, names_reached(program_, *function));
     }
   }
 
@@ -90,14 +91,6 @@ class Lifter {
     const std::vector<std::string> parts = split(observed.label, '.');
     return fmt::format("\"{}\": {}{}", observed.label, python_name(parts[0]),
                        parts.size() > 1 ? ".grad" : "");
-  }
-
-  void mark_traced(const Function& function) {
-    if (contains(traced_, function.name)) return;
-    traced_.push_back(function.name);
-    for (const Name& name : free_names(function)) {
-      if (const Function* callee = program_.function(name)) mark_traced(*callee);
-    }
   }
 
   std::string name(const Name& name) const {

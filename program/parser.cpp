@@ -1,8 +1,7 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <charconv>
-#include <limits>
+#include <cmath>
 #include <set>
 
 #include "program/arguments.h"
@@ -11,6 +10,7 @@
 #include "program/lexer.h"
 #include "program/text.h"
 #include "support/containers.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace gradiff {
@@ -19,23 +19,6 @@ namespace {
 using Type = Token::Type;
 
 constexpr std::array<std::string_view, 2> kKeywords{"def", "return"};
-
-std::optional<Value> constant_named(std::string_view name) {
-  if (name == "true" || name == "True") return true;
-  if (name == "false" || name == "False") return false;
-  if (name == "none" || name == "None") return kNone;
-  if (name == "inf") return std::numeric_limits<double>::infinity();
-  if (name == "nan") return std::numeric_limits<double>::quiet_NaN();
-  return std::nullopt;
-}
-
-template <class Number>
-std::optional<Value> read_number(std::string_view text) {
-  Number number{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  return error == std::errc() && stop == end ? std::optional<Value>(number) : std::nullopt;
-}
 
 class Parser {
  public:
@@ -79,9 +62,9 @@ class Parser {
     skip_newlines();
     if (!peek().is("gradiff")) fail(fmt::format("'gradiff {}' first", kProgramFormat), peek());
     const Token& version = peek(1);
-    const auto number = read_number<int64_t>(version.text);
-    if (!number || number->number() < 1) fail("the format's number", version);
-    if (number->number() > kProgramFormat) {
+    const auto number = read_whole<int64_t>(version.text);
+    if (!number || *number < 1) fail("the format's number", version);
+    if (*number > kProgramFormat) {
       fail(fmt::format("format {}", kProgramFormat), version, "; this file needs a newer gradiff");
     }
     at_ += 2;
@@ -121,9 +104,10 @@ class Parser {
   static Value number(const Token& token) {
     const std::string_view text = std::string_view(token.text).substr(token.text[0] == '+' ? 1 : 0);
     const bool integral = text.find_first_not_of("-0123456789") == std::string_view::npos;
-    if (const auto read = integral ? read_number<int64_t>(text) : read_number<double>(text)) {
-      return *read;
-    }
+    if (const auto whole = read_whole<int64_t>(text)) return *whole;
+    // NaN has one spelling, so it must have one value.
+    if (const auto real = read_whole<double>(text); real && !integral)
+      return std::isnan(*real) ? *constant_named("nan") : Value(*real);
     fail("a number that fits 64 bits", token);
   }
 

@@ -1,11 +1,19 @@
 #include <fmt/core.h>
 
+#include "program/lexer.h"
 #include "program/text.h"
 #include "support/containers.h"
 #include "support/text.h"
 
 namespace gradiff {
 namespace {
+
+std::string print_option(const Param& param, const Value& value) {
+  if (param.domain.kind == Kind::kFlag && value == true) return param.name;
+  if (param.domain.kind == Kind::kText && value.is<Word>() && constant_named(value.word()))
+    return fmt::format("{}=\"{}\"", param.name, value.word());
+  return param.name + "=" + to_string(value);
+}
 
 std::string print_arguments(const Statement& statement) {
   const std::vector<Param>& params = statement.op->params;
@@ -15,8 +23,7 @@ std::string print_arguments(const Statement& statement) {
     if (!params[i].default_value) {
       parts.push_back(to_string(value));
     } else if (!statement.has_default(i)) {
-      const bool bare = params[i].domain.kind == Kind::kFlag && value == true;
-      parts.push_back(bare ? params[i].name : params[i].name + "=" + to_string(value));
+      parts.push_back(print_option(params[i], value));
     }
   }
   return join(parts);

@@ -71,6 +71,10 @@ DType accumulated(DType dtype) { return is_float(dtype) ? dtype : DType::kI64; }
 
 TensorType floated(const Args& args) { return {to_float(args.x().dtype), args.x().shape}; }
 
+TensorType converted(const Args& args) {
+  return {args.dtype_or("dtype", args.x().dtype), args.x().shape};
+}
+
 TensorType along_dim(const Args& args) {
   args.dim();
   return args.x().type();
@@ -128,6 +132,11 @@ void require_dtype(const Args& args, std::string_view param, DTypes dtypes) {
 
 void require_input_dtype(const Args& args, Params params) {
   for (const std::string_view param : params) require_dtype(args, param, {args.x().dtype});
+}
+
+void require_like_input(const Args& args, Params params) {
+  require_input_dtype(args, params);
+  for (const std::string_view param : params) require_shape(args, param, args.x().shape);
 }
 
 void require_indices(const Args& args, std::string_view param, int64_t bound) {

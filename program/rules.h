@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-
 #include <initializer_list>
 
 #include "program/args.h"
@@ -40,6 +39,8 @@ DType to_float(DType dtype);
 DType accumulated(DType dtype);
 // The first operand with `to_float` applied.
 TensorType floated(const Args& args);
+// The first operand in the `dtype` argument, if there is one.
+TensorType converted(const Args& args);
 // The first operand's type, provided that `dim` is one of its dims.
 TensorType along_dim(const Args& args);
 
@@ -55,6 +56,8 @@ void require_shape(const Args& args, std::string_view param, const Shape& shape)
 void require_broadcasts_to(const Args& args, std::string_view param, const Shape& shape);
 void require_dtype(const Args& args, std::string_view param, DTypes dtypes);
 void require_input_dtype(const Args& args, Params params);
+// The first operand's dtype and shape.
+void require_like_input(const Args& args, Params params);
 // An int64 tensor, whose values a generated program must keep below `bound`.
 void require_indices(const Args& args, std::string_view param, int64_t bound);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "program/autocast_policy.h"
 #include "program/rules.h"
 #include "support/containers.h"
 
@@ -18,18 +19,16 @@ std::vector<Tensor> operands_of(const Args& args) {
 
 void apply_autocast(Args& args, Cast cast, DType lower) {
   if (cast == Cast::kKeep) return;
-  const auto eligible = [](const Tensor& tensor) {
-    return is_float(tensor.dtype) && tensor.dtype != DType::kF64;
-  };
   DType target = cast == Cast::kFloat32 ? DType::kF32 : lower;
   for (const Tensor& operand : operands_of(args)) {
-    if (cast != Cast::kWidest || !eligible(operand) || operand.dtype == lower) continue;
+    if (cast != Cast::kWidest || !is_autocast_eligible(operand.dtype) || operand.dtype == lower)
+      continue;
     args.avoid(operand.dtype != DType::kF32, "a half dtype that autocast cannot promote");
     target = DType::kF32;
   }
   for (Args::Argument& argument : args.all()) {
     for (Tensor& tensor : argument.tensors) {
-      if (eligible(tensor)) tensor.dtype = target;
+      if (is_autocast_eligible(tensor.dtype)) tensor.dtype = target;
     }
   }
 }

@@ -208,8 +208,7 @@ void declare_branches(Table& t) {
   const auto conditions =
       map_to_vector(kConditions, [](const auto& c) { return std::string(c.first); });
   const auto same_type = [](const Args& a) {
-    require_shape(a, "other", a.x().shape);
-    require_input_dtype(a, {"other"});
+    require_like_input(a, {"other"});
     return a.x().type();
   };
   t.add("choose")

@@ -19,8 +19,6 @@ TensorType as_declared(const Args& a) {
   return {a.dtype_or("dtype", DType::kF32), a.integers("shape")};
 }
 
-TensorType like(const Args& a) { return {a.dtype_or("dtype", a.x().dtype), a.x().shape}; }
-
 void declare_constants(Table& t) {
   t.group("creation");
   const Domain fills = numbers({0, 1, 2, 3});
@@ -35,7 +33,7 @@ void declare_constants(Table& t) {
         .option("dtype", kNone, dtypes(kAllDTypes))
         .with(kNoGrad)
         .with(kTakesEmpty)
-        .gives(like);
+        .gives(converted);
   }
   made(t, "full", "{shape}, {value}")
       .arg("shape", any_shape())
@@ -47,7 +45,7 @@ void declare_constants(Table& t) {
       .arg("value", fills)
       .option("dtype", kNone, dtypes(kAllDTypes))
       .with(kNoGrad)
-      .gives(like);
+      .gives(converted);
   made(t, "arange", "{end}")
       .arg("end", length)
       .arg("dtype", dtypes(kNumbers))

@@ -13,11 +13,6 @@ TensorType loss_type(const Args& a, Shape unreduced) {
   return {a.x().dtype, a.word("reduction") == "none" ? std::move(unreduced) : Shape{}};
 }
 
-void require_like_input(const Args& a, Params params) {
-  require_input_dtype(a, params);
-  for (const std::string_view param : params) require_shape(a, param, a.x().shape);
-}
-
 void avoid_gradient(const Args& a, std::string_view param) {
   a.avoid(a.has(param) && a.tensor(param).requires_grad(), "a gradient that is not implemented");
 }

@@ -70,6 +70,9 @@ void declare_channel_norms(Table& t) {
                       (a.tensor(statistic).requires_grad() || !a.tensor(statistic).contiguous),
                   "statistics that are no plain buffers");
         }
+        a.avoid(a.has("running_mean") &&
+                    a.tensor("running_mean").storage == a.tensor("running_var").storage,
+                "statistics that share memory");
         return a.x().type();
       });
   t.functional("instance_norm")
@@ -152,7 +155,7 @@ void declare_norms(Table& t) {
         .weighs(name == "softmin" ? 0.3 : 2)
         .gives([](const Args& a) {
           a.avoid(a.x().size(a.dim()) == 1, "a softmax over one element");
-          return TensorType{a.dtype_or("dtype", a.x().dtype), a.x().shape};
+          return converted(a);
         });
   }
 }

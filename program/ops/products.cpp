@@ -207,8 +207,7 @@ void declare_products(Table& t) {
       .autocast(kLower, kLower)
       .weighs(0.5)
       .gives([](const Args& a) {
-        require_input_dtype(a, {"other"});
-        require_shape(a, "other", a.x().shape);
+        require_like_input(a, {"other"});
         return TensorType{a.x().dtype, reduced(a.x().shape, {a.dim()}, false)};
       });
   declare_attention(t);

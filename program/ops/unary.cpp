@@ -100,8 +100,6 @@ void declare_activations(Table& t) {
       });
 }
 
-TensorType converted(const Args& a) { return {a.dtype_or("dtype", a.x().dtype), a.x().shape}; }
-
 void declare_casts(Table& t) {
   t.group("cast");
   const Domain mostly_floats{

@@ -39,7 +39,7 @@ Faults::Faults(std::string_view list) {
     if (name == "all") {
       planted_.set();
     } else if (found != names.end()) {
-      planted_.set(found - names.begin());
+      planted_.set(static_cast<size_t>(all_faults()[found - names.begin()].fault));
     } else {
       throw InputError(fmt::format("there is no fault '{}' to plant; there are {}", printable(name),
                                    join(names)));

@@ -1,5 +1,6 @@
 #include "runtime/native/interpreter.h"
 
+#include "program/edit.h"
 #include "runtime/native/ops/definitions.h"
 #include "support/containers.h"
 
@@ -222,22 +223,21 @@ Term Interpreter::run_hook(const Hook& hook, const Term& gradient,
     globals.emplace_back(&name, scratch.add({runner.lift ? runner.lift(value) : value}));
   }
   const Function& function = *hook.function;
-  globals.emplace_back(&function.params.at(0), scratch.add({gradient}));
+  Frame locals{{&function.params.at(0), scratch.add({gradient})}};
   Interpreter inner(program_, scratch, std::move(globals));
-  inner.run(function.body);
-  if (function.returns.empty()) return gradient;
-  Term result = existing(inner.lookup(function.returns[0])).cell().value;
+  Term result = gradient;
+  inner.in_frame(locals, [&] {
+    inner.run(function.body);
+    if (!function.returns.empty())
+      result = existing(inner.lookup(function.returns[0])).cell().value;
+  });
   if (result->dtype != gradient->dtype) throw Unsupported("a hook that changes the dtype");
   return result;
 }
 
 void collect_globals(const Program& program, const Function& function, std::vector<Name>& names) {
-  for (const Name& name : free_names(function)) {
-    if (const Function* callee = program.function(name)) {
-      collect_globals(program, *callee, names);
-    } else {
-      append_unique(names, name);
-    }
+  for (const Name& name : names_reached(program, function)) {
+    if (program.function(name) == nullptr) append_unique(names, name);
   }
 }
 

@@ -1,8 +1,9 @@
 #pragma once
 
-// What a device must do for the native engines. The CUDA module sees nothing else of gradiff.
+// What a device must do for the native engines.
 
 #include <array>
+#include <bit>
 #include <memory>
 #include <optional>
 #include <span>
@@ -52,7 +53,12 @@ struct MapSpec {
   // Stands in where there is no tensor for `y`.
   double y = 0;
 
-  bool operator==(const MapSpec&) const = default;
+  // By their bits, since -0 is not 0, and NaN stands for a missing bound.
+  bool operator==(const MapSpec& other) const {
+    const auto bits = [](double number) { return std::bit_cast<uint64_t>(number); };
+    return function == other.function && part == other.part && bits(a) == bits(other.a) &&
+           bits(y) == bits(other.y);
+  }
 };
 
 // `batch` row-major products of m x k by k x n. A transposed operand is stored the other way round.

@@ -53,8 +53,7 @@ class Optimizer {
   // product(a, b) + broadcast(bias) becomes product(a, b, bias).
   void fuse_bias(Node& node) const {
     const Map* sum = node.call.as<Map>();
-    const MapSpec plain_sum{scalar::All::id_of<scalar::Add>(), scalar::Part::kValue, 1};
-    if (sum == nullptr || *sum != Map{plain_sum} || node.operands.size() != 2) return;
+    if (sum == nullptr || *sum != Map{kPlainSum} || node.operands.size() != 2) return;
     const Node& left = operand(node, 0);
     const Node& right = operand(node, 1);
     const Product* product = left.call.as<Product>();
@@ -87,12 +86,11 @@ class Optimizer {
     if (a.operands != b.operands) return false;
     const Map* first = a.call.as<Map>();
     const Map* second = b.call.as<Map>();
-    if (first == nullptr || second == nullptr) return a == b;
-    if (options_.faults.has(Fault::kMergedConstants)) {
+    if (first != nullptr && second != nullptr && options_.faults.has(Fault::kMergedConstants)) {
       return first->function == second->function && first->part == second->part &&
              first->a == second->a;
     }
-    return a == b && std::signbit(first->y) == std::signbit(second->y);
+    return a == b;
   }
 
   std::optional<int> planted_shortcut(const Node& node) const {

@@ -1,4 +1,5 @@
 #include "runtime/native/primitives.h"
+#include "program/autocast_policy.h"
 
 namespace gradiff::native {
 namespace {
@@ -13,8 +14,6 @@ struct Evaluation {
 
   const Buffer& operator[](size_t index) const { return operands[index]->buffer; }
 };
-
-constexpr MapSpec kPlainSum{scalar::All::id_of<scalar::Add>(), Part::kValue, 1};
 
 // Each primitive has `aten`, `run` and, if it can have an operand that requires grad, `back`.
 

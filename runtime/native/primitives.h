@@ -107,10 +107,9 @@ struct Pullback {
 // The gradient of one operand, with its shape but perhaps not its dtype.
 Term gradient(const Call& call, size_t operand, const Pullback& pullback);
 
+constexpr MapSpec kPlainSum{scalar::All::id_of<scalar::Add>(), scalar::Part::kValue, 1};
+
 // The ATen op whose rounding is most like the call's.
 std::string_view aten_name(const Call& call);
-
-// Whether autocast may change a tensor of this dtype.
-constexpr bool is_autocast_eligible(DType dtype) { return is_float(dtype) && dtype != DType::kF64; }
 
 }  // namespace gradiff::native

@@ -107,7 +107,6 @@ Segment::Segment(const Program& program, const Function& function,
   });
 }
 
-Segment::Segment(Segment&&) noexcept = default;
 Segment::~Segment() = default;
 
 bool Segment::run(Interpreter& caller, Tape& tape, Autocast assumed) {

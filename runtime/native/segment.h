@@ -11,7 +11,6 @@ class Segment {
   // `statements` lie somewhere in `function`.
   Segment(const Program& program, const Function& function, std::span<const Statement> statements,
           const CompilerOptions& options);
-  Segment(Segment&&) noexcept;
   ~Segment();
 
   // Does what `caller` would have done by interpreting the statements. It traces them, and their

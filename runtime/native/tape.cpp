@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "program/autocast_policy.h"
 #include "support/containers.h"
 
 namespace gradiff::native {
@@ -72,7 +73,7 @@ class Flow {
 
 Tape::Tape(Executor& executor, Device device) : executor_(executor), device_(device) {
   constexpr size_t kUsualSize = 64;
-  modes.autocast_dtype = device == Device::kCpu ? DType::kBF16 : DType::kF16;
+  modes.autocast_dtype = default_autocast_dtype(device);
   cells_.reserve(kUsualSize);
   records_.reserve(kUsualSize);
 }

@@ -97,7 +97,7 @@ struct SweepRunner {
 
 class Tape {
  public:
-  // `device` decides autocast's policy, and nothing else.
+  // `device` is the one whose PyTorch is imitated. Kernels run wherever `executor` runs them.
   Tape(Executor& executor, Device device);
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;

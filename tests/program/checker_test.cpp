@@ -41,6 +41,8 @@ TEST(Checker, RefusesHazardsOnlyWhenStrict) {
                              R"(i = tensor(i64, [3], integers, high=4)
                                 s = tensor(f16, [3, 4], ones)
                                 y = index_copy(h, 0, i, s))",
+                             R"(s = tensor(f32, [4], ones)
+                                y = batch_norm(x, running_mean=s, running_var=s, training))",
                              "def f() compile(fullgraph) {\ngraph_break()\n}\nf()"}) {
     const Program program = program_of(kInputs + hazard);
     EXPECT_TRUE(passes(program, Device::kCpu, Rigor::kLenient)) << hazard;

@@ -68,6 +68,12 @@ TEST(ProgramText, GivesOnlyLocatedErrorsForDamagedFiles) {
 
 TEST(ProgramText, PrintsTheCanonicalFormUnchanged) { EXPECT_EQ(print(parse(kIsland)), kIsland); }
 
+TEST(ProgramText, RoundTripsWhatLooksLikeAConstant) {
+  const Program program =
+      parse("gradiff 1\nexpect(diverge, cause=\"nan\")\nx = literal(f32, [1], [-nan])");
+  EXPECT_EQ(parse(print(program)), program);
+}
+
 TEST(ProgramText, ReadsFilesAsPeopleSaveThem) {
   std::string utf16 = "\xFF\xFE";
   for (const char c : kIsland) utf16 += {c, '\0'};
@@ -118,6 +124,9 @@ TEST(ProgramText, RefusesWhatIsPastALimit) {
               HasSubstr("limit of 16"));
   EXPECT_THAT(error_in(header + "x = tensor(f32, [99999, 99999, 99999, 99999], ones)"),
               HasSubstr("limit of 16777216 elements"));
+  EXPECT_THAT(error_in(header + "x = tensor(f32, [4, 2, 2], ones)\n" +
+                       "def f(n) {\ny = pixel_shuffle(x, n)\n}\nf(4294967296)"),
+              HasSubstr("'n' to be within the limit of 16777216"));
   std::string doubling = header + "def f0() {\ngraph_break()\n}\n";
   for (int i = 1; i <= 14; ++i) {
     doubling += "def f" + std::to_string(i) + "() {\n" +

@@ -1,6 +1,7 @@
 #include "runtime/native/ops/definitions.h"
 
 #include "program/args.h"
+#include "program/autocast_policy.h"
 #include "program/rules.h"
 
 namespace gradiff::native {
@@ -55,9 +56,9 @@ DType Arguments::dtype_or(std::string_view param, DType otherwise) const {
 
 int Arguments::dim(std::string_view param) const { return wrap_dim(integer(param), x().rank()); }
 
-Axes Arguments::axes(std::string_view param) const {
+Axes Arguments::axes() const {
   Axes axes = 0;
-  for (const int dim : integers(param)) axes |= axis_bit(wrap_dim(dim, x().rank()));
+  for (const int dim : integers("dim")) axes |= axis_bit(wrap_dim(dim, x().rank()));
   return axes == 0 ? axes_from(x(), 0) : axes;
 }
 

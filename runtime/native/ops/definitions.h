@@ -36,8 +36,8 @@ class Arguments {
   DType dtype_or(std::string_view param, DType otherwise) const;
   // A dim of the first operand, counted from the front.
   int dim(std::string_view param = "dim") const;
-  // All of them for `none`.
-  Axes axes(std::string_view param = "dim") const;
+  // Those that `dim` names, and all for `none`.
+  Axes axes() const;
   // `torch.result_type` of these tensors and numbers.
   DType common_dtype(std::initializer_list<std::string_view> params) const;
 

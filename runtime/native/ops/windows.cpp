@@ -91,9 +91,11 @@ class Pool {
     Layout layout = contiguous(padded->shape);
     for (int i = 0; i < std::ssize(kernel_); ++i, ++layout.rank) {
       layout.sizes[layout.rank] = kernel_[i];
-      layout.strides[layout.rank] = layout.strides[first_ + i] * dilation_[i];
+      // A step that is never taken may be too long for an int.
+      layout.strides[layout.rank] =
+          layout.strides[first_ + i] * (kernel_[i] > 1 ? dilation_[i] : 1);
       layout.sizes[first_ + i] = result_[first_ + i];
-      layout.strides[first_ + i] *= stride_[i];
+      layout.strides[first_ + i] *= result_[first_ + i] > 1 ? stride_[i] : 1;
     }
     Dims shape = result_;
     shape.push_back(count_of(kernel_));

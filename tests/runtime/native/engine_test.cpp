@@ -90,6 +90,35 @@ backward(y))";
   EXPECT_EQ(eager(source, "x.grad")[5], 6);
 }
 
+TEST_F(Native, KeepsAHooksNamesFromWhatItCalls) {
+  const std::string source = R"(g = tensor(f32, [4, 4], ones, scale=5)
+def scale(v) {
+u = mul(v, g)
+return u
+}
+def scaled(g) {
+h = scale(g)
+return h
+}
+hook(x, scaled)
+y = sum(x)
+backward(y))";
+  EXPECT_EQ(eager(source, "x.grad")[5], 5);
+}
+
+TEST_F(Native, DoesNotMergeZerosOfTwoSigns) {
+  const std::string source = R"(def f(c) compile {
+m = gt(c, 0)
+a = masked_fill(c, m, 0.0)
+b = masked_fill(c, m, -0.0)
+p = reciprocal(a)
+q = reciprocal(b)
+return p, q
+}
+p, q = f(c))";
+  EXPECT_EQ(judge(engine, program_of(kInputs + source), {}).verdict, Verdict::kAgree);
+}
+
 TEST_F(Native, TracesOnceForEachGraphAndSetOfGuards) {
   const std::string function =
       "def f(p) compile {\na = sin(p)\ngraph_break()\nb = mm(a, a)\nreturn b\n}\n";
