@@ -126,9 +126,14 @@ Program Proposer::best_of(Aim aim, const std::function<Program()>& draw) const {
   for (int i = 0; i < candidates_; ++i) {
     Program candidate = draw();
     const Interactions interactions = interactions_of(candidate, selection_.device());
-    const double score =
+    double score =
         familiarity_.novelty(aim == Aim::kOps ? interactions.of_ops : interactions.of_constructs) /
         compile_cost(candidate);
+    // A backward under two autocasts has no true assumption, whatever the features are.
+    if (score > best_score && selection_.weight(Feature::kFalseAssumption) < 1 &&
+        may_assume_falsely(candidate, selection_.device())) {
+      score /= 2;
+    }
     if (score > best_score) best = std::move(candidate);
     best_score = std::max(best_score, score);
   }

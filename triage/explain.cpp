@@ -65,8 +65,10 @@ bool is_nan_from_unused_results(Engine& engine, const Diverging& found, const Ta
   if (uses_native(target) || found.divergence().kind != DivergenceKind::kGradient ||
       !found.judgement.figures || !std::isnan(found.judgement.figures->compiled))
     return false;
-  const Program fewer = without_unused_results(found.program);
-  return fewer != found.program && passes(fewer, target.device, Rigor::kLenient) &&
+  Program all = found.program;
+  make_names_unique(all);
+  const Program fewer = without_unused_results(all);
+  return fewer != all && passes(fewer, target.device, Rigor::kLenient) &&
          judge(engine, fewer, target).agrees();
 }
 
@@ -106,10 +108,13 @@ std::optional<Cause> recognise(Rig& rig, Engine& engine, const Program& program,
   // They are PyTorch's.
   if (uses_native(target)) return std::nullopt;
   return rig.known().recognise(judgement, &program, rig.systems().torch_version(),
-                               [&](const std::vector<Setting>& cure) {
+                               [&](const Cure& cure) {
                                  Target cured = target;
-                                 append(cured.settings, cure);
-                                 return judge(engine, program, cured);
+                                 append(cured.settings, cure.settings);
+                                 const Program changed = cure.applied_to(program);
+                                 if (!passes(changed, target.device, Rigor::kLenient))
+                                   return Judgement{Verdict::kInvalid};
+                                 return judge(engine, changed, cured);
                                });
 }
 

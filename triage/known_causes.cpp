@@ -51,6 +51,17 @@ bool is_a_further_failure(const Divergence& after, const Divergence& before) {
 
 }  // namespace
 
+Program Cure::applied_to(Program program) const {
+  for_each_statement(program, [&](Statement& statement) {
+    for (size_t i = 0; i < statement.args.size(); ++i) {
+      const Param& param = statement.op->params[i];
+      if (param.default_value && contains(dropped_options, param.name))
+        statement.args[i] = *param.default_value;
+    }
+  });
+  return program;
+}
+
 KnownCauses::KnownCauses() { add(asset("known_causes.json"), "known_causes.json"); }
 
 void KnownCauses::add_file(const Path& file) {
@@ -70,7 +81,7 @@ void KnownCauses::add(std::string_view text, const std::string& source) {
           source);
       where = fmt::format("{}: {}", source, printable(item.at("name").get<std::string>()));
       const json pattern = item.value("recognise", json::object());
-      require_fields(pattern, {"kind", "message", "uses", "cured_by"}, where);
+      require_fields(pattern, {"kind", "message", "uses", "cured_by", "cured_without"}, where);
       Entry entry{{item.at("name"), item.value("description", ""), item.value("link", ""),
                    item.value("status", "open bug"), item.value("remedy", "")},
                   version(item, "since", where),
@@ -79,7 +90,9 @@ void KnownCauses::add(std::string_view text, const std::string& source) {
                   texts(pattern, "message"),
                   texts(pattern, "uses")};
       for (const std::string& setting : texts(pattern, "cured_by"))
-        entry.cured_by.push_back(read_setting(setting, where));
+        entry.cure.settings.push_back(read_setting(setting, where));
+      entry.cure.dropped_options = texts(pattern, "cured_without");
+      append(entry.uses, entry.cure.dropped_options);
       if (entry.cause.status != "documented" && entry.cause.status != "open bug") {
         throw InputError(where + R"(: expected the status "documented" or "open bug")");
       }
@@ -117,13 +130,18 @@ std::optional<Cause> KnownCauses::recognise(const Judgement& judgement, const Pr
   for (const Entry& entry : entries_) {
     if (!entry.fits(judgement, program, torch_version)) continue;
     Cause cause = entry.cause;
-    if (entry.cured_by.empty()) return cause;
-    const Judgement after = experiment(entry.cured_by);
+    if (entry.cure.empty()) return cause;
+    const Judgement after = experiment(entry.cure);
     if (after.diverges() ? !is_a_further_failure(*after.divergence, *judgement.divergence)
                          : !after.agrees())
       continue;
     const auto statement = [](const Setting& each) { return each.name + " = " + each.value; };
-    cause.remedy = "set " + join(map_to_vector(entry.cured_by, statement), " and ");
+    std::vector<std::string> steps;
+    if (!entry.cure.settings.empty())
+      steps.push_back("set " + join(map_to_vector(entry.cure.settings, statement), " and "));
+    for (const std::string& option : entry.cure.dropped_options)
+      steps.push_back("drop the option " + option);
+    cause.remedy = join(steps, ", and ");
     cause.remedy_was_tried = true;
     return cause;
   }

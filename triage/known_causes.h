@@ -21,11 +21,21 @@ struct Cause {
   bool remedy_was_tried = false;
 };
 
+// A change that removes a divergence if it has the cause in question.
+struct Cure {
+  std::vector<Setting> settings;
+  // Options of the program's statements, which go back to their defaults.
+  std::vector<std::string> dropped_options;
+
+  bool empty() const { return settings.empty() && dropped_options.empty(); }
+  Program applied_to(Program program) const;
+};
+
 // Those in known_causes.json and in users' files. docs/triage.md describes the format.
 class KnownCauses {
  public:
-  // Judges the same case again with these settings added.
-  using Experiment = std::function<Judgement(const std::vector<Setting>&)>;
+  // Judges the same case again with the cure.
+  using Experiment = std::function<Judgement(const Cure&)>;
 
   KnownCauses();
   // A cause replaces an earlier one of its name. Throws InputError.
@@ -47,7 +57,7 @@ class KnownCauses {
     Cause cause;
     std::vector<int> since, before;
     std::vector<std::string> kinds, messages, uses;
-    std::vector<Setting> cured_by;
+    Cure cure;
 
     bool has_pattern() const { return !(kinds.empty() && messages.empty() && uses.empty()); }
     bool fits(const Judgement& judgement, const Program* program, const std::string& version) const;

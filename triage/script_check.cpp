@@ -141,7 +141,8 @@ ScriptReport check_script(PyTorch& torch, const KnownCauses& known, Script& scri
   };
   const std::optional<std::string> truth = true_assumption(script.facts());
   if (auto cause =
-          known.recognise(explanation.judgement, nullptr, torch.info().version, with_settings)) {
+          known.recognise(explanation.judgement, nullptr, torch.info().version,
+                          [&](const Cure& cure) { return with_settings(cure.settings); })) {
     explanation.causes.push_back(*std::move(cause));
   } else if (truth &&
              with_settings({{"torch._functorch.config.backward_pass_autocast", *truth}}).agrees()) {

@@ -55,8 +55,10 @@ void differentiate_result(Program& program, const Name& function, size_t result,
     if (each.is("call") && each["function"].name() == function && result < each.results.size())
       latest = each.results[result];
     if (differentiates(each) && latest && types.contains(*latest) &&
-        types.at(*latest).requires_grad())
+        types.at(*latest).requires_grad()) {
       each["x"] = Ref{*latest};
+      if (each.is("grad")) each["allow_unused"] = true;
+    }
   });
   remove_dead_ops(program, program.main);
 }

@@ -71,6 +71,8 @@ std::string numbers(const Judgement& judgement) {
     return fmt::format("Float64 gives {:.8g} there. In all, this affects {} of {}.", figures.truth,
                        figures.outside, counted(figures.elements, "element"));
   }
+  if (!judgement.diverges() && is_float(figures.dtype) && figures.largest_difference == 0)
+    return "The sides differ only where one is not finite, as rounding alone can decide.";
   std::string text = distances(figures);
   text += judgement.diverges() ? lost_precision(figures) + worst_element(figures)
                                : why_it_looks_large(figures);

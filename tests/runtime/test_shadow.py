@@ -54,6 +54,15 @@ class ShadowRuns(unittest.TestCase):
         self.assertEqual(set(finite.tolist()), {False, True})
         self.assertFalse(twins(lambda x: x * x, torch.tensor(1e20))[2].isfinite().any())
 
+    def test_some_run_skips_every_overflow_of_float16(self):
+        def chain(x):
+            for _ in range(10):
+                x = x.half().float()
+            return x
+
+        _, runs = twins(chain, torch.tensor([1e6]), runs=9)
+        self.assertTrue(runs.isfinite().any())
+
     def test_every_run_has_eagers_dropout_mask(self):
         result, truth, runs = twins(lambda x: F.dropout(x.exp(), 0.5), torch.randn(64))
         self.assertTrue(

@@ -38,6 +38,24 @@ TEST(KnownCauses, HoldWhenTheCureUncoversWhatTheExceptionHid) {
   EXPECT_TRUE(KnownCauses().recognise(raising("donated buffers"), nullptr, "2.14.1", uncovering));
 }
 
+TEST(KnownCauses, MayBeCuredByDroppingAnOption) {
+  const auto checkpointed = [](const std::string& options) {
+    return program_of("def f(a) checkpoint" + options + " {\nreturn a\n}");
+  };
+  const Program reentrant = checkpointed("(use_reentrant)");
+  const Program plain = checkpointed("");
+  const Judgement failure = raising("Oops!");
+  const auto cured_if_plain = [&](const Cure& cure) {
+    return cure.applied_to(reentrant) == plain ? Judgement{} : failure;
+  };
+  const KnownCauses known;
+  EXPECT_EQ(known.recognise(failure, &reentrant, "2.14.1", cured_if_plain).value().remedy,
+            "drop the option use_reentrant");
+  EXPECT_FALSE(known.recognise(failure, &plain, "2.14.1", cured_if_plain));
+  EXPECT_FALSE(
+      known.recognise(failure, &reentrant, "2.14.1", [&](const Cure&) { return failure; }));
+}
+
 TEST(KnownCauses, FromUsersKeepToTheirVersionsAndOps) {
   const KnownCauses known = with(R"({"name": "ours", "since": "2.10", "before": "2.15",
                                      "recognise": {"message": "Oops", "uses": ["linear", "autocast"]}})");

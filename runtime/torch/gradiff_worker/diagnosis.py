@@ -7,7 +7,7 @@ import tempfile
 
 import torch
 
-from gradiff_worker.programs import define
+from gradiff_worker.programs import define, new_main
 from gradiff_worker.wire import Message, Wire, text
 
 _MOST_LOG_CHARACTERS = 400_000
@@ -55,7 +55,7 @@ def _passes(repro: str) -> bool:
     torch.set_num_threads(1)
     torch._dynamo.reset()
     try:
-        define(repro, "repro.py", {"__name__": "__main__"})
+        define(repro, "repro.py", new_main())
     except SystemExit as end:
         return not end.code
     except Exception:

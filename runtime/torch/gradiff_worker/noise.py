@@ -178,7 +178,7 @@ class Noise:
         step = step.clamp_(info.smallest_normal, info.max).mul_(info.eps)
         offset = self._hash(magnitude).double().mul_(_DITHER * 2**-63).add_(0.5)
         rounded = offset.addcdiv_(magnitude, step).floor_().mul_(step)
-        fused = [row for row in range(len(self._runs)) if self._random.random() < 0.25]
+        fused = [row for row, run in enumerate(self._runs) if self._is_fused(run, dtype)]
         for row in fused:
             rounded[row] = magnitude[row]
         # Fused code works in float32, so it too overflows there.
@@ -188,6 +188,10 @@ class Noise:
         ]
         rounded.masked_fill_(rounded > self._column(limits, values, torch.float64), math.inf)
         return self._noisy(values, rounded.copysign_(values))
+
+    def _is_fused(self, run: int, dtype: torch.dtype) -> bool:
+        # Chance alone would hardly ever skip every one of a long chain of overflows.
+        return self._random.random() < 0.25 or (run % 8 == 7 and dtype == torch.float16)
 
     def round_number(self, number: float, dtype: torch.dtype, run: int) -> float:
         """A kernel may convert a Python number to the tensor's dtype, or keep it wider."""

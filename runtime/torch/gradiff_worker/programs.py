@@ -5,6 +5,7 @@ import functools
 import linecache
 import os
 import shutil
+import sys
 import time
 import types
 import warnings
@@ -83,7 +84,8 @@ class ProgramRunner:
         self._all_may_differ = False
         compiled = self._compiles.enabled
         if compiled not in self._namespaces:
-            namespace = {"__name__": "__main__", "inputs_are_made": self._note_inputs_are_made}
+            namespace = new_main() if compiled else {"__name__": "__main__"}
+            namespace["inputs_are_made"] = self._note_inputs_are_made
             define(self._definitions, _DEFINITIONS, namespace)
             self._namespaces[compiled] = namespace
         define(run_source, _RUN, self._namespaces[compiled])
@@ -126,6 +128,14 @@ class ProgramRunner:
             tensor = results[label]
             if tensor is not None:
                 report.send_twins(self._wire, label, shadow.twins_of(tensor))
+
+
+def new_main() -> dict[str, Any]:
+    """The globals of a new `__main__`. Dynamo finds a function's globals by its module's name."""
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    if imports := getattr(torch._dynamo.symbolic_convert, "_import_module", None):
+        imports.cache_clear()
+    return vars(main)
 
 
 def define(source: str, filename: str, namespace: dict[str, Any]) -> None:
