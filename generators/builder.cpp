@@ -126,7 +126,7 @@ const Op& Builder::emit_any(const std::function<bool(const Op&)>& accept,
       if (!fits) weights[i] *= leading.empty() ? 0.3 : 0;
     }
     // A scope of autocast around ops that it leaves alone tests little.
-    if (opens_autocast && op.cast_on(checker().device()) != Cast::kKeep) weights[i] *= 4;
+    if (opens_autocast && op.cast_on(checker().device()) != Cast::kKeep) weights[i] *= 10;
   }
   require(std::ranges::any_of(weights, [](double weight) { return weight > 0; }), "an op to draw");
   const Op& op = *all_ops()[rng_.weighted(weights)];

@@ -60,11 +60,19 @@ Program without_unused_results(Program program) {
   return program;
 }
 
-// Any op can turn the zeros that stand in for a missing gradient into NaN, so no pattern would do.
-bool is_nan_from_unused_results(Engine& engine, const Diverging& found, const Target& target) {
-  if (uses_native(target) || found.divergence().kind != DivergenceKind::kGradient ||
-      !found.judgement.figures || !std::isnan(found.judgement.figures->compiled))
-    return false;
+// Any op can turn the zeros that stand in for a missing gradient into NaN, and a custom backward
+// can turn them into anything.
+bool may_come_from_zeros(const Diverging& found) {
+  const Divergence& divergence = found.divergence();
+  if (divergence.kind == DivergenceKind::kStructure)
+    return divergence.symptom.starts_with("a gradient that is None in eager");
+  return divergence.kind == DivergenceKind::kGradient &&
+         (uses(found.program, "autograd") ||
+          (found.judgement.figures && std::isnan(found.judgement.figures->compiled)));
+}
+
+bool comes_from_unused_results(Engine& engine, const Diverging& found, const Target& target) {
+  if (uses_native(target) || !may_come_from_zeros(found)) return false;
   Program all = found.program;
   make_names_unique(all);
   const Program fewer = without_unused_results(all);
@@ -120,7 +128,7 @@ std::optional<Cause> recognise(Rig& rig, Engine& engine, const Program& program,
 
 Diverging find_cause(Rig& rig, Engine& engine, Diverging found, const Target& target) {
   found.cause = recognise(rig, engine, found.program, found.judgement, target);
-  if (!found.cause && is_nan_from_unused_results(engine, found, target))
+  if (!found.cause && comes_from_unused_results(engine, found, target))
     found.cause = rig.known().unused_outputs();
   if (found.cause || !may_assume_falsely(found.program, target.device)) return found;
 

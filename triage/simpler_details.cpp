@@ -51,11 +51,14 @@ Edits plain_ops(const Program& program, Device device) {
     const Statement& statement = all[index].statement();
     if (const std::optional<Statement> plain = plain_scope(statement))
       edits.emplace_back([=](Program& p) { places(p)[index].statement() = *plain; });
-    if (statement.op->form != Form::kTensorOp || statement.results.size() > 1) continue;
+    if (statement.op->form != Form::kTensorOp) continue;
     const Value::List operands = statement.args[0].items();
     if (operands.empty() || !operands[0].is<Ref>() || !types.contains(operands[0].name())) continue;
+    // The checker refuses the edit if a later result is used.
+    std::vector<Name> results = statement.results;
+    if (results.size() > 1) results.resize(1);
     for (Statement plain : stand_ins(statement, operands[0].as<Ref>())) {
-      plain.results = statement.results;
+      plain.results = results;
       if (plain.op == statement.op) break;
       edits.emplace_back([=](Program& p) { places(p)[index].statement() = plain; });
     }
@@ -66,7 +69,7 @@ Edits plain_ops(const Program& program, Device device) {
       Tensor weight = x;
       weight.shape = {x.size(-1), x.size(-1)};
       Statement product = make("matmul", {operands[0], Ref{add_input(p, weight)}});
-      product.results = statement.results;
+      product.results = results;
       places(p)[index].statement() = std::move(product);
     });
   }

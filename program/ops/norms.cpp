@@ -1,4 +1,6 @@
 // Normalisations and softmax.
+#include <algorithm>
+
 #include "program/table.h"
 
 namespace gradiff {
@@ -48,6 +50,12 @@ Domain statistic() {
           }};
 }
 
+int64_t operands_in(StorageId storage, const Args& a) {
+  return std::ranges::count_if(a.all(), [&](const Args::Argument& each) {
+    return !each.tensors.empty() && each.tensors[0].storage == storage;
+  });
+}
+
 void declare_channel_norms(Table& t) {
   t.add("batch_norm", "F.batch_norm({x}, {running_mean}, {running_var}{...})")
       .input(kFloats, {2, 5})
@@ -69,10 +77,9 @@ void declare_channel_norms(Table& t) {
           a.avoid(a.has(statistic) &&
                       (a.tensor(statistic).requires_grad() || !a.tensor(statistic).contiguous),
                   "statistics that are no plain buffers");
+          a.avoid(a.has(statistic) && operands_in(a.tensor(statistic).storage, a) > 1,
+                  "statistics that share memory with another operand");
         }
-        a.avoid(a.has("running_mean") &&
-                    a.tensor("running_mean").storage == a.tensor("running_var").storage,
-                "statistics that share memory");
         return a.x().type();
       });
   t.functional("instance_norm")

@@ -89,6 +89,7 @@ class Replay(CommandTest):
         folder = ROOT / "corpus" / "findings"
         for name, cause in [
             ("unused_output_nan", "zeros-for-none"),
+            ("unused_output_custom_backward", "zeros-for-none"),
             ("hook_gets_none", "hook-gets-none"),
         ]:
             (case,) = self.json("replay", folder / f"{name}.prog", status=0)["cases"]

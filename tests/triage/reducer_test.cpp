@@ -64,6 +64,18 @@ TEST(Reducer, FindsTheOneStrandToBlameWithoutRunningTheRestAgain) {
   }
 }
 
+TEST(Reducer, ReplacesAnOpWhoseLaterResultsAreUnused) {
+  const Program program = program_of(R"(
+x = tensor(f32, [], normal, requires_grad)
+def f(a) compile {
+  b, c = max_along(a, 0)
+  return b
+}
+y = f(x))");
+  const Reduced reduced = reduce_with(program, [](const Program& p) { return op_count(p) > 0; });
+  EXPECT_FALSE(uses(reduced.program, "max_along")) << print(reduced.program);
+}
+
 TEST(Reducer, ReducesScopesShapesDtypesAndOptions) {
   const Program program = program_of(R"(
 config(cse=false)
