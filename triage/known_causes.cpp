@@ -141,7 +141,7 @@ std::optional<Cause> KnownCauses::recognise(const Judgement& judgement, const Pr
       steps.push_back("set " + join(map_to_vector(entry.cure.settings, statement), " and "));
     for (const std::string& option : entry.cure.dropped_options)
       steps.push_back("drop the option " + option);
-    cause.remedy = join(steps, ", and ");
+    if (cause.remedy.empty() || !entry.cure.settings.empty()) cause.remedy = join(steps, ", and ");
     cause.remedy_was_tried = true;
     return cause;
   }

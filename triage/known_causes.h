@@ -49,7 +49,7 @@ class KnownCauses {
 
   // `python_value` is the true setting; none is true if backward runs under several contexts.
   Cause false_assumption(const std::optional<std::string>& python_value) const;
-  // For a NaN gradient that goes away with the outputs that get none.
+  // For a wrong gradient that goes away with the outputs that get none.
   Cause unused_outputs() const;
 
  private:
