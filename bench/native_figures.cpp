@@ -15,6 +15,8 @@
 #include "runtime/native/engine.h"
 #include "runtime/paired_trial.h"
 #include "runtime/torch/engine.h"
+#include "support/clock.h"
+#include "support/console.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "triage/explain.h"
@@ -89,8 +91,7 @@ class Measures {
   void picks() {
     TorchEngine torch(pytorch());
     const uint64_t count = options_.count("count").value_or(100);
-    const Feedback feedback;
-    const Proposer proposer(Selection(), {}, feedback, true);
+    const Proposer proposer(Selection(), {}, true);
     for (const bool is_picked : {false, true}) {
       int shown = 0;
       for (uint64_t index = 0; index < count; ++index) {
