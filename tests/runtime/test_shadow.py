@@ -60,7 +60,7 @@ class ShadowRuns(unittest.TestCase):
                 x = x.half().float()
             return x
 
-        _, runs = twins(chain, torch.tensor([1e6]), runs=9)
+        runs = twins(chain, torch.tensor([1e6]), runs=9)[2]
         self.assertTrue(runs.isfinite().any())
 
     def test_every_run_has_eagers_dropout_mask(self):
