@@ -1,4 +1,4 @@
-// The simplifications that leave a program's structure as it is.
+// The simplifications of single ops and inputs, which are tried once the structure is small.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -16,16 +16,23 @@ using Edits = std::vector<Edit>;
 
 // What may stand in for an op on `x`, from the plainest on.
 Block stand_ins(const Statement& statement, const Ref& x) {
-  if (statement.op->has(Trait::kInPlace)) return {make("mul_", {x, 2}), make("add_", {x, 1})};
-  Block plain{make("clone", {x}), make("mul", {x, 2}), make("sin", {x}), make("mul", {x, x})};
   // Each is a tensor, or a parameter that holds a number.
   std::vector<Ref> others;
   for_each_use(statement, [&](const Name& used) { append_unique(others, Ref{used}); });
+  if (statement.op->has(Trait::kInPlace)) {
+    Block writes{make("mul_", {x, 2}), make("add_", {x, 1})};
+    for (const Ref& y : others) {
+      if (y != x) writes.push_back(make("mul_", {x, y}));
+    }
+    return writes;
+  }
+  Block plain{make("clone", {x}), make("mul", {x, 2}), make("sin", {x}), make("mul", {x, x})};
   for (const Ref& y : others) append(plain, {make("mul", {y, y}), make("mul", {x, y})});
   for (const Ref& y : others) plain.push_back(make("add", {x, y}));
   plain.push_back(make("sum", {x}));
   for (const Ref& y : others) plain.push_back(make("mT", {y}));
   for (const Ref& y : others) plain.push_back(make("matmul", {x, y}));
+  if (statement.op->has(Trait::kRandom)) plain.push_back(make("dropout", {x, 0.5}));
   return plain;
 }
 
@@ -76,6 +83,70 @@ Edits plain_ops(const Program& program, Device device) {
   return edits;
 }
 
+bool is_float_input(const Statement& input) {
+  return !input.is("config") && is_float(*find_dtype(input["dtype"].word()));
+}
+
+// As opposed to a literal.
+bool is_float_tensor(const Statement& input) { return input.is("tensor") && is_float_input(input); }
+
+void copy_values(const Statement& from, Statement& to) {
+  for (const char* param : {"values", "scale", "shift", "high"}) to[param] = from[param];
+}
+
+// An op that only hands on extreme values, or makes a NaN, becomes an input that has them.
+Edits replace_with_extreme_inputs(const Program& program, Device device) {
+  Block extremes{make("tensor", {DType::kF32, Value::List{}, "nonfinite"})};
+  for (const Statement& input : program.declarations) {
+    if (is_float_tensor(input) &&
+        (input["values"] != "normal" || input["scale"] != extremes[0]["scale"]))
+      extremes.push_back(input);
+  }
+  Edits edits;
+  const std::map<Name, Tensor> types = first_types(program, device);
+  Program copy = program;
+  const std::vector<Place> all = places(copy);
+  for (size_t index = 0; index < all.size(); ++index) {
+    const Statement& statement = all[index].statement();
+    if (statement.op->form != Form::kTensorOp || statement.results.size() != 1) continue;
+    const auto result = types.find(statement.results[0]);
+    if (result == types.end() || !is_float(result->second.dtype)) continue;
+    const bool feeds_an_op = std::ranges::any_of(all, [&](const Place& other) {
+      bool feeds = false;
+      for_each_use(std::as_const(other.statement()),
+                   [&](const Name& used) { feeds = feeds || used == result->first; });
+      return feeds && other.statement().op->form == Form::kTensorOp;
+    });
+    if (!feeds_an_op) continue;
+    for (const Statement& extreme : extremes) {
+      edits.emplace_back([=, name = result->first, like = result->second](Program& p) {
+        replace(places(p)[index], {});
+        const Name input = add_input(p, like);
+        copy_values(extreme, *find_input(p, input));
+        replace_uses(p, name, input);
+      });
+    }
+  }
+  return edits;
+}
+
+// A write that only makes its target require grad goes, and the inputs require it from the start.
+Edits require_grad_without_writes(const Program& program, Device /*device*/) {
+  Edits edits;
+  Program copy = program;
+  const std::vector<Place> all = places(copy);
+  for (size_t index = 0; index < all.size(); ++index) {
+    if (!all[index].statement().op->has(Trait::kInPlace)) continue;
+    edits.emplace_back([=](Program& p) {
+      replace(places(p)[index], {});
+      for (Statement& input : p.declarations) {
+        if (is_float_input(input)) input["requires_grad"] = true;
+      }
+    });
+  }
+  return edits;
+}
+
 // Options go back to their defaults: all of a statement's at once, then one by one.
 Edits reset_options(const Program& program, Device /*device*/) {
   Edits edits;
@@ -115,12 +186,10 @@ Edits simplify_inputs(const Program& program, Device /*device*/) {
     });
   }
   for (size_t i = 0; i < program.declarations.size(); ++i) {
-    const Statement& input = program.declarations[i];
-    if (!input.is("tensor") || !is_float(*find_dtype(input["dtype"].word()))) continue;
+    if (!is_float_tensor(program.declarations[i])) continue;
     edits.emplace_back([=](Program& p) {
       Statement& old = p.declarations[i];
-      const Statement plain = make("tensor", {old["dtype"], old["shape"], "normal"});
-      for (const char* param : {"values", "scale", "shift", "high"}) old[param] = plain[param];
+      copy_values(make("tensor", {old["dtype"], old["shape"], "normal"}), old);
     });
   }
   return edits;
@@ -158,7 +227,7 @@ Edits shrink_shapes(const Program& program, Device /*device*/) {
 // With `digits` significant ones, or all of them for 0. Nothing if there are too many to read.
 std::optional<Statement> as_literal(const Statement& input, int digits) {
   constexpr int64_t kMostListed = 8;
-  if (!input.is("tensor") || !is_float(*find_dtype(input["dtype"].word()))) return std::nullopt;
+  if (!is_float_tensor(input)) return std::nullopt;
   const int64_t count = element_count(
       map_to_vector(input["shape"].items(), [](const Value& size) { return size.as<int64_t>(); }));
   if (count == 0 || count > kMostListed || input["values"] == "ones" ||
@@ -196,7 +265,12 @@ Edits spell_out_inputs(const Program& program, Device /*device*/) {
 }  // namespace
 
 const std::vector<Pass>& detail_passes() {
-  static const std::vector<Pass> all{reset_options, plain_ops, simplify_inputs, shrink_shapes};
+  static const std::vector<Pass> all{replace_with_extreme_inputs,
+                                     require_grad_without_writes,
+                                     reset_options,
+                                     plain_ops,
+                                     simplify_inputs,
+                                     shrink_shapes};
   return all;
 }
 

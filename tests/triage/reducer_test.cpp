@@ -76,6 +76,64 @@ y = f(x))");
   EXPECT_FALSE(uses(reduced.program, "max_along")) << print(reduced.program);
 }
 
+TEST(Reducer, ReplacesOpsThatOnlyHandOnExtremeValues) {
+  const Program program = program_of(R"(
+x = tensor(f32, [16], normal, scale=10000.0)
+def f(a) compile {
+  b = cat([a, a])
+  c = erf(b)
+  return c
+}
+y = f(x))");
+  const Reduced reduced = reduce_with(program, [](const Program& p) {
+    return std::ranges::any_of(p.declarations, [&](const Statement& input) {
+      return uses(p, "erf") && input.is("tensor") && input["scale"] == 10000.0 &&
+             (uses(p, "cat") || input["shape"].items()[0] == 32);
+    });
+  });
+  EXPECT_EQ(op_count(reduced.program), 1) << print(reduced.program);
+}
+
+TEST(Reducer, DropsAWriteThatOnlyMakesItsTargetRequireGrad) {
+  const Program program = program_of(R"(
+x = tensor(f32, [2], normal, requires_grad)
+buffer = tensor(f32, [2], normal)
+def f(a, b) compile {
+  copy_(b, a)
+  c = erf(b)
+  return c
+}
+y = f(x, buffer)
+loss = sum(y)
+backward(loss))");
+  const Reduced reduced = reduce_with(program, [](const Program& p) {
+    const bool is_self_contained = p.functions.size() == 1 && free_names(p.functions[0]).empty();
+    return is_self_contained && uses(p, "erf") && p.functions[0].params.back() == "b" &&
+           differentiates(p, "erf");
+  });
+  EXPECT_EQ(op_count(reduced.program), 1) << print(reduced.program);
+}
+
+TEST(Reducer, PutsOneRandomOpAndOneWriteForAllOthers) {
+  const Program program = program_of(R"(
+x = tensor(f32, [2, 2, 2, 2], normal, seed=1)
+w = tensor(f32, [2, 2, 2, 2], normal, seed=2)
+def f(a, b) compile {
+  lerp_(a, b, 0.5)
+  c = dropout2d(a, 0.5)
+  return c
+}
+y = f(x, w))");
+  const Program reduced = reduce_with(program, [](const Program& p) {
+                            if (p.functions.size() != 1 || p.functions[0].body.size() != 2)
+                              return false;
+                            const Block& body = p.functions[0].body;
+                            return body[0].op->has(Trait::kInPlace) && body[0].args[1].is<Ref>() &&
+                                   body[1].op->has(Trait::kRandom);
+                          }).program;
+  EXPECT_TRUE(uses(reduced, "mul_") && uses(reduced, "dropout")) << print(reduced);
+}
+
 TEST(Reducer, ReducesScopesShapesDtypesAndOptions) {
   const Program program = program_of(R"(
 config(cse=false)
