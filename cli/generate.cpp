@@ -1,5 +1,4 @@
 #include "generators/generate.h"
-#include "fuzz/core_selection.h"
 
 #include <fmt/core.h>
 
@@ -8,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/shared_options.h"
+#include "fuzz/core_selection.h"
 #include "program/lifter.h"
 #include "program/text.h"
 #include "support/error.h"

@@ -109,7 +109,9 @@ def for_normalized(
     gains = (mean.double() * inverse_std).abs().nan_to_num(0, 0)
     gain = float(gains.max()) if gains.numel() else 0
     # A constant row becomes zeros, but the error of its mean stays as large.
-    scale = 1 if weight is None or not weight.numel() else float(weight.abs().nan_to_num(0, 0).min())
+    scale = (
+        1 if weight is None or not weight.numel() else float(weight.abs().nan_to_num(0, 0).min())
+    )
     return dataclasses.replace(
         amounts, of_row=amounts.of_row * max(1, gain), least_row=scale * min(1, gain)
     )
