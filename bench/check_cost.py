@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-GRADIFF = Path(__file__).resolve().parent.parent / "build" / "gradiff"
+GRADIFF = str(Path(__file__).resolve().parent.parent / "build" / "gradiff")
 
 
 def memory_below(pid: int) -> int:
@@ -39,7 +39,7 @@ def main() -> None:
     script, *arguments = sys.argv[1:]
     own_seconds, own_memory = measure([sys.executable, script, *arguments])
     seconds, memory = measure(
-        [str(GRADIFF), "check", "--python", sys.executable, script, "--", *arguments]
+        [GRADIFF, "check", "--python", sys.executable, script, "--", *arguments]
     )
     print(f"the script: {own_seconds:.0f} s, {own_memory:.1f} GB")
     print(f"check: {seconds:.0f} s, {memory:.1f} GB; {seconds / own_seconds:.1f} times as long")

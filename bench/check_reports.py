@@ -17,7 +17,7 @@ MEANING = {"agree": "agrees", "rounding": "agrees", "diverge": "diverges"}
 
 
 def verdict_on(script: Path) -> tuple[str, str]:
-    command = [str(GRADIFF), "check", "--json", "--python", sys.executable, str(script)]
+    command = [GRADIFF, "check", "--json", "--python", sys.executable, str(script)]
     report = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
     return report.get("verdict", "error"), report.get("reason") or report["error"]
 

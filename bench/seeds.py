@@ -24,7 +24,7 @@ def status(repro: Path, **environment: str) -> int:
 
 def measure(seed: int, out: Path) -> str:
     options = f"fuzz --backend aot_eager --time 120 --jobs 1 --seed {seed} --json".split()
-    command = [str(GRADIFF), *options, "--python", sys.executable, "--out", str(out)]
+    command = [GRADIFF, *options, "--python", sys.executable, "--out", str(out)]
     when = ""
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True

@@ -84,7 +84,7 @@ class ProgramRunner:
         self._all_may_differ = False
         compiled = self._compiles.enabled
         if compiled not in self._namespaces:
-            namespace = new_main() if compiled else {"__name__": "__main__"}
+            namespace: dict[str, Any] = new_main() if compiled else {"__name__": "__main__"}
             namespace["inputs_are_made"] = self._note_inputs_are_made
             define(self._definitions, _DEFINITIONS, namespace)
             self._namespaces[compiled] = namespace

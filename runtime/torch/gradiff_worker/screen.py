@@ -5,12 +5,12 @@ uses, so what it shows counts only once Inductor itself shows it.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 from unittest import mock
 
 import torch
 
-Graph = torch.fx.GraphModule
+Graph: TypeAlias = torch.fx.GraphModule
 
 
 def register() -> None:
