@@ -178,13 +178,16 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
       if (excess > 1) largest_error = std::max(largest_error, std::abs(value - truth_[i]));
       if (excess > worst_excess) worst = i;
       worst_excess = std::max(worst_excess, excess);
-    } else if (is_settled(i) && is_near_a_pole(i)) {
-      assessment.too_wide = true;
-    } else if (is_settled(i) || ((classes_[i] & kFinite) == 0 &&
-                                 (std::isfinite(value) || classes_[i] == class_of(eager[i])))) {
+      continue;
+    }
+    const bool class_is_wrong =
+        is_settled(i) ? !is_near_a_pole(i)
+                      : (classes_[i] & kFinite) == 0 &&
+                            (std::isfinite(value) || classes_[i] == class_of(eager[i]));
+    if (class_is_wrong) {
       ++assessment.figures.outside;
       non_finite = non_finite.value_or(i);
-    } else if (std::isfinite(eager[i]) && (classes_[i] & class_of(value)) == 0) {
+    } else if (is_settled(i) || (std::isfinite(eager[i]) && (classes_[i] & class_of(value)) == 0)) {
       assessment.too_wide = true;
     }
   }

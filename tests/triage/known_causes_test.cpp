@@ -52,8 +52,8 @@ TEST(KnownCauses, MayBeCuredByDroppingAnOption) {
   EXPECT_EQ(known.recognise(failure, &reentrant, "2.14.1", cured_if_plain).value().remedy,
             "drop the option use_reentrant");
   EXPECT_FALSE(known.recognise(failure, &plain, "2.14.1", cured_if_plain));
-  EXPECT_FALSE(
-      known.recognise(failure, &reentrant, "2.14.1", [&](const Cure&) { return failure; }));
+  const auto never_cured = [](const Cure&) { return raising("Oops!"); };
+  EXPECT_FALSE(known.recognise(failure, &reentrant, "2.14.1", never_cured));
 }
 
 TEST(KnownCauses, FromUsersKeepToTheirVersionsAndOps) {
