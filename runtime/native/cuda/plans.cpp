@@ -43,7 +43,8 @@ GemmPlan plan_gemm(const ProductSpec& s, DType dtype, const KernelOptions& optio
 
 ConvolutionPlan plan_convolution(const ConvolutionSpec& s, ConvolutionPart wanted, DType dtype,
                                  const KernelOptions& options) {
-  const bool last = options.channels_last;
+  // cuDNN does not promise float64 in NHWC, so float64 stays in NCHW, as it does in PyTorch.
+  const bool last = options.channels_last && dtype != DType::kF64;
   ConvolutionPlan plan{.tensors = {tensor(s.batch, s.channels, s.input, last),
                                    tensor(s.outputs, s.channels / s.groups, s.kernel, last),
                                    tensor(s.batch, s.outputs, s.output, last)},

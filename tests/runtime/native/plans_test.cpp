@@ -83,6 +83,21 @@ TEST(ConvolutionPlan, GivesEachPartInBothLayouts) {
   }
 }
 
+TEST(ConvolutionPlan, NeverAsksForFloat64InChannelsLast) {
+  const ConvolutionSpec spec = convolution_specs()[0];
+  for (const DType dtype : kFloats.list()) {
+    for (int part = 0; part < 3; ++part) {
+      const ConvolutionPlan plan = plan_convolution(spec, static_cast<ConvolutionPart>(part), dtype,
+                                                    {.channels_last = true});
+      EXPECT_EQ(plan.channels_last, dtype != DType::kF64);
+      for (const DnnTensor& tensor : plan.tensors) {
+        EXPECT_EQ(tensor.strides[1] == 1, plan.channels_last);
+        EXPECT_EQ(tensor.to_library.has_value(), plan.channels_last);
+      }
+    }
+  }
+}
+
 TEST(ConvolutionPlan, HasTf32ByDefaultAndOnlyAlgorithmsThatExist) {
   const ConvolutionSpec spec = convolution_specs()[0];
   const ConvolutionPlan plain = plan_convolution(spec, ConvolutionPart::kOutput, DType::kF32, {});
