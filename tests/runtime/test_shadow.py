@@ -1,7 +1,6 @@
 """The float64 twins and their noise."""
 
 import unittest
-from unittest import mock
 
 import torch
 import torch.nn.functional as F
@@ -122,31 +121,44 @@ class ShadowRuns(unittest.TestCase):
             ((s * (1 + x * (1 - s)) - truth).abs() <= 4 * (runs - truth).abs().amax(0)).all()
         )
 
-    def test_tf32_widens_a_convolutions_envelope_to_hold_it(self):
-        def to_tf32(x):
-            return ((x.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32)
+    def test_inference_mode_changes_no_run(self):
+        x, w, image = torch.randn(2, 8, 8), torch.randn(8, 8), torch.randn(1, 2, 6, 6)
+        functions = {
+            "linear": lambda: F.linear(x[0], w, w[0]),
+            "matmul": lambda: x @ w,
+            "einsum": lambda: torch.einsum("bij,jk->bik", x, w),
+            "conv2d": lambda: F.conv2d(image, image[..., :3, :3]),
+            "attention": lambda: F.scaled_dot_product_attention(image, image, image),
+            "layer_norm": lambda: F.layer_norm(x, [8]),
+            "batch_norm": lambda: F.batch_norm(x, w[0], w[1].abs()),
+            "softmax": lambda: x.softmax(1),
+            "interpolate": lambda: F.interpolate(image, scale_factor=2, mode="bilinear"),
+            "cast": lambda: x.mT.reshape(-1).to(torch.float16),
+            "kernel of its own": lambda: torch.ops.aten.silu_backward(x, x),
+            "autocast of the parts": torch.autocast("cpu")(lambda: torch.tensordot(w, w, 1)),
+            "autocast of the whole": torch.autocast("cpu")(lambda: F.linear(x[0], w)),
+            "autocast to float32": torch.autocast("cpu")(
+                lambda: torch.cdist(w, w + 1, compute_mode="use_mm_for_euclid_dist")
+            ),
+        }
+        for name, function in functions.items():
+            with self.subTest(name):
+                expected = twins(function, runs=5)
+                with torch.inference_mode():
+                    actual = twins(function, runs=5)
+                torch.testing.assert_close(actual, expected, rtol=0, atol=0)
 
-        def worst_ratio():
-            _, truth, runs = twins(F.conv2d, x, w)
-            return (
-                (F.conv2d(to_tf32(x), to_tf32(w)) - truth).abs() / (runs - truth).abs().amax(0)
-            ).max()
+    def test_a_waiting_shadow_keeps_autocast_in_inference_mode(self):
+        x = torch.randn(4, 4)
+        shadow = Shadow(range(2), lambda: True)
+        shadow.waiting = True
+        with shadow, torch.inference_mode(), torch.autocast("cpu"):
+            self.assertEqual(torch.tensordot(x, x, 1).dtype, torch.bfloat16)
 
-        x, w = torch.randn(2, 3, 8, 8), torch.randn(4, 3, 3, 3)
-        self.assertGreater(worst_ratio(), 20)
-        with mock.patch.object(noise, "uses_tf32", return_value=True):
-            self.assertLess(worst_ratio(), 1)
-
-    def test_tf32_follows_pytorchs_settings(self):
-        cuda = torch.device("cuda")
-        self.assertTrue(noise.uses_tf32("convolution", cuda))
-        self.assertFalse(noise.uses_tf32("convolution", torch.device("cpu")))
-        self.assertFalse(noise.uses_tf32("product", cuda))
-        self.addCleanup(torch.set_float32_matmul_precision, "highest")
-        torch.set_float32_matmul_precision("high")
-        self.assertTrue(noise.uses_tf32("product", cuda))
-        with torch.backends.cudnn.flags(allow_tf32=False):
-            self.assertFalse(noise.uses_tf32("convolution", cuda))
+    def test_inference_mode_leaves_nested_tensors_their_own_kernels(self):
+        x = torch.nested.nested_tensor([torch.randn(2, 4), torch.randn(3, 4)])
+        with Shadow(range(2), lambda: True), torch.inference_mode():
+            self.assertTrue(F.linear(x, torch.randn(5, 4)).is_nested)
 
     def test_the_table_names_only_real_ops(self):
         self.assertEqual(

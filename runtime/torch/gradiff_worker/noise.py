@@ -15,13 +15,17 @@ from typing import Any
 import torch
 
 _EXPONENT_BITS = 0x7FF0000000000000
-_TF32_EPSILON = 2**-10
+# TF32 keeps the first 10 of float64's 52 fraction bits.
+_TF32_BITS = -(1 << 42)
 # In units of the epsilon in which an op works: float32's, also for half-precision tensors.
 _SUM_NOISE = 8
 _FUNCTION_NOISE = 2
 _SHORTEST_ROW = 4
 # A value within this many steps of a midpoint between two of the grid may round either way.
 _DITHER = 0.25
+# Of every four runs, the one that truncates to TF32 and the one that flushes subnormals.
+_TRUNCATING_RUN = 1
+_FLUSHING_RUN = 2
 
 
 @functools.cache
@@ -30,10 +34,14 @@ def _classes() -> dict[str, str]:
     return {name: noise_class for noise_class, names in table.items() for name in names}
 
 
+def name_of(op: Any) -> str:
+    """The name that an op shares with its in-place and foreach forms."""
+    return op.overloadpacket.__name__.removeprefix("_foreach_").rstrip("_")
+
+
 def class_of(op: Any) -> str:
-    name = op.overloadpacket.__name__.removeprefix("_foreach_").rstrip("_")
     pointwise = torch.Tag.pointwise in op.tags or op.__name__.startswith("_foreach_")
-    return _classes().get(name, "function" if pointwise else "fused")
+    return _classes().get(name_of(op), "function" if pointwise else "fused")
 
 
 def class_of_call(op_class: str, name: str, alpha: Any, in_backward: bool) -> str:
@@ -43,16 +51,6 @@ def class_of_call(op_class: str, name: str, alpha: Any, in_backward: bool) -> st
     if in_backward and name.startswith("add"):
         return "accumulation"
     return op_class if alpha == 1 else "stepwise"
-
-
-def uses_tf32(noise_class: str, device: torch.device) -> bool:
-    if device.type != "cuda" or noise_class not in ("convolution", "product", "biased_product"):
-        return False
-    backends = torch.backends
-    specific = backends.cudnn.conv if noise_class == "convolution" else backends.cuda.matmul
-    # "none" defers to the more general setting.
-    settings = (specific.fp32_precision, backends.cudnn.fp32_precision, backends.fp32_precision)
-    return next((setting for setting in settings if setting != "none"), "ieee") == "tf32"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,16 +71,20 @@ class Amounts:
     least_row: float = 0
     # Whether the order of its steps decides if an infinity stays one or becomes NaN.
     blurs_infinities: bool = False
+    # Whether some runs truncate the factors to TF32, which unlike `narrow` does not average out.
+    truncates: bool = False
+    # Whether some runs replace float32's subnormals by zero, in operands and results.
+    flushes: bool = False
 
 
 @functools.cache
-def amounts_for(noise_class: str, dtype: torch.dtype, tf32: bool, on_gpu: bool) -> Amounts:
+def amounts_for(noise_class: str, dtype: torch.dtype) -> Amounts:
+    """The noise on any device. `gpu_noise.widen` adds what only a GPU has."""
     epsilon = torch.finfo(dtype).eps
     working = min(epsilon, torch.finfo(torch.float32).eps)
     summing, function = _SUM_NOISE * working, _FUNCTION_NOISE * working
     # Partial results of half-precision ops may be stored in half precision.
     stepwise = epsilon / 2 if epsilon > working else 0
-    products = _TF32_EPSILON if tf32 and dtype == torch.float32 else 0
     guarded = Amounts(summing, summing, narrow=stepwise, of_row=function)
     fused = dataclasses.replace(guarded, blurs_infinities=True)
     return {
@@ -93,9 +95,9 @@ def amounts_for(noise_class: str, dtype: torch.dtype, tf32: bool, on_gpu: bool) 
         "stepwise": Amounts(hashed=function, narrow=stepwise),
         "cancelling": Amounts(hashed=function, of_operand=function),
         "sum": Amounts(summing, summing),
-        "product": Amounts(summing, summing, narrow=max(products, stepwise if on_gpu else 0)),
-        "biased_product": Amounts(summing, summing, narrow=max(products, stepwise)),
-        "convolution": Amounts(summing, summing, narrow=max(products, stepwise)),
+        "product": Amounts(summing, summing),
+        "biased_product": Amounts(summing, summing, narrow=stepwise),
+        "convolution": Amounts(summing, summing, narrow=stepwise),
         "guarded": guarded,
         "fused": fused,
         "norm": fused,
@@ -117,15 +119,31 @@ def for_normalized(
     )
 
 
+def _truncate_to_tf32(values: torch.Tensor) -> torch.Tensor:
+    return (values.resolve_neg().view(torch.int64) & _TF32_BITS).view(torch.float64)
+
+
+def _flush_subnormals(values: torch.Tensor) -> torch.Tensor:
+    # Multiplying keeps the sign of the zero, as the hardware does.
+    return values * (values.abs() >= torch.finfo(torch.float32).smallest_normal)
+
+
 class Noise:
     def __init__(self, runs: range) -> None:
         self._runs = runs
         self._random = random.Random(runs.start)
         self._pools: dict[torch.device, torch.Tensor] = {}
 
-    def perturb_operand(self, values: torch.Tensor, amounts: Amounts) -> torch.Tensor:
+    def perturb_operand(
+        self, values: torch.Tensor, amounts: Amounts, is_factor: bool
+    ) -> torch.Tensor:
         if amounts.narrow and any(self._runs):
-            values = self._noisy(values, values * (self._uniform(values) * amounts.narrow).add_(1))
+            noisy = self._noisy(values, values * (self._uniform(values) * amounts.narrow).add_(1))
+            if amounts.truncates and is_factor:
+                noisy = self._in_some_runs(_TRUNCATING_RUN, _truncate_to_tf32(values), noisy)
+            values = noisy
+        if amounts.flushes:
+            values = self._in_some_runs(_FLUSHING_RUN, _flush_subnormals(values), values)
         return self._scale(values, amounts.operands, amounts.hashed)
 
     def perturb_result(
@@ -161,7 +179,14 @@ class Noise:
             )
         if amounts.blurs_infinities and not values.isfinite().all():
             values = self._blur_infinities(values)
+        if amounts.flushes:
+            values = self._in_some_runs(_FLUSHING_RUN, _flush_subnormals(values), values)
         return values
+
+    def _in_some_runs(self, which: int, changed: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+        """The same runs are chosen for every op, because a compiler treats all ops alike."""
+        chosen = [run % 4 == which for run in self._runs]
+        return torch.where(self._column(chosen, other, torch.bool), changed, other)
 
     def _blur_infinities(self, values: torch.Tensor) -> torch.Tensor:
         kinds = [(math.nan, math.inf, -math.inf)[run % 3] for run in self._runs]

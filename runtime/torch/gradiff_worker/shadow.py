@@ -13,14 +13,18 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from gradiff_worker import noise, report
-from gradiff_worker.twins import Twins, wide
+from gradiff_worker import composites, float64_kernels, gpu_noise, noise, report
+from gradiff_worker.twins import Twins, laid_out_like, wide
 
 Arguments = dict[str, Any]
+
+# The errors with which a kernel may say that it does not exist for float64.
+_REFUSALS = (RuntimeError, TypeError, ValueError, AssertionError)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Plan:
+    name: str
     noise_class: str
     names: tuple[str, ...]
     written: tuple[str, ...]
@@ -38,6 +42,7 @@ def _plan(op: Any) -> _Plan:
         written += ["running_mean", "running_var"]
     noise_class = noise.class_of(op)
     return _Plan(
+        noise.name_of(op),
         noise_class,
         tuple(argument.name for argument in arguments),
         tuple(written),
@@ -47,9 +52,7 @@ def _plan(op: Any) -> _Plan:
         or op.namespace in ("profiler", "prim")
         or noise_class == "uninitialized",
         torch.Tag.nondeterministic_seeded in op.tags,
-        op.is_view
-        and op.namespace == "aten"
-        and op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd),
+        composites.is_composite(op),
     )
 
 
@@ -70,6 +73,17 @@ def _matching(twin: Any, real: Any) -> list[Any]:
     if isinstance(real, list | tuple):
         return [tensor for pair in zip(twin, real, strict=False) for tensor in _matching(*pair)]
     return [twin] if isinstance(real, torch.Tensor) else []
+
+
+def _amounts_for(call: "_Call", dtype: torch.dtype) -> noise.Amounts:
+    plan, named = call.plan, call.named(call.args, call.kwargs)
+    noise_class = noise.class_of_call(
+        plan.noise_class, call.op.__name__, named.get("alpha", 1), _is_in_backward()
+    )
+    amounts = noise.amounts_for(noise_class, dtype)
+    if not call.on_gpu:
+        return amounts
+    return gpu_noise.widen(amounts, plan.name, plan.noise_class, dtype, named)
 
 
 class Shadow(TorchDispatchMode):
@@ -109,15 +123,16 @@ class Shadow(TorchDispatchMode):
         self, op: Any, _types: Any, args: tuple[Any, ...] = (), kwargs: Arguments | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if self._paused or self.waiting:
+        if self._paused:
             return op(*args, **kwargs)
         plan = _plan(op)
         if plan.is_composite:
-            # Autograd would have taken it apart, but inference mode skips autograd. Whole, `to` and
-            # `reshape` claim to be views.
-            with self:
-                return op.decompose(*args, **kwargs)
-        if plan.moves_no_data:
+            operands = _tensors_in([args, list(kwargs.values())])
+            # Nested tensors and subclasses have kernels of their own for whole ops.
+            if all(map(report.is_plain, operands)) and composites.is_split_on(op, operands):
+                with self:
+                    return composites.run_parts(op, args, kwargs)
+        if self.waiting or plan.moves_no_data:
             return op(*args, **kwargs)
         operands = _tensors_in([args, list(kwargs.values())])
         # Elsewhere both sides run the same kernels, which on the same values give the same bits.
@@ -152,21 +167,14 @@ class Shadow(TorchDispatchMode):
         results = _tensors_in(real)
         changed = [tensor for tensor in written if not any(tensor is result for result in results)]
         dtypes = [t.dtype for t in results + changed + operands if t.is_floating_point()]
-        call = _Call(op, plan, args, kwargs, real, rows, changed)
-        amounts = noise.Amounts()
-        if dtypes and plan.noise_class != "copy":
-            device = (results + operands)[0].device
-            amounts = noise.amounts_for(
-                noise.class_of_call(
-                    plan.noise_class, op.__name__, named.get("alpha", 1), _is_in_backward()
-                ),
-                dtypes[0],
-                noise.uses_tf32(plan.noise_class, device),
-                device.type == "cuda",
-            )
-            for tensor in operands:
-                if tensor.is_floating_point():
-                    rows[id(tensor)] = self._noise.perturb_operand(rows[id(tensor)], amounts)
+        on_gpu = any(gpu_noise.is_gpu(tensor.device) for tensor in results + operands)
+        call = _Call(op, plan, args, kwargs, real, rows, changed, on_gpu)
+        amounts = _amounts_for(call, dtypes[0]) if dtypes else noise.Amounts()
+        factors = gpu_noise.factors(plan.noise_class, named) if amounts.truncates else []
+        for tensor in operands:
+            if tensor.is_floating_point():
+                is_factor = any(tensor is factor for factor in factors)
+                rows[id(tensor)] = self._noise.perturb_operand(rows[id(tensor)], amounts, is_factor)
         outputs, narrow = self._repeat(call, dtypes[0] if dtypes else None, random_state)
         if isinstance(real, float):
             self._numbers[real] = [float(output[0]) for output in outputs]
@@ -213,11 +221,11 @@ class Shadow(TorchDispatchMode):
         self, call: "_Call", dtype: torch.dtype | None, random_state: list[torch.Tensor] | None
     ) -> tuple[list[list[Any]], bool]:
         """Each run's results, and whether they had to be computed in the real dtypes."""
-        if random_state is None:
-            # Not every kernel exists for float64, least of all on CUDA.
-            with contextlib.suppress(RuntimeError), _default_dtype(torch.float64):
+        kernel = call.float64_kernel() if random_state is None else None
+        if kernel is not None:
+            with contextlib.suppress(*_REFUSALS), _default_dtype(torch.float64):
                 return [
-                    call.in_run(row, self._number_in(row, call, dtype))
+                    call.in_float64(kernel, row, self._number_in(row, call, dtype))
                     for row in range(len(self.runs))
                 ], False
         after = report.random_state()
@@ -252,6 +260,24 @@ class _Call:
     rows: dict[int, torch.Tensor]
     # Operands that the op writes to but does not return.
     changed: list[torch.Tensor]
+    on_gpu: bool
+
+    def named(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
+        return dict(zip(self.plan.names, args, strict=False)) | kwargs
+
+    def float64_kernel(self) -> Callable[..., Any] | None:
+        """A function with the op's arguments and results that is safe to call on float64."""
+        if float64_kernels.accepts_float64(self.op, self.on_gpu):
+            return self.op
+        substitute = float64_kernels.substitute_for(self.op, self.named(self.args, self.kwargs))
+        if substitute is None:
+            return None
+
+        def kernel(*args: Any, **kwargs: Any) -> list[Any]:
+            results = substitute(self.named(args, kwargs))
+            return [*results, *[None] * (len(self.real) - len(results))]
+
+        return kernel
 
     def only_copies(self, dtype: torch.dtype) -> bool:
         """Whether each result is some operand's value, with no conversion."""
@@ -260,7 +286,9 @@ class _Call:
         is_cast = self.op.__name__.startswith(("_to_copy", "copy"))
         return self.plan.noise_class == "copy" and (sources if is_cast else floating) <= {dtype}
 
-    def in_run(self, row: int, number: Callable[[float], float]) -> list[Any]:
+    def in_float64(
+        self, kernel: Callable[..., Any], row: int, number: Callable[[float], float]
+    ) -> list[Any]:
         def convert(name: str, value: Any) -> Any:
             if isinstance(value, torch.dtype):
                 return wide(value)
@@ -268,16 +296,19 @@ class _Call:
                 return number(value)
             return False if name == "half_to_float" else value
 
-        return self._apply(lambda tensor: self.rows[id(tensor)][row], convert)
+        return self._apply(kernel, lambda tensor: self.rows[id(tensor)][row], convert)
 
     def in_real_dtypes(self, row: int) -> list[Any]:
         def narrowed(tensor: torch.Tensor) -> torch.Tensor:
-            return torch.empty_like(tensor).copy_(self.rows[id(tensor)][row])
+            return laid_out_like(tensor, self.rows[id(tensor)][row])
 
-        return self._apply(narrowed, lambda _name, value: value)
+        return self._apply(self.op, narrowed, lambda _name, value: value)
 
     def _apply(
-        self, twin_of: Callable[[torch.Tensor], torch.Tensor], convert: Callable[[str, Any], Any]
+        self,
+        kernel: Callable[..., Any],
+        twin_of: Callable[[torch.Tensor], torch.Tensor],
+        convert: Callable[[str, Any], Any],
     ) -> list[Any]:
         twins: dict[int, torch.Tensor] = {}
 
@@ -291,7 +322,7 @@ class _Call:
             return convert(name, value)
 
         args = [substitute(*pair) for pair in zip(self.plan.names, self.args, strict=False)]
-        result = self.op(
+        result = kernel(
             *args, **{name: substitute(name, value) for name, value in self.kwargs.items()}
         )
         if isinstance(result, float):

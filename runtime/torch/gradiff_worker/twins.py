@@ -4,12 +4,37 @@ import torch
 
 from gradiff_worker.report import is_plain
 
+# No kernel asks for an address that is a multiple of more elements than this.
+_WIDEST_ALIGNMENT = 256
+
 
 def wide(dtype: torch.dtype) -> torch.dtype:
     """Integers and bools have twins too, so that indices and masks can flip."""
     if dtype.is_complex:
         return torch.complex128
     return torch.float64 if dtype.is_floating_point else dtype
+
+
+def laid_out_like(tensor: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """A copy of `values` with the dtype, strides and alignment of `tensor`.
+
+    `empty_like` closes the gaps between rows and fills in expanded dims. Memory-efficient attention
+    refuses a mask that has lost its padding in that way.
+    """
+    offset = tensor.storage_offset() % _WIDEST_ALIGNMENT
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    span = 1 + sum((size - 1) * step for size, step in steps) if tensor.numel() else 0
+    # A vectorized kernel may read the padding after the last row too.
+    memory = tensor.new_zeros(offset + span + _WIDEST_ALIGNMENT)
+    copy = memory.as_strided(tensor.shape, tensor.stride(), offset)
+    once = _without_repeats(tensor)
+    copy[once].copy_(values[once])
+    return copy
+
+
+def _without_repeats(tensor: torch.Tensor) -> tuple[slice, ...]:
+    """Along an expanded dim there is one element, which `copy_` refuses to write many times."""
+    return tuple(slice(None) if step else slice(1) for step in tensor.stride())
 
 
 class Twins:
@@ -42,8 +67,7 @@ class Twins:
                 block.copy_(tensor.detach().as_strided((length,), (1,), 0))
             storage.gradiff_twins = (self, tensor.dtype, storage.nbytes(), block)
         window = self._window(block, tensor)
-        # Along an expanded dim there is one element, which `copy_` refuses to write many times.
-        once = (slice(None), *(slice(None) if step else slice(1) for step in tensor.stride()))
+        once = (slice(None), *_without_repeats(tensor))
         window[once].copy_(values[once])
 
     def forget(self, tensor: torch.Tensor) -> None:

@@ -1,0 +1,74 @@
+"""The GPU's fused attention and its gradients as plain tensor ops, which work in float64.
+
+Arguments are given by the names in the schemas of `_scaled_dot_product_*_attention`. Tensors have
+the dims batch, head, position and feature.
+"""
+
+import math
+from typing import Any
+
+import torch
+
+# Unlike the kernels, this code stores every score. This many take 512 MB.
+_MOST_SCORES = 2**26
+
+
+def can_compute(arguments: dict[str, Any]) -> bool:
+    query, key, bias = arguments["query"], arguments["key"], arguments.get("attn_bias")
+    return (
+        # Only the kernel knows which scores its dropout drops.
+        not arguments.get("dropout_p")
+        and query.dim() == 4
+        and (bias is None or bias.is_floating_point())
+        and math.prod(query.shape[:-1]) * key.shape[-2] <= _MOST_SCORES
+    )
+
+
+def forward(arguments: dict[str, Any], aligns_last: bool) -> list[torch.Tensor]:
+    """The output alone, because `backward` needs none of the kernels' other results."""
+    return [_weights(arguments, aligns_last) @ _per_query_head(arguments, "value")]
+
+
+def backward(arguments: dict[str, Any], aligns_last: bool) -> list[torch.Tensor]:
+    """The gradients of the query, the key, the value and the bias, if there is one."""
+    query, bias = arguments["query"], arguments.get("attn_bias")
+    gradient = arguments.get("grad_out", arguments.get("grad_out_"))
+    weights = _weights(arguments, aligns_last)
+    # The kernels take this sum from the saved output, so its rounding reaches the gradients.
+    along_output = (gradient * arguments["out"]).sum(-1, keepdim=True)
+    of_scores = weights * (gradient @ _per_query_head(arguments, "value").mT - along_output)
+    scale = _scale(arguments)
+    return [
+        of_scores @ _per_query_head(arguments, "key") * scale,
+        _sum_over_groups(of_scores.mT @ query * scale, arguments["key"]),
+        _sum_over_groups(weights.mT @ gradient, arguments["value"]),
+        *([] if bias is None else [of_scores.sum_to_size(bias.shape)]),
+    ]
+
+
+def _weights(arguments: dict[str, Any], aligns_last: bool) -> torch.Tensor:
+    """A causal mask aligns the first query with the first key, or the last with the last."""
+    scores = arguments["query"] @ _per_query_head(arguments, "key").mT * _scale(arguments)
+    if arguments.get("attn_bias") is not None:
+        scores += arguments["attn_bias"]
+    if arguments.get("is_causal"):
+        queries, keys = scores.shape[-2:]
+        later = scores.new_ones((queries, keys), dtype=torch.bool)
+        scores.masked_fill_(later.triu(1 + (keys - queries if aligns_last else 0)), -math.inf)
+    # PyTorch gives zeros for a query that may attend to nothing, where softmax gives NaN.
+    return scores.softmax(-1).masked_fill_(scores.isneginf().all(-1, keepdim=True), 0)
+
+
+def _scale(arguments: dict[str, Any]) -> float:
+    scale = arguments.get("scale")
+    return arguments["query"].shape[-1] ** -0.5 if scale is None else scale
+
+
+def _per_query_head(arguments: dict[str, Any], name: str) -> torch.Tensor:
+    """In grouped-query attention, neighbouring query heads share a key and a value."""
+    shared = arguments[name]
+    return shared.repeat_interleave(arguments["query"].shape[1] // shared.shape[1], 1)
+
+
+def _sum_over_groups(gradient: torch.Tensor, shared: torch.Tensor) -> torch.Tensor:
+    return gradient.unflatten(1, (shared.shape[1], -1)).sum(2)
