@@ -58,6 +58,7 @@ gradiff_layer(cli PUBLIC gradiff_fuzz PRIVATE Boost::program_options)
 target_compile_definitions(gradiff_cli PRIVATE GRADIFF_VERSION="${PROJECT_VERSION}")
 
 gradiff_embed(runtime runtime/torch/gradiff_worker runtime/torch/worker_files.h worker_files)
+gradiff_embed(runtime runtime/torch/triton_on_cpu runtime/torch/worker_files.h triton_on_cpu_files)
 gradiff_embed(triage triage/assets triage/assets.h triage_assets)
 # These wait on PyTorch and on files, and are the slowest to compile.
 foreach(layer triage fuzz cli)

@@ -15,6 +15,7 @@
 #include "runtime/native/engine.h"
 #include "runtime/paired_trial.h"
 #include "runtime/torch/engine.h"
+#include "runtime/torch/standalone.h"
 #include "support/clock.h"
 #include "support/console.h"
 #include "support/error.h"

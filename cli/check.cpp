@@ -57,7 +57,7 @@ int check_command(Options& options) {
   Output output(options);
 
   output.progress.status("starting PyTorch");
-  PyTorch torch(read_torch_options(options));
+  PyTorch torch(with_device_for(targets, read_torch_options(options)));
   for (const Target& target : targets) torch.prepare(target);
   Script script(torch, path, script_arguments);
   const Stopwatch clock;

@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/shared_options.h"
 #include "program/text.h"
+#include "support/containers.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "triage/judge.h"
@@ -38,14 +39,42 @@ loss = net(x)
 backward(loss)
 )";
 
+void list_private_names(Output& output, const std::vector<PrivateName>& names) {
+  std::vector<std::string> purposes;
+  for (const PrivateName& each : names) append_unique(purposes, each.needed_for);
+  output.say("\nPrivate names of PyTorch's, by what needs them:");
+  for (const std::string& purpose : purposes) {
+    std::vector<std::string> present;
+    std::vector<std::string> missing;
+    for (const PrivateName& each : names) {
+      if (each.needed_for == purpose) (each.is_present ? present : missing).push_back(each.name);
+    }
+    output.say(fmt::format("{:<28}{}", purpose,
+                           missing.empty() ? "ok" : "FAILED: this PyTorch lacks " + join(missing)));
+    if (!present.empty()) output.say_paragraphs({join(present)});
+  }
+  output.say("");
+}
+
+nlohmann::json as_json(const PrivateName& name) {
+  return {{"name", name.name}, {"needed_for", name.needed_for}, {"present", name.is_present}};
+}
+
 }  // namespace
 
 int doctor_command(Options& options) {
-  add_target_options(options, "those four and native");
+  add_target_options(options, "those five and native");
   add_torch_options(options);
   options.parse();
   Output output(options);
-  Systems systems(read_torch_options(options), {Target{}});
+  std::vector<Target> targets =
+      read_targets(options, {"eager", "aot_eager", "aot_eager_decomp_partition", "inductor",
+                             "inductor_triton", "native"});
+  // Backends that the user did not name may be unavailable.
+  const bool is_chosen = options.has("backend");
+  Systems systems(
+      with_device_for(is_chosen ? targets : std::vector<Target>{}, read_torch_options(options)),
+      {Target{}});
   PyTorch& torch = *systems.torch();
   const TorchInfo& info = torch.info();
   const auto row = [&](std::string_view name, const std::string& value) {
@@ -54,6 +83,7 @@ int doctor_command(Options& options) {
   row("python", fmt::format("{} ({})", torch.options().python, info.python_version));
   row("torch", info.version + (info.cuda_version.empty() ? ", without CUDA"
                                                          : ", with CUDA " + info.cuda_version));
+  row("triton", info.triton_version.empty() ? "none" : info.triton_version);
   row("gpu", info.gpu.empty() ? "none" : info.gpu);
   row("device", std::string(name_of(torch.device())));
   const std::string isa = torch.vector_isa();
@@ -64,28 +94,34 @@ int doctor_command(Options& options) {
   row("registered backends", join(info.backends));
 
   row("compiler coverage", info.can_trace_lines() ? "on" : "off: it needs Python 3.12 or later");
+  const std::vector<PrivateName> names = torch.private_names();
+  list_private_names(output, names);
   const std::unique_ptr<Engine> engine = systems.make_engine();
   nlohmann::json checks = nlohmann::json::array();
-  bool healthy = true;
-  const auto record = [&](const std::string& name, bool ok, const Judgement& judgement) {
+  bool healthy = std::ranges::all_of(names, &PrivateName::is_present);
+  const auto record = [&](const std::string& name, const Judgement& judgement, auto is_wanted) {
+    const bool ok = std::invoke(is_wanted, judgement);
     row(name, ok ? "ok" : "FAILED: " + judgement.reason);
     checks.push_back({{"name", name}, {"ok", ok}, {"reason", judgement.reason}});
     healthy = healthy && ok;
   };
-  for (Target target : read_targets(
-           options, {"eager", "aot_eager", "aot_eager_decomp_partition", "inductor", "native"})) {
+  for (Target& target : targets) {
     target.device = torch.device();
     try {
-      const Judgement judgement = judge(*engine, parse(kHealthy), target);
-      record(target.backend, judgement.agrees(), judgement);
+      systems.prepare(target);
+      record(target.backend, judge(*engine, parse(kHealthy), target), &Judgement::agrees);
     } catch (const EnvironmentError& lack) {
-      // PyTorch can be tested on a GPU without the native kernels.
-      if (!uses_native(target) || options.has("backend")) throw;
-      row(target.backend, "unavailable: " + split(lack.what(), '\n')[0]);
+      // PyTorch can be tested without the native CUDA kernels, and without Triton's interpreter.
+      const bool is_optional =
+          uses_native(target) || (target.is_interpreted() && !torch.why_no_interpreter().empty());
+      const std::string reason = replace_all(lack.what(), "\n", " ");
+      if (is_optional && is_chosen) throw;
+      is_optional ? row(target.backend, "unavailable: " + reason)
+                  : record(target.backend, {Verdict::kSkipped, reason}, &Judgement::agrees);
     }
   }
   const Judgement planted = judge(*engine, parse(kPlanted), {"aot_eager", torch.device()});
-  record("a planted fault is caught", planted.diverges(), planted);
+  record("a planted fault is caught", planted, &Judgement::diverges);
   if (output.json) {
     print_json({{"python", torch.options().python},
                 {"python_version", info.python_version},
@@ -95,6 +131,8 @@ int doctor_command(Options& options) {
                 {"device", name_of(torch.device())},
                 {"vector_isa", isa},
                 {"backends", info.backends},
+                {"triton", info.triton_version},
+                {"private_names", map_to_vector(names, as_json)},
                 {"checks", checks},
                 {"ok", healthy}});
   }

@@ -76,6 +76,9 @@ Plan read_plan(const Options& options) {
             .record = options.text("record")};
   if (!plan.seconds && !plan.runs) plan.seconds = kDefaultSeconds;
   if (plan.triage_share > 1) throw InputError("--triage-share: expected a number from 0 to 100");
+  if (options.has("record") && std::ranges::any_of(plan.targets, &Target::is_interpreted))
+    throw InputError(
+        "--record cannot record inductor_triton, whose programs need gradiff's worker");
   for (const std::string& folder : options.texts("corpus")) {
     const std::vector<Path> files = program_files(folder);
     if (files.empty()) throw InputError(fmt::format("--corpus: {} holds no .prog file", folder));

@@ -8,8 +8,8 @@
 #include "cli/output.h"
 #include "cli/shared_options.h"
 #include "fuzz/core_selection.h"
-#include "program/lifter.h"
 #include "program/text.h"
+#include "runtime/torch/standalone.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -34,6 +34,7 @@ int generate_command(Options& options) {
   Target target = read_targets(options, {"aot_eager"}).front();
   target.device = device;
   Selection selection = read_selection(options, device);
+  selection.for_triton = target.generates_triton();
   if (uses_native(target)) {
     if (as_python) throw InputError("--format python needs one of PyTorch's backends");
     selection = within_core(selection);

@@ -107,6 +107,12 @@ int replay_command(Options& options) {
   output.progress.status("starting");
   std::vector<Target> targets =
       map_to_vector(cases, [](const ReplayCase& each) { return each.target; });
+  // Among other cases, one that needs Triton's interpreter is skipped where that cannot be used.
+  const auto needs_only_torch = [](const Target& each) {
+    return uses_torch(each) && !each.is_interpreted();
+  };
+  if (!options.has("backend") && std::ranges::any_of(targets, needs_only_torch))
+    std::erase_if(targets, std::mem_fn(&Target::is_interpreted));
   Rig rig(read_rig_options(options), targets);
   for (ReplayCase& each : cases) each.target.device = rig.systems().device();
   nlohmann::json listed = nlohmann::json::array();

@@ -71,7 +71,8 @@ RigOptions read_rig_options(const Options& options) {
 
 void add_target_options(Options& options, const std::string& default_backend) {
   const std::string help = fmt::format(
-      "eager, aot_eager, aot_eager_decomp_partition, inductor, any other registered backend, or "
+      "eager, aot_eager, aot_eager_decomp_partition, inductor, inductor_triton (Triton kernels, "
+      "interpreted on the CPU), any other registered backend, or "
       "native (default: {})",
       default_backend);
   options.add_repeatable("backend", "NAME", help.c_str())
@@ -101,7 +102,8 @@ std::vector<Target> read_targets(const Options& options, const std::vector<std::
     append_unique(backends, backend);
   if (options.has("backend") && contains(backends, ""))
     throw InputError("--backend: expected a name");
-  if (options.has("mode") && !contains(backends, "inductor") && !contains(backends, "")) {
+  if (options.has("mode") && std::ranges::none_of(backends, is_inductor) &&
+      !contains(backends, "")) {
     throw InputError("--mode applies only to inductor; add --backend inductor");
   }
   std::vector<Target> targets = map_to_vector(
@@ -133,17 +135,26 @@ Selection read_selection(const Options& options, Device device) {
 }
 
 void add_jobs_option(Options& options, const std::string& what) {
-  options.add(
-      "jobs", "N",
-      fmt::format("how many {} at once (default: the cores, but one for each 2 GB at most)", what)
-          .c_str());
+  options.add("jobs", "N",
+              fmt::format("how many {} at once (default: the cores, but at most one for each 2 GB "
+                          "of memory and of free GPU memory)",
+                          what)
+                  .c_str());
 }
 
 unsigned read_jobs(const Options& options) {
   constexpr uint64_t kMostJobs = 1024;
   constexpr uint64_t kBytesPerJob = uint64_t{2} << 30U;
-  const uint64_t jobs = options.count("jobs").value_or(
-      std::clamp<uint64_t>(physical_memory() / kBytesPerJob, 1, core_count()));
+  const auto affordable = [&] {
+    uint64_t bytes = physical_memory();
+    // Each worker on a GPU holds a CUDA context of its own there.
+    const bool is_on_cpu =
+        options.text("device") == "cpu" || contains(options.texts("backend"), kTritonBackend);
+    if (const auto on_gpu = is_on_cpu ? std::nullopt : free_gpu_memory())
+      bytes = std::min(bytes, *on_gpu);
+    return std::clamp<uint64_t>(bytes / kBytesPerJob, 1, core_count());
+  };
+  const uint64_t jobs = options.has("jobs") ? options.count("jobs").value() : affordable();
   if (jobs == 0 || jobs > kMostJobs)
     throw InputError(fmt::format("--jobs: expected a number from 1 to {}", kMostJobs));
   return static_cast<unsigned>(jobs);

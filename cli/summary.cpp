@@ -34,9 +34,10 @@ nlohmann::json summary_json(const Store& store, const Run& run,
 void say_summary(Output& output, const Store& store, const Run& run,
                  const std::vector<Finding>& findings, size_t most) {
   const Counts& counts = run.counts;
-  output.say(fmt::format("{} in {:.0f} s: {} valid, {}, {} inconclusive.",
+  output.say(fmt::format("{} in {:.0f} s: {} valid, {}, {} inconclusive{}.",
                          counted(counts.programs, "program"), run.seconds, counts.valid,
-                         counted(counts.comparisons, "comparison"), counts.inconclusive));
+                         counted(counts.comparisons, "comparison"), counts.inconclusive,
+                         counts.skipped > 0 ? fmt::format(", {} skipped", counts.skipped) : ""));
   if (const size_t flaky = store.flaky().size(); flaky > 0) {
     output.say(fmt::format("{} did not repeat in a fresh process; see {}.",
                            counted(flaky, "flaky divergence"),

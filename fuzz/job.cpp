@@ -13,6 +13,7 @@
 #include "fuzz/triager.h"
 #include "generators/generate.h"
 #include "generators/input_sets.h"
+#include "program/block_sizes.h"
 #include "program/lifter.h"
 #include "program/text.h"
 #include "runtime/torch/screen.h"
@@ -27,6 +28,8 @@ namespace {
 constexpr int kInputSets = 12;
 // A set whose bits differ needs float64 runs, which cost ten times the set itself.
 constexpr int kInputSetsIfRounding = 8;
+constexpr int kInterpretedInputSets = 4;
+constexpr size_t kMostSkipsExplained = 10;
 constexpr size_t kProgramsRemembered = 3;
 constexpr double kSecondsBetweenReports = 0.25;
 constexpr double kSecondsBetweenImports = 10;
@@ -44,6 +47,17 @@ std::optional<Program> parse_input(std::string_view text) {
 }
 
 int compiled_ops(const Program& program) { return op_count({.functions = program.functions}); }
+
+// The program itself, and copies that the same compiled code can run.
+std::vector<Program> variants_of(const Program& program, const Target& target, Rng& rng) {
+  // The native engines compile each trial anew, so a new program is the better use of their time.
+  if (!uses_torch(target)) return {program};
+  if (!target.is_interpreted()) return input_sets(program, kInputSets, target.device, rng);
+  std::vector<Program> variants = input_sets(program, kInterpretedInputSets, target.device, rng);
+  for (Program& variant : std::span(variants).subspan(1))
+    set_block_sizes(variant, rng.between(1, 999));
+  return variants;
+}
 
 // One of the things that a job divides its time among.
 struct Lane {
@@ -235,9 +249,7 @@ class Job final : public FuzzTarget {
     search_->forget();
     Outcome outcome;
     int sets = 0;
-    // The native engines compile each trial anew, so a new program is the better use of their time.
-    for (Program& variant :
-         input_sets(program, uses_torch(target) ? kInputSets : 1, target.device, rng)) {
+    for (Program& variant : variants_of(program, target, rng)) {
       const bool is_first = !outcome.is_valid;
       const std::unique_ptr<Trial> trial = search_->prepare(variant, target);
       const Observations eager = trial->run(Side::kEager);
@@ -260,8 +272,10 @@ class Job final : public FuzzTarget {
       counts_.judging_seconds += watch.seconds();
       counts_.inconclusive += judgement.verdict == Verdict::kInconclusive ? 1 : 0;
       counts_.not_compiled += judgement.verdict == Verdict::kNotCompiled ? 1 : 0;
-      // A failure that only a second run shows comes from the first run's leftovers.
-      if (judgement.diverges() && (is_first || !compiled.failure())) {
+      if (judgement.verdict == Verdict::kSkipped) note_skip(judgement.reason);
+      // A failure that only a second run shows comes from the first run's leftovers, unless the
+      // block sizes have changed.
+      if (judgement.diverges() && (is_first || !compiled.failure() || target.is_interpreted())) {
         outcome.diverges = true;
         outcome.is_news =
             triager_->take(*search_, {std::move(variant), judgement}, target, lane.target, recent_);
@@ -272,6 +286,12 @@ class Job final : public FuzzTarget {
       if (++sets >= kInputSetsIfRounding && judgement.verdict != Verdict::kAgree) break;
     }
     return outcome;
+  }
+
+  void note_skip(const std::string& reason) {
+    ++counts_.skipped;
+    if (skip_reasons_.size() < kMostSkipsExplained && skip_reasons_.insert(reason).second)
+      tell(supervisor_, job_news::Remark{"skipped a program: " + reason});
   }
 
   void record(const Program& program, const Target& target, bool is_first) const {
@@ -308,6 +328,7 @@ class Job final : public FuzzTarget {
   Stopwatch since_import_;
 
   Counts counts_;
+  std::set<std::string> skip_reasons_;
   std::vector<uint32_t> unreported_lines_;
   Stopwatch since_report_;
   bool stopped_ = false;

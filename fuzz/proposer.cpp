@@ -17,12 +17,16 @@ constexpr int kInductorCandidates = 48;
 constexpr int kSensitiveCandidates = 12;
 constexpr int kInductorStrands = 3;
 constexpr int kPackedStrands = 8;
+constexpr int kInterpretedStrands = 2;
+constexpr double kInterpretedCostlyWeight = 0.1;
+// A graph's fixed cost, in ops. Each op costs far more where Triton code is generated for it.
+constexpr double kGraphCost = 8;
+constexpr double kInterpretedGraphCost = 1;
 // What a diverging program is made of would mostly diverge in the same way again.
 constexpr int kDivergenceFamiliarity = 4;
 
 // Roughly, in units of one op in a static graph.
-double compile_cost(const Program& program) {
-  constexpr double kGraphCost = 8;
+double compile_cost(const Program& program, double graph_cost) {
   int graphs = 0;
   bool is_dynamic = false;
   bool compiles_backward = false;
@@ -37,18 +41,18 @@ double compile_cost(const Program& program) {
   double rounds = 0.5;
   for_each_statement(program.main,
                      [&](const Statement& each) { rounds += each.is("call") ? 0.5 : 0; });
-  return rounds * (kGraphCost * graphs +
+  return rounds * (graph_cost * graphs +
                    op_count(program) * (is_dynamic ? 3 : 1) * (compiles_backward ? 4 : 1));
 }
 
-Selection for_packing(Selection selection) {
+// These features multiply the cost of a compile, and mostly test Dynamo and AOTAutograd.
+Selection with_costly_features(Selection selection, double weight) {
   using enum Feature;
-  selection.strands = kPackedStrands;
   for (const Feature costly :
        {kAutocastObject, kFalseAssumption, kGradMode, kGraphBreak, kNestedCall, kCompileOptions,
         kModule, kTensorHook, kCustomFunction, kCheckpoint, kInnerBackward, kSeveralBackwards,
         kCreateGraph, kCompiledAutograd, kCaughtError, kRepeatCall}) {
-    selection.suggest(costly, 0);
+    selection.suggest(costly, weight);
   }
   return selection;
 }
@@ -69,15 +73,24 @@ std::optional<Selection> with_false_assumptions(const Selection& selection) {
 
 Proposer::Proposer(const Selection& selection, const Target& target, bool is_guided)
     : selection_(uses_native(target) ? within_core(selection) : selection),
-      packed_selection_(uses_native(target) ? selection_ : for_packing(selection_)),
+      packed_selection_(selection_),
       // Natively, a run costs no more than a draw.
-      candidates_(is_guided && uses_torch(target) ? kCandidates : 1) {
-  if (target.backend == "inductor") {
-    selection_.strands = kInductorStrands;
-    if (is_guided) candidates_ = kInductorCandidates;
+      candidates_(is_guided && uses_torch(target) ? kCandidates : 1),
+      graph_cost_(target.is_interpreted() ? kInterpretedGraphCost : kGraphCost) {
+  if (!uses_native(target)) {
+    packed_selection_ = with_costly_features(selection_, 0);
+    packed_selection_.strands = target.is_interpreted() ? kInterpretedStrands : kPackedStrands;
   }
-  // Dynamo alone traces no backward.
-  if (is_guided && !uses_native(target) && target.backend != "eager")
+  // Without the C++ compiler a compile has little fixed cost to share among strands.
+  if (target.is_interpreted()) {
+    selection_ = with_costly_features(selection_, kInterpretedCostlyWeight);
+  } else if (is_inductor(target.backend)) {
+    selection_.strands = kInductorStrands;
+  }
+  if (is_guided && is_inductor(target.backend)) candidates_ = kInductorCandidates;
+  selection_.for_triton = packed_selection_.for_triton = target.generates_triton();
+  // Dynamo alone traces no backward, and a false assumption has nothing to do with Triton.
+  if (is_guided && !uses_native(target) && target.backend != "eager" && !target.is_interpreted())
     sensitive_selection_ = with_false_assumptions(selection);
 }
 
@@ -128,7 +141,7 @@ Program Proposer::best_of(Aim aim, const std::function<Program()>& draw) const {
     const Interactions interactions = interactions_of(candidate, selection_.device());
     double score =
         familiarity_.novelty(aim == Aim::kOps ? interactions.of_ops : interactions.of_constructs) /
-        compile_cost(candidate);
+        compile_cost(candidate, graph_cost_);
     // A backward under two autocasts has no true assumption, whatever the features are.
     if (score > best_score && selection_.weight(Feature::kFalseAssumption) < 1 &&
         may_assume_falsely(candidate, selection_.device())) {

@@ -38,6 +38,7 @@ class Proposer {
   std::optional<Selection> sensitive_selection_;
   Familiarity familiarity_;
   int candidates_;
+  double graph_cost_;
 };
 
 }  // namespace gradiff

@@ -100,11 +100,12 @@ const Target& Triager::cheapest_target(const TriageQueue::Entry& entry) {
   const auto planned = [&](const std::string& backend) {
     return std::ranges::find(plan_.targets, backend, &Target::backend);
   };
-  return *planned(first_backend(entry.suspect.backend, entry.kind, [&](const std::string& backend) {
-    const auto lower = planned(backend);
-    return lower == plan_.targets.end() ? Judgement{}
-                                        : judge(*engine_, entry.suspect.program, *lower);
-  }));
+  return *planned(
+      first_backend(entry.suspect.backend, entry.kind, nullptr, [&](const std::string& backend) {
+        const auto lower = planned(backend);
+        return lower == plan_.targets.end() ? Judgement{}
+                                            : judge(*engine_, entry.suspect.program, *lower);
+      }));
 }
 
 void Triager::investigate_one(TriageQueue::Entry entry) {
@@ -116,7 +117,7 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
   // Confirming a hang takes a whole timeout, so a turn begins only with the reduction.
   allow(std::numeric_limits<double>::infinity());
   const Target& target = cheapest_target(entry);
-  const double turn = target.backend == "inductor" ? kInductorTurnSeconds : kTurnSeconds;
+  const double turn = target.backend == kInductorBackend ? kInductorTurnSeconds : kTurnSeconds;
   bool is_reducing = false;
   const InvestigationOptions options{
       .with_same = plan_.with_same,

@@ -73,6 +73,8 @@ class Selection {
   // How many independent chains of ops a compiled function gets. Where a compile has a large fixed
   // cost, as Inductor's has, several cost little more than one.
   int strands = 1;
+  // Adds the settings and the long dims on which Inductor's choice of Triton kernel depends.
+  bool for_triton = false;
 
   Device device() const { return device_; }
   double weight(const Op& op) const;

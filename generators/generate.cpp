@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "generators/moves.h"
+#include "generators/triton.h"
 #include "program/assumption.h"
 #include "support/containers.h"
 
@@ -12,10 +13,12 @@ namespace {
 
 using enum Feature;
 
-void add_settings(Builder& b) {
+void add_settings(Builder& b, const Fusion* fusion) {
   Statement config = make("config");
+  if (b.profile().selection->for_triton) add_triton_settings(b, fusion, config);
   for (int count = b.wants(kConfig, 1) ? b.rng().pick({1, 1, 2, 3}) : 0; count > 0; --count) {
-    const size_t index = b.rng().below(config.args.size());
+    // The settings for Triton kernels come last.
+    const size_t index = b.rng().below(config.op->index_of("block_sizes"));
     const Domain& domain = config.op->params[index].domain;
     if (domain.draw) config.args[index] = domain.draw(b);
   }
@@ -43,7 +46,9 @@ void add_prologue(Builder& b) {
 
 // An error from an op, which shows only when the compiled code runs, or from Python.
 void add_error(Builder& b) {
-  if (b.rng().chance(0.3)) return void(b.emit(make("raise")));
+  // On a GPU a bad index is a device assertion, after which the process cannot go on.
+  if (b.rng().chance(0.3) || b.checker().device() == Device::kCuda)
+    return void(b.emit(make("raise")));
   const Ref table{b.cursor()};
   Statement index =
       make("tensor", {DType::kI64, b.type_of(table).shape, "ones"}, {{"scale", 9999}});
@@ -101,17 +106,19 @@ void grow_strand(Builder& b, int ops) {
   b.attempt([&] { b.apply(b.rng().pick({"sum", "sum", "mean"}), {Ref{b.cursor()}}); });
 }
 
-void add_compiled_function(Builder& b, int ops) {
+void add_compiled_function(Builder& b, int ops, const Fusion* fusion = nullptr) {
   Statement call;
   add_round(b, [&] {
     Block wrappers{draw_compile(b)};
     if (b.wants(kModule, 0.8)) wrappers.push_back(make("module"));
     wrappers[0]["in_place"] = wrappers.size() > 1 && b.rng().chance(0.4);
     call = call_new_function(b, std::move(wrappers), [&] {
-      grow_strand(b, ops);
+      const bool is_fused = fusion != nullptr && b.attempt([&] { fusion->add(b); }, 3);
+      grow_strand(b, is_fused ? ops / 4 : ops);
       for (int strand = 1; strand < b.profile().selection->strands; ++strand) {
         b.cursor() = b.new_input({{b.beside(b.profile().dtype), b.shape({1, 4})}}).name;
-        grow_strand(b, static_cast<int>(b.rng().between(1, 7)));
+        grow_strand(
+            b, static_cast<int>(b.rng().between(1, b.profile().selection->for_triton ? 3 : 7)));
       }
       // With the flag, only a backward inside a compiled function is compiled.
       if (b.checker().facts().compiled_autograd_flag)
@@ -132,10 +139,11 @@ Generated build(const Profile& profile, Rng& rng) {
   Program program;
   Builder b(program, Checker(program, selection.device(), Rigor::kStrict), program.main, profile,
             rng);
-  add_settings(b);
+  const Fusion* fusion = draw_fusion(b);
+  add_settings(b, fusion);
   add_prologue(b);
   b.maybe(kCaughtError, 1, [&] { add_failing_call(b); });
-  b.attempt([&] { add_compiled_function(b, profile.op_budget); }, 3);
+  b.attempt([&] { add_compiled_function(b, profile.op_budget, fusion); }, 3);
   if (rng.chance(0.07)) b.attempt([&] { add_compiled_function(b, 2); });
 
   for (const Feature always : {kIntegers, kEdgeShapes, kFalseAssumption}) b.wants(always, 1);
@@ -186,6 +194,7 @@ bool finish(Program& program, Device device, bool keep_false_assumptions, Rng& r
   try {
     const Checker checker = check(program, device, Rigor::kStrict);
     if (!keep_false_assumptions) state_true_assumptions(program, checker, rng);
+    drop_slow_settings(program, checker);
   } catch (const ProgramError&) {
     return false;
   }

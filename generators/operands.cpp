@@ -9,8 +9,6 @@
 namespace gradiff {
 namespace {
 
-constexpr int64_t kUsualElements = 1500;
-
 // Splits and merges dims until there are `rank` of them.
 Shape with_rank(Shape shape, int rank, Rng& rng) {
   while (std::ssize(shape) > rank && shape.size() > 1) {
@@ -69,7 +67,8 @@ Shape Builder::shape(Ranks ranks) {
   for (int64_t& each : shape) each = size();
   // One dim keeps its size, so that long axes survive.
   const size_t kept = rng_.below(shape.size());
-  for (size_t dim = 0; dim < shape.size() && element_count(shape) > kUsualElements; ++dim) {
+  for (size_t dim = 0; dim < shape.size() && element_count(shape) > profile_.usual_elements;
+       ++dim) {
     if (dim != kept) shape[dim] = std::min(shape[dim], rng_.between(1, 3));
   }
   return shape;

@@ -74,6 +74,13 @@ Profile::Profile(const Selection& selection, Rng& rng)
       op_weights[i] *= all_ops()[i]->has(Trait::kRandom) ? 20 : 1;
   }
   sizes = draw_sizes(has(Feature::kEdgeShapes), rng);
+  if (selection.for_triton && rng.chance(0.2 * selection.weight(Feature::kEdgeShapes))) {
+    // For an H100, Inductor loops over outer reductions from 65 elements and over inner ones from
+    // 1025, where it also pads strides. It splits inner ones from 8193.
+    const auto length = rng.pick<int64_t>({70, 128, 300, 1030, 2048, 9001});
+    sizes = {2, 3, 4, 16, length, length};
+    usual_elements = 10000;
+  }
   using enum DType;
   if (has(Feature::kIntegers)) {
     dtype = rng.pick((kIntegers | kBools).list());
@@ -82,6 +89,8 @@ Profile::Profile(const Selection& selection, Rng& rng)
   }
   grad_share = rng.chance(0.1) ? 0 : 0.85;
   op_budget = static_cast<int>(rng.chance(0.4) ? rng.between(1, 4) : rng.between(4, 14));
+  // Where each op costs a quarter of a second, short programs try more settings and sizes.
+  if (selection.for_triton) op_budget = (op_budget + 1) / 2;
 }
 
 }  // namespace gradiff

@@ -19,6 +19,8 @@ struct Profile {
   std::vector<double> op_weights;
   // The sizes that dims are drawn from.
   std::vector<int64_t> sizes;
+  // Beyond this, all but one of a new tensor's dims are shortened.
+  int64_t usual_elements = 1500;
   DType dtype = DType::kF32;
   // The chance that a floating input requires grad.
   double grad_share = 0;

@@ -25,6 +25,7 @@ std::string what_happens(const Failure& failure) {
       return "hangs: " + failure.message;
     case Failure::Kind::kOutOfMemory:
     case Failure::Kind::kUnsupported:
+    case Failure::Kind::kNoMemoryLeft:
       break;
   }
   return "takes " + failure.message;
@@ -77,10 +78,17 @@ std::string normalized_title(const Failure& failure) {
   return join(words, " ");
 }
 
+Judgement out_of_memory(const Failure& failure) {
+  return {Verdict::kInconclusive,
+          fmt::format("memory ran out ({}); free some, or lower --jobs", describe(failure))};
+}
+
 std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compiled, bool is_last) {
   for (const auto* failure : {&eager.failure, &compiled.failure}) {
     if (*failure && (*failure)->kind == Failure::Kind::kUnsupported)
       return Judgement{Verdict::kSkipped, (*failure)->message};
+    if (*failure && (*failure)->kind == Failure::Kind::kNoMemoryLeft)
+      return out_of_memory(**failure);
   }
   if (eager.failure.has_value() == compiled.failure.has_value()) return std::nullopt;
   const bool eager_fails = eager.failure.has_value();

@@ -11,6 +11,9 @@ namespace gradiff {
 // A judgement if exactly one side of a step fails, unless by the script's own choice at its end.
 std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compiled, bool is_last);
 
+// For a failure of the kind kNoMemoryLeft, which shows nothing about the compiler.
+Judgement out_of_memory(const Failure& failure);
+
 // The failure without names, numbers and addresses: the same for each instance of one bug.
 std::string normalized_title(const Failure& failure);
 

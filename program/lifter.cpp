@@ -17,6 +17,11 @@ namespace {
 
 constexpr std::string_view kAssumptionSetting = "torch._functorch.config.backward_pass_autocast";
 
+constexpr const char* kPickDevice = R"(
+device = "cuda" if torch.cuda.is_available() else "cpu"
+torch.backends.cudnn.allow_tf32 = False  # The CPU has no TF32.
+)";
+
 class Writer {
  public:
   // `text` may span lines.
@@ -66,10 +71,11 @@ class Lifter {
     std::string text = "import torch\n";
     if (mentions(" F.")) text += "import torch.nn.functional as F\n";
     if (mentions(" checkpoint(")) text += "from torch.utils.checkpoint import checkpoint\n";
-    return text + settings() + functions;
+    return text + settings() + (target_.picks_device ? kPickDevice : "") + functions;
   }
 
   std::string run(const std::vector<Observed>& observed) {
+    const bool may_use_gpu = target_.device == Device::kCuda || target_.picks_device;
     out_.suite("def run():", [&] {
       if (const auto shared = shared_names(); !shared.empty()) out_.line("global " + list(shared));
       if (uses(program_, Trait::kRandom)) out_.line("torch.manual_seed(0)");
@@ -80,7 +86,14 @@ class Lifter {
         if (function->wrapper("module") != nullptr) instantiate(*function);
       }
       if (target_.reference == "torch") out_.line("inputs_are_made()");
+      // CUDA graphs reuse an output's memory in the next step, so the whole run must be one step.
+      if (may_use_gpu && may_use_cuda_graphs())
+        out_.line("torch.compiler.cudagraph_mark_step_begin()");
       write(program_.main);
+      // An error in a kernel shows only once the device has been waited for.
+      if (may_use_gpu)
+        out_.line(
+            fmt::format("torch.get_device_module({}).synchronize()", target_.device_in_python()));
       out_.line("return {" + join(map_to_vector(observed, entry)) + "}");
     });
     return input_helpers() + out_.take();
@@ -91,6 +104,15 @@ class Lifter {
     const std::vector<std::string> parts = split(observed.label, '.');
     return fmt::format("\"{}\": {}{}", observed.label, python_name(parts[0]),
                        parts.size() > 1 ? ".grad" : "");
+  }
+
+  bool may_use_cuda_graphs() const {
+    const auto names_mode = [](const Function* function) {
+      const Statement* compile = function->wrapper("compile");
+      return compile != nullptr && !(*compile)["mode"].is_none();
+    };
+    return is_inductor(target_.backend) && (!target_.mode.empty() || !target_.settings.empty() ||
+                                            std::ranges::any_of(functions_, names_mode));
   }
 
   std::string name(const Name& name) const {
@@ -128,7 +150,7 @@ class Lifter {
     std::vector<std::string> lines;
     if (assumptions_.size() == 1 && assumptions_[0] != "same_as_forward") {
       lines.push_back(fmt::format("{} = {}", kAssumptionSetting,
-                                  assumption_in_python(assumptions_[0], target_.device)));
+                                  assumption_in_python(assumptions_[0], target_)));
     }
     if (uses(program_, Trait::kRandom)) {
       lines.emplace_back("torch._inductor.config.fallback_random = True");
@@ -303,7 +325,7 @@ class Lifter {
       return out_.line(results + text);
     }
     out_.suite(fmt::format("with torch._functorch.config.patch(backward_pass_autocast={}):",
-                           assumption_in_python((*compile)["backward_autocast"], target_.device)),
+                           assumption_in_python((*compile)["backward_autocast"], target_)),
                [&] { out_.line(results + text); });
   }
 
@@ -322,12 +344,12 @@ class Lifter {
 
 }  // namespace
 
-std::string assumption_in_python(const Value& assumption, Device device) {
+std::string assumption_in_python(const Value& assumption, const Target& target) {
   if (assumption.is<Word>()) return python_quote(assumption.word());
   const auto kwargs = [&](const Value& item) {
     const std::optional<DType> dtype = find_dtype(item.word());
     return fmt::format(
-        R"({{"device_type": "{}", {}}})", name_of(device),
+        R"({{"device_type": {}, {}}})", target.device_in_python(),
         dtype ? fmt::format(R"("dtype": torch.{})", torch_name(*dtype)) : R"("enabled": False)");
   };
   return "[" + join(map_to_vector(assumption.items(), kwargs)) + "]";
@@ -366,11 +388,6 @@ Lifted lift(const Program& program, const Target& target,
         return !only || contains(*only, each.label);
       }));
   return {lifter.definitions(run), std::move(run)};
-}
-
-std::string lift_script(const Program& program, const Target& target) {
-  const Lifted lifted = lift(program, target);
-  return lifted.definitions + "\n" + lifted.run + "\nresults = run()\n";
 }
 
 }  // namespace gradiff

@@ -35,10 +35,7 @@ struct Lifted {
 Lifted lift(const Program& program, const Target& target,
             const std::optional<std::vector<std::string>>& only = std::nullopt);
 
-// A script that runs the program once, compiled.
-std::string lift_script(const Program& program, const Target& target);
-
 // A value for `torch._functorch.config.backward_pass_autocast`, from `backward_autocast`.
-std::string assumption_in_python(const Value& assumption, Device device);
+std::string assumption_in_python(const Value& assumption, const Target& target);
 
 }  // namespace gradiff

@@ -20,7 +20,7 @@ bool is_reserved(const std::string& name) {
         "Exception IndexError RuntimeError abs float int len print repr staticmethod str super "
         "type "
         // What lifted source and repros define.
-        "F checkpoint compiled ctx eager grads observe rand results run self sys torch "
+        "F checkpoint compiled ctx device eager grads main observe rand results run self sys torch "
         // Attributes of torch.nn.Module.
         "apply buffers children compile cpu cuda double eval forward half modules parameters to "
         "train training",

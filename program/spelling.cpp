@@ -9,6 +9,12 @@
 
 namespace gradiff {
 
+std::string Target::device_in_python() const {
+  return picks_device ? "device" : python_quote(name_of(device));
+}
+
+std::string Target::backend_in_python() const { return python_quote(name_in_torch(backend)); }
+
 std::string Spelling::text() const {
   const Op& op = *statement_.op;
   if (op.speller) return op.speller(*this);
@@ -29,7 +35,7 @@ std::string Spelling::fill(std::string_view pattern) const {
     text += pattern.substr(done, open - done);
     done = close + 1;
     if (field == "device") {
-      text += python_quote(name_of(target_.device));
+      text += target_.device_in_python();
     } else if (field != "...") {
       text += (*this)[field];
     } else {

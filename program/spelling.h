@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "program/backend.h"
 #include "program/program.h"
 #include "program/setting.h"
 
@@ -19,6 +20,17 @@ struct Target {
   std::vector<Setting> settings = {};
   // Whose eager engine judges: "torch", "native", or empty for the backend's own.
   std::string reference = {};
+  // For Triton's interpreter, where the program names none. See block_sizes.h.
+  int64_t block_sizes = 0;
+  // The Python source uses a GPU if it finds one, whatever `device` is.
+  bool picks_device = false;
+
+  bool is_interpreted() const { return backend == kTritonBackend; }
+  bool generates_triton() const {
+    return is_interpreted() || (is_inductor(backend) && device == Device::kCuda);
+  }
+  std::string device_in_python() const;
+  std::string backend_in_python() const;
 
   bool operator==(const Target&) const = default;
 };

@@ -39,7 +39,16 @@ struct StateObservation {
 };
 
 struct Failure {
-  enum class Kind : uint8_t { kException, kCrash, kHang, kOutOfMemory, kUnsupported };
+  enum class Kind : uint8_t {
+    kException,
+    kCrash,
+    kHang,
+    // The worker took more than `--memory` allows.
+    kOutOfMemory,
+    kUnsupported,
+    // The machine or the GPU had none to give, which may be another process's doing.
+    kNoMemoryLeft,
+  };
 
   Kind kind = Kind::kException;
   // The exception's class, or the signal's name.

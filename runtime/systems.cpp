@@ -67,7 +67,7 @@ bool uses_native(const Target& target) {
 
 Systems::Systems(TorchOptions options, const std::vector<Target>& targets) {
   if (std::ranges::any_of(targets, uses_torch)) {
-    device_ = torch_.emplace(std::move(options)).device();
+    device_ = torch_.emplace(with_device_for(targets, std::move(options))).device();
     torch_->on_wait = [this] { keep_waiting(); };
   } else if (options.device) {
     device_ = *options.device;

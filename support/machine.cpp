@@ -4,29 +4,71 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdio>
 #include <fstream>
+#include <memory>
 
 #include "support/containers.h"
-#include "support/files.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace gradiff {
+namespace {
 
-unsigned core_count() {
-  cpu_set_t allowed;
-  const int cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-  // It holds "max" where the control group has no quota.
-  int64_t quota = 0;
-  int64_t period = 0;
-  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;
-  return period > 0 ? std::clamp<int64_t>(quota / period, 1, cores) : cores;
+// The folders of this process's control group and of those above it, since each may set a limit.
+// Slurm sets a job's on a group several levels above its tasks.
+std::vector<Path> control_groups(const Path& root, const std::string& controller) {
+  std::vector<Path> folders;
+  std::ifstream file(root / "proc/self/cgroup");
+  for (std::string line; std::getline(file, line);) {
+    // A line is "number:controllers:path". Version 2 has one tree, and names no controller.
+    const std::vector<std::string> fields = split(line, ':');
+    if (fields.size() < 3 || !(fields[1].empty() || contains(split(fields[1], ','), controller)))
+      continue;
+    folders.push_back(root / "sys/fs/cgroup" / fields[1]);
+    for (const Path& part : Path(fields[2]).relative_path())
+      folders.push_back(folders.back() / part);
+  }
+  return folders;
 }
 
-uint64_t physical_memory() {
-  const uint64_t installed = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
-  uint64_t limit = 0;
-  std::ifstream("/sys/fs/cgroup/memory.max") >> limit;
-  return limit > 0 ? std::min(limit, installed) : installed;
+// 0 if the variable is not set to a number.
+uint64_t number_in_environment(const char* name) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? 0 : read_whole<uint64_t>(text).value_or(0);
+}
+
+}  // namespace
+
+unsigned core_count(const Path& root) {
+  cpu_set_t allowed;
+  int64_t cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  for (const Path& group : control_groups(root, "cpu")) {
+    // It holds "max" where the control group has no quota.
+    int64_t quota = 0;
+    int64_t period = 0;
+    std::ifstream(group / "cpu.max") >> quota >> period;
+    if (period > 0) cores = std::clamp<int64_t>(quota / period, 1, cores);
+  }
+  return cores;
+}
+
+uint64_t physical_memory(const Path& root) {
+  uint64_t bytes = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  const auto limit_to = [&](uint64_t limit) { bytes = limit > 0 ? std::min(bytes, limit) : bytes; };
+  for (const Path& group : control_groups(root, "memory")) {
+    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
+      uint64_t limit = 0;
+      std::ifstream(group / name) >> limit;
+      limit_to(limit);
+    }
+  }
+  // Without control groups, Slurm can still kill a job that takes more than these megabytes.
+  limit_to(number_in_environment("SLURM_MEM_PER_NODE") << 20U);
+  limit_to(number_in_environment("SLURM_MEM_PER_CPU") * number_in_environment("SLURM_CPUS_ON_NODE")
+           << 20U);
+  return bytes;
 }
 
 std::vector<std::string> visible_gpus() {
@@ -42,6 +84,19 @@ std::vector<std::string> visible_gpus() {
     if (is_card) gpus.push_back(std::to_string(gpus.size()));
   }
   return gpus;
+}
+
+std::optional<uint64_t> free_gpu_memory() {
+  const std::vector<std::string> gpus = visible_gpus();
+  if (gpus.empty()) return std::nullopt;
+  const std::string command =
+      "nvidia-smi --query-gpu=memory.free --format=csv,noheader,nounits 2>/dev/null --id=" +
+      shell_quote(gpus[0]);
+  const std::unique_ptr<FILE, int (*)(FILE*)> output(::popen(command.c_str(), "r"), ::pclose);
+  std::array<char, 32> line{};
+  if (!output || std::fgets(line.data(), line.size(), output.get()) == nullptr) return std::nullopt;
+  const auto megabytes = read_whole<uint64_t>(split(line.data(), '\n')[0]);
+  return megabytes ? std::optional(*megabytes << 20U) : std::nullopt;
 }
 
 }  // namespace gradiff

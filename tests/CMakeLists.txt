@@ -35,8 +35,9 @@ add_subdirectory(parsers)
 file(GLOB python_tests CONFIGURE_DEPENDS cli/test_*.py runtime/test_*.py)
 foreach(file IN LISTS python_tests)
   cmake_path(GET file STEM name)
-  add_test(NAME ${name} COMMAND sh -c [[exec "$GRADIFF_PYTHON" "$0" -v]] "${file}")
-  set_tests_properties(${name} PROPERTIES LABELS torch ENVIRONMENT
+  add_test(NAME ${name} COMMAND sh -c [[exec "$GRADIFF_PYTHON" "$0" "$1"]]
+           "${CMAKE_CURRENT_SOURCE_DIR}/run_unittest.py" "${file}")
+  set_tests_properties(${name} PROPERTIES LABELS torch SKIP_RETURN_CODE 77 ENVIRONMENT
     "GRADIFF=$<TARGET_FILE:gradiff>;BUILT_BY=${CMAKE_CXX_COMPILER};PYTHONPATH=${PROJECT_SOURCE_DIR}/runtime/torch")
 endforeach()
 

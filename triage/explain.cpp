@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "program/assumption.h"
+#include "program/block_sizes.h"
 #include "program/edit.h"
 #include "program/lifter.h"
 #include "runtime/native/engine.h"
@@ -17,19 +17,6 @@
 
 namespace gradiff {
 namespace {
-
-struct Rung {
-  std::string_view backend;
-  std::string_view stage;
-};
-
-// Each adds one stage to the one before.
-constexpr std::array<Rung, 4> kLadder{{
-    {"eager", "Dynamo's tracing"},
-    {"aot_eager", "AOTAutograd"},
-    {"aot_eager_decomp_partition", "Inductor's decompositions or the partitioner"},
-    {"inductor", "Inductor's passes or code generation"},
-}};
 
 // Empty if the program is outside the core, or if the native engine cannot tell the sides apart.
 std::string native_opinion(const Program& program, Device device, const Observations& eager,
@@ -83,19 +70,22 @@ bool comes_from_unused_results(Engine& engine, const Diverging& found, const Tar
 }  // namespace
 
 std::string_view stage_of(std::string_view backend) {
-  const auto* rung = std::ranges::find(kLadder, backend, &Rung::backend);
-  return rung == kLadder.end() ? "that backend" : rung->stage;
+  const auto found = std::ranges::find(builtin_backends(), backend, &Backend::name);
+  return found == builtin_backends().end() ? "that backend" : found->stage;
 }
 
-std::string first_backend(const std::string& backend, DivergenceKind kind,
+std::string first_backend(const std::string& backend, DivergenceKind kind, PyTorch* torch,
                           const std::function<Judgement(const std::string&)>& judge_on) {
   if (backend == kNativeBackend) return backend;
-  for (const Rung& rung : kLadder) {
-    // Other backends need not be built on Inductor.
-    if (rung.backend == backend || rung.backend == "inductor") break;
-    const Judgement judgement = judge_on(std::string(rung.backend));
-    if (judgement.diverges() && judgement.divergence->kind == kind)
-      return std::string(rung.backend);
+  for (const Backend& each : builtin_backends()) {
+    std::string simpler(each.name);
+    if (simpler == backend) break;
+    // Other backends need not be built on Inductor, and its C++ code needs a compiler.
+    if (is_inductor(simpler) &&
+        !(is_inductor(backend) && torch != nullptr && torch->warm(simpler).empty()))
+      break;
+    const Judgement judgement = judge_on(simpler);
+    if (judgement.diverges() && judgement.divergence->kind == kind) return simpler;
   }
   return backend;
 }
@@ -148,7 +138,7 @@ Diverging find_cause(Rig& rig, Engine& engine, Diverging found, const Target& ta
   std::vector<std::string> values;
   for (const auto& [name, truth] :
        backward_truths(check(found.program, target.device, Rigor::kLenient))) {
-    append_unique(values, assumption_in_python(assumption_for(truth.contexts[0]), target.device));
+    append_unique(values, assumption_in_python(assumption_for(truth.contexts[0]), target));
   }
   found.cause = rig.known().false_assumption(
       one_context_each ? std::optional(join(values, " or, as each call needs, ")) : std::nullopt);
@@ -162,10 +152,11 @@ Explanation explain(Rig& rig, Engine& engine, const Program& program, const Targ
   const Observations eager = trial->run(Side::kEager);
   const Observations compiled = trial->run(Side::kCompiled);
   Explanation explanation{judge(*trial, eager, compiled)};
+  if (target.is_interpreted()) explanation.interpreter = {block_sizes_of(program, target)};
   if (!explanation.judgement.diverges()) return explanation;
 
   explanation.first_backend = first_backend(target.backend, explanation.judgement.divergence->kind,
-                                            [&](const std::string& backend) {
+                                            rig.systems().torch(), [&](const std::string& backend) {
                                               Target lower = target;
                                               lower.backend = backend;
                                               return judge(engine, program, lower);

@@ -17,6 +17,12 @@ struct Explanation {
   std::string native_agrees_with = {};
   // On the other PyTorch versions that were given.
   std::vector<VersionVerdict> versions = {};
+  // Set if the kernels ran in Triton's interpreter.
+  struct Interpreter {
+    // 0 for Inductor's own choice.
+    int64_t block_sizes;
+  };
+  std::optional<Interpreter> interpreter = {};
 
   std::string cause_name() const { return causes.empty() ? "" : causes[0].name; }
 };
@@ -25,7 +31,8 @@ struct Explanation {
 std::string_view stage_of(std::string_view backend);
 
 // Tries the backends below `backend`, from the simplest up, for a divergence of the same kind.
-std::string first_backend(const std::string& backend, DivergenceKind kind,
+// Inductor's C++ code is among them only if `torch` is given and can compile it.
+std::string first_backend(const std::string& backend, DivergenceKind kind, PyTorch* torch,
                           const std::function<Judgement(const std::string&)>& judge_on);
 
 // Whether some compiled function's assumption about autocast in backward may be false.

@@ -97,6 +97,7 @@ void to_json(json& json, const Finding& finding) {
           {"kind", finding.kind},
           {"backend", finding.backend},
           {"first_backend", finding.first_backend},
+          {"interpreted", finding.target().is_interpreted()},
           {"device", finding.device},
           {"torch", finding.torch},
           {"causes", finding.causes},
@@ -152,6 +153,7 @@ void to_json(json& json, const Explanation& explanation) {
       {"causes", map_to_vector(explanation.causes, [](const Cause& cause) { return cause.name; })},
       {"remedies",
        map_to_vector(explanation.causes, [](const Cause& cause) { return cause.remedy; })},
+      {"interpreted", explanation.interpreter.has_value()},
       {"explanation", in_words(explanation)}};
   for (const VersionVerdict& other : explanation.versions)
     json["versions"][other.torch] = name_of(other.verdict);

@@ -50,7 +50,7 @@ std::optional<Case> write_up(Rig& rig, Engine& engine, Program program, const Ta
     const DivergenceKind kind = explanation.judgement.divergence->kind;
     const bool spoils_its_process = kind == DivergenceKind::kState ||
                                     kind == DivergenceKind::kCrash || kind == DivergenceKind::kHang;
-    const bool has_parts = explanation.first_backend == "inductor" ||
+    const bool has_parts = is_inductor(explanation.first_backend) ||
                            explanation.first_backend == "aot_eager_decomp_partition";
     if (has_parts && !spoils_its_process && explanation.causes.empty()) {
       explanation.blame = bisect(*systems.torch(), repro, explanation.first_backend);
@@ -82,8 +82,9 @@ Investigation investigate(Rig& rig, std::span<const std::unique_ptr<Engine>> eng
 
   // Most bugs show below Inductor too, where an attempt costs a tenth as much.
   Target cheapest = target;
-  cheapest.backend =
-      first_backend(target.backend, found.divergence().kind, [&](const std::string& backend) {
+  cheapest.backend = first_backend(
+      target.backend, found.divergence().kind, rig.systems().torch(),
+      [&](const std::string& backend) {
         cheapest.backend = backend;
         Judgement judgement = judge(engine, found.program, cheapest);
         return is_same_failure(found.divergence(), judgement) ? judgement : Judgement{};
@@ -94,6 +95,10 @@ Investigation investigate(Rig& rig, std::span<const std::unique_ptr<Engine>> eng
   };
   std::optional<Target> screen = options.may_use_screen ? screen_for(cheapest) : std::nullopt;
   if (screen && !fails_on(found.program, *screen)) screen.reset();
+  // Triton's interpreter is quicker than the C++ compiler.
+  if (!screen && options.may_use_screen && target.is_interpreted() &&
+      cheapest.backend == kInductorBackend)
+    screen = target;
 
   SameFailure same(rig, found, screen.value_or(cheapest));
   const bool is_early = is_recognised_early(found.divergence(), found.cause_name());

@@ -32,9 +32,15 @@ std::string draft_issue(const Program& program, const Target& target,
       markdown_escape(explanation.first_backend), markdown_escape(signature.title));
   for (const std::string& paragraph : in_words(explanation))
     text += markdown_escape(paragraph) + "\n\n";
+  // A maintainer has a GPU, and no use for the interpreter's stand-ins.
+  Target to_file = target;
+  if (target.is_interpreted()) {
+    to_file.backend = kInductorBackend;
+    to_file.picks_device = true;
+  }
   // The template asks this comparison of fuzzers' reports.
   text += fenced(
-      write_repro(program, target, explanation, {torch.describe(), judgement.figures.has_value()}),
+      write_repro(program, to_file, explanation, {torch.describe(), judgement.figures.has_value()}),
       "python");
   text += "\nThe captured graphs are in graphs.txt.\n\n### Error logs\n\n" +
           fenced(judgement.reason, "");

@@ -16,6 +16,12 @@ namespace {
 using Status = Replayed::Status;
 
 Explanation explain_if_it_fits(Rig& rig, const ReplayCase& each) {
+  if (each.target.is_interpreted()) {
+    PyTorch& torch = *rig.systems().torch();
+    if (const std::string lack = torch.why_no_interpreter(); !lack.empty())
+      return {{Verdict::kSkipped, split(lack, '\n')[0]}};
+    torch.prepare(each.target);
+  }
   try {
     check(each.program, each.target.device, Rigor::kLenient);
   } catch (const ProgramError& error) {

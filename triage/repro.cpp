@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "program/lifter.h"
+#include "runtime/torch/standalone.h"
 #include "support/containers.h"
 #include "support/text.h"
 #include "triage/wording.h"
@@ -112,13 +112,16 @@ class Ending {
   const ReproOptions& options_;
 };
 
-std::string docstring(const Explanation& explanation, const ReproOptions& options) {
+std::string docstring(const Target& target, const Explanation& explanation,
+                      const ReproOptions& options) {
   // For the reader of a script, the rest is in finding.json.
   Explanation brief = explanation;
   brief.native_agrees_with.clear();
   std::vector<std::string> paragraphs = in_words(brief);
   paragraphs.push_back(fmt::format(
-      "Found by gradiff with {}. Exits 1 while the divergence is there.", options.seen_on));
+      "Found by gradiff with {}. Exits 1 while the divergence is there.{}", options.seen_on,
+      target.is_interpreted() ? " It uses a GPU if there is one, and the interpreter if not."
+                              : ""));
   constexpr size_t kWidth = 97;
   std::string text;
   for (const std::string& paragraph : paragraphs) text += wrap(printable(paragraph), kWidth) + "\n";
@@ -138,11 +141,10 @@ std::string write_repro(const Program& program, const Target& target,
   Target stated = target;
   if (options.with_same && !uses(program, Trait::kRandom))
     stated.settings.push_back({"torch._inductor.config.fallback_random", "True"});
-  const Lifted lifted = lift(program, stated, labels);
   const std::string ending = std::visit(Ending(divergence, options), divergence.witness);
-  return docstring(explanation, options) +
-         (ending.find("sys.") == std::string::npos ? "" : "import sys\n") + lifted.definitions +
-         "\n" + lifted.run + ending;
+  return docstring(target, explanation, options) +
+         (ending.find("sys.") == std::string::npos ? "" : "import sys\n") +
+         standalone_script(program, stated, ending, labels);
 }
 
 }  // namespace gradiff

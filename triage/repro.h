@@ -14,8 +14,8 @@ struct ReproOptions {
   bool with_same = false;
 };
 
-// A script that needs only torch. It exits 1 while the divergence is there, and 0 once it is gone
-// or with compile off. `explanation` must be of a divergence.
+// A script that needs nothing of gradiff. It exits 1 while the divergence is there, and 0 once it
+// is gone or with compile off. `explanation` must be of a divergence.
 std::string write_repro(const Program& program, const Target& target,
                         const Explanation& explanation, const ReproOptions& options);
 

@@ -16,6 +16,7 @@ void for_each_count(Visit visit) {
   visit("comparisons", &Counts::comparisons);
   visit("inconclusive", &Counts::inconclusive);
   visit("not_compiled", &Counts::not_compiled);
+  visit("skipped", &Counts::skipped);
   visit("flaky", &Counts::flaky);
   visit("restarts", &Counts::restarts);
   visit("job_seconds", &Counts::job_seconds);

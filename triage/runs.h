@@ -18,6 +18,8 @@ struct Counts {
   uint64_t comparisons = 0;
   uint64_t inconclusive = 0;
   uint64_t not_compiled = 0;
+  // Valid programs that the backend could not run, as when Triton's interpreter lacks a feature.
+  uint64_t skipped = 0;
   // Divergences that did not repeat in a fresh process.
   uint64_t flaky = 0;
   // Of jobs that died.

@@ -35,7 +35,8 @@ std::optional<Judgement> judge_eager(const PyTorch& torch, const Observations& e
       mentions_any(*failure, {"NVIDIA driver", "CUDA enabled", "No CUDA GPUs", "CUDA driver"})) {
     throw EnvironmentError(
         fmt::format("the script needs a GPU{}, and PyTorch finds none here: {}\nRun it on a "
-                    "machine with one, or move its tensors to the CPU.",
+                    "machine with one, or move its tensors to the CPU. --device cpu and --backend "
+                    "inductor_triton hide any GPU.",
                     where, describe(*failure)));
   }
   if (failure->kind == Failure::Kind::kHang) {
@@ -48,6 +49,7 @@ std::optional<Judgement> judge_eager(const PyTorch& torch, const Observations& e
     return Judgement{Verdict::kInconclusive,
                      fmt::format("the script takes {} in eager; raise --memory", failure->message)};
   }
+  if (failure->kind == Failure::Kind::kNoMemoryLeft) return out_of_memory(*failure);
   if (eager.steps.size() > 1 && failure->kind == Failure::Kind::kException) return std::nullopt;
   const std::string when =
       failure->kind == Failure::Kind::kCrash ? "" : " before any compiled call";
@@ -59,9 +61,10 @@ std::optional<Judgement> judge_eager(const PyTorch& torch, const Observations& e
 std::optional<std::string> true_assumption(const Script::Facts& facts) {
   if (facts.backward_contexts.size() != 1) return std::nullopt;
   const std::string& context = facts.backward_contexts[0];
-  if (context == "off") return assumption_in_python(assumption_for({}), Device::kCpu);
-  return assumption_in_python(assumption_for(find_dtype(context.substr(context.find('.') + 1))),
-                              context.starts_with("cuda") ? Device::kCuda : Device::kCpu);
+  if (context == "off") return assumption_in_python(assumption_for({}), {});
+  return assumption_in_python(
+      assumption_for(find_dtype(context.substr(context.find('.') + 1))),
+      {.device = context.starts_with("cuda") ? Device::kCuda : Device::kCpu});
 }
 
 // The most capable backend that the script names: the top of its ladder.
@@ -94,10 +97,8 @@ void add_notes(const Script& script, const Observations& eager, const Observatio
   }
 }
 
-}  // namespace
-
-ScriptReport check_script(PyTorch& torch, const KnownCauses& known, Script& script,
-                          const Observations& eager, const Target& target) {
+ScriptReport check_once(PyTorch& torch, const KnownCauses& known, Script& script,
+                        const Observations& eager, const Target& target) {
   ScriptReport report{
       .backend = target.backend.empty() ? named_backend(script.facts()) : target.backend,
       .steps = static_cast<int>(eager.steps.size())};
@@ -111,6 +112,7 @@ ScriptReport check_script(PyTorch& torch, const KnownCauses& known, Script& scri
   const Observations compiled = trial->run(Side::kCompiled);
   Comparison comparison(eager, compiled);
   report.explanation = {judge(*trial, comparison)};
+  if (target.is_interpreted()) report.explanation.interpreter = {target.block_sizes};
   add_notes(script, eager, compiled, report);
   // Float64 runs of a whole model take minutes, so experiments reuse the envelope.
   const auto judge_on = [&](const Target& variant) {
@@ -130,7 +132,7 @@ ScriptReport check_script(PyTorch& torch, const KnownCauses& known, Script& scri
 
   Target simplest = target;
   explanation.first_backend = first_backend(report.backend, explanation.judgement.divergence->kind,
-                                            [&](const std::string& backend) {
+                                            &torch, [&](const std::string& backend) {
                                               simplest.backend = backend;
                                               return judge_on(simplest);
                                             });
@@ -149,6 +151,22 @@ ScriptReport check_script(PyTorch& torch, const KnownCauses& known, Script& scri
     explanation.causes.push_back(known.false_assumption(truth));
   }
   return report;
+}
+
+}  // namespace
+
+ScriptReport check_script(PyTorch& torch, const KnownCauses& known, Script& script,
+                          const Observations& eager, const Target& target) {
+  constexpr int kBlockSizeChoices = 3;
+  ScriptReport first = check_once(torch, known, script, eager, target);
+  if (!target.is_interpreted() || !first.explanation.judgement.agrees()) return first;
+  for (Target tuned = target; ++tuned.block_sizes < kBlockSizeChoices;) {
+    ScriptReport report = check_once(torch, known, script, eager, tuned);
+    if (!report.explanation.judgement.agrees()) return report;
+  }
+  first.notes.push_back(
+      fmt::format("The script was compared with {} choices of block sizes.", kBlockSizeChoices));
+  return first;
 }
 
 }  // namespace gradiff

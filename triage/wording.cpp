@@ -80,6 +80,23 @@ std::string numbers(const Judgement& judgement) {
   return text;
 }
 
+std::string where_it_ran(const Explanation& explanation) {
+  const std::string place = "in Triton's interpreter on the CPU, not on a GPU";
+  if (!explanation.judgement.diverges()) return fmt::format("The kernels ran {}.", place);
+  if (explanation.first_backend != kTritonBackend) {
+    return fmt::format("It was seen {}, but {} shows it without the interpreter.", place,
+                       explanation.first_backend);
+  }
+  return fmt::format(
+      "It was seen {}. The interpreter can be wrong too, so confirm it on a GPU before you report "
+      "it.{}",
+      place,
+      explanation.interpreter.value().block_sizes == 0
+          ? ""
+          : " The block sizes were not Inductor's first choice, so a GPU may show it only with "
+            "coordinate_descent_tuning.");
+}
+
 }  // namespace
 
 std::vector<std::string> in_words(const Explanation& explanation) {
@@ -94,6 +111,8 @@ std::vector<std::string> in_words(const Explanation& explanation) {
   }
   if (!explanation.blame.empty())
     paragraphs.back() += fmt::format(" PyTorch's bisector names {}.", explanation.blame);
+  if (explanation.interpreter && (judgement.agrees() || judgement.diverges()))
+    paragraphs.push_back(where_it_ran(explanation));
   if (const std::string& side = explanation.native_agrees_with; !side.empty()) {
     paragraphs.push_back(fmt::format("gradiff's own eager engine agrees with {}.",
                                      side == "neither" ? "neither side" : "the " + side + " side"));

@@ -91,7 +91,7 @@ std::string spell_backward(const Spelling& s) {
   return fmt::format(
       "with torch._dynamo.config.patch(compiled_autograd=True):\n"
       "    torch.compile(lambda: {}, backend={})()",
-      call, python_quote(s.target().backend));
+      call, s.target().backend_in_python());
 }
 
 std::string spell_grad(const Spelling& s) {

@@ -193,10 +193,10 @@ std::string spell_module_hook(const Spelling& s) {
 }
 
 std::string spell_compile(const Spelling& s) {
-  std::string text = "backend=" + python_quote(s.target().backend);
+  std::string text = "backend=" + s.target().backend_in_python();
   // Other backends would get `mode` as a keyword that they do not know.
   const std::string& mode = s.value("mode").is_none() ? s.target().mode : s.value("mode").word();
-  if (s.target().backend == "inductor" && !mode.empty()) text += ", mode=" + python_quote(mode);
+  if (is_inductor(s.target().backend) && !mode.empty()) text += ", mode=" + python_quote(mode);
   return text + s.keywords({"dynamic", "fullgraph"});
 }
 

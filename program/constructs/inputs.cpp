@@ -21,7 +21,8 @@ std::string layout_suffix(const Spelling& s) {
 
 // From float64 values on the CPU to the tensor that the statement declares.
 std::string finish(const Spelling& s, std::string values) {
-  values += s.fill(s.target().device == Device::kCpu ? ".to({dtype})" : ".to({device}, {dtype})");
+  const bool stays = s.target().device == Device::kCpu && !s.target().picks_device;
+  values += s.fill(stays ? ".to({dtype})" : ".to({device}, {dtype})");
   values += layout_suffix(s);
   if (!s.flag("parameter")) return s.flag("requires_grad") ? values + ".requires_grad_()" : values;
   return fmt::format("torch.nn.Parameter({}{})", values,

@@ -45,7 +45,7 @@ DType half_dtype(const Args& args) {
 
 std::string spell_compiled_autograd(const Spelling& s) {
   const std::string backend =
-      s.value("backend") == "same" ? python_quote(s.target().backend) : s["backend"];
+      s.value("backend") == "same" ? s.target().backend_in_python() : s["backend"];
   return fmt::format("with torch._dynamo.compiled_autograd._enable(torch.compile(backend={}{}){}):",
                      backend, s.keywords({"fullgraph"}), s.keywords({"dynamic"}));
 }

@@ -11,16 +11,18 @@ namespace {
 
 struct Knob {
   std::string name;
-  // "_inductor" for `torch._inductor.config`. Empty for the native engines' CUDA kernels.
+  // "_inductor" for `torch._inductor.config`. Empty for what gradiff itself reads.
   std::string package;
   Domain domain;
+  // "triton." for `torch._inductor.config.triton`.
+  std::string group = {};
 };
 
 Domain switched(bool value) {
   return {Kind::kFlag, [value](Draw&) { return Value(value); }};
 }
 
-// Each exists in every supported PyTorch. The draws give what is not PyTorch's default.
+// The draws give what is not PyTorch's default. A program is skipped on a PyTorch that lacks one.
 const std::vector<Knob>& knobs() {
   static const std::vector<Knob> all{
       {"compiled_autograd", "_dynamo", {Kind::kFlag}},
@@ -46,6 +48,27 @@ const std::vector<Knob>& knobs() {
       {"tf32", "", {Kind::kFlag, [](Draw& d) { return Value(d.rng().chance(0.5)); }}},
       {"conv_algorithm", "", integers(0, 7)},
       {"conv_channels_last", "", switched(true)},
+      // From here on they matter only to Triton kernels, and are drawn only for those.
+      {"block_sizes", "", integers(1, 999)},
+      {"persistent_reductions", "_inductor", switched(false), "triton."},
+      {"force_cooperative_reductions", "_inductor", switched(true), "triton."},
+      {"multi_kernel", "_inductor", integers(2, 3), "triton."},
+      {"mix_order_reduction_non_strict_mode", "_inductor", switched(true), "triton."},
+      {"prefer_nd_tiling", "_inductor", switched(true), "triton."},
+      {"tile_reductions", "_inductor", switched(true), "triton."},
+      {"max_tiles", "_inductor", integers(1, 3), "triton."},
+      {"coalesce_tiling_analysis", "_inductor", switched(false), "triton."},
+      {"dense_indexing", "_inductor", switched(true), "triton."},
+      {"use_block_ptr", "_inductor", switched(true), "triton."},
+      {"use_tensor_descriptor", "_inductor", switched(true), "triton."},
+      {"assume_aligned_inputs", "_inductor", switched(true)},
+      {"native_matmul", "_inductor", switched(true), "triton."},
+      {"combo_kernels", "_inductor", switched(true)},
+      {"split_reductions", "_inductor", switched(false)},
+      {"split_reductions_as_grid", "_inductor", switched(true), "triton."},
+      {"unroll_reductions_threshold", "_inductor", integers(1, 2)},
+      {"padding_stride_threshold", "_inductor", integers(0, 8)},
+      {"max_autotune_pointwise", "_inductor", switched(true)},
   };
   return all;
 }
@@ -54,7 +77,8 @@ std::string spell_config(const Spelling& s) {
   std::vector<std::string> lines;
   for (const Knob& knob : knobs()) {
     if (s.value(knob.name).is_none() || knob.package.empty()) continue;
-    lines.push_back(fmt::format("torch.{}.config.{} = {}", knob.package, knob.name, s[knob.name]));
+    lines.push_back(fmt::format("torch.{}.config.{}{} = {}", knob.package, knob.group, knob.name,
+                                s[knob.name]));
   }
   return join(lines, "\n");
 }

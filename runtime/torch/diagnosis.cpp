@@ -24,7 +24,7 @@ std::string compiler_logs(PyTorch& torch, const std::string& repro) {
 }
 
 std::string bisect(PyTorch& torch, const std::string& repro, const std::string& backend) {
-  return ask(torch, {{"op", "bisect"}, {"repro", repro}, {"backend", backend}});
+  return ask(torch, {{"op", "bisect"}, {"repro", repro}, {"backend", name_in_torch(backend)}});
 }
 
 }  // namespace gradiff

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "program/block_sizes.h"
 #include "program/checker.h"
 #include "program/lifter.h"
 #include "runtime/torch/requests.h"
@@ -12,6 +13,8 @@ namespace {
 
 // Compiling, and many float64 runs, may take this many times the timeout.
 constexpr double kSlowFactor = 3;
+// With the interpreter, a timeout is a skip and not a finding, so the search need not wait long.
+constexpr double kInterpretedSearchFactor = 0.5;
 // Dynamo and Inductor never give back all that they take, in memory or on disk.
 constexpr int kProgramsPerWorker = 250;
 
@@ -20,7 +23,10 @@ constexpr int kProgramsPerWorker = 250;
 class TorchEngine::ProgramTrial final : public Trial {
  public:
   ProgramTrial(TorchEngine& engine, const Program& program, const Target& target)
-      : engine_(engine), observed_(observed_tensors(check(program), program)) {
+      : engine_(engine),
+        observed_(observed_tensors(check(program), program)),
+        slow_factor_(engine.traces_lines_ && target.is_interpreted() ? kInterpretedSearchFactor
+                                                                     : kSlowFactor) {
     Lifted lifted = lift(program, target);
     request_ = {{"op", "program"},
                 {"definitions", std::move(lifted.definitions)},
@@ -28,6 +34,7 @@ class TorchEngine::ProgramTrial final : public Trial {
                 {"random", uses(program, Trait::kRandom)},
                 {"lines", engine.traces_lines_},
                 {"gradients", Json::array()}};
+    request_.update(backend_fields(target, block_sizes_of(program, target)));
     for (const Observed& each : observed_) {
       if (each.is_gradient) request_["gradients"].push_back(each.label);
     }
@@ -38,9 +45,7 @@ class TorchEngine::ProgramTrial final : public Trial {
     Worker& worker = engine_.worker_for(request_);
     Json done;
     Observations observed = observe(worker, request_, timeout(side == Side::kCompiled), done);
-    // A CUDA error stays with the process.
-    const bool failed_on_gpu = observed.failure() && engine_.torch_.device() == Device::kCuda;
-    if (done.value("tainted", false) || failed_on_gpu) engine_.restart();
+    if (done.value("tainted", false)) engine_.restart();
     for (Step& step : observed.steps) {
       // The line would be the lifted source's.
       if (step.failure) step.failure->line = 0;
@@ -62,11 +67,12 @@ class TorchEngine::ProgramTrial final : public Trial {
 
  private:
   double timeout(bool slow) const {
-    return engine_.torch_.options().timeout_seconds * (slow ? kSlowFactor : 1);
+    return engine_.torch_.options().timeout_seconds * (slow ? slow_factor_ : 1);
   }
 
   TorchEngine& engine_;
   std::vector<Observed> observed_;
+  double slow_factor_;
   Json request_;
 };
 

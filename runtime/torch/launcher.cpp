@@ -53,6 +53,9 @@ Launcher::Launcher(std::string python, bool hide_gpus) : python_(std::move(pytho
   for (const EmbeddedFile& file : worker_files()) {
     write_file(scratch() / "gradiff_worker" / file.name, file.content);
   }
+  for (const EmbeddedFile& file : triton_on_cpu_files()) {
+    write_file(scratch() / "triton_on_cpu" / file.name, file.content);
+  }
   auto [ours, theirs] = Channel::open();
   channel_ = std::move(ours);
   const Path output = scratch() / "output";
@@ -88,9 +91,9 @@ Launcher::~Launcher() {
   }
 }
 
-std::string Launcher::warm(const std::string& backend, const Channel::Watchdog& watchdog) {
+std::string Launcher::warm(const Json& request, const Channel::Watchdog& watchdog) {
   const std::scoped_lock lock(mutex_);
-  return ask({{"op", "warm"}, {"backend", backend}}, -1, watchdog).value("error", "");
+  return ask(request, -1, watchdog).value("error", "");
 }
 
 Launcher::Child Launcher::spawn() {

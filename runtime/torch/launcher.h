@@ -16,7 +16,7 @@ namespace gradiff {
 // may call them.
 class Launcher {
  public:
-  // `hide_gpus` keeps CUDA out of the launcher, as warming up requires.
+  // `hide_gpus` keeps CUDA out of the launcher, which may then compile and still fork.
   Launcher(std::string python, bool hide_gpus);
   Launcher(const Launcher&) = delete;
   Launcher& operator=(const Launcher&) = delete;
@@ -29,8 +29,8 @@ class Launcher {
     Path folder;
   };
 
-  // Imports PyTorch and, unless `backend` is empty, compiles once. Returns Python's error, if any.
-  std::string warm(const std::string& backend, const Channel::Watchdog& watchdog);
+  // Does once what every worker would: an "import" or a "warm" request. Returns Python's error.
+  std::string warm(const Json& request, const Channel::Watchdog& watchdog);
   Child spawn();
   // Kills the child if need be, and returns its exit status or minus its signal.
   int reap(pid_t pid);

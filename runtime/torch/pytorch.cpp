@@ -20,6 +20,9 @@ namespace gradiff {
 namespace {
 
 constexpr std::string_view kOldestTorch = "2.9";
+constexpr std::string_view kInterpreterRemedy =
+    "PyPI's Linux wheel of PyTorch brings the Triton that fits it: pip install torch numpy. With a "
+    "CPU-only build, run: pip install triton numpy";
 
 }  // namespace
 
@@ -28,15 +31,25 @@ bool may_have_gpu() {
                              [](const char* path) { return ::access(path, F_OK) == 0; });
 }
 
+TorchOptions with_device_for(const std::vector<Target>& targets, TorchOptions options) {
+  if (std::ranges::none_of(targets, &Target::is_interpreted)) return options;
+  if (options.device == Device::kCuda) {
+    throw InputError(
+        "inductor_triton runs on the CPU, in Triton's interpreter; on a GPU, --backend inductor "
+        "runs the real kernels");
+  }
+  options.device = Device::kCpu;
+  return options;
+}
+
 PyTorch::PyTorch(TorchOptions options) : options_(std::move(options)) {
   if (options_.memory_bytes == 0) options_.memory_bytes = physical_memory() / 2;
-  can_warm_ = options_.device == Device::kCpu || !may_have_gpu();
+  const bool wants_gpu = options_.device ? options_.device == Device::kCuda : may_have_gpu();
   try {
-    launcher_ = std::make_unique<Launcher>(options_.python, can_warm_);
-    if (const std::string error = warm(""); !error.empty()) throw EnvironmentError(error);
-    const Json reply = ask_worker({{"op", "describe"}, {"thorough", false}});
-    info_ = {reply.at("torch"), reply.at("python"), reply.at("cuda"), reply.at("gpu"),
-             reply.at("backends")};
+    if (wants_gpu) start(Preload::kImports);
+    // If an import has started CUDA, no fork can use it.
+    if (wants_gpu && info_.gpu.empty()) start(Preload::kNothing);
+    if (info_.gpu.empty() && options_.device != Device::kCuda) start(Preload::kCompiles);
     if (release_of(info_.version) < release_of(kOldestTorch)) {
       throw EnvironmentError(fmt::format("it has {}", info_.version));
     }
@@ -55,6 +68,19 @@ PyTorch::PyTorch(TorchOptions options) : options_(std::move(options)) {
   }
 }
 
+void PyTorch::start(Preload preload) {
+  preload_ = preload;
+  launcher_ = std::make_unique<Launcher>(options_.python, preload == Preload::kCompiles);
+  if (preload != Preload::kNothing) {
+    const Json request{{"op", "import"}, {"with_compiler", preload == Preload::kImports}};
+    const std::string error = launcher_->warm(request, [this] { keep_waiting(); });
+    if (!error.empty()) throw EnvironmentError(error);
+  }
+  const Json reply = ask_worker({{"op", "describe"}, {"thorough", false}});
+  info_ = {reply.at("torch"), reply.at("python"),   reply.at("cuda"),
+           reply.at("gpu"),   reply.at("backends"), reply.at("triton")};
+}
+
 bool TorchInfo::can_trace_lines() const { return release_of(python_version) >= std::vector{3, 12}; }
 
 std::string PyTorch::describe() const {
@@ -63,6 +89,8 @@ std::string PyTorch::describe() const {
 }
 
 void PyTorch::prepare(const Target& target) {
+  if (target.is_interpreted() && !why_no_interpreter().empty())
+    throw EnvironmentError(why_no_interpreter());
   if (!target.backend.empty() && !contains(info_.backends, target.backend)) {
     const std::string hint = suggestion(target.backend, info_.backends);
     throw InputError(
@@ -76,18 +104,38 @@ void PyTorch::prepare(const Target& target) {
       throw InputError("--mode or --config: " + reply.value("error", ""));
   }
   if (const std::string error = warm(target.backend); !error.empty()) {
-    throw EnvironmentError(fmt::format(
-        "the backend {} cannot compile even a small function here: {}\nInductor needs a C++ "
-        "compiler and Python's headers; 'gradiff doctor' checks each backend.",
-        target.backend, split(error, '\n').front()));
+    throw EnvironmentError(
+        fmt::format("the backend {} cannot compile even a small function here: {}\n{}",
+                    target.backend, split(error, '\n').front(),
+                    target.is_interpreted() ? kInterpreterRemedy : kToolchainRemedy));
   }
 }
 
 std::string PyTorch::warm(const std::string& backend) {
-  if (!can_warm_ || contains(warmed_, backend)) return "";
-  std::string error = launcher_->warm(backend, [this] { keep_waiting(); });
-  if (error.empty()) warmed_.push_back(backend);
-  return error;
+  const std::scoped_lock lock(warming_);
+  if (backend.empty() || warmed_.contains(backend)) return warmed_[backend];
+  Json request = backend_fields({backend}, 0);
+  request.update({{"op", "warm"}, {"device", name_of(device_)}});
+  // A compile for a GPU starts CUDA, so a worker makes it, only to test the toolchain.
+  const std::string error = preload_ == Preload::kCompiles
+                                ? launcher_->warm(request, [this] { keep_waiting(); })
+                                : ask_worker(request).value("error", "");
+  return warmed_[backend] = error;
+}
+
+std::string PyTorch::why_no_interpreter() const {
+  if (device_ == Device::kCuda) return "inductor_triton runs only with --device cpu";
+  if (!info_.triton_version.empty()) return "";
+  return fmt::format("inductor_triton needs Triton and NumPy, and {} cannot import both.\n{}",
+                     options_.python, kInterpreterRemedy);
+}
+
+std::vector<PrivateName> PyTorch::private_names() {
+  std::vector<PrivateName> names;
+  const Json reply = ask_worker({{"op", "private_names"}});
+  for (const Json& each : reply.at("names"))
+    names.push_back({each.at("name"), each.at("needed_for"), each.at("present")});
+  return names;
 }
 
 std::string PyTorch::vector_isa() {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,10 +31,22 @@ struct TorchInfo {
   std::string cuda_version;
   std::string gpu;
   std::vector<std::string> backends;
+  // Empty unless Triton and NumPy, which its interpreter needs, can both be imported.
+  std::string triton_version;
 
   // `sys.monitoring` came with Python 3.12.
   bool can_trace_lines() const;
 };
+
+struct PrivateName {
+  std::string name;
+  std::string needed_for;
+  bool is_present = false;
+};
+
+// Triton's interpreter runs on the CPU, so a target that uses it decides the device. Throws
+// InputError if the user asked for CUDA.
+TorchOptions with_device_for(const std::vector<Target>& targets, TorchOptions options);
 
 // One installed PyTorch, ready to start workers. Everything here throws EnvironmentError, with the
 // remedy, if it cannot do what is asked.
@@ -50,8 +64,12 @@ class PyTorch {
   void prepare(const Target& target);
   // Makes later workers quick to compile with this backend. Returns why it cannot compile, if so.
   std::string warm(const std::string& backend);
+  // Why Triton's interpreter cannot be used, with the remedy. Empty if it can.
+  std::string why_no_interpreter() const;
   // The SIMD instructions that Inductor will use, or nothing.
   std::string vector_isa();
+  // Each private name of PyTorch's that the worker relies on, and whether it is still there.
+  std::vector<PrivateName> private_names();
 
   // Called several times a second while a worker is busy. It may throw Interrupted.
   std::function<void()> on_wait;
@@ -60,13 +78,19 @@ class PyTorch {
   Launcher& launcher() { return *launcher_; }
 
  private:
+  // What the launcher does before it forks workers.
+  enum class Preload : uint8_t { kNothing, kImports, kCompiles };
+
+  void start(Preload preload);
   Json ask_worker(const Json& request);
 
   TorchOptions options_;
   TorchInfo info_;
   Device device_ = Device::kCpu;
-  bool can_warm_ = false;
-  std::vector<std::string> warmed_;
+  Preload preload_ = Preload::kNothing;
+  std::mutex warming_;
+  // By backend, why it cannot compile, or an empty text.
+  std::map<std::string, std::string> warmed_;
   std::unique_ptr<Launcher> launcher_;
 };
 

@@ -7,8 +7,14 @@ namespace gradiff {
 namespace {
 
 Failure read_failure(const Json& json) {
-  return {Failure::Kind::kException, json.at("type"),     json.at("message"),  json.at("line"),
-          json.at("function"),       json.at("declined"), json.at("own_check")};
+  if (json.contains("unsupported")) return {Failure::Kind::kUnsupported, "", json["unsupported"]};
+  return {json.value("no_memory", false) ? Failure::Kind::kNoMemoryLeft : Failure::Kind::kException,
+          json.at("type"),
+          json.at("message"),
+          json.at("line"),
+          json.at("function"),
+          json.at("declined"),
+          json.at("own_check")};
 }
 
 Step read_step(const Json& json) {

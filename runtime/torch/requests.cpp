@@ -1,11 +1,43 @@
 #include "runtime/torch/requests.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "runtime/torch/replies.h"
 #include "support/error.h"
 
 namespace gradiff {
+namespace {
+
+// Throws if the failure is the machine's, and would be taken for the compiler's.
+void require_sound_machine(const Failure& failure) {
+  const auto says = [&](std::string_view text) {
+    return failure.type == text || failure.message.find(text) != std::string::npos;
+  };
+  if (says("No space left on device")) {
+    throw StorageError(
+        "the disk that holds the compiler's caches is full; free some space, or point TMPDIR "
+        "elsewhere");
+  }
+  constexpr std::array kBrokenToolchain{"InvalidCxxCompiler", "TritonMissing", "GPUTooOldForTriton",
+                                        "Failed to find C compiler", "Python.h: No such file"};
+  if (std::ranges::any_of(kBrokenToolchain, says)) {
+    throw EnvironmentError(
+        fmt::format("Inductor cannot compile here: {}\n{}", describe(failure), kToolchainRemedy));
+  }
+}
+
+// The interpreter is slow and follows raw pointers, so it may be why the worker hung or died.
+Failure blamed_on_interpreter(const Failure& failure) {
+  const std::string what = failure.kind == Failure::Kind::kCrash ? failure.type : failure.message;
+  return {Failure::Kind::kUnsupported, "",
+          "the compiled run did not finish, perhaps because of Triton's interpreter: " + what};
+}
+
+}  // namespace
 
 Observations observe(Worker& worker, const Json& request, double timeout_seconds, Json& done,
                      const StepListener& on_step) {
@@ -15,17 +47,16 @@ Observations observe(Worker& worker, const Json& request, double timeout_seconds
     if (on_step && message["type"] == "step") on_step(message);
   };
   if (auto failure = worker.exchange(request, timeout_seconds, listen, done)) {
+    const bool is_interpreted =
+        !request.at("interpreter").is_null() && request["side"] == "compiled";
+    if (is_interpreted && failure->kind != Failure::Kind::kNoMemoryLeft)
+      failure = blamed_on_interpreter(*failure);
     observed.steps.push_back({"the run", 0, std::move(failure)});
     done = Json::object();
   }
   if (done.contains("syntax_error")) return observed;
   read_summary(done, observed);
-  if (observed.failure() &&
-      observed.failure()->message.find("No space left on device") != std::string::npos) {
-    throw StorageError(
-        "the disk that holds the compiler's caches is full; free some space, or point TMPDIR "
-        "elsewhere");
-  }
+  if (observed.failure()) require_sound_machine(*observed.failure());
   return observed;
 }
 
@@ -48,6 +79,11 @@ std::optional<Failure> collect_shadow(Worker& worker, Json request, const Shadow
 }
 
 const char* name_of(Side side) { return side == Side::kEager ? "eager" : "compiled"; }
+
+Json backend_fields(const Target& target, int64_t block_sizes) {
+  return {{"backend", name_in_torch(target.backend)},
+          {"interpreter", target.is_interpreted() ? Json{{"block_sizes", block_sizes}} : Json()}};
+}
 
 Json to_json(const std::vector<Setting>& settings) {
   Json list = Json::array();

@@ -21,6 +21,13 @@ std::optional<Failure> collect_shadow(Worker& worker, Json request, const Shadow
                                       double timeout_seconds, const ShadowSink& sink,
                                       const StepListener& on_step = {});
 
+inline constexpr std::string_view kToolchainRemedy =
+    "Inductor needs a C++ compiler and Python's headers, and on a GPU Triton too; 'gradiff doctor' "
+    "checks each backend.";
+
+// The fields of a request that tell a worker what to compile with.
+Json backend_fields(const Target& target, int64_t block_sizes);
+
 const char* name_of(Side side);
 Json to_json(const std::vector<Setting>& settings);
 

@@ -10,7 +10,7 @@ namespace gradiff {
 // It only says where to look: a divergence counts once Inductor itself shows it. The worker's
 // screen.py has the backend.
 inline std::optional<Target> screen_for(Target target) {
-  if (target.backend != "inductor") return std::nullopt;
+  if (target.backend != kInductorBackend) return std::nullopt;
   target.backend = "inductor_passes";
   return target;
 }

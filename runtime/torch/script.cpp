@@ -8,6 +8,7 @@
 #include "runtime/torch/requests.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/machine.h"
 
 namespace gradiff {
 namespace {
@@ -17,12 +18,14 @@ constexpr double kSlowFactor = 10;
 constexpr size_t kMostSourceBytes = 16U << 20U;
 
 // Several shadow runs share one pass over the script if their twins fit in memory.
-int runs_per_pass(uint64_t eager_bytes) {
-  constexpr uint64_t kBudget = uint64_t{3} << 30U;
+int runs_per_pass(const PyTorch& torch, uint64_t eager_bytes) {
+  uint64_t budget = std::min(uint64_t{3} << 30U, torch.options().memory_bytes / 2);
+  if (const auto on_gpu = torch.device() == Device::kCuda ? free_gpu_memory() : std::nullopt)
+    budget = std::min(budget, *on_gpu / 2);
   // A twin is up to four times its tensor, and noise needs a few temporaries.
   constexpr uint64_t kBytesPerEagerByte = 6;
   return static_cast<int>(
-      std::clamp<uint64_t>(kBudget / (kBytesPerEagerByte * eager_bytes + 1), 1, 32));
+      std::clamp<uint64_t>(budget / (kBytesPerEagerByte * eager_bytes + 1), 1, 32));
 }
 
 }  // namespace
@@ -44,7 +47,7 @@ class Script::ScriptTrial final : public Trial {
   }
 
   std::optional<Failure> shadow(const ShadowRequest& all, const ShadowSink& sink) override {
-    const int stride = runs_per_pass(script_.facts_.memory_bytes);
+    const int stride = runs_per_pass(script_.torch_, script_.facts_.memory_bytes);
     for (int first = all.first_run; first < all.end_run; first += stride) {
       const ShadowRequest runs{first, std::min(first + stride, all.end_run), all.labels};
       Worker worker(script_.torch_);
@@ -100,17 +103,13 @@ std::unique_ptr<Trial> Script::trial(const Target& target) {
 }
 
 Json Script::request(const Target& target, Side side) const {
-  return {{"op", "script"},
-          {"path", std::filesystem::absolute(path_)},
-          {"arguments", arguments_},
-          {"side", name_of(side)},
-          {"backend", target.backend},
-          {"mode", target.mode},
-          {"settings", to_json(target.settings)},
-          {"trace", trace_.path()},
-          {"saves", false},
-          {"max_steps", steps_},
-          {"max_bytes", kMostScriptBytes}};
+  Json fields{{"op", "script"},          {"path", std::filesystem::absolute(path_)},
+              {"arguments", arguments_}, {"side", name_of(side)},
+              {"mode", target.mode},     {"settings", to_json(target.settings)},
+              {"trace", trace_.path()},  {"saves", false},
+              {"max_steps", steps_},     {"max_bytes", kMostScriptBytes}};
+  fields.update(backend_fields(target, target.block_sizes));
+  return fields;
 }
 
 std::function<void(const Json&)> Script::progress(std::string run) const {

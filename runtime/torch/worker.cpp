@@ -71,6 +71,9 @@ Failure Worker::explain_death() {
   constexpr size_t kLinesOfOutput = 12;
   reaped_ = true;
   const int status = torch_.launcher().reap(child_.pid);
+  // A fault in PyTorch raises other signals. This one is how the kernel frees memory.
+  if (status == -SIGKILL)
+    return {Failure::Kind::kNoMemoryLeft, "SIGKILL", "the system killed the worker"};
   const char* signal = status < 0 ? ::sigabbrev_np(-status) : nullptr;
   return {Failure::Kind::kCrash,
           signal != nullptr ? fmt::format("SIG{}", signal) : fmt::format("exit status {}", status),

@@ -50,7 +50,7 @@ def can_run_slurm():
 
 
 class Slurm(CommandTest):
-    @unittest.skipUnless(can_run_slurm(), "needs Slurm, root and a network namespace")
+    @unittest.skipUnless(can_run_slurm(), "Slurm (not installed, or no root)")
     def test_shards_run_as_an_array_and_are_merged(self):
         state = self.plain_folder()
         text = CONFIGURATION.format(host=socket.gethostname().split(".")[0], state=state)

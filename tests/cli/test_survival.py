@@ -115,7 +115,7 @@ class Survival(CommandTest):
         command = [*mounted, script, "-", GRADIFF, "fuzz", "--out", "small/out", *PLANTED]
         result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
         if result.returncode == 77 or result.stderr.startswith("unshare:"):
-            self.skipTest("cannot mount a small file system here")
+            self.skipTest("a full disk (cannot mount one)")
         self.assertEqual(result.returncode, 3, result.stderr)
         self.assertIn("No space left on device", result.stderr)
 

@@ -76,7 +76,7 @@ class Triage(CommandTest):
         self.assertIn(f"{self.ids[0]}/finding.json is damaged", result.stderr)
         self.assertIn(self.ids[1], result.stdout)
 
-    @unittest.skipUnless(BROWSER, "needs Chromium")
+    @unittest.skipUnless(BROWSER, "Chromium (not installed)")
     def test_the_page_works_in_chromium_and_text_stays_text(self):
         options = ("--mark", f"{self.ids[0]}=filed", "--note", HOSTILE, "--html", "page.html")
         self.gradiff("triage", "out", *options, status=0)

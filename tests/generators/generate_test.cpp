@@ -27,6 +27,25 @@ TEST(Generator, GivesTheSameProgramForASeedAndOthersForOthers) {
   EXPECT_EQ(texts.size(), 100);
 }
 
+TEST(Generator, DrawsTritonsSettingsOnlyForTriton) {
+  const auto count = [](const Selection& selection) {
+    int programs = 0;
+    for (int i = 0; i < 200; ++i) {
+      const Program program = generated(i, selection);
+      EXPECT_EQ(print(parse(print(program))), print(program));
+      programs +=
+          lift(program, {}).definitions.find(".config.triton.") != std::string::npos ? 1 : 0;
+    }
+    return programs;
+  };
+  Selection selection;
+  EXPECT_EQ(count(selection), 0);
+  selection.for_triton = true;
+  EXPECT_GT(count(selection), 40);
+  selection.select_features("-config");
+  EXPECT_EQ(count(selection), 0);
+}
+
 // Collects "outer>inner" for each pair of kinds of nesting, and returns the greatest depth.
 int nestings(const Program& program, const Block& block, const std::string& outer,
              std::set<std::string>& pairs) {

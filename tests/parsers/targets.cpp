@@ -8,6 +8,7 @@
 #include "program/lifter.h"
 #include "program/text.h"
 #include "runtime/torch/replies.h"
+#include "runtime/torch/standalone.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "triage/store.h"

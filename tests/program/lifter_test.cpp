@@ -4,6 +4,7 @@
 
 #include "program/python_names.h"
 #include "programs.h"
+#include "runtime/torch/standalone.h"
 
 namespace gradiff {
 namespace {
@@ -35,6 +36,23 @@ TEST(Lifter, NamesTheDeviceThatTheProgramDoesNot) {
   const std::string script = lift_script(parse(kIsland), {"eager", Device::kCuda});
   EXPECT_THAT(script, HasSubstr(R"(.to("cuda", torch.bfloat16))"));
   EXPECT_THAT(script, testing::Not(HasSubstr("cpu")));
+}
+
+TEST(Lifter, WaitsForAGpuAndKeepsTheOutputsOfCudaGraphsAlive) {
+  const std::string run = lift(parse(kIsland), {"inductor", Device::kCuda, "reduce-overhead"}).run;
+  EXPECT_THAT(run,
+              HasSubstr("loss.backward()\n    torch.get_device_module(\"cuda\").synchronize()"));
+  EXPECT_LT(run.find("cudagraph_mark_step_begin()"), run.find("project(h, w)"));
+  EXPECT_THAT(lift(parse(kIsland), {"inductor"}).run, testing::Not(HasSubstr("synchronize")));
+}
+
+TEST(Lifter, LeavesTheDeviceOpenInAScriptForTritonsInterpreter) {
+  const std::string script = lift_script(parse(kIsland), {"inductor_triton"});
+  const std::string start = script.substr(0, script.find("def main():"));
+  EXPECT_THAT(start, HasSubstr(R"(device = "cuda" if torch.cuda.is_available() else "cpu")"));
+  EXPECT_THAT(start, HasSubstr(R"(@torch.compile(backend="inductor"))"));
+  EXPECT_THAT(start, HasSubstr("torch.autocast(device, dtype=torch.bfloat16)"));
+  EXPECT_THAT(start, HasSubstr(".to(device, torch.bfloat16)"));
 }
 
 TEST(Lifter, KeepsUsersNamesApartFromPythonsAndFromEachOther) {

@@ -11,6 +11,7 @@
 #include "runtime/native/engine.h"
 #include "runtime/paired_trial.h"
 #include "runtime/torch/engine.h"
+#include "runtime/torch/standalone.h"
 #include "support/text.h"
 #include "triage/judge.h"
 

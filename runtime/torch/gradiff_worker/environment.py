@@ -9,21 +9,40 @@ from typing import Any
 import torch
 import torch._dynamo
 
+from gradiff_worker import interpreter
 from gradiff_worker.wire import Message, text
 
 
 def describe(thorough: bool) -> Message:
-    has_gpu = torch.cuda.is_available()
+    triton = triton_version()
+    backends = torch._dynamo.list_backends(exclude_tags=())
     description = {
         "torch": str(torch.__version__),
         "python": platform.python_version(),
         "cuda": torch.version.cuda or "",
-        "gpu": torch.cuda.get_device_name() if has_gpu else "",
-        "backends": torch._dynamo.list_backends(exclude_tags=()),
+        "gpu": _gpu_name(),
+        "triton": triton,
+        "backends": sorted([*backends, "inductor_triton"]) if triton else backends,
     }
     if thorough:
         description["vector_isa"] = _vector_isa()
     return description
+
+
+def _gpu_name() -> str:
+    try:
+        return torch.cuda.get_device_name() if torch.cuda.is_available() else ""
+    except RuntimeError:  # the process was forked from one that had started CUDA
+        return ""
+
+
+def triton_version() -> str:
+    """Empty unless Triton's interpreter, which also needs NumPy, can be imported."""
+    try:
+        importlib.import_module("triton.runtime.interpreter")
+    except ImportError:
+        return ""
+    return str(importlib.import_module("triton").__version__)
 
 
 def _vector_isa() -> str:
@@ -36,22 +55,31 @@ def _vector_isa() -> str:
     return str(isa) if isa else ""
 
 
-def warm_up(backend: str) -> None:
+def warm_up(request: Message) -> Message:
     """Does the imports and probes that a first compile does, and leaves no compiled code."""
     threads = torch.get_num_threads()
     # OpenMP's threads would not survive a fork.
     torch.set_num_threads(1)
     try:
-        if backend:
-            # Without gradients: autograd refuses to run in the fork of a process that has used it.
-            torch.compile(lambda x: (x @ x).sin(), backend=backend)(torch.ones(2, 2))
-            # What the first backward would import. A later PyTorch may have moved them.
-            for module in ("networkx", "torch._inductor.lowering", "torch._inductor.compile_fx"):
-                with contextlib.suppress(ImportError):
-                    importlib.import_module(module)
+        interpreter.switch(request["interpreter"])
+        # Without gradients: autograd refuses to run in the fork of a process that has used it.
+        compiled = torch.compile(lambda x: (x @ x).sin(), backend=request["backend"])
+        compiled(torch.ones(2, 2, device=request["device"])).cpu()
+        import_compiler()
+    except Exception as error:
+        return {"error": text(f"{type(error).__name__}: {error}")}
     finally:
+        interpreter.switch(None)
         torch._dynamo.reset()
         torch.set_num_threads(threads)
+    return {}
+
+
+def import_compiler() -> None:
+    # What the first backward would import. A later PyTorch may have moved them.
+    for module in ("networkx", "torch._inductor.lowering", "torch._inductor.compile_fx"):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(module)
 
 
 def resolve_setting(name: str) -> tuple[Any, str]:

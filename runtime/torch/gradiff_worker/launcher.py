@@ -1,7 +1,7 @@
 """Forks workers on request, so that a fresh process costs milliseconds and not an import.
 
-It loads PyTorch only when told to warm up. gradiff never says so where a GPU is in use, because a
-fork cannot use CUDA once its parent has touched it.
+A fork cannot use CUDA once its parent has started it. So where a GPU is in use, gradiff tells the
+launcher only to import PyTorch, and elsewhere also to compile once with each backend.
 """
 
 import contextlib
@@ -22,7 +22,12 @@ class Launcher:
         self._workers: set[int] = set()
 
     def serve(self) -> None:
-        handlers = {"warm": self._warm, "spawn": self._spawn, "reap": self._reap}
+        handlers = {
+            "import": self._import,
+            "warm": self._warm,
+            "spawn": self._spawn,
+            "reap": self._reap,
+        }
         try:
             while request := self._wire.receive():
                 self._wire.send(handlers[request["op"]](request))
@@ -30,17 +35,23 @@ class Launcher:
             for pid in list(self._workers):
                 self._reap({"pid": pid})
 
-    def _warm(self, request: Message) -> Message:
+    def _import(self, request: Message) -> Message:
         try:
             from gradiff_worker import environment
 
-            environment.warm_up(request["backend"])
+            if request["with_compiler"]:
+                environment.import_compiler()
         except Exception as error:
             return {"error": text(f"{type(error).__name__}: {error}")}
-        # Otherwise each worker's first collection would copy every page of ours.
-        gc.collect()
-        gc.freeze()
+        _freeze()
         return {}
+
+    def _warm(self, request: Message) -> Message:
+        from gradiff_worker import environment
+
+        reply = environment.warm_up(request)
+        _freeze()
+        return reply
 
     def _spawn(self, request: Message) -> Message:
         (descriptor,) = self._wire.descriptors
@@ -60,6 +71,12 @@ class Launcher:
                 kill(pid, signal.SIGKILL)
         self._workers.remove(pid)
         return {"status": os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])}
+
+
+def _freeze() -> None:
+    # Otherwise each worker's first collection would copy every page of ours.
+    gc.collect()
+    gc.freeze()
 
 
 def _become_worker(descriptor: int, folder: Path) -> None:
@@ -89,6 +106,8 @@ def main() -> None:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(scratch, "cache")
     # Inductor's pool of compile processes would not survive a fork.
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    # Some imports call `torch.cuda.is_available()`, which would otherwise start CUDA.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     try:
         Launcher(Wire(descriptor)).serve()
     finally:

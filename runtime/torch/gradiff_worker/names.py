@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from gradiff_worker import gpu
 from gradiff_worker.report import is_plain
 
 _DEEPEST = 5
@@ -23,7 +24,8 @@ def tensors_under(roots: Iterable[tuple[str, Any]], *, once: bool = True) -> Nam
 
     def visit(name: str, value: Any, depth: int) -> None:
         if isinstance(value, torch.Tensor):
-            if (id(value) not in seen or not once) and (is_plain(value) or value.is_sparse):
+            is_readable = value.is_sparse or (is_plain(value) and not gpu.is_overwritten(value))
+            if (id(value) not in seen or not once) and is_readable:
                 found.setdefault(name, value)
             seen.add(id(value))
         elif depth < _DEEPEST and id(value) not in seen:

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from gradiff_worker import report, screen, thrift
+from gradiff_worker import gpu, interpreter, report, screen, thrift
 from gradiff_worker.compiles import Compiles
 from gradiff_worker.environment import resolve_setting
 from gradiff_worker.lines import Lines
@@ -36,6 +36,9 @@ class ProgramRunner:
         self._compiles = Compiles()
         self._lines = Lines() if traces_lines else None
         self._definitions = ""
+        # The current program's definitions, and whether it runs in Triton's interpreter.
+        self._program = ("", False)
+        self._missing_setting = ""
         # By whether `torch.compile` was in effect when they were made.
         self._namespaces: dict[bool, dict[str, Any]] = {}
         self._changed_settings: list[tuple[Any, str, Any]] = []
@@ -47,8 +50,11 @@ class ProgramRunner:
     def run(self, request: Message) -> Message:
         summary: Message = {}
         start = time.perf_counter()
-        if request["forget"] or request["definitions"] != self._definitions:
+        program = (request["definitions"], request["interpreter"] is not None)
+        if request["forget"] or program != self._program:
             self._start_over(request["definitions"])
+            self._program = program
+        interpreter.switch(request["interpreter"])
         self._compiles.enabled = request["side"] == "compiled"
         self._has_compiled |= self._compiles.enabled
         self._compiles.reset_counts()
@@ -60,7 +66,8 @@ class ProgramRunner:
         if self._lines and self._compiles.enabled:
             summary["new_lines"] = self._lines.take()
         # A leak would make the next program's run a lie.
-        return {**summary, **self._compiles.counts(), "tainted": _thread_state() != self._pristine}
+        tainted = _thread_state() != self._pristine or gpu.is_broken()
+        return {**summary, **self._compiles.counts(), "tainted": tainted}
 
     def _start_over(self, definitions: str) -> None:
         if self._has_compiled:
@@ -73,7 +80,14 @@ class ProgramRunner:
         self._has_compiled = False
         for holder, key, value in self._changed_settings:
             setattr(holder, key, value)
-        self._changed_settings = [(*place, getattr(*place)) for place in _settings_in(definitions)]
+        interpreter.switch(None)
+        self._changed_settings, self._missing_setting = [], ""
+        for name in _settings_in(definitions):
+            try:
+                place = resolve_setting(name)
+                self._changed_settings.append((*place, getattr(*place)))
+            except AttributeError:
+                self._missing_setting = name
         self._definitions = definitions
         self._namespaces = {}
 
@@ -100,6 +114,8 @@ class ProgramRunner:
             results = self._execute(request["run"])
         except Exception as error:
             step["failure"] = report.failure(error, _DEFINITIONS)
+        if self._missing_setting:
+            step["failure"] = {"unsupported": f"this PyTorch has no {self._missing_setting}"}
         finished = time.perf_counter()
         if request["random"]:
             step["random_state"] = report.digest(report.random_state())
@@ -133,8 +149,7 @@ class ProgramRunner:
 def new_main() -> dict[str, Any]:
     """The globals of a new `__main__`. Dynamo finds a function's globals by its module's name."""
     main = sys.modules["__main__"] = types.ModuleType("__main__")
-    if imports := getattr(torch._dynamo.symbolic_convert, "_import_module", None):
-        imports.cache_clear()
+    torch._dynamo.symbolic_convert._import_module.cache_clear()
     return vars(main)
 
 
@@ -150,11 +165,9 @@ def _code_of(source: str, filename: str) -> types.CodeType:
     return compile(source, filename, "exec")
 
 
-def _settings_in(definitions: str) -> list[tuple[Any, str]]:
+def _settings_in(definitions: str) -> list[str]:
     statements = ast.parse(definitions).body
-    return [
-        resolve_setting(ast.unparse(s.targets[0])) for s in statements if isinstance(s, ast.Assign)
-    ]
+    return [ast.unparse(s.targets[0]) for s in statements if isinstance(s, ast.Assign)]
 
 
 def _thread_state() -> list[Any]:

@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch._dynamo.eval_frame import skip_code
 
-from gradiff_worker import report
+from gradiff_worker import gpu, report
 from gradiff_worker.compiles import Compiles
 from gradiff_worker.names import Named, tensors_under
 from gradiff_worker.shadow import Shadow
@@ -70,14 +70,14 @@ class Recorder:
         with self._unobserved():
             named = {
                 name: t
-                for name, t in tensors_under(self._globals()).items()
+                for name, t in tensors_under([] if gpu.is_broken() else self._globals()).items()
                 if t.is_sparse or t.nbytes <= _DATA_SET_BYTES
             }
-            items = [_Item(name, tensor, "leftover") for name, tensor in named.items()]
-            items += [
-                _Item(f"{name}.grad", t.grad, "leftover")
-                for name, t in named.items()
-                if _keeps_grad(t)
+            gradients = {f"{name}.grad": t.grad for name, t in named.items() if _keeps_grad(t)}
+            items = [
+                _Item(name, t, "leftover")
+                for name, t in (named | gradients).items()
+                if t is None or not (gpu.is_overwritten(t) or gpu.is_replayed_output(t))
             ]
             self._report({"label": "the end of the script"}, " at the end", items, error)
 
@@ -96,6 +96,8 @@ class Recorder:
     def _on_call(
         self, model: Any, call: Callable[[], Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
+        # An error in the script's earlier kernels must not be taken for this call's.
+        gpu.synchronize()
         name = _name_of(model)
         step, suffix = self._begin(f"the call of {name}", "call")
         with self._unobserved():
@@ -111,6 +113,7 @@ class Recorder:
         uncompiled_before = self._compiles.calls_without_graph
         try:
             result = call()
+            gpu.synchronize()
         except Exception as error:
             with self._unobserved():
                 self._report(step, suffix, [], error)
@@ -135,7 +138,8 @@ class Recorder:
             written = (
                 (old is None or old.is_touched(tensor)) if is_first else label + suffix in recorded
             )
-            if written or (old is not None and old.has_changed(tensor)):
+            is_watched = old is not None and not gpu.is_replayed_output(tensor)
+            if written or (is_watched and before[name].has_changed(tensor)):
                 items.append(_Item(label, tensor, carried=True))
             label = f"{name}.grad after the call"
             got_grad = (
@@ -166,12 +170,14 @@ class Recorder:
         torch.autograd._engine_run_backward = run_backward
 
     def _on_backward(self, run: Callable[[], Any], accumulates: bool) -> Any:
+        gpu.synchronize()
         step, suffix = self._begin("the backward" if accumulates else "autograd.grad", "pass")
         self._backward_contexts.add(_autocast_state())
         graphs_before = self._compiles.graphs_run
         self._compiles.depth += 1
         try:
             result = run()
+            gpu.synchronize()
         except Exception as error:
             with self._unobserved():
                 self._report(step, suffix, [], error)

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from gradiff_worker import gpu, interpreter
 from gradiff_worker.wire import Message, Wire, text
 
 _WIRE_DTYPES = {
@@ -24,6 +25,9 @@ _WIRE_DTYPES = {
     torch.float32,
     torch.float64,
 }
+
+# What the CPU's allocator, CUDA, cuBLAS and cuDNN say in a plain RuntimeError.
+_NO_MEMORY = ("can't allocate memory", "out of memory", "_STATUS_ALLOC_FAILED", "ALLOCATION_FAILED")
 
 
 def _state_expressions() -> dict[str, str]:
@@ -55,14 +59,12 @@ def global_state() -> list[Message]:
 
 
 def random_state() -> list[torch.Tensor]:
-    on_gpu = [torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else []
-    return [torch.get_rng_state(), *on_gpu]
+    return [torch.get_rng_state(), *gpu.random_state()]
 
 
 def set_random_state(state: list[torch.Tensor]) -> None:
     torch.set_rng_state(state[0])
-    if state[1:]:
-        torch.cuda.set_rng_state(state[1])
+    gpu.set_random_state(state[1:])
 
 
 def digest(tensors: Iterable[torch.Tensor]) -> str:
@@ -145,6 +147,8 @@ def aliases(tensors: Iterable[tuple[str, torch.Tensor | None]]) -> dict[str, str
 
 
 def failure(error: BaseException, user_file: str) -> Message:
+    if reason := interpreter.reason_to_skip(error):
+        return {"unsupported": text(reason.partition("\n")[0])}
     # The compiler wraps what its parts raise, and the inner error names the cause.
     cause = getattr(error, "inner_exception", None) or error
     # This one says the same of every op that fails on fake tensors.
@@ -167,6 +171,8 @@ def failure(error: BaseException, user_file: str) -> Message:
         "function": text(f"{os.path.basename(innermost.filename)}:{innermost.name}"),
         "declined": isinstance(error, declined),
         "own_check": _is_own_check(error),
+        "no_memory": isinstance(cause, MemoryError | torch.OutOfMemoryError)
+        or any(phrase in str(cause) for phrase in _NO_MEMORY),
     }
 
 

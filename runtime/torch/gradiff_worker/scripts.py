@@ -16,6 +16,7 @@ import torch
 import torch._inductor.config
 import torch.testing
 
+from gradiff_worker import gpu, interpreter
 from gradiff_worker.compiles import Compiles
 from gradiff_worker.environment import apply_setting
 from gradiff_worker.recorder import Recorder
@@ -37,6 +38,7 @@ def run_script(wire: Wire, request: Message) -> Message:
     compiles.enabled = request["side"] == "compiled"
     compiles.backend = request["backend"]
     compiles.mode = request["mode"]
+    interpreter.switch(request["interpreter"] if compiles.enabled else None)
     failed_comparisons: list[int] = []
     memory_before = _peak_memory()
 
@@ -61,6 +63,7 @@ def run_script(wire: Wire, request: Message) -> Message:
     try:
         with recorder.shadow or contextlib.nullcontext():
             exec(code, recorder.script_globals)
+        gpu.synchronize()
     except SystemExit as error:
         failure = error if error.code else None
     except BaseException as error:

@@ -4,7 +4,7 @@ import faulthandler
 
 import torch
 
-from gradiff_worker import diagnosis, environment
+from gradiff_worker import diagnosis, environment, private_names
 from gradiff_worker.programs import ProgramRunner
 from gradiff_worker.scripts import run_script
 from gradiff_worker.wire import Wire
@@ -20,6 +20,10 @@ def serve(wire: Wire) -> None:
             result = environment.describe(request["thorough"])
         elif request["op"] == "validate":
             result = environment.validate(request)
+        elif request["op"] == "warm":
+            result = environment.warm_up(request)
+        elif request["op"] == "private_names":
+            result = {"names": private_names.check()}
         elif request["op"] == "script":
             result = run_script(wire, request)
         elif request["op"] == "logs":

@@ -19,7 +19,7 @@ class KernelTest : public testing::TestWithParam<std::tuple<Device, DType>> {
     } catch (const EnvironmentError& lack) {
       // scripts/gpu-check must not pass by skipping.
       ASSERT_EQ(std::getenv("GRADIFF_REQUIRE_GPU"), nullptr) << lack.what();
-      GTEST_SKIP() << lack.what();
+      GTEST_SKIP() << lack.what() << "\nSKIPPED: CUDA kernels (no GPU, or not built)";
     }
   }
 
@@ -124,8 +124,10 @@ TEST_P(KernelTest, MultipliesWithEachTransposeAndWithABias) {
   }
 }
 
-TEST_P(KernelTest, UsesTf32OnlyWhenAsked) {
-  if (dtype != DType::kF32) GTEST_SKIP() << "TF32 is a format for float32";
+// TF32 is a format for float32 alone.
+class Float32KernelTest : public KernelTest {};
+
+TEST_P(Float32KernelTest, UsesTf32OnlyWhenAsked) {
   constexpr int kSide = 64;
   const double fine = 1 + 0x1p-16;
   const Buffer left = upload(Values(kSide * kSide, fine)), right = upload(Values(kSide * kSide, 1));
@@ -163,13 +165,19 @@ TEST_P(KernelTest, ConvolvesForwardAndBackInEachLayoutAndAlgorithm) {
   }
 }
 
+std::string device_and_dtype(const testing::TestParamInfo<KernelTest::ParamType>& test) {
+  return std::string(name_of(std::get<0>(test.param))) + "_" +
+         std::string(name_of(std::get<1>(test.param)));
+}
+
 INSTANTIATE_TEST_SUITE_P(Devices, KernelTest,
                          testing::Combine(testing::Values(Device::kCpu, Device::kCuda),
                                           testing::ValuesIn(kFloats.list())),
-                         [](const auto& test) {
-                           return std::string(name_of(std::get<0>(test.param))) + "_" +
-                                  std::string(name_of(std::get<1>(test.param)));
-                         });
+                         device_and_dtype);
+INSTANTIATE_TEST_SUITE_P(Devices, Float32KernelTest,
+                         testing::Combine(testing::Values(Device::kCpu, Device::kCuda),
+                                          testing::Values(DType::kF32)),
+                         device_and_dtype);
 
 }  // namespace
 }  // namespace gradiff::native

@@ -1,0 +1,147 @@
+"""The private names of PyTorch's that a worker reads or replaces, for `gradiff doctor` to check.
+
+Any nightly may drop one, and replacing a name that nothing reads any more raises no error.
+"""
+
+import inspect
+import pkgutil
+
+import torch
+
+from gradiff_worker import environment
+from gradiff_worker.wire import Message
+
+_NAMES = {
+    "watching compiles": """
+        torch._dynamo.compiled_autograd._enable
+        torch._dynamo.convert_frame._compile
+        torch._dynamo.eval_frame.skip_code
+        torch._dynamo.list_backends
+        torch._dynamo.output_graph.OutputGraph.call_user_compiler
+        torch._dynamo.reset
+        torch._dynamo.symbolic_convert._import_module.cache_clear
+        torch._inductor.config.fallback_random
+    """,
+    "watching backward": """
+        torch._C.DisableTorchFunction
+        torch.autograd._engine_run_backward
+    """,
+    "reading results": """
+        torch.Tensor._is_zerotensor
+        torch.Tensor._version
+        torch._C._has_storage
+        torch._dynamo.exc.FailOnRecompileLimitHit
+        torch._dynamo.exc.TorchRuntimeError
+        torch._dynamo.exc.Unsupported
+        torch._dynamo.exc.UserError
+        torch._is_functional_tensor
+    """,
+    "noticing leaked state": """
+        torch._C._autograd._saved_tensors_hooks_is_enabled
+        torch._C._dispatch_tls_local_exclude_set
+        torch._C._dispatch_tls_local_include_set
+        torch._C._len_torch_dispatch_stack
+        torch._C._len_torch_function_stack
+        torch._dynamo.compiled_autograd.compiled_autograd_enabled
+    """,
+    "float64 runs": """
+        torch._C.DispatchKey.CompositeImplicitAutograd
+        torch._C._current_graph_task_id
+        torch._C._dispatch_has_kernel
+        torch._C._dispatch_has_kernel_for_dispatch_key
+        torch.ops.aten._unsafe_view.default
+        torch.ops.aten.add.Tensor._op_dk
+        torch.ops.aten.add.Tensor._schema
+        torch.utils._python_dispatch.TorchDispatchMode
+    """,
+    "quicker compiles": """
+        torch._dynamo.config.run_gc_after_compile
+        torch._dynamo.guards.profile_guard_manager
+    """,
+    "Inductor's passes alone": """
+        torch._C._DisableAutocast
+        torch._dynamo.register_backend
+        torch._functorch._aot_autograd.utils.make_boxed_func
+        torch._functorch.config.enable_autograd_cache
+        torch._functorch.config.patch
+        torch._inductor.compile_fx._recursive_post_grad_passes
+        torch._inductor.compile_fx.compile_fx
+        torch._inductor.compile_fx.fake_tensor_prop
+        torch._inductor.compile_fx.view_to_reshape
+        torch._inductor.pattern_matcher.LoweringPatternEntry.apply
+        torch._inductor.virtualized.V.set_fake_mode
+        torch.utils._python_dispatch._disable_current_modes
+    """,
+    "blame and logs": """
+        torch._inductor.compiler_bisector.BACKENDS
+        torch._inductor.compiler_bisector.CompilerBisector.do_bisect
+        torch._inductor.cpu_vec_isa.pick_vec_isa
+        torch._logging.set_logs
+    """,
+}
+
+_INTERPRETER_NAMES = """
+    torch._inductor.runtime.coordinate_descent_tuner.CoordescTuner.get_neighbour_values
+    torch._inductor.runtime.coordinate_descent_tuner.CoordescTuner.tunable_fields
+    torch._inductor.runtime.triton_helpers.x_grid_barrier
+    torch._inductor.runtime.triton_heuristics.CachingAutotuner._interpret_args_grid
+    torch._inductor.runtime.triton_heuristics.CachingAutotuner.precompile
+    torch._inductor.runtime.triton_heuristics.CachingAutotuner.run
+"""
+
+# These must also still be in use: each maps to a module, and to text that its source must have.
+_USES = {
+    "torch._dynamo.convert_frame._compile": ("torch._dynamo.convert_frame", "hit config."),
+    "torch._dynamo.guards.profile_guard_manager": (
+        "torch._dynamo.guards",
+        "= profile_guard_manager(",
+    ),
+    "torch._dynamo.output_graph.OutputGraph.call_user_compiler": (
+        "torch._dynamo.output_graph",
+        "self.call_user_compiler(",
+    ),
+    "torch.autograd._engine_run_backward": ("torch.autograd", "_engine_run_backward("),
+}
+
+
+def check() -> list[Message]:
+    rows = [
+        _row(name, purpose, _is_present(name))
+        for purpose, names in _NAMES.items()
+        for name in names.split()
+    ]
+    if torch.version.cuda:
+        name = "torch._C._has_Standard_Deleter"
+        rows.append(_row(name, "CUDA graphs", _is_present(name)))
+    if environment.triton_version():
+        rows += _check_interpreter()
+    return rows
+
+
+def _check_interpreter() -> list[Message]:
+    purpose = "inductor_triton"
+    rows = [_row(name, purpose, _is_present(name)) for name in _INTERPRETER_NAMES.split()]
+    try:
+        from triton_on_cpu import h100
+    except (AttributeError, ImportError) as error:
+        return [*rows, _row(f"what triton_on_cpu imports ({error})", purpose, False)]
+    rows += [_row(name, purpose, _is_present(name)) for name in h100.REPLACEMENTS]
+    for name in h100.HEURISTICS:
+        is_present = h100.heuristic(name) is not None
+        # A release that is older than the list never had those that it lacks.
+        if is_present or torch.__version__ >= h100.LISTED_FOR:
+            rows.append(_row(f"torch._inductor.{name}", "deciding as for an H100", is_present))
+    return rows
+
+
+def _row(name: str, purpose: str, is_present: bool) -> Message:
+    return {"name": name, "needed_for": purpose, "present": is_present}
+
+
+def _is_present(name: str) -> bool:
+    try:
+        pkgutil.resolve_name(name)
+        module, text = _USES.get(name, ("", ""))
+        return not module or text in inspect.getsource(pkgutil.resolve_name(module))
+    except (AttributeError, ImportError):
+        return False

@@ -1,0 +1,65 @@
+#include "runtime/torch/standalone.h"
+
+#include <fmt/core.h>
+
+#include "program/block_sizes.h"
+#include "program/lifter.h"
+#include "runtime/torch/worker_files.h"
+#include "support/text.h"
+
+namespace gradiff {
+namespace {
+
+constexpr std::string_view kInterpreterPart = R"(
+
+# Everything from here to the last line is needed only without a GPU. It makes Inductor write Triton
+# kernels for the CPU's tensors, and runs them in Triton's interpreter.
+def _use_interpreter():
+    import pathlib, sys, tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        package = pathlib.Path(folder, "triton_on_cpu")
+        package.mkdir()
+        for name, source in _TRITON_ON_CPU.items():
+            (package / name).write_text(source)
+        sys.path.insert(0, folder)
+        import triton_on_cpu
+    triton_on_cpu.enable()
+    triton_on_cpu.choose_block_sizes({})
+
+
+_TRITON_ON_CPU = {{
+{}}}
+
+if device == "cpu":
+    _use_interpreter()
+main()
+)";
+
+std::string indented(const std::string& text) {
+  std::string lines;
+  for (const std::string& line : split(text, '\n')) {
+    if (!line.empty()) lines += "    " + line + "\n";
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::string standalone_script(const Program& program, const Target& target,
+                              const std::string& ending,
+                              const std::optional<std::vector<std::string>>& only) {
+  Target stated = target;
+  stated.picks_device |= target.is_interpreted();
+  const Lifted lifted = lift(program, stated, only);
+  const std::string start = lifted.definitions + "\n" + lifted.run;
+  if (!target.is_interpreted()) return start + ending;
+
+  std::string sources;
+  for (const EmbeddedFile& file : triton_on_cpu_files())
+    sources += fmt::format("\"{}\": r'''{}''',\n", file.name, file.content);
+  return start + "\ndef main():\n" + indented(ending) +
+         fmt::format(kInterpreterPart, block_sizes_of(program, target), sources);
+}
+
+}  // namespace gradiff

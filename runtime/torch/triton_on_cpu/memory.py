@@ -1,0 +1,30 @@
+"""Checks a kernel's addresses, which the interpreter would follow wherever they point."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+
+class Memory:
+    def __init__(self) -> None:
+        self._spans: list[tuple[int, int]] = []
+
+    def allow(self, tensors: list[torch.Tensor]) -> None:
+        """From now on, only the storages of these tensors are in bounds."""
+        storages = [tensor.untyped_storage() for tensor in tensors]
+        self._spans = [(s.data_ptr(), s.data_ptr() + s.nbytes()) for s in storages]
+
+    def outside(self, pointers: Any, mask: Any) -> Any:
+        """Which unmasked lanes point out of bounds, or None if none does."""
+        active = np.broadcast_to(mask.data, pointers.data.shape)
+        addresses = pointers.data[active]
+        if not addresses.size:
+            return None
+        low, high = int(addresses.min()), int(addresses.max())
+        if any(start <= low and high < end for start, end in self._spans):
+            return None
+        outside = active.copy()
+        for start, end in self._spans:
+            outside &= (pointers.data < start) | (pointers.data >= end)
+        return outside if outside.any() else None

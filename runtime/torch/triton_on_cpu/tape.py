@@ -1,0 +1,121 @@
+"""Records what one block of a kernel computes, so that other blocks skip Triton's type checks.
+
+Those checks take nine tenths of the interpreter's time. A kernel whose control flow depends on its
+block or its data cannot be recorded, and is interpreted anew each time.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from triton.runtime.interpreter import TensorHandle
+
+# A longer tape would hold too many constants in memory.
+_MOST_STEPS = 20_000
+
+
+@dataclasses.dataclass(frozen=True)
+class _Slot:
+    """Stands for a value that differs from block to block."""
+
+    index: int
+
+
+class Tape:
+    def __init__(self) -> None:
+        self.is_complete = False
+        self.is_usable = True
+        self._steps: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []
+        # By id, each value seen while recording: itself if it is a constant, or else its slot.
+        self._seen: dict[int, tuple[Any, Any]] = {}
+        self._slots = 0
+
+    def record(self, run: Callable[[], None], varying: list[Any], constant: list[Any]) -> None:
+        """Calls `run`, whose arguments are the handles in `varying` and in `constant`."""
+        global _recording
+        self._note(tuple(varying), varies=True)
+        self._note(tuple(constant), varies=False)
+        _recording = self
+        try:
+            run()
+            self.is_complete = self.is_usable
+        finally:
+            _recording = None
+            self.is_usable = self.is_complete
+            self._seen.clear()
+
+    def replay(self, varying: list[Any]) -> None:
+        values = list(varying)
+
+        def filled(argument: Any) -> Any:
+            if type(argument) is _Slot:
+                return values[argument.index]
+            return [*map(filled, argument)] if type(argument) is list else argument
+
+        for function, arguments in self._steps:
+            result = function(*map(filled, arguments))
+            values += result if type(result) is tuple else (result,)
+
+    def _add(self, function: Callable[..., Any], arguments: Any, result: Any, pure: bool) -> None:
+        slots: list[_Slot] = []
+
+        def reference(argument: Any) -> Any:
+            if isinstance(argument, list):
+                return [*map(reference, argument)]
+            if id(argument) not in self._seen:
+                # A handle of unknown origin may differ in the next block.
+                self.is_usable &= not isinstance(argument, TensorHandle)
+                return argument
+            known = self._seen[id(argument)][1]
+            if isinstance(known, _Slot):
+                slots.append(known)
+            return known
+
+        references = tuple(map(reference, arguments))
+        varies = bool(slots) or not pure
+        if varies:
+            self._steps.append((function, references))
+            self.is_usable &= len(self._steps) <= _MOST_STEPS
+        self._note(result, varies)
+
+    def _note(self, result: Any, varies: bool) -> None:
+        for value in result if type(result) is tuple else (result,):
+            if value is not None:
+                self._seen[id(value)] = (value, _Slot(self._slots) if varies else value)
+            self._slots += varies
+
+
+_recording: Tape | None = None
+
+
+def call(function: Callable[..., Any], *arguments: Any, pure: bool = True) -> Any:
+    """Calls a function of handles. A pure one is not repeated if its arguments are constants."""
+    result = function(*arguments)
+    if _recording and _recording.is_usable:
+        _recording._add(function, arguments, result, pure)
+    return result
+
+
+def note_branch_on(handle: TensorHandle) -> None:
+    if _recording:
+        _recording.is_usable &= _recording._seen.get(id(handle), (None, None))[1] is handle
+
+
+class RecordedBuilder:
+    """Passes a builder's operations through `call`."""
+
+    def __init__(self, builder: Any) -> None:
+        self._builder = builder
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._builder, name)
+        if not name.startswith(("create_", "get_")) or name.endswith("_ty"):
+            return member
+        # Memory is reached only through pointers, and those always count as varying.
+        pure = name not in ("create_get_program_id", "create_get_num_programs")
+
+        def recorded(*arguments: Any) -> Any:
+            return call(member, *arguments, pure=pure)
+
+        setattr(self, name, recorded)
+        return recorded

@@ -1,0 +1,48 @@
+"""Makes gradiff take its GPU path on a machine without one, and logs to $PRETEND_GPU_LOG.
+
+Until a process forks, PyTorch sees a GPU, and starting CUDA is logged. Workers see none, but report
+one, and test the toolchain on the CPU.
+"""
+
+import importlib.machinery
+import os
+import sys
+
+
+def log(event):
+    with open(os.environ["PRETEND_GPU_LOG"], "a") as file:
+        file.write(event + "\n")
+
+
+def after_torch(torch):
+    log("imported torch")
+    first_process = os.getpid()
+
+    def count_through_nvml():
+        return int(os.getpid() == first_process)
+
+    def start_cuda():
+        log("started CUDA" if os.getpid() == first_process else "asked for CUDA in a worker")
+        return 0
+
+    torch.cuda._device_count_nvml = count_through_nvml
+    torch._C._cuda_getDeviceCount = torch._C._cuda_init = start_cuda
+
+
+def after_environment(environment):
+    warm_up = environment.warm_up
+    environment._gpu_name = lambda: "a pretended GPU"
+    environment.warm_up = lambda request: warm_up(request | {"device": "cpu"})
+
+
+class Hooks:
+    def find_spec(self, name, path, target=None):
+        hook = {"torch": after_torch, "gradiff_worker.environment": after_environment}.get(name)
+        spec = importlib.machinery.PathFinder.find_spec(name, path) if hook else None
+        if spec:
+            run = spec.loader.exec_module
+            spec.loader.exec_module = lambda module: (run(module), hook(module))
+        return spec
+
+
+sys.meta_path.insert(0, Hooks())

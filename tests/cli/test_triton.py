@@ -1,0 +1,102 @@
+"""`--backend inductor_triton` in each command."""
+
+import importlib.util
+import os
+import shutil
+import unittest
+from unittest import mock
+
+from support import CommandTest
+
+TRITON = ("--backend", "inductor_triton")
+# PyTorch's own switch for making `relu` wrong, in Triton code alone.
+PLANTED = ("--config", "inductor.triton.inject_relu_bug_TESTING_ONLY='accuracy'")
+PROGRAM = """
+    gradiff 1
+    x = tensor(f32, [4, 16], normal, seed=1, requires_grad)
+    def net(x) compile {
+      h = relu(x)
+      y = sin(h)
+      return y
+    }
+    y = net(x)
+"""
+
+
+class WithSiteCustomize(CommandTest):
+    def customize_python(self, source):
+        self.write("sitecustomize.py", source)
+        patch = mock.patch.dict(os.environ, PYTHONPATH=str(self.folder))
+        self.addCleanup(patch.stop)
+        patch.start()
+
+
+@unittest.skipUnless(importlib.util.find_spec("triton"), "Triton (not installed)")
+class Interpreter(WithSiteCustomize):
+    def test_a_fault_in_triton_code_is_reduced_to_a_repro_that_stands_alone(self):
+        options = (*TRITON, *PLANTED, "--jobs", "1", "--out", "out")
+        finding = self.json("reduce", self.write("case.prog", PROGRAM), *options, status=0)
+        self.assertEqual((finding["first_backend"], finding["op_count"]), ("inductor_triton", 1))
+        self.assertTrue(finding["interpreted"])
+        self.assertIn("relu", finding["blame"])
+        self.assertIn("seen in Triton's interpreter", " ".join(finding["explanation"]))
+        draft = (self.folder / "out" / "issue.md").read_text()
+        self.assertIn('device = "cuda" if', draft)
+        self.assertNotIn("triton_on_cpu", draft)
+
+        repro = self.plain_folder() / "repro.py"
+        shutil.copy(self.folder / "out" / "repro.py", repro)
+        alone = {"PYTHONPATH": "", "TORCHINDUCTOR_CACHE_DIR": str(repro.parent)}
+        result = self.python(repro, **alone)
+        self.assertEqual(result.returncode, 1)
+        self.assertRegex(result.stdout, "eager .*, compiled ", result.stderr)
+        repro.write_text(repro.read_text().replace("'accuracy'", "None"))
+        self.assertEqual(self.python(repro, **alone).returncode, 0)
+
+    def test_check_finds_what_only_other_block_sizes_show(self):
+        # The planted fault shows in every block but the first.
+        script = """
+            import torch
+            from torch._inductor.codegen.triton import TritonOverrides
+
+            TritonOverrides.relu = staticmethod("({} + tl.program_id(0))".format)
+            y = torch.compile(torch.relu)(torch.rand(16))
+        """
+        report = self.json("check", self.write("blocks.py", script), *TRITON, status=1)
+        self.assertIn("block sizes were not Inductor's first", " ".join(report["explanation"]))
+
+    def test_what_the_interpreter_cannot_run_is_skipped_and_counted(self):
+        # Workers lose a function that scans in the interpreter need.
+        self.customize_python(
+            "import os, sys\n"
+            "os.register_at_fork(after_in_child=lambda: delattr(sys.modules['numpy'], 'moveaxis'))"
+        )
+        self.write("seeds.prog", PROGRAM.replace("sin(h)", "cumsum(h, 1)"))
+        options = ("--corpus", "seeds.prog", "--runs", "1", "--jobs", "1", "--fail-on", "any")
+        report = self.json("fuzz", *TRITON, *options, status=0)
+        self.assertEqual((report["valid"], report["skipped"], report["findings"]), (1, 1, []))
+
+    def test_generated_programs_run_to_a_verdict(self):
+        options = ("--runs", "5", "--seed", "1", "--jobs", "1", "--triage-share", "0")
+        report = self.json("fuzz", *TRITON, *options, status=0)
+        self.assertEqual((report["valid"], report["skipped"]), (5, 0))
+
+
+class Unavailable(WithSiteCustomize):
+    def test_without_triton_it_says_how_to_get_it_and_other_cases_still_run(self):
+        self.customize_python("import sys; sys.modules['triton'] = None")
+        self.write("plain.prog", PROGRAM)
+        result = self.gradiff("replay", "plain.prog", *TRITON, status=3)
+        self.assertIn("pip install triton", result.stderr)
+        expects = "gradiff 1\n    expect(agree, backend=inductor_triton)"
+        self.write("triton.prog", PROGRAM.replace("gradiff 1", expects))
+        report = self.json("replay", "plain.prog", "triton.prog", status=0)
+        self.assertEqual([case["status"] for case in report["cases"]], ["as_expected", "skipped"])
+
+    def test_it_does_not_run_on_cuda(self):
+        result = self.gradiff("doctor", *TRITON, "--device", "cuda", status=2)
+        self.assertIn("--backend inductor runs the real kernels", result.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()

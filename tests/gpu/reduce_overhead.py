@@ -1,0 +1,17 @@
+"""Healthy training steps with CUDA graphs, which overwrite the outputs that earlier steps kept."""
+
+import torch
+from torch import nn
+
+device = "cuda" if torch.cuda.is_available() else "cpu"
+model = nn.Sequential(nn.Linear(32, 64), nn.ReLU(), nn.Linear(64, 8)).to(device)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+compiled = torch.compile(model, mode="reduce-overhead")
+
+outputs = []
+# The first step warms up, the second records the graphs, and later ones replay them.
+for _ in range(4):
+    optimizer.zero_grad()
+    outputs.append(compiled(torch.randn(16, 32, device=device)))
+    outputs[-1].square().mean().backward()
+    optimizer.step()
