@@ -18,7 +18,7 @@ constexpr int kSensitiveCandidates = 12;
 constexpr int kInductorStrands = 3;
 constexpr int kPackedStrands = 8;
 constexpr int kInterpretedStrands = 2;
-constexpr double kInterpretedCostlyWeight = 0.1;
+constexpr double kInterpretedCostlyWeight = 0.05;
 // A graph's fixed cost, in ops. Each op costs far more where Triton code is generated for it.
 constexpr double kGraphCost = 8;
 constexpr double kInterpretedGraphCost = 1;
@@ -84,6 +84,11 @@ Proposer::Proposer(const Selection& selection, const Target& target, bool is_gui
   // Without the C++ compiler a compile has little fixed cost to share among strands.
   if (target.is_interpreted()) {
     selection_ = with_costly_features(selection_, kInterpretedCostlyWeight);
+    // These cost little to compile, but what they find is AOTAutograd's and takes time to reduce.
+    for (const Feature feature : {Feature::kUnusedOutput, Feature::kGradFlags}) {
+      selection_.suggest(feature, kInterpretedCostlyWeight);
+      packed_selection_.suggest(feature, 0);
+    }
   } else if (is_inductor(target.backend)) {
     selection_.strands = kInductorStrands;
   }

@@ -50,7 +50,7 @@ class Interpreter(WithSiteCustomize):
         result = self.python(repro, **alone)
         self.assertEqual(result.returncode, 1)
         self.assertRegex(result.stdout, "eager .*, compiled ", result.stderr)
-        repro.write_text(repro.read_text().replace("'accuracy'", "None"))
+        repro.write_text(repro.read_text().replace('"accuracy"', "None"))
         self.assertEqual(self.python(repro, **alone).returncode, 0)
 
     def test_check_finds_what_only_other_block_sizes_show(self):
