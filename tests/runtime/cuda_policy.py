@@ -25,6 +25,7 @@ def autocast(device, dtype):
 
 def main():
     torch.autocast = autocast
+    torch.cuda.synchronize = lambda: None
     wrong = 0
     for case in json.loads(Path(sys.argv[1]).read_text()):
         program = {}
