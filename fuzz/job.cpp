@@ -255,7 +255,11 @@ class Job final : public FuzzTarget {
       const Observations eager = trial->run(Side::kEager);
       counts_.programs += is_first ? 1 : 0;
       counts_.torch_seconds += eager.seconds;
-      if (eager.failure()) break;
+      if (const std::optional<Failure>& failure = eager.failure()) {
+        if (failure->kind == Failure::Kind::kUnsupported) note_skip(failure->message);
+        counts_.inconclusive += failure->kind == Failure::Kind::kNoMemoryLeft ? 1 : 0;
+        break;
+      }
       outcome.is_valid = true;
       counts_.valid += is_first ? 1 : 0;
 

@@ -65,7 +65,7 @@ bool Triager::take(Engine& search, Diverging found, const Target& seen_on, const
     store_.add_hit(likeness, found.program);
   } else if (alike < kMostWaitingAlike) {
     const auto baseline = found.cause ? std::nullopt : rig_.on_baseline(found.program, seen_on);
-    const bool is_new = !found.cause && (!baseline || baseline->is_right());
+    const bool is_new = !found.cause && !(baseline && baseline->diverges());
     TriageQueue::Entry entry{{std::move(found.program), target.backend, is_new},
                              likeness,
                              divergence.kind,

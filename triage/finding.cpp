@@ -17,7 +17,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setting, name, value)
 
 void Finding::note_baseline(const VersionVerdict& baseline) {
   versions[baseline.torch] = name_of(baseline.verdict);
-  on_baseline = !baseline.is_right();
+  on_baseline = baseline.diverges();
 }
 
 std::string Finding::state() const {

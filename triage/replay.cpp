@@ -55,7 +55,7 @@ Replayed replay_one(Rig& rig, const ReplayCase& each) {
     // Against a baseline, only getting worse fails.
     const Judgement& judgement = result.explanation.judgement;
     const bool is_old =
-        !result.baseline->is_right() || result.baseline->verdict == judgement.verdict;
+        result.baseline->diverges() || result.baseline->verdict == judgement.verdict;
     result.fails = !judgement.agrees() && !is_old;
     if (!judgement.agrees() && is_old) result.status = Status::kOld;
   }

@@ -17,11 +17,8 @@ struct VersionVerdict {
   std::string torch;
   Verdict verdict;
 
-  // Falling back to eager gives the right answer too.
-  bool is_right() const {
-    return verdict == Verdict::kAgree || verdict == Verdict::kRounding ||
-           verdict == Verdict::kNotCompiled;
-  }
+  // A version that could not run or judge the program has not shown that the bug is old.
+  bool diverges() const { return verdict == Verdict::kDiverge; }
 };
 
 // All that a command runs programs on. Several threads may use it.

@@ -49,6 +49,21 @@ class CommandTest(unittest.TestCase):
         self.assertEqual(report["format"], 1)
         return report
 
+    def python_without_setting(self, name):
+        """A Python whose workers lack one of Inductor's settings, as an older PyTorch would."""
+        hooks = self.plain_folder()
+        (hooks / "sitecustomize.py").write_text(
+            "import os, sys\n"
+            "config = lambda: sys.modules['torch._inductor.config']._config\n"
+            f"os.register_at_fork(after_in_child=lambda: config().pop({name!r}, None))\n"
+        )
+        python = hooks / "python"
+        python.write_text(
+            f'#!/bin/sh\nPYTHONPATH="$PYTHONPATH:{hooks}" exec "{sys.executable}" "$@"\n'
+        )
+        python.chmod(0o755)
+        return python
+
     def python(self, script, **environment):
         command = [sys.executable, str(script)]
         return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)

@@ -38,6 +38,14 @@ class Campaign(CommandTest):
         resumed = self.json("fuzz", *options, "--runs", 0, status=0)
         self.assertEqual(resumed["findings"], report["findings"])
 
+    def test_a_program_whose_setting_this_pytorch_lacks_is_counted_as_skipped(self):
+        self.write(
+            "seed.prog", ISLAND.read_text().replace("\ndef ", "\nconfig(combo_kernels)\ndef ", 1)
+        )
+        options = ("--corpus", "seed.prog", "--runs", "1", "--jobs", "1")
+        python = self.python_without_setting("combo_kernels")
+        self.assertEqual(self.json("fuzz", *options, "--python", python, status=0)["skipped"], 1)
+
 
 class Repro(CommandTest):
     def reduce(self, program, *options):

@@ -131,6 +131,14 @@ class Gate(CommandTest):
         report = self.json("replay", "corpus", "--baseline", baseline, status=1)
         self.assertEqual([case["fails"] for case in report["cases"]], [True, False])
 
+    def test_a_baseline_that_cannot_run_a_case_does_not_excuse_it(self):
+        self.write_corpus("aot_eager")
+        case = self.folder / "corpus" / "<regressed> & 1.prog"
+        case.write_text(case.read_text().replace("\ndef ", "\nconfig(combo_kernels)\ndef ", 1))
+        baseline = self.python_without_setting("combo_kernels")
+        (result,) = self.json("replay", case, "--baseline", baseline, status=1)["cases"]
+        self.assertEqual((result["status"], result["baseline"]), ("regressed", "skipped"))
+
 
 if __name__ == "__main__":
     unittest.main()
