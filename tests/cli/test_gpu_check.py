@@ -23,6 +23,9 @@ class Rehearsal(CommandTest):
         output = self.gpu_check("--plant", "reduce_overhead", status=1)
         self.assertIn("FAILED on cpu: reduce_overhead", output)
 
+    def test_a_step_that_the_planted_fault_would_not_change_is_refused(self):
+        self.assertIn("--plant changes only", self.gpu_check("--plant", "campaign", status=2))
+
     def test_an_unknown_step_is_refused(self):
         self.assertIn("no step 'kernel'", self.gpu_check("kernel", status=2))
 
