@@ -58,7 +58,8 @@ int check_command(Options& options) {
 
   output.progress.status("starting PyTorch");
   PyTorch torch(with_device_for(targets, read_torch_options(options)));
-  for (const Target& target : targets) torch.prepare(target);
+  // Only the eager run tells whether the script needs a GPU's toolchain.
+  for (const Target& target : targets) torch.validate(target);
   Script script(torch, path, script_arguments);
   const Stopwatch clock;
   std::string activity;

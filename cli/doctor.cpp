@@ -63,7 +63,7 @@ nlohmann::json as_json(const PrivateName& name) {
 }  // namespace
 
 int doctor_command(Options& options) {
-  add_target_options(options, "those five and native");
+  add_target_options(options, "each one that is named here");
   add_torch_options(options);
   options.parse();
   Output output(options);

@@ -81,7 +81,7 @@ Proposer::Proposer(const Selection& selection, const Target& target, bool is_gui
     packed_selection_ = with_costly_features(selection_, 0);
     packed_selection_.strands = target.is_interpreted() ? kInterpretedStrands : kPackedStrands;
   }
-  // Without the C++ compiler a compile has little fixed cost to share among strands.
+  // Hooks, graph breaks and the like reach no more Triton code, and aot_eager tests them cheaply.
   if (target.is_interpreted()) {
     selection_ = with_costly_features(selection_, kInterpretedCostlyWeight);
     // These cost little to compile, but what they find is AOTAutograd's and takes time to reduce.

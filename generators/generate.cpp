@@ -46,9 +46,11 @@ void add_prologue(Builder& b) {
 
 // An error from an op, which shows only when the compiled code runs, or from Python.
 void add_error(Builder& b) {
-  // On a GPU a bad index is a device assertion, after which the process cannot go on.
-  if (b.rng().chance(0.3) || b.checker().device() == Device::kCuda)
-    return void(b.emit(make("raise")));
+  // On a GPU a bad index is a device assertion, after which the process cannot go on. What is
+  // found in Triton's interpreter must be confirmed on a GPU too.
+  const bool is_for_gpu =
+      b.checker().device() == Device::kCuda || b.profile().selection->for_triton;
+  if (b.rng().chance(0.3) || is_for_gpu) return void(b.emit(make("raise")));
   const Ref table{b.cursor()};
   Statement index =
       make("tensor", {DType::kI64, b.type_of(table).shape, "ones"}, {{"scale", 9999}});

@@ -8,7 +8,7 @@ namespace gradiff {
 
 // A sequence of ops that Inductor fuses into one kernel of a special kind.
 struct Fusion {
-  // Throws like any move.
+  // Appends the ops, and throws if they do not fit the program so far.
   void (*add)(Builder&);
   // The flag in `config` without which tensors this small never get that kernel, or empty.
   std::string_view setting;

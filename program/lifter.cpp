@@ -22,6 +22,14 @@ device = "cuda" if torch.cuda.is_available() else "cpu"
 torch.backends.cudnn.allow_tf32 = False  # The CPU has no TF32.
 )";
 
+constexpr const char* kRepeatForCudaGraphs = R"(
+def run():
+    # CUDA graphs warm up in the first step, are recorded in the second, and replay from the third.
+    _step()
+    _step()
+    return _step()
+)";
+
 class Writer {
  public:
   // `text` may span lines.
@@ -76,7 +84,8 @@ class Lifter {
 
   std::string run(const std::vector<Observed>& observed) {
     const bool may_use_gpu = target_.device == Device::kCuda || target_.picks_device;
-    out_.suite("def run():", [&] {
+    const bool repeats = target_.device == Device::kCuda && may_use_cuda_graphs();
+    out_.suite(repeats ? "def _step():" : "def run():", [&] {
       if (const auto shared = shared_names(); !shared.empty()) out_.line("global " + list(shared));
       if (uses(program_, Trait::kRandom)) out_.line("torch.manual_seed(0)");
       for (const Statement& input : program_.declarations) {
@@ -86,7 +95,7 @@ class Lifter {
         if (function->wrapper("module") != nullptr) instantiate(*function);
       }
       if (target_.reference == "torch") out_.line("inputs_are_made()");
-      // CUDA graphs reuse an output's memory in the next step, so the whole run must be one step.
+      // CUDA graphs reuse an output's memory in the next step, so all of `main` must be one step.
       if (may_use_gpu && may_use_cuda_graphs())
         out_.line("torch.compiler.cudagraph_mark_step_begin()");
       write(program_.main);
@@ -96,7 +105,7 @@ class Lifter {
             fmt::format("torch.get_device_module({}).synchronize()", target_.device_in_python()));
       out_.line("return {" + join(map_to_vector(observed, entry)) + "}");
     });
-    return input_helpers() + out_.take();
+    return input_helpers() + out_.take() + (repeats ? kRepeatForCudaGraphs : "");
   }
 
  private:
@@ -109,10 +118,15 @@ class Lifter {
   bool may_use_cuda_graphs() const {
     const auto names_mode = [](const Function* function) {
       const Statement* compile = function->wrapper("compile");
-      return compile != nullptr && !(*compile)["mode"].is_none();
+      return compile != nullptr && (*compile)["mode"] == "reduce-overhead";
     };
-    return is_inductor(target_.backend) && (!target_.mode.empty() || !target_.settings.empty() ||
-                                            std::ranges::any_of(functions_, names_mode));
+    const auto is_about_graphs = [](const Setting& setting) {
+      return setting.name.find("cudagraph") != std::string::npos;
+    };
+    if (!is_inductor(target_.backend)) return target_.backend == "cudagraphs";
+    return target_.mode == "reduce-overhead" || target_.mode == "max-autotune" ||
+           std::ranges::any_of(target_.settings, is_about_graphs) ||
+           std::ranges::any_of(functions_, names_mode);
   }
 
   std::string name(const Name& name) const {

@@ -90,6 +90,17 @@ std::string first_backend(const std::string& backend, DivergenceKind kind, PyTor
   return backend;
 }
 
+std::string first_backend(const std::string& backend, const Divergence& seen, PyTorch* torch,
+                          const std::function<Judgement(const std::string&)>& judge_on) {
+  return first_backend(backend, seen.kind, torch, [&](const std::string& simpler) {
+    Judgement judgement = judge_on(simpler);
+    const std::optional<Divergence>& shown = judgement.divergence;
+    const bool is_same = shown && shown->symptom == seen.symptom && shown->label == seen.label &&
+                         shown->line == seen.line;
+    return is_same || backend != kTritonBackend ? judgement : Judgement{};
+  });
+}
+
 bool may_assume_falsely(const Program& program, Device device) {
   if (!passes(program, device, Rigor::kLenient)) return false;
   return std::ranges::any_of(
@@ -155,7 +166,7 @@ Explanation explain(Rig& rig, Engine& engine, const Program& program, const Targ
   if (target.is_interpreted()) explanation.interpreter = {block_sizes_of(program, target)};
   if (!explanation.judgement.diverges()) return explanation;
 
-  explanation.first_backend = first_backend(target.backend, explanation.judgement.divergence->kind,
+  explanation.first_backend = first_backend(target.backend, *explanation.judgement.divergence,
                                             rig.systems().torch(), [&](const std::string& backend) {
                                               Target lower = target;
                                               lower.backend = backend;

@@ -35,6 +35,11 @@ std::string_view stage_of(std::string_view backend);
 std::string first_backend(const std::string& backend, DivergenceKind kind, PyTorch* torch,
                           const std::function<Judgement(const std::string&)>& judge_on);
 
+// The same for a divergence that was seen. A simpler backend clears Triton's interpreter of the
+// blame, so there it must show the same symptom at the same place.
+std::string first_backend(const std::string& backend, const Divergence& seen, PyTorch* torch,
+                          const std::function<Judgement(const std::string&)>& judge_on);
+
 // Whether some compiled function's assumption about autocast in backward may be false.
 bool may_assume_falsely(const Program& program, Device device);
 

@@ -24,8 +24,8 @@ class Float64(torch.overrides.TorchFunctionMode):
 // The lines after `run`, for each kind of witness.
 class Ending {
  public:
-  Ending(const Divergence& divergence, const ReproOptions& options)
-      : divergence_(divergence), options_(options) {}
+  Ending(const Divergence& divergence, const Target& target, const ReproOptions& options)
+      : divergence_(divergence), target_(target), options_(options) {}
 
   std::string operator()(const witness::Element& element) const {
     const std::string index = element.index.empty() ? "" : to_string(element.index);
@@ -59,9 +59,12 @@ class Ending {
         fmt::format("{} shares memory with {}", divergence_.label, alias.other));
   }
   std::string operator()(const witness::State& state) const {
+    const bool picks_device = target_.picks_device || target_.is_interpreted();
+    const std::string expression =
+        picks_device ? replace_all(state.expression, "\"cpu\"", "device") : state.expression;
     return observed(fmt::format("    try:\n        run()\n    except Exception as error:\n        "
                                 "print(error)\n    return {}\n",
-                                state.expression),
+                                expression),
                     "state afterwards");
   }
   std::string operator()(const witness::Outcome& outcome) const {
@@ -109,6 +112,7 @@ class Ending {
   }
 
   const Divergence& divergence_;
+  const Target& target_;
   const ReproOptions& options_;
 };
 
@@ -141,7 +145,7 @@ std::string write_repro(const Program& program, const Target& target,
   Target stated = target;
   if (options.with_same && !uses(program, Trait::kRandom))
     stated.settings.push_back({"torch._inductor.config.fallback_random", "True"});
-  const std::string ending = std::visit(Ending(divergence, options), divergence.witness);
+  const std::string ending = std::visit(Ending(divergence, target, options), divergence.witness);
   return docstring(target, explanation, options) +
          (ending.find("sys.") == std::string::npos ? "" : "import sys\n") +
          standalone_script(program, stated, ending, labels);

@@ -107,7 +107,7 @@ ScriptReport check_once(PyTorch& torch, const KnownCauses& known, Script& script
     return report;
   }
   if (contains(torch.info().backends, report.backend))
-    torch.prepare({report.backend, target.device});
+    torch.prepare({report.backend}, script.facts().uses_gpu ? Device::kCuda : Device::kCpu);
   const std::unique_ptr<Trial> trial = script.trial(target);
   const Observations compiled = trial->run(Side::kCompiled);
   Comparison comparison(eager, compiled);
@@ -121,17 +121,24 @@ ScriptReport check_once(PyTorch& torch, const KnownCauses& known, Script& script
   Explanation& explanation = report.explanation;
   if (explanation.judgement.agrees() && script.facts().draws) {
     // Users do not set `fallback_random`. Without it values cannot be compared, but all else can.
-    Target as_used = target;
-    as_used.settings.push_back({"torch._inductor.config.fallback_random", "False"});
-    const Observations unseeded = script.trial(as_used)->run(Side::kCompiled);
-    Judgement without_values = Comparison(eager, unseeded).judgement();
-    if (without_values.diverges()) explanation.judgement = std::move(without_values);
+    const auto judge_without_values = [&](const std::string& backend) {
+      Target as_used = target;
+      as_used.backend = backend;
+      as_used.settings.push_back({"torch._inductor.config.fallback_random", "False"});
+      const Observations unseeded = script.trial(as_used)->run(Side::kCompiled);
+      return Comparison(eager, unseeded).judgement();
+    };
+    if (Judgement judgement = judge_without_values(target.backend); judgement.diverges()) {
+      explanation.first_backend =
+          first_backend(report.backend, *judgement.divergence, &torch, judge_without_values);
+      explanation.judgement = std::move(judgement);
+    }
     return report;
   }
   if (!explanation.judgement.diverges()) return report;
 
   Target simplest = target;
-  explanation.first_backend = first_backend(report.backend, explanation.judgement.divergence->kind,
+  explanation.first_backend = first_backend(report.backend, *explanation.judgement.divergence,
                                             &torch, [&](const std::string& backend) {
                                               simplest.backend = backend;
                                               return judge_on(simplest);

@@ -88,7 +88,7 @@ std::string PyTorch::describe() const {
                      device_ == Device::kCpu ? "cpu" : "cuda (" + info_.gpu + ")");
 }
 
-void PyTorch::prepare(const Target& target) {
+void PyTorch::validate(const Target& target) {
   if (target.is_interpreted() && !why_no_interpreter().empty())
     throw EnvironmentError(why_no_interpreter());
   if (!target.backend.empty() && !contains(info_.backends, target.backend)) {
@@ -103,7 +103,11 @@ void PyTorch::prepare(const Target& target) {
     if (reply.contains("error"))
       throw InputError("--mode or --config: " + reply.value("error", ""));
   }
-  if (const std::string error = warm(target.backend); !error.empty()) {
+}
+
+void PyTorch::prepare(const Target& target, Device device) {
+  validate(target);
+  if (const std::string error = warm(target.backend, device); !error.empty()) {
     throw EnvironmentError(
         fmt::format("the backend {} cannot compile even a small function here: {}\n{}",
                     target.backend, split(error, '\n').front(),
@@ -111,16 +115,17 @@ void PyTorch::prepare(const Target& target) {
   }
 }
 
-std::string PyTorch::warm(const std::string& backend) {
+std::string PyTorch::warm(const std::string& backend, Device device) {
   const std::scoped_lock lock(warming_);
-  if (backend.empty() || warmed_.contains(backend)) return warmed_[backend];
+  const std::pair key{backend, device};
+  if (backend.empty() || warmed_.contains(key)) return warmed_[key];
   Json request = backend_fields({backend}, 0);
-  request.update({{"op", "warm"}, {"device", name_of(device_)}});
+  request.update({{"op", "warm"}, {"device", name_of(device)}});
   // A compile for a GPU starts CUDA, so a worker makes it, only to test the toolchain.
   const std::string error = preload_ == Preload::kCompiles
                                 ? launcher_->warm(request, [this] { keep_waiting(); })
                                 : ask_worker(request).value("error", "");
-  return warmed_[backend] = error;
+  return warmed_[key] = error;
 }
 
 std::string PyTorch::why_no_interpreter() const {

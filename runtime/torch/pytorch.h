@@ -60,10 +60,15 @@ class PyTorch {
   // "PyTorch 2.14.1 on cpu".
   std::string describe() const;
 
-  // Also throws InputError for an unknown backend, mode or setting.
-  void prepare(const Target& target);
+  // Throws InputError for an unknown backend, mode or setting.
+  void validate(const Target& target);
+  // Also warms the backend, and throws EnvironmentError if it cannot compile.
+  void prepare(const Target& target) { prepare(target, device_); }
+  // The same, for code whose tensors are on `device`.
+  void prepare(const Target& target, Device device);
   // Makes later workers quick to compile with this backend. Returns why it cannot compile, if so.
-  std::string warm(const std::string& backend);
+  std::string warm(const std::string& backend) { return warm(backend, device_); }
+  std::string warm(const std::string& backend, Device device);
   // Why Triton's interpreter cannot be used, with the remedy. Empty if it can.
   std::string why_no_interpreter() const;
   // The SIMD instructions that Inductor will use, or nothing.
@@ -89,8 +94,8 @@ class PyTorch {
   Device device_ = Device::kCpu;
   Preload preload_ = Preload::kNothing;
   std::mutex warming_;
-  // By backend, why it cannot compile, or an empty text.
-  std::map<std::string, std::string> warmed_;
+  // By backend and device, why it cannot compile, or an empty text.
+  std::map<std::pair<std::string, Device>, std::string> warmed_;
   std::unique_ptr<Launcher> launcher_;
 };
 

@@ -92,6 +92,7 @@ Observations Script::record() {
   for (const Json& backend : done.value("backends", Json::array())) {
     append_unique(facts_.backends, backend.get<std::string>());
   }
+  facts_.uses_gpu = done.value("uses_gpu", false);
   facts_.stopped_at_limit = done.contains("stopped");
   facts_.memory_bytes = done.value("memory_bytes", uint64_t{0});
   steps_ = facts_.stopped_at_limit ? static_cast<int>(observed.steps.size()) : kMostScriptSteps;

@@ -29,6 +29,7 @@ class Script {
     std::vector<std::string> backward_contexts;
     // Whether a compiled call draws random numbers.
     bool draws = false;
+    bool uses_gpu = false;
     bool stopped_at_limit = false;
     uint64_t memory_bytes = 0;
   };

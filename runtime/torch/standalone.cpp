@@ -14,8 +14,12 @@ constexpr std::string_view kInterpreterPart = R"(
 
 # Everything from here to the last line is needed only without a GPU. It makes Inductor write Triton
 # kernels for the CPU's tensors, and runs them in Triton's interpreter.
-def _use_interpreter():
+def _main_in_interpreter():
     import pathlib, sys, tempfile
+
+    def give_up(reason):
+        print(f"Triton's interpreter cannot run this: {{reason}}", file=sys.stderr)
+        sys.exit(3)
 
     with tempfile.TemporaryDirectory() as folder:
         package = pathlib.Path(folder, "triton_on_cpu")
@@ -23,17 +27,28 @@ def _use_interpreter():
         for name, source in _TRITON_ON_CPU.items():
             (package / name).write_text(source)
         sys.path.insert(0, folder)
-        import triton_on_cpu
-    triton_on_cpu.enable()
+        try:
+            import triton_on_cpu
+
+            triton_on_cpu.enable()
+        except (AttributeError, ImportError) as error:
+            give_up(error)
     triton_on_cpu.choose_block_sizes({})
+    try:
+        main()
+    except Exception as error:
+        if reason := triton_on_cpu.reason_to_skip(error):
+            give_up(reason)
+        raise
 
 
 _TRITON_ON_CPU = {{
 {}}}
 
 if device == "cpu":
-    _use_interpreter()
-main()
+    _main_in_interpreter()
+else:
+    main()
 )";
 
 std::string indented(const std::string& text) {

@@ -30,6 +30,19 @@ class PretendedGpu(CommandTest):
         self.assertEqual(events.count("imported torch"), 1)
         self.assertNotIn("started CUDA", events)
 
+    def test_only_a_script_that_uses_the_gpu_needs_to_compile_for_it(self):
+        options = ("--device", "cuda", "--backend", "aot_eager")
+        script = SCRIPT.format("inductor")
+        self.gradiff("check", self.write("cpu.py", script), *options, status=0)
+        script += """
+    from gradiff_worker import gpu
+
+    gpu.synchronize, gpu.random_state, torch.cuda.max_memory_allocated = list, list, int
+    torch.cuda.is_initialized = lambda: True
+"""
+        result = self.gradiff("check", self.write("gpu.py", script), *options, status=3)
+        self.assertIn("cannot compile even a small function", result.stderr)
+
     def test_a_broken_toolchain_is_diagnosed_and_not_called_a_divergence(self):
         script = self.write("script.py", SCRIPT.format("inductor"))
         with mock.patch.dict(os.environ, CXX="/nonexistent"):

@@ -52,6 +52,10 @@ class Interpreter(WithSiteCustomize):
         self.assertRegex(result.stdout, "eager .*, compiled ", result.stderr)
         repro.write_text(repro.read_text().replace('"accuracy"', "None"))
         self.assertEqual(self.python(repro, **alone).returncode, 0)
+        repro.write_text("import sys; sys.modules['triton'] = None\n" + repro.read_text())
+        result = self.python(repro, **alone)
+        self.assertEqual(result.returncode, 3, result.stderr)
+        self.assertIn("Triton's interpreter cannot run this", result.stderr)
 
     def test_check_finds_what_only_other_block_sizes_show(self):
         # The planted fault shows in every block but the first.
@@ -64,6 +68,28 @@ class Interpreter(WithSiteCustomize):
         """
         report = self.json("check", self.write("blocks.py", script), *TRITON, status=1)
         self.assertIn("block sizes were not Inductor's first", " ".join(report["explanation"]))
+
+    def test_an_unrelated_divergence_on_a_simpler_backend_does_not_clear_the_interpreter(self):
+        script = """
+            import torch
+
+            first = torch.compile(torch.relu)(torch.rand(16))
+            second = torch.compile(lambda x: x + torch.compiler.is_compiling())(torch.rand(16))
+        """
+        report = self.json("check", self.write("two.py", script), *TRITON, *PLANTED, status=1)
+        self.assertEqual(report["first_backend"], "inductor_triton")
+
+    def test_a_failure_in_tritons_random_numbers_is_to_be_confirmed_on_a_gpu(self):
+        script = """
+            import torch
+            from torch._inductor.codegen.triton import TritonOverrides
+
+            TritonOverrides.rand = staticmethod(lambda *_: 1 / 0)
+            y = torch.compile(lambda x: x + torch.rand(3))(torch.ones(3))
+        """
+        report = self.json("check", self.write("draws.py", script), *TRITON, status=1)
+        self.assertEqual(report["first_backend"], "inductor_triton")
+        self.assertIn("confirm it on a GPU", " ".join(report["explanation"]))
 
     def test_what_the_interpreter_cannot_run_is_skipped_and_counted(self):
         # Workers lose a function that scans in the interpreter need.

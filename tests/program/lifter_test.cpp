@@ -46,6 +46,16 @@ TEST(Lifter, WaitsForAGpuAndKeepsTheOutputsOfCudaGraphsAlive) {
   EXPECT_THAT(lift(parse(kIsland), {"inductor"}).run, testing::Not(HasSubstr("synchronize")));
 }
 
+TEST(Lifter, RunsOftenEnoughForCudaGraphsToReplay) {
+  const auto run_on = [](const Target& target) { return lift(parse(kIsland), target).run; };
+  const auto repeats = testing::EndsWith("    _step()\n    _step()\n    return _step()\n");
+  EXPECT_THAT(run_on({"inductor", Device::kCuda, "reduce-overhead"}), repeats);
+  EXPECT_THAT(run_on({"inductor", Device::kCuda, "max-autotune"}), repeats);
+  EXPECT_THAT(run_on({"cudagraphs", Device::kCuda}), repeats);
+  EXPECT_THAT(run_on({"inductor", Device::kCuda}), testing::Not(repeats));
+  EXPECT_THAT(run_on({"inductor", Device::kCpu, "reduce-overhead"}), testing::Not(repeats));
+}
+
 TEST(Lifter, LeavesTheDeviceOpenInAScriptForTritonsInterpreter) {
   const std::string script = lift_script(parse(kIsland), {"inductor_triton"});
   const std::string start = script.substr(0, script.find("def main():"));

@@ -14,6 +14,8 @@ _MOST_LOG_CHARACTERS = 400_000
 # Level, time, process and source line. The frame's id and the log's name, which follow, are kept.
 _LOG_PREFIX = re.compile(r"^[DIVWE]\d{4} [\d:.]+ \d+ \S+:\d+\] ", re.MULTILINE)
 _OVERLOAD = re.compile(r"<OpOverload\(op='(.*?)', overload='(.*?)'\)>")
+# The exit status of a repro that Triton's interpreter cannot run.
+_CANNOT_RUN = 3
 
 
 def logs(request: Message) -> Message:
@@ -26,7 +28,7 @@ def logs(request: Message) -> Message:
     )
     with tempfile.TemporaryFile() as captured:
         os.dup2(captured.fileno(), 2)
-        _passes(request["repro"])
+        _exit_status(request["repro"])
         sys.stderr.flush()
         captured.seek(0)
         output = captured.read().decode(errors="replace")
@@ -36,28 +38,31 @@ def logs(request: Message) -> Message:
 def bisect(wire: Wire, request: Message) -> Message:
     from torch._inductor.compiler_bisector import BACKENDS, CompilerBisector
 
+    statuses = []
+
     def passes() -> bool:
         wire.send({"type": "progress"})
-        return _passes(request["repro"])
+        statuses.append(_exit_status(request["repro"]))
+        return statuses[-1] == 0
 
     # The backends below are already known to be right.
     for backend in set(BACKENDS) - {request["backend"]}:
         del BACKENDS[backend]
     tempfile.tempdir = os.path.dirname(os.environ["TORCHINDUCTOR_CACHE_DIR"])
     result = CompilerBisector.do_bisect(passes)
-    if result is None or result.subsystem is None:
+    if result is None or result.subsystem is None or _CANNOT_RUN in statuses:
         return {}
     parts = dict.fromkeys(filter(None, [result.subsystem, result.debug_info]))
     return {"text": text(_OVERLOAD.sub(r"\1.\2", ": ".join(parts)), 300)}
 
 
-def _passes(repro: str) -> bool:
+def _exit_status(repro: str) -> int:
     torch.set_num_threads(1)
     torch._dynamo.reset()
     try:
         define(repro, "repro.py", new_main())
     except SystemExit as end:
-        return not end.code
+        return int(end.code or 0)
     except Exception:
-        return False
-    return True
+        return 1
+    return 0

@@ -1,6 +1,7 @@
 """Runs the source that gradiff lifted from a program."""
 
 import ast
+import contextlib
 import functools
 import linecache
 import os
@@ -149,7 +150,9 @@ class ProgramRunner:
 def new_main() -> dict[str, Any]:
     """The globals of a new `__main__`. Dynamo finds a function's globals by its module's name."""
     main = sys.modules["__main__"] = types.ModuleType("__main__")
-    torch._dynamo.symbolic_convert._import_module.cache_clear()
+    # Raising here would make a finding of every program. `gradiff doctor` reports a missing name.
+    with contextlib.suppress(AttributeError):
+        torch._dynamo.symbolic_convert._import_module.cache_clear()
     return vars(main)
 
 

@@ -47,6 +47,7 @@ def run_script(wire: Wire, request: Message) -> Message:
             **compiles.counts(),
             "backends": compiles.backends_named,
             "failed_comparisons": failed_comparisons,
+            "uses_gpu": torch.cuda.is_initialized(),
             "memory_bytes": _peak_memory() - memory_before,
         }
 

@@ -1,7 +1,7 @@
 """Makes gradiff take its GPU path on a machine without one, and logs to $PRETEND_GPU_LOG.
 
 Until a process forks, PyTorch sees a GPU, and starting CUDA is logged. Workers see none, but report
-one, and test the toolchain on the CPU.
+one, so a compile for it fails as it would with a broken toolchain.
 """
 
 import importlib.machinery
@@ -30,9 +30,7 @@ def after_torch(torch):
 
 
 def after_environment(environment):
-    warm_up = environment.warm_up
     environment._gpu_name = lambda: "a pretended GPU"
-    environment.warm_up = lambda request: warm_up(request | {"device": "cpu"})
 
 
 class Hooks:
