@@ -34,7 +34,7 @@ Colour colour_of(const Judgement& judgement) {
   return judgement.diverges() ? Colour::kRed : Colour::kYellow;
 }
 
-nlohmann::json as_json(const ScriptReport& report) {
+nlohmann::json report_json(const ScriptReport& report) {
   nlohmann::json json = report.explanation;
   json.update({{"backend", report.backend}, {"notes", report.notes}, {"steps", report.steps}});
   return json;
@@ -88,8 +88,9 @@ int check_command(Options& options) {
       reports, {},
       [](const ScriptReport& report) { return severity(report.explanation.judgement.verdict); });
   if (output.json) {
-    nlohmann::json json = as_json(worst);
-    json.update({{"torch", torch.info().version}, {"backends", map_to_vector(reports, as_json)}});
+    nlohmann::json json = report_json(worst);
+    json.update(
+        {{"torch", torch.info().version}, {"backends", map_to_vector(reports, report_json)}});
     print_json(std::move(json));
   }
   return status_of(worst.explanation.judgement);

@@ -56,7 +56,7 @@ void list_private_names(Output& output, const std::vector<PrivateName>& names) {
   output.say("");
 }
 
-nlohmann::json as_json(const PrivateName& name) {
+nlohmann::json private_name_json(const PrivateName& name) {
   return {{"name", name.name}, {"needed_for", name.needed_for}, {"present", name.is_present}};
 }
 
@@ -132,7 +132,7 @@ int doctor_command(Options& options) {
                 {"vector_isa", isa},
                 {"backends", info.backends},
                 {"triton", info.triton_version},
-                {"private_names", map_to_vector(names, as_json)},
+                {"private_names", map_to_vector(names, private_name_json)},
                 {"checks", checks},
                 {"ok", healthy}});
   }

@@ -20,7 +20,7 @@ namespace {
 constexpr double kDefaultSeconds = 60;
 constexpr size_t kFindingsListed = 20;
 
-void declare(Options& options) {
+void declare_fuzz_options(Options& options) {
   options
       .add("out", "DIR",
            "the campaign folder, which is resumed if it exists (default: gradiff-out)")
@@ -122,7 +122,7 @@ bool fails(const std::string& fail_on, const Store& store, const std::vector<Fin
 }  // namespace
 
 int fuzz_command(Options& options) {
-  declare(options);
+  declare_fuzz_options(options);
   const std::string fail_on = options.choice("fail-on", {"none", "new", "any"});
   const Plan plan = read_plan(options);
   Output output(options);

@@ -24,7 +24,7 @@ void list_by_group(const std::vector<const Op*>& ops) {
   }
 }
 
-nlohmann::json as_json(const Op* op) {
+nlohmann::json op_json(const Op* op) {
   return {{"name", op->name},
           {"native", has_native_definition(*op)},
           {"group", op->group},
@@ -40,7 +40,7 @@ int ops_command(Options& options) {
     const auto features = map_to_vector(all_features(), [](const FeatureInfo& info) {
       return nlohmann::json{{"name", info.name}, {"description", info.description}};
     });
-    print_json({{"ops", map_to_vector(ops, as_json)}, {"features", features}});
+    print_json({{"ops", map_to_vector(ops, op_json)}, {"features", features}});
     return kNothingToActOn;
   }
   fmt::print("{} ops, by group (for --ops); the native engines have those with a *:\n", ops.size());

@@ -59,7 +59,7 @@ void add_cases(std::vector<ReplayCase>& cases, const Path& path, const Options& 
   }
 }
 
-nlohmann::json as_json(const ReplayCase& each, const Replayed& result) {
+nlohmann::json case_json(const ReplayCase& each, const Replayed& result) {
   nlohmann::json json = result.explanation;
   json.update({{"path", each.path},
                {"backend", each.target.backend},
@@ -128,7 +128,7 @@ int replay_command(Options& options) {
                                 !result.explanation.versions.empty();
         if (is_telling || cases.size() == 1 || options.has("verbose"))
           output.say_paragraphs(in_words(result.explanation));
-        listed.push_back(as_json(each, result));
+        listed.push_back(case_json(each, result));
       });
 
   const Systems& systems = rig.systems();

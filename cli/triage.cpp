@@ -18,7 +18,7 @@ namespace {
 
 constexpr size_t kMostBytes = 1U << 20U;
 
-void declare(Options& options) {
+void declare_triage_options(Options& options) {
   options.add("show", "ID", "print one finding; the start of an id is enough")
       .add_repeatable(
           "mark", "ID=STATE",
@@ -144,7 +144,7 @@ void show(Output& output, const Store& store, const Finding& finding) {
 }  // namespace
 
 int triage_command(Options& options) {
-  declare(options);
+  declare_triage_options(options);
   Output output(options);
   const Store store = Store::open(options.operands()[0], output.warner());
   const auto selected = [&] {

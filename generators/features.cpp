@@ -60,7 +60,7 @@ const std::array<FeatureInfo, kFeatureCount>& all_features() {
       {kLayout, "layout", 0.3,
        "transposed, strided, expanded and channels-last inputs and cotangents"},
       {kMixedDtypes, "mixed_dtypes", 0.25, "operands of different dtypes"},
-      {kIntegers, "integers", 0.1, "programs on integer and bool tensors"},
+      {kIntegerTensors, "integers", 0.1, "programs on integer and bool tensors"},
       {kEdgeShapes, "edge_shapes", 0.4, "sizes 0 and 1, equal sizes, vector widths and long axes"},
       {kEdgeValues, "edge_values", 0.2, "ties, exact bounds, signed zeros, tiny and huge values"},
       {kBlocks, "blocks", 0.25, "attention, conv-norm-activation and linear-activation blocks"},

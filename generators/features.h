@@ -39,7 +39,7 @@ enum class Feature : uint8_t {
   kAliasing,
   kLayout,
   kMixedDtypes,
-  kIntegers,
+  kIntegerTensors,
   kEdgeShapes,
   kEdgeValues,
   kBlocks,

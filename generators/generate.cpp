@@ -148,7 +148,7 @@ Generated build(const Profile& profile, Rng& rng) {
   b.attempt([&] { add_compiled_function(b, profile.op_budget, fusion); }, 3);
   if (rng.chance(0.07)) b.attempt([&] { add_compiled_function(b, 2); });
 
-  for (const Feature always : {kIntegers, kEdgeShapes, kFalseAssumption}) b.wants(always, 1);
+  for (const Feature always : {kIntegerTensors, kEdgeShapes, kFalseAssumption}) b.wants(always, 1);
   const FeatureSet features = b.used_features();
   return {std::move(program), features};
 }

@@ -14,7 +14,7 @@ constexpr int kTries = 12;
 // Compile time grows with size, while small programs show the same bugs.
 constexpr int kMostOps = 40;
 // A changed size reaches every tensor that has it, and a huge one takes minutes to judge.
-constexpr int64_t kMostElements = 1 << 16;
+constexpr int64_t kMostElementsAfterResize = 1 << 16;
 
 // One change to a program. Each method throws RuleError or ProgramError where it does not fit.
 class Mutation {
@@ -273,7 +273,7 @@ class Mutation {
 
 bool is_small(const Program& program, Device device) {
   const Checker checker = check(program, device, Rigor::kStrict);
-  const auto fits = [](const Tensor& tensor) { return tensor.numel() <= kMostElements; };
+  const auto fits = [](const Tensor& tensor) { return tensor.numel() <= kMostElementsAfterResize; };
   return op_count(program) <= kMostOps && std::ranges::all_of(checker.facts().tensors, fits);
 }
 

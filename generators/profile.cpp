@@ -82,7 +82,7 @@ Profile::Profile(const Selection& selection, Rng& rng)
     usual_elements = 10000;
   }
   using enum DType;
-  if (has(Feature::kIntegers)) {
+  if (has(Feature::kIntegerTensors)) {
     dtype = rng.pick((kIntegers | kBools).list());
   } else {
     dtype = rng.chance(0.7) ? kF32 : rng.pick({kBF16, kBF16, kF16, kF16, kF64});

@@ -6,7 +6,7 @@
 namespace gradiff {
 namespace {
 
-struct Facts {
+struct Traits {
   std::string_view name;
   std::string_view torch_name;
   size_t bytes;
@@ -14,7 +14,7 @@ struct Facts {
   double smallest_normal = 0;
 };
 
-constexpr std::array<Facts, 10> kFacts{{
+constexpr std::array<Traits, 10> kTraits{{
     {"bool", "bool", 1},
     {"u8", "uint8", 1},
     {"i8", "int8", 1},
@@ -27,20 +27,20 @@ constexpr std::array<Facts, 10> kFacts{{
     {"f64", "float64", 8, 0x1p-52, 0x1p-1022},
 }};
 
-const Facts& facts(DType dtype) { return kFacts.at(static_cast<size_t>(dtype)); }
+const Traits& traits(DType dtype) { return kTraits.at(static_cast<size_t>(dtype)); }
 
 }  // namespace
 
 std::string_view name_of(Device device) { return device == Device::kCpu ? "cpu" : "cuda"; }
-std::string_view name_of(DType dtype) { return facts(dtype).name; }
-std::string_view torch_name(DType dtype) { return facts(dtype).torch_name; }
-size_t byte_size(DType dtype) { return facts(dtype).bytes; }
-double epsilon(DType dtype) { return facts(dtype).epsilon; }
-double smallest_normal(DType dtype) { return facts(dtype).smallest_normal; }
+std::string_view name_of(DType dtype) { return traits(dtype).name; }
+std::string_view torch_name(DType dtype) { return traits(dtype).torch_name; }
+size_t byte_size(DType dtype) { return traits(dtype).bytes; }
+double epsilon(DType dtype) { return traits(dtype).epsilon; }
+double smallest_normal(DType dtype) { return traits(dtype).smallest_normal; }
 
 std::optional<DType> find_dtype(std::string_view name) {
-  for (size_t i = 0; i < kFacts.size(); ++i) {
-    if (kFacts[i].name == name || kFacts[i].torch_name == name) return static_cast<DType>(i);
+  for (size_t i = 0; i < kTraits.size(); ++i) {
+    if (kTraits[i].name == name || kTraits[i].torch_name == name) return static_cast<DType>(i);
   }
   return std::nullopt;
 }
@@ -55,7 +55,7 @@ DType promote(DType a, DType b) {
 
 std::vector<DType> DTypes::list() const {
   std::vector<DType> dtypes;
-  for (size_t i = 0; i < kFacts.size(); ++i) {
+  for (size_t i = 0; i < kTraits.size(); ++i) {
     if (has(static_cast<DType>(i))) dtypes.push_back(static_cast<DType>(i));
   }
   return dtypes;

@@ -14,7 +14,7 @@ namespace gradiff {
 namespace {
 
 // Compiling a whole model, and float64 runs, may take this many times the timeout.
-constexpr double kSlowFactor = 10;
+constexpr double kSlowScriptFactor = 10;
 constexpr size_t kMostSourceBytes = 16U << 20U;
 
 // Several shadow runs share one pass over the script if their twins fit in memory.
@@ -62,7 +62,7 @@ class Script::ScriptTrial final : public Trial {
 
  private:
   double timeout(bool slow) const {
-    return script_.torch_.options().timeout_seconds * (slow ? kSlowFactor : 1);
+    return script_.torch_.options().timeout_seconds * (slow ? kSlowScriptFactor : 1);
   }
 
   Script& script_;

@@ -5,16 +5,26 @@ set(others support/text.cpp runtime/array.cpp runtime/torch/replies.cpp oracles/
            oracles/envelope.cpp oracles/outcome.cpp oracles/structure.cpp triage/finding.cpp
            triage/known_causes.cpp triage/runs.cpp triage/store.cpp)
 list(TRANSFORM others PREPEND "${PROJECT_SOURCE_DIR}/")
-set_source_files_properties(${readers} ${others} PROPERTIES COMPILE_OPTIONS
-                            -fsanitize-coverage=trace-pc)
+set(sanitized -O0 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all)
 
-add_executable(parser_fuzzer main.cpp targets.cpp ${readers} ${others})
-target_compile_options(parser_fuzzer PRIVATE -O0 -g1 -D_GLIBCXX_ASSERTIONS
-                       -fsanitize=address,undefined -fno-sanitize-recover=all)
+add_library(instrumented_readers OBJECT ${readers} ${others})
+target_compile_options(instrumented_readers PRIVATE ${sanitized} -fsanitize-coverage=trace-pc)
+target_link_libraries(instrumented_readers PRIVATE gradiff_triage gradiff::xxhash Eigen3::Eigen)
+# Most of the compile time goes to headers, so a folder's files are compiled as one. Without compile
+# commands of their own, clang-tidy does not check these files a second time.
+set_target_properties(instrumented_readers PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+                      EXPORT_COMPILE_COMMANDS OFF)
+foreach(file IN LISTS readers others)
+  cmake_path(GET file PARENT_PATH folder)
+  cmake_path(GET folder FILENAME folder)
+  set_source_files_properties("${file}" PROPERTIES UNITY_GROUP ${folder})
+endforeach()
+
+add_executable(parser_fuzzer main.cpp targets.cpp)
+target_compile_options(parser_fuzzer PRIVATE ${sanitized})
 target_link_options(parser_fuzzer PRIVATE -fsanitize=address,undefined
                     LINKER:--wrap=__sanitizer_cov_trace_pc)
-target_link_libraries(parser_fuzzer PRIVATE gradiff_triage gradiff::libfuzzer gradiff::xxhash
-                      Eigen3::Eigen)
+target_link_libraries(parser_fuzzer PRIVATE instrumented_readers gradiff_triage gradiff::libfuzzer)
 set_target_properties(parser_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 foreach(target programs replies findings)
