@@ -291,10 +291,11 @@ void Envelope::measure(const Array& candidate, Assessment& assessment) const {
   figures.elements = eager.size();
   figures.eager_error = eager_error.relative_to(truth);
   figures.compiled_error = candidate_error.relative_to(truth);
+  const bool eager_is_inaccurate =
+      eager_error.value() > kOutlierFactor * std::max(candidate_error.value(), spread.value()) &&
+      figures.eager_error > epsilon(figures.dtype);
   figures.eager_is_far =
-      eager_overflows ||
-      (eager_error.value() > kOutlierFactor * std::max(candidate_error.value(), spread.value()) &&
-       figures.eager_error > epsilon(figures.dtype));
+      assessment.finding == Finding::kInside && (eager_overflows || eager_is_inaccurate);
   if (assessment.finding == Finding::kBiased)
     assessment.witness = witness::Scale{std::abs(along_signs) / magnitude / 2};
   if (assessment.finding == Finding::kNoisy)

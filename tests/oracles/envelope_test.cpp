@@ -104,6 +104,17 @@ TEST(Envelope, HasNoAbsoluteToleranceToHideTinyGradients) {
   EXPECT_EQ(Scene(DType::kF32, {1e-30}, 1e-6).with(0, 0).finding, Finding::kOutlier);
 }
 
+TEST(Envelope, DoesNotBlameEagerWhileCompiledIsWrongElsewhere) {
+  const TensorType type{DType::kF32, {2}};
+  const Array eager = Array::from(type, Values{NAN, 3});
+  Envelope envelope(eager);
+  for (int run = 0; run < 2; ++run) envelope.add_run(Values{1, 3});
+  EXPECT_TRUE(envelope.assess(Array::from(type, Values{1, 3}), 1).figures.eager_is_far);
+  const Assessment wrong = envelope.assess(Array::from(type, Values{1, 0}), 1);
+  EXPECT_EQ(wrong.finding, Finding::kOutlier);
+  EXPECT_FALSE(wrong.figures.eager_is_far);
+}
+
 TEST(Envelope, HoldsNonFiniteValuesToWhatAllReferencesAgreeOn) {
   Scene scene(DType::kF32, {1, INFINITY, 3}, 1e-6);
   EXPECT_EQ(scene.with(0, NAN).finding, Finding::kNonFinite);
