@@ -35,6 +35,8 @@ _SETTINGS = {
     "max_autotune_gemm_backends": "ATEN",
     "max_autotune_conv_backends": "ATEN",
     "autotune_local_cache": False,
+    # A cache key costs time and knows nothing of these patches. AOTAutograd's cache needs this one.
+    "fx_graph_cache": False,
     # Other processes would compile the kernels for a real GPU.
     "compile_threads": 1,
 }
