@@ -14,6 +14,7 @@
 #include "support/containers.h"
 #include "support/text.h"
 #include "triage/judge.h"
+#include "triage/signature.h"
 
 namespace gradiff {
 namespace {
@@ -116,7 +117,7 @@ std::optional<Cause> recognise(Rig& rig, Engine& engine, const Program& program,
                                const Judgement& judgement, const Target& target) {
   // They are PyTorch's.
   if (uses_native(target)) return std::nullopt;
-  return rig.known().recognise(judgement, &program, rig.systems().torch_version(),
+  return rig.known().recognise(judgement, contents(program), rig.systems().torch_version(),
                                [&](const Cure& cure) {
                                  Target cured = target;
                                  append(cured.settings, cure.settings);

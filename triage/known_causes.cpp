@@ -108,27 +108,26 @@ void KnownCauses::add(std::string_view text, const std::string& source) {
   }
 }
 
-bool KnownCauses::Entry::fits(const Judgement& judgement, const Program* program,
+bool KnownCauses::Entry::fits(const Judgement& judgement, const std::vector<std::string>& used,
                               const std::string& version) const {
   const Divergence& divergence = judgement.divergence.value();
   const std::vector<int> release = release_of(version);
   const auto is_said = [&](const std::string& message) {
     return (judgement.reason + "\n" + divergence.symptom).find(message) != std::string::npos;
   };
-  const auto is_used = [&](const std::string& name) {
-    return program != nullptr && contains(contents(*program), name);
-  };
+  const auto is_used = [&](const std::string& name) { return contains(used, name); };
   return has_pattern() && release >= since && (before.empty() || release < before) &&
          (kinds.empty() || contains(kinds, name_of(divergence.kind))) &&
          (messages.empty() || std::ranges::any_of(messages, is_said)) &&
          std::ranges::all_of(uses, is_used);
 }
 
-std::optional<Cause> KnownCauses::recognise(const Judgement& judgement, const Program* program,
+std::optional<Cause> KnownCauses::recognise(const Judgement& judgement,
+                                            const std::vector<std::string>& uses,
                                             const std::string& torch_version,
                                             const Experiment& experiment) const {
   for (const Entry& entry : entries_) {
-    if (!entry.fits(judgement, program, torch_version)) continue;
+    if (!entry.fits(judgement, uses, torch_version)) continue;
     Cause cause = entry.cause;
     if (entry.cure.empty()) return cause;
     const Judgement after = experiment(entry.cure);

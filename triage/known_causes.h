@@ -41,9 +41,10 @@ class KnownCauses {
   // A cause replaces an earlier one of its name. Throws InputError.
   void add_file(const Path& file);
 
-  // The first whose pattern fits and whose cure, if it has one, works. `program` is null for a
-  // script. The autocast assumption is not among them: its experiment rewrites the program.
-  std::optional<Cause> recognise(const Judgement& judgement, const Program* program,
+  // The first whose pattern fits and whose cure, if it has one, works. `uses` names the features
+  // of the case, as `contents` does for a program. The autocast assumption is not among them: its
+  // experiment rewrites the program.
+  std::optional<Cause> recognise(const Judgement& judgement, const std::vector<std::string>& uses,
                                  const std::string& torch_version,
                                  const Experiment& experiment) const;
 
@@ -60,7 +61,8 @@ class KnownCauses {
     Cure cure;
 
     bool has_pattern() const { return !(kinds.empty() && messages.empty() && uses.empty()); }
-    bool fits(const Judgement& judgement, const Program* program, const std::string& version) const;
+    bool fits(const Judgement& judgement, const std::vector<std::string>& used,
+              const std::string& version) const;
   };
 
   void add(std::string_view text, const std::string& source);

@@ -150,7 +150,7 @@ ScriptReport check_once(PyTorch& torch, const KnownCauses& known, Script& script
   };
   const std::optional<std::string> truth = true_assumption(script.facts());
   if (auto cause =
-          known.recognise(explanation.judgement, nullptr, torch.info().version,
+          known.recognise(explanation.judgement, {}, torch.info().version,
                           [&](const Cure& cure) { return with_settings(cure.settings); })) {
     explanation.causes.push_back(*std::move(cause));
   } else if (truth &&

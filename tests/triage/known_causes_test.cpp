@@ -4,6 +4,7 @@
 
 #include "programs.h"
 #include "support/error.h"
+#include "triage/signature.h"
 
 namespace gradiff {
 namespace {
@@ -24,9 +25,9 @@ KnownCauses with(const std::string& cause) {
 TEST(KnownCauses, NeedTheirCureToWork) {
   Judgement failure = raising("compiled with non-empty donated buffers");
   const KnownCauses known;
-  EXPECT_FALSE(known.recognise(failure, nullptr, "2.14.1", [&](const auto&) { return failure; }));
+  EXPECT_FALSE(known.recognise(failure, {}, "2.14.1", [&](const auto&) { return failure; }));
   const auto cause =
-      known.recognise(failure, nullptr, "2.14.1", [](const auto&) { return Judgement{}; });
+      known.recognise(failure, {}, "2.14.1", [](const auto&) { return Judgement{}; });
   ASSERT_TRUE(cause);
   EXPECT_EQ(cause->remedy, "set torch._functorch.config.donated_buffer = False");
 }
@@ -35,7 +36,7 @@ TEST(KnownCauses, HoldWhenTheCureUncoversWhatTheExceptionHid) {
   const auto uncovering = [](const auto&) {
     return Judgement{Verdict::kDiverge, "", Divergence{DivergenceKind::kStructure, "another"}};
   };
-  EXPECT_TRUE(KnownCauses().recognise(raising("donated buffers"), nullptr, "2.14.1", uncovering));
+  EXPECT_TRUE(KnownCauses().recognise(raising("donated buffers"), {}, "2.14.1", uncovering));
 }
 
 TEST(KnownCauses, MayBeCuredByDroppingAnOption) {
@@ -49,11 +50,11 @@ TEST(KnownCauses, MayBeCuredByDroppingAnOption) {
     return cure.applied_to(reentrant) == plain ? Judgement{} : failure;
   };
   const KnownCauses known;
-  EXPECT_EQ(known.recognise(failure, &reentrant, "2.14.1", cured_if_plain).value().remedy,
+  EXPECT_EQ(known.recognise(failure, contents(reentrant), "2.14.1", cured_if_plain).value().remedy,
             "drop the option use_reentrant");
-  EXPECT_FALSE(known.recognise(failure, &plain, "2.14.1", cured_if_plain));
+  EXPECT_FALSE(known.recognise(failure, contents(plain), "2.14.1", cured_if_plain));
   const auto never_cured = [](const Cure&) { return raising("Oops!"); };
-  EXPECT_FALSE(known.recognise(failure, &reentrant, "2.14.1", never_cured));
+  EXPECT_FALSE(known.recognise(failure, contents(reentrant), "2.14.1", never_cured));
 }
 
 TEST(KnownCauses, FromUsersKeepToTheirVersionsAndOps) {
@@ -61,10 +62,10 @@ TEST(KnownCauses, FromUsersKeepToTheirVersionsAndOps) {
                                      "recognise": {"message": "Oops", "uses": ["linear", "autocast"]}})");
   const Program island = parse(kIsland);
   const Program other = program_of("x = tensor(f32, [2], ones)");
-  EXPECT_EQ(known.recognise(raising("Oops!"), &island, "2.14.1+cpu", {})->name, "ours");
-  EXPECT_FALSE(known.recognise(raising("Oops!"), &island, "2.9.1", {}));
-  EXPECT_FALSE(known.recognise(raising("Oops!"), &island, "2.15.0", {}));
-  EXPECT_FALSE(known.recognise(raising("Oops!"), &other, "2.14.1", {}));
+  EXPECT_EQ(known.recognise(raising("Oops!"), contents(island), "2.14.1+cpu", {})->name, "ours");
+  EXPECT_FALSE(known.recognise(raising("Oops!"), contents(island), "2.9.1", {}));
+  EXPECT_FALSE(known.recognise(raising("Oops!"), contents(island), "2.15.0", {}));
+  EXPECT_FALSE(known.recognise(raising("Oops!"), contents(other), "2.14.1", {}));
 }
 
 TEST(KnownCauses, RefuseWhatWouldHideEverything) {
