@@ -49,6 +49,9 @@ class RememberingTrial final : public Trial {
   std::optional<Failure> shadow(const ShadowRequest& request, const ShadowSink& sink) override {
     if (request.end_run > runs_made_) {
       ShadowRequest all{request.first_run, request.end_run, {}};
+      all.on_unfollowed = [&](const std::string& label, const std::string& op) {
+        unfollowed_[label] = op;
+      };
       for (const TensorObservation& tensor : eager_.steps[0].tensors) {
         if (tensor.array) all.labels.push_back(tensor.label);
       }
@@ -60,6 +63,7 @@ class RememberingTrial final : public Trial {
       runs_made_ = request.end_run;
     }
     for (const std::string& label : request.labels) {
+      if (unfollowed_.contains(label)) request.on_unfollowed(label, unfollowed_[label]);
       for (int run = request.first_run; run < request.end_run; ++run)
         sink(label, run, runs_[{label, run}]);
     }
@@ -70,6 +74,7 @@ class RememberingTrial final : public Trial {
   std::unique_ptr<Trial> trial_;
   Observations eager_;
   std::map<std::pair<std::string, int>, std::vector<double>> runs_;
+  std::map<std::string, std::string> unfollowed_;
   int runs_made_ = 0;
 };
 
@@ -157,7 +162,7 @@ class Bench {
       const Observations real = trial.run(Side::kCompiled);
       const Step& step = real.steps[0];
       const bool comparable = !step.failure && real.calls_without_graph == 0 &&
-                              !compare_structure(compiled.steps[0], step) &&
+                              !compare_structure(compiled.steps[0], step, {}) &&
                               step.random_state == compiled.steps[0].random_state;
       std::string bytes = comparable ? "+" : "";
       for (const TensorObservation& tensor : step.tensors)

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
@@ -47,38 +48,54 @@ int check_command(Options& options) {
   add_target_options(options, "what the script names");
   add_torch_options(options);
   add_known_option(options);
-  options.parse("a Python script", 1);
-  const Path path = options.operands()[0];
-  require_script(path);
+  options.add_flag("module", "or -m: run the module of that name, as python -m does");
+  options.abbreviate("-m", "--module");
+  options.parse("a Python script, or -m and a module", 1);
+  const std::string name = options.operands()[0];
+  ScriptCommand command = options.has("module") ? ScriptCommand::for_module(name)
+                                                : ScriptCommand::for_file(name);
+  command.arguments = script_arguments;
   const std::vector<Target> targets = read_targets(options, {""});
   if (std::ranges::any_of(targets, uses_native))
     throw InputError("the native engines run programs, not scripts");
   const KnownCauses known = read_known_causes(options);
   Output output(options);
 
-  output.progress.status("starting PyTorch");
-  PyTorch torch(with_device_for(targets, read_torch_options(options)));
-  // Only the eager run tells whether the script needs a GPU's toolchain.
-  for (const Target& target : targets) torch.validate(target);
-  Script script(torch, path, script_arguments);
   const Stopwatch clock;
   std::string activity;
-  torch.on_wait = [&] {
-    output.progress.status(fmt::format("{:.0f} s: {}", clock.seconds(), activity));
+  std::optional<PyTorch> started;
+  std::optional<Script> recorded;
+  const auto start_and_record = [&] {
+    output.progress.status("starting PyTorch");
+    PyTorch& torch = started.emplace(with_device_for(targets, read_torch_options(options)));
+    // Only the eager run tells whether the script needs a GPU's toolchain.
+    for (const Target& target : targets) torch.validate(target);
+    torch.on_wait = [&] {
+      output.progress.status(fmt::format("{:.0f} s: {}", clock.seconds(), activity));
+    };
+    Script& script = recorded.emplace(torch, command);
+    script.on_progress = [&](const std::string& doing) {
+      activity = doing;
+      torch.on_wait();
+    };
+    return script.record();
   };
-  script.on_progress = [&](const std::string& run, int steps) {
-    activity = fmt::format("{}, {} done", run, counted(steps, "step"));
-    torch.on_wait();
-  };
-
-  const Observations eager = script.record();
+  Observations eager = start_and_record();
+  // PyTorch was imported before the script could set what PyTorch reads when it is imported.
+  if (const Script::Facts facts = recorded.value().facts(); !facts.variables.empty()) {
+    for (const auto& [variable, value] : facts.variables) ::setenv(variable.c_str(), value.c_str(), 1);
+    command.stock_settings = facts.stock_settings;
+    eager = start_and_record();
+  }
+  PyTorch& torch = started.value();
+  Script& script = recorded.value();
   std::vector<ScriptReport> reports;
   for (const Target& target : targets) {
     const ScriptReport& report =
         reports.emplace_back(check_script(torch, known, script, eager, target));
     const Judgement& judgement = report.explanation.judgement;
     output.say(fmt::format(
-        "{}: {} ({}PyTorch {})", path.string(),
+        "{}: {} ({}PyTorch {})", printable(name),
         output.results.paint(colour_of(judgement), std::string(name_of(judgement.verdict))),
         script.facts().backends.empty() ? "" : report.backend + ", ", torch.info().version));
     output.say_paragraphs(in_words(report.explanation));

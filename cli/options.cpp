@@ -49,10 +49,14 @@ Options& Options::add_repeatable(const char* name, const char* value_name, const
   return *this;
 }
 
+void Options::abbreviate(const std::string& short_form, const std::string& long_form) {
+  std::ranges::replace(arguments_, short_form, long_form);
+}
+
 void Options::parse(const std::string& operand, size_t most_operands) {
   add_flag("json", "print one JSON object, and all else on standard error");
   add_flag("help", "show this help");
-  std::ranges::replace(arguments_, std::string("-h"), std::string("--help"));
+  abbreviate("-h", "--help");
   try {
     // No abbreviations, which a later option could make ambiguous. No short options, so that a
     // value may start with a dash, as in `--ops -conv2d`.

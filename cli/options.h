@@ -20,6 +20,8 @@ class Options {
   Options& add_flag(const char* name, const char* help);
   Options& add(const char* name, const char* value_name, const char* help);
   Options& add_repeatable(const char* name, const char* value_name, const char* help);
+  // Lets a short option such as `-m` stand for a long one. Call it before `parse`.
+  void abbreviate(const std::string& short_form, const std::string& long_form);
   // Adds `--json` and `--help`. `operand` names what must follow the command, from one to
   // `most_operands` times. Throws HelpShown after printing the help.
   void parse(const std::string& operand = "", size_t most_operands = 0);

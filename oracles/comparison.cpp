@@ -30,12 +30,16 @@ bool equal_values(const Array& a, const Array& b) {
   return true;
 }
 
-std::string how_it_is_outside(const Assessment& assessment) {
-  const Figures& figures = assessment.figures;
-  switch (assessment.finding) {
+std::string how_it_is_outside(Finding finding, const Figures& figures, const Sides& sides) {
+  if (!figures.eager_text.empty()) {
+    return fmt::format("is {} {}, but {} {}", figures.eager_text, sides.in_eager(),
+                       figures.compiled_text, sides.when_compiled());
+  }
+  switch (finding) {
     case Finding::kNonFinite:
-      return fmt::format("is {:.6g} at {} when compiled, where eager has {:.6g}", figures.compiled,
-                         to_string(figures.index), figures.eager);
+      return fmt::format("is {:.6g} at {} {}, where {} has {:.6g}", figures.compiled,
+                         to_string(figures.index), sides.when_compiled(), sides.eager,
+                         figures.eager);
     case Finding::kBiased:
       return "is scaled by more than rounding explains";
     case Finding::kNoisy:
@@ -60,12 +64,25 @@ constexpr auto kIsSwamped = [](const auto& difference) {
          difference.assessment->figures.eager_error > 0.1;
 };
 
+// Both sides are far from runs that hardly differ from each other, so those computed something else.
+constexpr auto kIsNotReproduced = [](const auto& difference) {
+  constexpr double kFar = 0.01;
+  const Figures& figures = difference.assessment->figures;
+  const double error = std::min(figures.eager_error, figures.compiled_error);
+  return is_float(figures.dtype) && error > kFar && figures.spread < kFar * error &&
+         difference.leans_on_eager();
+};
+
+bool fails_own_check(const Step& step) { return step.failure && step.failure->own_check; }
+
 Judgement inconclusive(std::string reason) { return {Verdict::kInconclusive, std::move(reason)}; }
 
 }  // namespace
 
 Comparison::Comparison(const Observations& eager, const Observations& compiled)
     : eager_(eager), compiled_(compiled) {
+  if (!eager.side_name.empty()) sides_.eager = eager.side_name;
+  if (!compiled.side_name.empty()) sides_.compiled = compiled.side_name;
   walk_steps();
 }
 
@@ -75,18 +92,15 @@ void Comparison::walk_steps() {
     const Step& compiled = compiled_.steps[i];
     const bool is_last = i + 1 == eager_.steps.size() || i + 1 == compiled_.steps.size();
     // A program has one step and no checks of its own.
-    stop_ = compare_outcomes(eager, compiled, is_last && i > 0);
+    stop_ = compare_outcomes(eager, compiled, is_last && i > 0, sides_);
     if (!stop_ && eager.label != compiled.label) {
+      // What that means is for the caller to find out, who can run the script again.
+      if (is_last && (fails_own_check(eager) || fails_own_check(compiled))) return;
       stop_ = inconclusive(
-          compiled.failure
-              ? fmt::format(
-                    "the script's own check{} stops the compiled run before {}, and what came "
-                    "earlier differs only by rounding",
-                    at_line(compiled.failure->line), eager.label)
-              : fmt::format("the runs take different paths: eager goes on to {}, compiled to {}",
-                            eager.label, compiled.label));
+          fmt::format("the runs take different paths: eager goes on to {}, compiled to {}",
+                      eager.label, compiled.label));
     }
-    if (!stop_) stop_ = compare_structure(eager, compiled);
+    if (!stop_) stop_ = compare_structure(eager, compiled, sides_);
     if (stop_) return;
     for (const TensorObservation& tensor : eager.tensors) {
       const TensorObservation* other = find_tensor(compiled, tensor.label);
@@ -112,11 +126,18 @@ std::optional<ShadowRequest> Comparison::next_request() {
     if (runs > 0 && !difference.assessment) {
       difference.assessment = assess(difference, *difference.compiled->array);
     }
-    if (difference.unrepeatable || (runs > 0 && !difference.is_outside())) continue;
+    if (difference.unrepeatable) continue;
+    if (runs > 0 && !difference.needs_more_runs()) continue;
     // One tensor that stays outside is enough.
-    if (runs >= kRounds.back()) break;
+    if (runs >= kRounds.back() && difference.is_outside()) break;
+    if (runs >= kRounds.back()) continue;
     if (!request) {
       request = {runs, *std::ranges::upper_bound(kRounds, runs), {}};
+      request->on_unfollowed = [this](const std::string& label, const std::string& op) {
+        for (Difference& each : differences_) {
+          if (each.eager->label == label) each.unfollowed = op;
+        }
+      };
       step = difference.step;
     }
     // The long rounds stop at the first step in doubt, which in a long script saves the most.
@@ -139,7 +160,7 @@ void Comparison::fold(const std::string& label, int run, std::span<const double>
 void Comparison::give_up(const Failure& failure) { shadow_failure_ = failure; }
 
 bool Comparison::needs_second_eager_run() const {
-  return judgement().diverges() || std::ranges::any_of(differences_, &Difference::leans_on_eager) ||
+  return judgement().diverges() || has_python_differences() || std::ranges::any_of(differences_, &Difference::leans_on_eager) ||
          std::ranges::any_of(differences_, kIsSwamped);
 }
 
@@ -147,7 +168,7 @@ bool Comparison::discount(const Observations& eager_again) {
   bool discounted = false;
   for (Difference& difference : differences_) {
     if (difference.unrepeatable ||
-        !(difference.is_outside() || difference.leans_on_eager() || kIsSwamped(difference)))
+        !(difference.is_outside() || difference.eager->is_python() || difference.leans_on_eager() || kIsSwamped(difference)))
       continue;
     const Array& first = *difference.eager->array;
     const TensorObservation* second =
@@ -158,7 +179,7 @@ bool Comparison::discount(const Observations& eager_again) {
       difference.unrepeatable = true;
     } else if (!equal_values(first, *second->array)) {
       // Atomic adds on a GPU differ from run to run too, but within the envelope.
-      difference.unrepeatable = kIsSwamped(difference) ||
+      difference.unrepeatable = difference.eager->is_python() || kIsSwamped(difference) ||
                                 assess(difference, *second->array).finding != Finding::kInside ||
                                 !difference.envelope.explains_distance(*second->array);
     }
@@ -172,7 +193,40 @@ bool Comparison::discount(const Observations& eager_again) {
   return discounted;
 }
 
+bool Comparison::has_python_differences() const {
+  return std::ranges::any_of(differences_, [](const Difference& each) {
+    return each.eager->is_python() && !each.unrepeatable;
+  });
+}
+
+std::optional<Comparison::SkippedCast> Comparison::skipped_cast() const {
+  // Values that happen to be round, such as 0 and 1, are no sign of a cast.
+  constexpr double kEpsilonsOfOwnRounding = 16;
+  for (const Difference& each : differences_) {
+    if (!each.assessment || each.is_incidental()) continue;
+    const Figures& figures = each.assessment->figures;
+    const std::optional<DType> grid = narrower_grid(*each.eager->array, *each.compiled->array);
+    if (grid && figures.eager_error > kEpsilonsOfOwnRounding * epsilon(figures.dtype))
+      return SkippedCast{each.step, each.eager->label, *grid};
+  }
+  return std::nullopt;
+}
+
+Figures Comparison::figures_of(const Difference& difference) const {
+  Figures figures = difference.assessment.value().figures;
+  figures.label = difference.eager->label;
+  figures.eager_text = difference.eager->text;
+  figures.compiled_text = difference.compiled->text;
+  return figures;
+}
+
 Judgement Comparison::judgement() const {
+  Judgement judgement = unnamed_judgement();
+  judgement.sides = sides_;
+  return judgement;
+}
+
+Judgement Comparison::unnamed_judgement() const {
   if (auto invalid = judge_invalid()) return *std::move(invalid);
   std::optional<Judgement> outside = judge_outside();
   if (outside && outside->diverges()) return *std::move(outside);
@@ -202,6 +256,8 @@ Judgement Comparison::retest(const Observations& other) const {
         Judgement{Verdict::kRounding, label + " is inside the envelope"});
   }
   if (unshadowed.stop_) return *unshadowed.stop_;
+  if (other.steps.size() < std::min(eager_.steps.size(), compiled_.steps.size()))
+    return inconclusive("the script's own check ends that run earlier");
   return unshadowed.judge_uncompiled().value_or(
       Judgement{Verdict::kRounding, "only values may differ"});
 }
@@ -210,93 +266,121 @@ std::optional<Judgement> Comparison::judge_invalid() const {
   const bool both_fail = eager_.failure() && compiled_.failure() && !stop_;
   if (!both_fail || (tensors_compared_ > 0 && eager_.calls > 0)) return std::nullopt;
   return Judgement{Verdict::kInvalid,
-                   fmt::format("eager and compiled both fail{}: {}",
+                   fmt::format("{} and {} both fail{}: {}", sides_.eager, sides_.compiled,
                                at_line(eager_.failure()->line), describe(*eager_.failure()))};
 }
 
 std::optional<Judgement> Comparison::judge_outside() const {
-  std::optional<Judgement> doubt;
+  std::optional<Judgement> unfollowed;
   for (const Difference& difference : differences_) {
-    const bool stays_outside = difference.is_outside() &&
-                               (!shadow_failure_ || difference.envelope.runs() >= kRounds.back());
-    if (!stays_outside && !difference.unrepeatable) continue;
     const TensorObservation& tensor = *difference.eager;
     const std::string subject = tensor.label + at_line(tensor.line);
     if (difference.unrepeatable) {
-      if (tensor.role == Role::kLeftover || doubt) continue;
-      doubt = inconclusive(subject +
-                           " differs between two eager runs, so there is nothing to compare with");
-      continue;
+      if (difference.is_incidental()) continue;
+      return inconclusive(fmt::format(
+          "{} differs between two {} runs, so there is nothing to compare with", subject,
+          sides_.eager));
     }
-    if (doubt) return doubt;
+    if (!difference.is_outside()) continue;
     // What a backward draws is part of the gradient, but a forward may draw in any order.
-    if (tensor.role == Role::kValue && eager_.steps[difference.step].random_state !=
-                                           compiled_.steps[difference.step].random_state) {
-      return inconclusive(subject + " differs, but the compiled code drew other random numbers");
+    if (tensor.role != Role::kGradient && tensor.role != Role::kLeftover &&
+        eager_.steps[difference.step].random_state !=
+            compiled_.steps[difference.step].random_state) {
+      return inconclusive(fmt::format("{} differs, but the {} code drew other random numbers",
+                                      subject, sides_.compiled));
     }
-    const Assessment& assessment = *difference.assessment;
-    const bool is_gradient = tensor.role == Role::kGradient;
-    const std::string symptom =
-        assessment.finding == Finding::kNonFinite ? "NaN or infinity differs in a " : "wrong ";
-    Judgement judgement{Verdict::kDiverge, subject + " " + how_it_is_outside(assessment),
-                        Divergence{is_gradient ? DivergenceKind::kGradient : DivergenceKind::kValue,
-                                   symptom + (is_gradient ? "gradient" : "value"), tensor.label,
-                                   tensor.line, assessment.witness},
-                        assessment.figures};
-    judgement.figures->label = tensor.label;
-    return judgement;
+    if (!difference.unfollowed.empty()) {
+      if (unfollowed) continue;
+      unfollowed = inconclusive(fmt::format(
+          "{} differs, and whether rounding explains that is unknown: the float64 runs cannot "
+          "follow {}",
+          subject, difference.unfollowed));
+      unfollowed->figures = figures_of(difference);
+    } else if (!shadow_failure_ || difference.envelope.runs() >= kRounds.back()) {
+      return divergence_in(difference);
+    }
   }
-  return doubt;
+  return unfollowed;
+}
+
+Judgement Comparison::divergence_in(const Difference& difference) const {
+  const TensorObservation& tensor = *difference.eager;
+  const Assessment& assessment = difference.assessment.value();
+  const bool is_gradient = tensor.role == Role::kGradient;
+  Divergence divergence{
+      is_gradient ? DivergenceKind::kGradient : DivergenceKind::kValue,
+      fmt::format("{} {}",
+                  assessment.finding == Finding::kNonFinite ? "NaN or infinity differs in a" : "wrong",
+                  is_gradient ? "gradient" : "value"),
+      tensor.label, tensor.line, assessment.witness};
+  if (tensor.role == Role::kState) {
+    divergence.kind = DivergenceKind::kState;
+    divergence.symptom = "wrong Python state";
+  }
+  const Figures figures = figures_of(difference);
+  return {Verdict::kDiverge,
+          fmt::format("{}{} {}", tensor.label, at_line(tensor.line),
+                      how_it_is_outside(assessment.finding, figures, sides_)),
+          std::move(divergence), figures};
 }
 
 std::optional<Judgement> Comparison::judge_uncompiled() const {
-  if (compiled_.calls == 0 && compiled_.graphs_built == 0) {
+  const std::string why = compiled_.why_uncompiled.empty() ? "" : ": " + compiled_.why_uncompiled;
+  if (compiled_.calls == 0 && compiled_.graphs_built == 0)
     return Judgement{Verdict::kNotCompiled, "nothing that went through torch.compile was called"};
-  }
   if (compiled_.calls_without_graph == 0 && !compiled_.hit_recompile_limit) return std::nullopt;
+  if (compiled_.calls_without_graph == 0)
+    return Judgement{Verdict::kNotCompiled, "part of the code ran in eager" + why};
   const auto first = std::ranges::find(compiled_.steps, false, &Step::ran_graph);
   return Judgement{
       Verdict::kNotCompiled,
       fmt::format(
-          "{}{}{}",
-          compiled_.calls_without_graph == 0
-              ? "part of the code ran in eager"
-              : fmt::format("{} of {} ran no compiled graph", compiled_.calls_without_graph,
-                            counted(compiled_.calls, "compiled call")),
+          "{} of {} ran no compiled graph{}{}", compiled_.calls_without_graph,
+          counted(compiled_.calls, "compiled call"),
           first == compiled_.steps.end() ? "" : ", first " + first->label + at_line(first->line),
-          compiled_.hit_recompile_limit ? "; Dynamo reached its recompile limit" : "")};
+          why)};
 }
 
 Judgement Comparison::judge_inside() const {
   const Difference* shown = nullptr;
   size_t count = 0;
-  const auto rank = [](const Difference& each) {
-    const bool primary = each.eager->role != Role::kLeftover;
-    return std::tuple(primary, primary && each.assessment->too_wide,
-                      each.assessment->figures.eager_is_far, each.assessment->excess);
+  size_t left_out = 0;
+  const auto is_doubtful = [](const Difference& each) {
+    return each.eager->role != Role::kLeftover &&
+           (each.assessment->too_wide || kIsNotReproduced(each));
+  };
+  const auto rank = [&](const Difference& each) {
+    const Figures& figures = each.assessment->figures;
+    return std::tuple(is_doubtful(each), !each.is_incidental(), figures.eager_is_far,
+                      is_float(figures.dtype), figures.largest_difference);
   };
   for (const Difference& difference : differences_) {
+    left_out += difference.unrepeatable ? 1 : 0;
     if (difference.unrepeatable) continue;
     if (!difference.assessment) return inconclusive("the values differ, and were not judged");
     ++count;
     if (shown == nullptr || rank(difference) > rank(*shown)) shown = &difference;
   }
+  const size_t compared = tensors_compared_ - left_out;
+  const std::string aside =
+      left_out == 0 ? ""
+                    : fmt::format(" (leaving out {} that eager does not repeat)", left_out);
   if (shown == nullptr)
-    return {Verdict::kAgree, fmt::format("no observed tensor differs, of {}", tensors_compared_)};
-  Judgement judgement{
-      Verdict::kRounding,
-      fmt::format("{} of {} differ{}, by no more than rounding explains", count,
-                  counted(tensors_compared_, "observed tensor"), count == 1 ? "s" : ""),
-      {},
-      shown->assessment->figures};
-  judgement.figures->label = shown->eager->label;
-  if (std::get<1>(rank(*shown))) {
-    judgement.verdict = Verdict::kInconclusive;
-    judgement.reason = fmt::format(
-        "{}{} is much further from float64 when compiled, but so sensitive to "
-        "rounding that this proves nothing",
-        shown->eager->label, at_line(shown->eager->line));
-  }
+    return {Verdict::kAgree, fmt::format("no observed value differs, of {}{}", compared, aside)};
+  Judgement judgement{Verdict::kRounding,
+                      fmt::format("{} of {} differ{}, by no more than rounding explains{}", count,
+                                  counted(compared, "observed value"), count == 1 ? "s" : "", aside),
+                      {},
+                      figures_of(*shown)};
+  if (!is_doubtful(*shown)) return judgement;
+  judgement.verdict = Verdict::kInconclusive;
+  judgement.reason =
+      shown->eager->label + at_line(shown->eager->line) +
+      (shown->assessment->too_wide
+           ? " differs widely, but the problem is ill-conditioned: rounding alone changes it as "
+             "much, so the difference proves nothing"
+           : " differs, and the float64 runs reproduce neither side, as when code outside PyTorch's "
+             "ops writes to a tensor");
   return judgement;
 }
 

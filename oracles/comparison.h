@@ -34,6 +34,15 @@ class Comparison {
   // `judgement` reports. It needs no further shadow runs, and so says nothing of other values.
   Judgement retest(const Observations& other) const;
 
+  bool has_python_differences() const;
+  // A tensor that eager rounded to a narrower dtype on its way, and compiled did not.
+  struct SkippedCast {
+    size_t step;
+    std::string label;
+    DType dtype;
+  };
+  std::optional<SkippedCast> skipped_cast() const;
+
  private:
   // A tensor whose bits differ.
   struct Difference {
@@ -43,10 +52,17 @@ class Comparison {
     Envelope envelope;
     std::optional<Assessment> assessment = {};
     bool unrepeatable = false;
+    // An op on the way to it that the runs could not follow.
+    std::string unfollowed = {};
 
     bool is_outside() const {
       return assessment && assessment->finding != Assessment::Finding::kInside;
     }
+    bool needs_more_runs() const {
+      return unfollowed.empty() && (is_outside() || (assessment && assessment->is_ill_conditioned));
+    }
+    // Such a value may be a time or a process id, so it is left out if eager does not repeat it.
+    bool is_incidental() const { return eager->role == Role::kLeftover || eager->is_python(); }
     // Inside, but only because eager is far from the truth too.
     bool leans_on_eager() const {
       return assessment && !is_outside() && eager->role != Role::kLeftover &&
@@ -56,6 +72,9 @@ class Comparison {
 
   void walk_steps();
   Assessment assess(const Difference& difference, const Array& candidate) const;
+  Figures figures_of(const Difference& difference) const;
+  Judgement unnamed_judgement() const;
+  Judgement divergence_in(const Difference& difference) const;
   std::optional<Judgement> judge_invalid() const;
   std::optional<Judgement> judge_outside() const;
   std::optional<Judgement> judge_uncompiled() const;
@@ -63,6 +82,7 @@ class Comparison {
 
   const Observations& eager_;
   const Observations& compiled_;
+  Sides sides_;
   std::vector<Difference> differences_;
   // What ended the walk through the steps, if not their end.
   std::optional<Judgement> stop_;

@@ -53,6 +53,20 @@ struct Bulk {
   double noise = 0;
 };
 
+// A value that is finite on one side only counts as the largest difference.
+size_t most_different(const Array& a, const Array& b) {
+  size_t found = 0;
+  double largest = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    const double difference = class_of(a[i]) != class_of(b[i]) ? kInfinity : std::abs(a[i] - b[i]);
+    if (difference > largest) found = i;
+    largest = std::max(largest, difference);
+  }
+  return found;
+}
+
+}  // namespace
+
 bool fits_grid(const Array& array, DType grid) {
   for (size_t i = 0; i < array.size(); ++i) {
     if (!std::isnan(array[i]) && round_to(grid, array[i]) != array[i]) return false;
@@ -60,16 +74,14 @@ bool fits_grid(const Array& array, DType grid) {
   return true;
 }
 
-std::optional<DType> narrower_grid(const Array& candidate, const Array& eager) {
+std::optional<DType> narrower_grid(const Array& array, const Array& other) {
   for (const DType grid : {DType::kBF16, DType::kF16, DType::kF32}) {
     const bool narrower =
-        byte_size(grid) < byte_size(eager.type.dtype) && is_float(eager.type.dtype);
-    if (narrower && fits_grid(candidate, grid) && !fits_grid(eager, grid)) return grid;
+        byte_size(grid) < byte_size(other.type.dtype) && is_float(other.type.dtype);
+    if (narrower && fits_grid(array, grid) && !fits_grid(other, grid)) return grid;
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 bool Envelope::add_run(std::span<const double> values) {
   const size_t size = eager_->size();
@@ -112,12 +124,16 @@ bool Envelope::is_near_a_pole(size_t index) const {
 Assessment Envelope::assess(const Array& candidate, double excess_by_chance) const {
   Assessment assessment;
   assess_elements(candidate, excess_by_chance, assessment);
-  if (assessment.finding == Finding::kInside && is_float(candidate.type.dtype)) {
+  if (assessment.finding == Finding::kInside && is_float(candidate.type.dtype) && !assessment.is_ill_conditioned) {
     assess_in_bulk(candidate, assessment);
     if (assessment.excess <= excess_by_chance) assessment.finding = Finding::kInside;
   }
   measure(candidate, assessment);
-  if (assessment.finding == Finding::kInside) return assessment;
+  if (assessment.finding == Finding::kInside) {
+    if (candidate.size() > 0)
+      point_at(most_different(*eager_, candidate), candidate, assessment.figures);
+    return assessment;
+  }
   constexpr size_t kMostShown = 120;
   for (size_t i = 0; i < candidate.size(); i += candidate.size() / kMostShown | 1U) {
     const bool is_shown = assessment.finding == Finding::kOutlier &&
@@ -145,14 +161,31 @@ Sample Envelope::sample(const Array& candidate, size_t index) const {
           std::abs(candidate[index] - truth_[index])};
 }
 
+double Envelope::widest_spread() const {
+  double widest = 0;
+  for (size_t i = 0; i < spread_.size(); ++i)
+    widest = std::max(widest, is_settled(i) ? spread_[i] : 0);
+  return widest;
+}
+
 // A ReLU that no run happened to flip moves a few elements by far more than their own width, but
 // by no more than others were seen to move.
 bool Envelope::may_be_flips(size_t outliers, double largest_error) const {
   constexpr size_t kFewestPerFlip = 100;
-  double widest = 0;
-  for (size_t i = 0; i < spread_.size(); ++i)
-    widest = std::max(widest, is_settled(i) ? spread_[i] : 0);
-  return outliers * kFewestPerFlip <= spread_.size() && largest_error <= 2 * widest;
+  return outliers * kFewestPerFlip <= spread_.size() && largest_error <= 2 * widest_spread();
+}
+
+// Whether rounding leaves neither eager nor the runs one right digit of the tensor as a whole.
+bool Envelope::is_swamped() const {
+  constexpr double kMostOfIt = 0.5;
+  Norm truth, spread, eager_error;
+  for (size_t i = 0; i < spread_.size(); ++i) {
+    if (!is_settled(i)) continue;
+    truth.add(truth_[i]);
+    spread.add(spread_[i]);
+    eager_error.add((*eager_)[i] - truth_[i]);
+  }
+  return std::min(spread.value(), eager_error.value()) > kMostOfIt * truth.value();
 }
 
 void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
@@ -164,6 +197,7 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
   std::optional<size_t> non_finite;
   double worst_excess = -1;
   double largest_error = 0;
+  bool outliers_are_all_noise = true;
   for (size_t i = 0; i < eager.size(); ++i) {
     if (eager.same_bits(candidate, i)) continue;
     const double value = candidate[i];
@@ -175,7 +209,10 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
       const double excess = integral ? (width(i) == 0 ? kInfinity : 0)
                                      : std::abs(value - truth_[i]) / (kOutlierFactor * width(i));
       assessment.figures.outside += excess > 1 ? 1 : 0;
-      if (excess > 1) largest_error = std::max(largest_error, std::abs(value - truth_[i]));
+      if (excess > 1) {
+        largest_error = std::max(largest_error, std::abs(value - truth_[i]));
+        outliers_are_all_noise = outliers_are_all_noise && spread_[i] > std::abs(truth_[i]);
+      }
       if (excess > worst_excess) worst = i;
       worst_excess = std::max(worst_excess, excess);
       continue;
@@ -191,8 +228,13 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
       assessment.too_wide = true;
     }
   }
+  // Dividing by noise, as the inverse of a singular matrix does, gives errors with so long a tail
+  // that no number of runs bounds them element by element.
+  assessment.is_ill_conditioned = worst_excess > 1 && outliers_are_all_noise &&
+                                  largest_error <= widest_spread() && is_swamped();
+  assessment.too_wide |= assessment.is_ill_conditioned;
   const bool has_outlier =
-      worst_excess > excess_by_chance &&
+      worst_excess > excess_by_chance && !assessment.is_ill_conditioned &&
       !(excess_by_chance > 1 && may_be_flips(assessment.figures.outside, largest_error));
   if (!has_outlier && non_finite) {
     assessment.finding = Finding::kNonFinite;
@@ -204,14 +246,18 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
   if (!worst) return;
   assessment.excess = worst_excess;
   Figures& figures = assessment.figures;
-  figures.index = eager.position(*worst);
-  figures.truth = truth_[*worst];
-  figures.eager = eager[*worst];
-  figures.compiled = candidate[*worst];
-  figures.width = is_settled(*worst) ? width(*worst) : 0;
+  point_at(*worst, candidate, figures);
   if (assessment.finding == Finding::kOutlier) figures.samples.push_back(sample(candidate, *worst));
   // Eager is within one width of the truth, so an outlier is more than three from eager.
   assessment.witness = witness::Element{figures.index, (kOutlierFactor - 1) * figures.width};
+}
+
+void Envelope::point_at(size_t index, const Array& candidate, Figures& figures) const {
+  figures.index = eager_->position(index);
+  figures.truth = truth_[index];
+  figures.eager = (*eager_)[index];
+  figures.compiled = candidate[index];
+  figures.width = is_settled(index) ? width(index) : 0;
 }
 
 void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) const {
@@ -291,6 +337,7 @@ void Envelope::measure(const Array& candidate, Assessment& assessment) const {
   figures.elements = eager.size();
   figures.eager_error = eager_error.relative_to(truth);
   figures.compiled_error = candidate_error.relative_to(truth);
+  figures.spread = spread.relative_to(truth);
   const bool eager_is_inaccurate =
       eager_error.value() > kOutlierFactor * std::max(candidate_error.value(), spread.value()) &&
       figures.eager_error > epsilon(figures.dtype);

@@ -26,9 +26,16 @@ struct Assessment {
   double excess = 0;
   // Inside, but only because the envelope is too wide to exclude a plainly worse result.
   bool too_wide = false;
+  // Inside although some elements are not, because the whole tensor is nothing but noise.
+  bool is_ill_conditioned = false;
   Figures figures = {};
   Witness witness = {};
 };
+
+// Whether `grid` holds each of the values exactly.
+bool fits_grid(const Array& array, DType grid);
+// A narrower dtype that holds all the values of `array` but not all those of `other`.
+std::optional<DType> narrower_grid(const Array& array, const Array& other);
 
 // How far honest rounding could move each element of one tensor: docs/oracle.md has the rule.
 // Runs are folded in as they come, so memory does not grow with their number.
@@ -55,9 +62,12 @@ class Envelope {
   bool is_near_a_pole(size_t index) const;
   void assess_elements(const Array& candidate, double excess_by_chance,
                        Assessment& assessment) const;
+  double widest_spread() const;
+  bool is_swamped() const;
   bool may_be_flips(size_t outliers, double largest_error) const;
   void assess_in_bulk(const Array& candidate, Assessment& assessment) const;
   Sample sample(const Array& candidate, size_t index) const;
+  void point_at(size_t index, const Array& candidate, Figures& figures) const;
   void measure(const Array& candidate, Assessment& assessment) const;
 
   const Array* eager_;

@@ -86,6 +86,15 @@ struct Sample {
   double limit, eager_error, compiled_error;
 };
 
+// What messages call the two runs.
+struct Sides {
+  std::string eager = "eager";
+  std::string compiled = "compiled";
+
+  std::string in_eager() const { return "in " + eager; }
+  std::string when_compiled() const { return (compiled == "compiled" ? "when " : "in ") + compiled; }
+};
+
 // How one tensor compares with its float64 value. Errors are norms relative to that value's.
 struct Figures {
   std::string label;
@@ -95,6 +104,8 @@ struct Figures {
   size_t outside = 0;
   double eager_error = 0;
   double compiled_error = 0;
+  // How far the noisy runs are from it.
+  double spread = 0;
   // Between eager and compiled, as `assert_close` would print them.
   double largest_difference = 0;
   double largest_relative_difference = 0;
@@ -103,7 +114,12 @@ struct Figures {
   // Eager is further from float64 than rounding explains, and compiled is not.
   bool eager_is_far = false;
 
-  // The element that is furthest out, measured in envelope widths.
+  // Both sides as they print, if it is a Python value and not a tensor.
+  std::string eager_text = {};
+  std::string compiled_text = {};
+
+  // The element that is furthest out, measured in envelope widths. If none is outside, the one
+  // with the largest difference.
   Shape index = {};
   double truth = 0;
   double eager = 0;
@@ -118,8 +134,9 @@ struct Judgement {
   // One sentence.
   std::string reason;
   std::optional<Divergence> divergence = {};
-  // Of the diverging tensor, or of the one that rounding moved most.
+  // Of the diverging tensor, or of the one with the largest difference.
   std::optional<Figures> figures = {};
+  Sides sides = {};
 
   bool diverges() const { return verdict == Verdict::kDiverge; }
   bool agrees() const { return verdict == Verdict::kAgree || verdict == Verdict::kRounding; }

@@ -31,6 +31,12 @@ std::string what_happens(const Failure& failure) {
   return "takes " + failure.message;
 }
 
+// Two exceptions count as the same outcome, and so do two runs that never get as far as one.
+int gravity(const std::optional<Failure>& failure) {
+  if (!failure) return 0;
+  return failure->kind == Failure::Kind::kException ? 1 : 2;
+}
+
 // Drops what brackets hold, since that is where messages put shapes, arguments and nodes.
 std::string without_bracketed(std::string_view text) {
   std::string kept;
@@ -83,23 +89,28 @@ Judgement out_of_memory(const Failure& failure) {
           fmt::format("memory ran out ({}); free some, or lower --jobs", describe(failure))};
 }
 
-std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compiled, bool is_last) {
+std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compiled, bool is_last, const Sides& sides) {
   for (const auto* failure : {&eager.failure, &compiled.failure}) {
     if (*failure && (*failure)->kind == Failure::Kind::kUnsupported)
       return Judgement{Verdict::kSkipped, (*failure)->message};
     if (*failure && (*failure)->kind == Failure::Kind::kNoMemoryLeft)
       return out_of_memory(**failure);
   }
-  if (eager.failure.has_value() == compiled.failure.has_value()) return std::nullopt;
-  const bool eager_fails = eager.failure.has_value();
-  const Failure& failure = eager_fails ? *eager.failure : *compiled.failure;
+  const bool eager_fails = gravity(eager.failure) > gravity(compiled.failure);
+  if (gravity(eager.failure) == gravity(compiled.failure)) return std::nullopt;
+  const Failure& failure = eager_fails ? eager.failure.value() : compiled.failure.value();
+  const std::optional<Failure>& other = eager_fails ? compiled.failure : eager.failure;
   if (is_last && failure.own_check) return std::nullopt;
   if (failure.declined && !eager_fails) {
     return Judgement{Verdict::kNotCompiled, "the compiler declines the code: " + describe(failure)};
   }
   const int line = failure.line > 0 ? failure.line : eager.line;
-  const std::string reason = fmt::format("only {}{} {}", eager_fails ? "eager" : "the compiled run",
-                                         at_line(line), what_happens(failure));
+  const std::string compiled_run = sides.compiled == "compiled" ? "the compiled run" : sides.compiled;
+  const std::string reason = fmt::format(
+      "only {}{} {}{}", eager_fails ? sides.eager : compiled_run, at_line(line),
+      what_happens(failure),
+      other ? fmt::format("; {} {}", eager_fails ? compiled_run : sides.eager, what_happens(*other))
+            : "");
   const std::string symptom = (eager_fails ? "only eager: " : "") + normalized_title(failure);
   return Judgement{Verdict::kDiverge, reason,
                    Divergence{kind_of(failure), symptom, "", line, witness::Outcome{eager_fails}}};

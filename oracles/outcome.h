@@ -8,8 +8,10 @@
 
 namespace gradiff {
 
-// A judgement if exactly one side of a step fails, unless by the script's own choice at its end.
-std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compiled, bool is_last);
+// A judgement if exactly one side of a step fails, unless by the script's own choice at its end,
+// or if one side raises an exception where the other does not get that far.
+std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compiled, bool is_last,
+                                          const Sides& sides);
 
 // For a failure of the kind kNoMemoryLeft, which shows nothing about the compiler.
 Judgement out_of_memory(const Failure& failure);

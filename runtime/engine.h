@@ -19,6 +19,8 @@ struct ShadowRequest {
   int first_run = 0;
   int end_run = 0;
   std::vector<std::string> labels;
+  // Told of a tensor whose runs lack some of the rounding, with the op that they could not follow.
+  std::function<void(const std::string& label, const std::string& op)> on_unfollowed = {};
 };
 
 // Gets one tensor's values in one run. For each label, runs come in order.

@@ -13,6 +13,8 @@ enum class Role : uint8_t {
   kGradient,
   // Left in a script's globals at its end. It may be the script's own measure of a difference.
   kLeftover,
+  // A number, text or container of Python's that a compiled call changed.
+  kState,
 };
 
 struct TensorObservation {
@@ -28,6 +30,10 @@ struct TensorObservation {
   bool requires_grad = false;
   // The label of an earlier tensor whose memory it overlaps.
   std::string aliases = {};
+  // Set for a Python value, to show it. `array` then holds the number, or a hash of anything else.
+  std::string text = {};
+
+  bool is_python() const { return !text.empty(); }
 };
 
 // A piece of PyTorch's global state.
@@ -88,6 +94,10 @@ struct Observations {
   double seconds = 0;
   // The compiler's lines that no earlier run in this process reached, as numbers.
   std::vector<uint32_t> new_lines = {};
+  // Why there was no compiled call, or why the first one without a graph had none.
+  std::string why_uncompiled = {};
+  // What messages call this side, if not "eager" or "compiled".
+  std::string side_name = {};
 
   const std::optional<Failure>& failure() const { return steps.back().failure; }
 };

@@ -169,7 +169,8 @@ void to_json(json& json, const Explanation& explanation) {
     json.update({{"tensor", figures->label},
                  {"eager_error", figures->eager_error},
                  {"compiled_error", figures->compiled_error},
-                 {"eager_is_far", figures->eager_is_far}});
+                 {"eager_is_far", figures->eager_is_far},
+                 {"largest_difference", figures->largest_difference}});
   }
 }
 

@@ -11,25 +11,20 @@
 namespace gradiff {
 namespace {
 
-std::string distances(const Figures& figures) {
-  if (!is_float(figures.dtype)) {
-    return fmt::format("{} holds integers, of which {} of {} differ.", figures.label,
-                       figures.differing, figures.elements);
-  }
-  if (!std::isfinite(figures.eager_error) || !std::isfinite(figures.compiled_error)) {
-    return fmt::format("In float64, {} is all zeros.", figures.label);
-  }
+std::string distances(const Figures& figures, const Sides& sides) {
+  if (!std::isfinite(figures.eager_error) || !std::isfinite(figures.compiled_error))
+    return fmt::format(" In float64, {} is all zeros.", figures.label);
+  if (figures.eager_error == 0 && figures.compiled_error == 0) return "";
   return fmt::format(
-      "Against float64, {} is off by {:.1e} in eager and by {:.1e} when compiled (relative to its "
-      "norm; "
-      "{}'s epsilon is {:.1e}).",
-      figures.label, figures.eager_error, figures.compiled_error, torch_name(figures.dtype),
-      epsilon(figures.dtype));
+      " Against float64, it is off by {:.1e} {} and by {:.1e} {} (relative to its norm; {}'s "
+      "epsilon is {:.1e}).",
+      figures.eager_error, sides.in_eager(), figures.compiled_error, sides.when_compiled(),
+      torch_name(figures.dtype), epsilon(figures.dtype));
 }
 
 // The narrower dtype whose rounding would cause compiled's error, where eager is at its own
 // dtype's.
-std::string lost_precision(const Figures& figures) {
+std::string lost_precision(const Figures& figures, const Sides& sides) {
   constexpr double kEpsilonsOfHonestError = 100;
   if (!figures.compiled_grid ||
       figures.compiled_error > kEpsilonsOfHonestError * epsilon(*figures.compiled_grid) ||
@@ -37,46 +32,76 @@ std::string lost_precision(const Figures& figures) {
       figures.compiled_error < epsilon(*figures.compiled_grid) / kEpsilonsOfHonestError) {
     return "";
   }
-  return fmt::format(" The compiled values have {} precision where eager's have {}.",
-                     torch_name(*figures.compiled_grid), torch_name(figures.dtype));
+  return fmt::format(" The {} values have {} precision where {}'s have {}.", sides.compiled,
+                     torch_name(*figures.compiled_grid), sides.eager, torch_name(figures.dtype));
 }
 
-std::string worst_element(const Figures& figures) {
-  if (figures.outside == 0 || figures.width == 0) return "";
-  return fmt::format(
-      " At {}, float64 gives {:.8g}, eager {:.8g} and compiled {:.8g}; rounding moves it by up to "
-      "{:.1e}.",
-      to_string(figures.index), figures.truth, figures.eager, figures.compiled, figures.width);
+// "at [2, 0], eager gives 1.5 and compiled 1.25".
+std::string both_values(const Figures& figures, const Sides& sides) {
+  const auto shown = [&](const std::string& text, double number) {
+    if (!text.empty()) return text;
+    const bool needs_all_digits = figures.dtype == DType::kF64 || !is_float(figures.dtype);
+    return needs_all_digits ? fmt::format("{}", number) : fmt::format("{:.8g}", number);
+  };
+  return fmt::format("{}{} gives {} and {} {}",
+                     figures.index.empty() ? "" : fmt::format("at {}, ", to_string(figures.index)),
+                     sides.eager, shown(figures.eager_text, figures.eager), sides.compiled,
+                     shown(figures.compiled_text, figures.compiled));
 }
 
-std::string why_it_looks_large(const Figures& figures) {
-  if (!is_float(figures.dtype)) return " Rounding alone changes each of them in some float64 run.";
+std::string in_float64(const Figures& figures) {
+  if (!is_float(figures.dtype)) return "";
+  return fmt::format(" Float64 gives {:.8g} there{}.", figures.truth,
+                     figures.width == 0
+                         ? ""
+                         : fmt::format(", and rounding moves it by up to {:.1e}", figures.width));
+}
+
+std::string numbers_of_divergence(const Figures& figures, const Sides& sides) {
+  // The reason already has both values.
+  if (!figures.eager_text.empty()) return in_float64(figures);
+  // The norms leave out what is not finite, so here they would show nothing.
+  if (!std::isfinite(figures.eager) || !std::isfinite(figures.compiled)) {
+    return fmt::format("{} In all, this affects {} of {}.", in_float64(figures), figures.outside,
+                       counted(figures.elements, "element"));
+  }
+  const std::string values = fmt::format(" In {}, {}.", figures.label, both_values(figures, sides));
+  if (!is_float(figures.dtype)) return values;
+  return values + in_float64(figures) + distances(figures, sides) + lost_precision(figures, sides);
+}
+
+std::string why_it_is_harmless(const Figures& figures, const Sides& sides) {
+  if (!is_float(figures.dtype)) return " Rounding alone changes it in some float64 run.";
+  if (figures.width == 0) return " Rounding alone decides whether that element is finite.";
+  std::string text = distances(figures, sides);
   constexpr double kNearZero = 100;
+  constexpr double kMostOfIt = 0.1;
+  if (figures.spread > kMostOfIt || std::min(figures.eager_error, figures.compiled_error) > kMostOfIt) {
+    return text +
+           " The problem is ill-conditioned: rounding swamps this tensor, so an error in it could "
+           "not be seen.";
+  }
   const bool only_near_zero = figures.largest_relative_difference >
                               kNearZero * (figures.eager_error + figures.compiled_error);
-  std::string text =
-      fmt::format(" They differ by at most {:.1e}, and relatively by at most {:.1e}{}.",
-                  figures.largest_difference, figures.largest_relative_difference,
-                  only_near_zero ? ", at elements near zero" : "");
-  if (figures.eager_error > 0.1 && figures.compiled_error > 0.1) {
-    text += " Rounding swamps this tensor on both sides, so an error in it could not be seen.";
-  }
-  return text;
+  return fmt::format("{} The largest relative difference is {:.1e}{}.", text,
+                     figures.largest_relative_difference,
+                     only_near_zero ? ", at an element near zero" : "");
 }
 
-std::string numbers(const Judgement& judgement) {
-  const Figures& figures = *judgement.figures;
-  // The norms leave out what is not finite, so here they would show nothing.
-  if (judgement.diverges() && !(std::isfinite(figures.eager) && std::isfinite(figures.compiled))) {
-    return fmt::format("Float64 gives {:.8g} there. In all, this affects {} of {}.", figures.truth,
-                       figures.outside, counted(figures.elements, "element"));
-  }
-  if (!judgement.diverges() && is_float(figures.dtype) && figures.largest_difference == 0)
-    return "The sides differ only where one is not finite, as rounding alone can decide.";
-  std::string text = distances(figures);
-  text += judgement.diverges() ? lost_precision(figures) + worst_element(figures)
-                               : why_it_looks_large(figures);
-  if (figures.eager_is_far) text += " Eager is the side that is far from float64.";
+std::string numbers_of_difference(const Judgement& judgement) {
+  const Figures& figures = judgement.figures.value();
+  const Sides& sides = judgement.sides;
+  const bool has_size = is_float(figures.dtype) && std::isfinite(figures.eager - figures.compiled);
+  // The float64 values of a tensor that the runs could not follow would mislead.
+  if (figures.outside > 0 && !judgement.agrees())
+    return fmt::format(" In {}, {}.", figures.label, both_values(figures, sides));
+  std::string text = fmt::format(
+      " The largest difference is {}in {}: {}.",
+      has_size ? fmt::format("{:.1e}, ", std::abs(figures.eager - figures.compiled)) : "",
+      figures.label, both_values(figures, sides));
+  text += in_float64(figures) + (judgement.agrees() ? why_it_is_harmless(figures, sides) : "");
+  if (figures.eager_is_far)
+    text += fmt::format(" The side that is far from float64 is {}.", sides.eager);
   return text;
 }
 
@@ -103,7 +128,13 @@ std::vector<std::string> in_words(const Explanation& explanation) {
   const Judgement& judgement = explanation.judgement;
   std::vector<std::string> paragraphs{judgement.reason +
                                       (judgement.reason.ends_with('.') ? "" : ".")};
-  if (judgement.figures) paragraphs.push_back(numbers(judgement));
+  if (judgement.figures) {
+    // Each sentence comes with the space before it.
+    const std::string numbers = judgement.diverges()
+                                    ? numbers_of_divergence(*judgement.figures, judgement.sides)
+                                    : numbers_of_difference(judgement);
+    if (!numbers.empty()) paragraphs.push_back(numbers.substr(1));
+  }
   if (!explanation.first_backend.empty() && explanation.first_backend != kNativeBackend) {
     paragraphs.push_back(fmt::format("The first backend to show it is {}, which points at {}.",
                                      explanation.first_backend,

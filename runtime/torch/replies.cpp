@@ -6,17 +6,6 @@
 namespace gradiff {
 namespace {
 
-Failure read_failure(const Json& json) {
-  if (json.contains("unsupported")) return {Failure::Kind::kUnsupported, "", json["unsupported"]};
-  return {json.value("no_memory", false) ? Failure::Kind::kNoMemoryLeft : Failure::Kind::kException,
-          json.at("type"),
-          json.at("message"),
-          json.at("line"),
-          json.at("function"),
-          json.at("declined"),
-          json.at("own_check")};
-}
-
 Step read_step(const Json& json) {
   Step step{json.at("label"), json.value("line", 0)};
   if (json.contains("failure")) step.failure = read_failure(json["failure"]);
@@ -30,6 +19,7 @@ Step read_step(const Json& json) {
 
 Role read_role(const std::string& name) {
   if (name == "gradient") return Role::kGradient;
+  if (name == "state" || name == "variable") return Role::kState;
   return name == "leftover" ? Role::kLeftover : Role::kValue;
 }
 
@@ -47,6 +37,7 @@ TensorObservation read_tensor(const Json& json, std::string& payload, int line) 
   tensor.dtype = json["dtype"];
   tensor.requires_grad = json.at("requires_grad");
   tensor.aliases = json.at("aliases");
+  tensor.text = json.value("text", "");
   return tensor;
 }
 
@@ -60,6 +51,20 @@ auto reading(Read read) {
 }
 
 }  // namespace
+
+Failure read_failure(const Json& json) {
+  return reading([&]() -> Failure {
+    if (json.contains("unsupported")) return {Failure::Kind::kUnsupported, "", json["unsupported"]};
+    const bool no_memory = json.value("no_memory", false);
+    return {no_memory ? Failure::Kind::kNoMemoryLeft : Failure::Kind::kException,
+            json.at("type"),
+            json.at("message"),
+            json.at("line"),
+            json.at("function"),
+            json.at("declined"),
+            json.at("own_check")};
+  });
+}
 
 bool is_last_reply(const Json& message) {
   return message.contains("type") && message["type"] == "done";
@@ -80,6 +85,7 @@ void read_summary(const Json& done, Observations& observed) {
     observed.calls = done.value("calls", 0);
     observed.calls_without_graph = done.value("calls_without_graph", 0);
     observed.hit_recompile_limit = done.value("hit_recompile_limit", false);
+    observed.why_uncompiled = done.value("why_uncompiled", "");
     observed.graphs_built = done.value("graphs_built", 0);
     observed.seconds = done.value("seconds", 0.0);
     observed.new_lines = done.value("new_lines", std::vector<uint32_t>{});
@@ -93,6 +99,8 @@ std::optional<Failure> read_shadow(const Json& message, const std::string& paylo
       return message.contains("failure") ? std::optional(read_failure(message["failure"]))
                                          : std::nullopt;
     }
+    if (const std::string op = message.value("unfollowed", ""); !op.empty() && runs.on_unfollowed)
+      runs.on_unfollowed(message.at("label"), op);
     const size_t size = payload.size() / sizeof(double) / (runs.end_run - runs.first_run);
     // A short string keeps its bytes inside itself, aligned as a pointer is.
     const auto* values = reinterpret_cast<const double*>(payload.data());

@@ -19,6 +19,7 @@ bool is_last_reply(const Json& message);
 
 // Each of these throws GarbledReply.
 
+Failure read_failure(const Json& json);
 // Adds a step, or a tensor of the latest step, and takes the payload.
 void read_observation(const Json& message, std::string& payload, Observations& observed);
 // Adds what a run's last message says of the whole. Afterwards there is at least one step.

@@ -5,17 +5,18 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "runtime/torch/replies.h"
 #include "runtime/torch/requests.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/machine.h"
+#include "support/text.h"
 
 namespace gradiff {
 namespace {
 
 // Compiling a whole model, and float64 runs, may take this many times the timeout.
 constexpr double kSlowScriptFactor = 10;
-constexpr size_t kMostSourceBytes = 16U << 20U;
 
 // Several shadow runs share one pass over the script if their twins fit in memory.
 int runs_per_pass(const PyTorch& torch, uint64_t eager_bytes) {
@@ -28,32 +29,51 @@ int runs_per_pass(const PyTorch& torch, uint64_t eager_bytes) {
       std::clamp<uint64_t>(budget / (kBytesPerEagerByte * eager_bytes + 1), 1, 32));
 }
 
+// Python's arithmetic on a tensor's value can be followed only by a pass that has a single run.
+// That is slow, so it is kept to the early rounds, and to the second of them if no compiled call
+// computes in that way.
+bool follows_numbers(const Script::Facts& facts, const ShadowRequest& runs) {
+  constexpr int kMostSingleRuns = 33;
+  return runs.end_run <= kMostSingleRuns &&
+         (facts.reads_numbers_in_call || (facts.reads_numbers && runs.first_run > 0));
+}
+
 }  // namespace
 
 class Script::ScriptTrial final : public Trial {
  public:
-  ScriptTrial(Script& script, Target target) : script_(script), target_(std::move(target)) {}
+  ScriptTrial(Script& script, Target target, ScriptChanges changes)
+      : script_(script), target_(std::move(target)), changes_(std::move(changes)) {}
 
   Observations run(Side side) override {
     const bool compiled = side == Side::kCompiled;
     const std::string name = compiled && !target_.backend.empty() ? target_.backend : name_of(side);
     Worker worker(script_.torch_);
+    worker.on_read_input = script_.input_reader();
     Json done;
-    Observations observed = observe(worker, script_.request(target_, side), timeout(compiled), done,
-                                    script_.progress(name + " run"));
-    if (compiled)
-      script_.failed_comparisons_ = done.value("failed_comparisons", std::vector<int>{});
+    Observations observed =
+        observe(worker, script_.request(target_, compiled ? changes_ : ScriptChanges{}, side),
+                timeout(compiled), done, script_.progress(name + " run"));
+    if (!compiled) return observed;
+    script_.failed_comparisons_.clear();
+    for (const Json& failure : done.value("failed_comparisons", Json::array())) {
+      if (!contains(script_.failing_in_eager_, failure.value("position", 0)))
+        script_.failed_comparisons_.push_back(read_failure(failure));
+    }
     return observed;
   }
 
   std::optional<Failure> shadow(const ShadowRequest& all, const ShadowSink& sink) override {
-    const int stride = runs_per_pass(script_.torch_, script_.facts_.memory_bytes);
-    for (int first = all.first_run; first < all.end_run; first += stride) {
-      const ShadowRequest runs{first, std::min(first + stride, all.end_run), all.labels};
+    Json request = script_.request(target_, {}, Side::kEager);
+    const bool is_single = follows_numbers(script_.facts_, all);
+    request["follows_numbers"] = is_single;
+    const int stride = is_single ? 1 : runs_per_pass(script_.torch_, script_.facts_.memory_bytes);
+    for (ShadowRequest runs = all; runs.first_run < all.end_run; runs.first_run += stride) {
+      runs.end_run = std::min(runs.first_run + stride, all.end_run);
       Worker worker(script_.torch_);
+      worker.on_read_input = script_.input_reader();
       const auto on_step =
           script_.progress(fmt::format("float64 run {} of {}", runs.end_run, all.end_run));
-      const Json request = script_.request(target_, Side::kEager);
       if (auto failure = collect_shadow(worker, request, runs, timeout(true), sink, on_step))
         return failure;
     }
@@ -67,56 +87,87 @@ class Script::ScriptTrial final : public Trial {
 
   Script& script_;
   Target target_;
+  ScriptChanges changes_;
 };
 
-void require_script(const Path& path) { read_file(path, kMostSourceBytes); }
-
-Script::Script(PyTorch& torch, Path path, std::vector<std::string> arguments)
-    : torch_(torch), path_(std::move(path)), arguments_(std::move(arguments)) {}
-
 Observations Script::record() {
-  Json first = request({.backend = ""}, Side::kEager);
-  first["saves"] = true;
+  Json first = request({.backend = ""}, {}, Side::kEager);
+  first.update({{"saves", true}, {"stock_settings", command_.stock_settings}});
   const auto report = progress("eager run");
   const auto on_step = [&](const Json& step) {
     facts_.backward_contexts = step.at("backward_autocast");
     facts_.draws = facts_.draws || step.value("draws", false);
+    for (const Json& type : step.value("unreadable", Json::array())) facts_.unreadable_type = type;
     report(step);
   };
   Worker worker(torch_);
+  worker.on_read_input = input_reader();
   Json done;
   Observations observed = observe(worker, first, torch_.options().timeout_seconds, done, on_step);
-  if (done.contains("syntax_error")) {
-    throw InputError(fmt::format("{}:{}", path_.string(), done.value("syntax_error", "")));
-  }
-  for (const Json& backend : done.value("backends", Json::array())) {
-    append_unique(facts_.backends, backend.get<std::string>());
-  }
-  facts_.uses_gpu = done.value("uses_gpu", false);
-  facts_.stopped_at_limit = done.contains("stopped");
-  facts_.memory_bytes = done.value("memory_bytes", uint64_t{0});
+  if (done.contains("syntax_error")) throw InputError(done.value("syntax_error", ""));
+  read_facts(done);
   steps_ = facts_.stopped_at_limit ? static_cast<int>(observed.steps.size()) : kMostScriptSteps;
   return observed;
 }
 
-std::unique_ptr<Trial> Script::trial(const Target& target) {
-  return std::make_unique<ScriptTrial>(*this, target);
+void Script::read_facts(const Json& done) {
+  const auto read = [&]<class T>(const char* field, T& fact) { fact = done.value(field, T{}); };
+  for (const Json& backend : done.value("backends", Json::array()))
+    append_unique(facts_.backends, backend.get<std::string>());
+  for (const Json& each : done.value("own_settings", Json::array()))
+    facts_.own_settings.push_back({{each.at("name"), each.at("value")}, each.at("stock")});
+  for (const Json& failure : done.value("failed_comparisons", Json::array()))
+    failing_in_eager_.push_back(failure.at("position"));
+  read("compile_options", facts_.compile_options);
+  read("identifiers", facts_.identifiers);
+  read("variables", facts_.variables);
+  read("stock_settings", facts_.stock_settings);
+  read("adds_hooks", facts_.adds_hooks);
+  read("reads_numbers", facts_.reads_numbers);
+  read("reads_numbers_in_call", facts_.reads_numbers_in_call);
+  read("uses_gpu", facts_.uses_gpu);
+  read("memory_bytes", facts_.memory_bytes);
+  facts_.stopped_at_limit = done.contains("stopped");
 }
 
-Json Script::request(const Target& target, Side side) const {
-  Json fields{{"op", "script"},          {"path", std::filesystem::absolute(path_)},
-              {"arguments", arguments_}, {"side", name_of(side)},
-              {"mode", target.mode},     {"settings", to_json(target.settings)},
-              {"trace", trace_.path()},  {"saves", false},
-              {"max_steps", steps_},     {"max_bytes", kMostScriptBytes}};
+std::unique_ptr<Trial> Script::trial(const Target& target, const ScriptChanges& changes) {
+  return std::make_unique<ScriptTrial>(*this, target, changes);
+}
+
+Json Script::request(const Target& target, const ScriptChanges& changes, Side side) const {
+  Json fields{{"op", "script"},
+              {"path", command_.path},
+              {"module", command_.module},
+              {"folder", command_.folder},
+              {"arguments", command_.arguments},
+              {"input", command_.input->file()},
+              {"dropped_options", command_.dropped_options},
+              {"side", name_of(side)},
+              {"mode", target.mode},
+              {"settings", to_json(target.settings)},
+              {"dropped_compile_options", changes.dropped_compile_options},
+              {"replaces_results", changes.replaces_results},
+              {"failing_in_eager", failing_in_eager_},
+              {"trace", trace_.path()},
+              {"saves", false},
+              {"max_steps", steps_},
+              {"max_bytes", kMostScriptBytes}};
   fields.update(backend_fields(target, target.block_sizes));
   return fields;
 }
 
 std::function<void(const Json&)> Script::progress(std::string run) const {
-  if (on_progress) on_progress(run, 0);
+  if (!on_progress) return [](const Json& /*step*/) {};
+  on_progress(run);
   return [this, run = std::move(run), steps = std::make_shared<int>(0)](const Json& /*step*/) {
-    if (on_progress) on_progress(run, ++*steps);
+    on_progress(fmt::format("{}, {} done", run, counted(++*steps, "step")));
+  };
+}
+
+std::function<void()> Script::input_reader() const {
+  return [this] {
+    if (on_progress) on_progress("the script is reading standard input");
+    command_.input->read_more();
   };
 }
 

@@ -56,7 +56,12 @@ std::optional<Failure> Worker::exchange(const Json& request, double timeout_seco
     while (child_.channel.receive(done, payload, watchdog)) {
       usable_ = is_last_reply(done);
       if (usable_) return std::nullopt;
-      listen(done, payload);
+      if (on_read_input && done.contains("type") && done["type"] == "read_input") {
+        on_read_input();
+        if (!child_.channel.send(done)) break;
+      } else {
+        listen(done, payload);
+      }
       silence = {};
     }
     return explain_death();

@@ -27,6 +27,9 @@ class Worker {
 
   bool is_usable() const { return usable_; }
 
+  // Called when a script wants more of standard input. The worker waits until it returns.
+  std::function<void()> on_read_input;
+
  private:
   Failure explain_death();
   uint64_t resident_bytes() const;

@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import inspect
-import logging
+import reprlib
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,9 @@ import torch
 import torch._dynamo.compiled_autograd
 import torch._dynamo.output_graph
 from torch._dynamo.eval_frame import skip_code
+
+from gradiff_worker.fallbacks import Fallbacks
+from gradiff_worker.wire import Message, text
 
 Function = Callable[..., Any]
 # Gets what was handed to `torch.compile`, a function that makes the call, and the arguments.
@@ -26,35 +30,52 @@ class Compiles:
         # These replace the backend and the mode that callers name.
         self.backend = ""
         self.mode = ""
+        # Callers' arguments to leave out: "mode", "dynamic" or a key of `options`.
+        self.dropped_options: list[str] = []
         self.on_call: CallHandler = lambda _model, call, _args, _kwargs: call()
         # How many compiled calls and backward passes are under way.
         self.depth = 0
+        # The threads whose calls are never part of the one that is under way.
+        self.other_threads: set[int] = set()
         self.backends_named: list[str] = []
+        # Each such argument that a caller gave, with its value.
+        self.options_named: dict[str, str] = {}
         self.graphs_built = 0
         self.graphs_run = 0
         self.calls = 0
         self.calls_without_graph = 0
-        self.hit_recompile_limit = False
+        self._why_uncompiled = "the script never calls torch.compile"
+        self._fallbacks = Fallbacks()
 
         self._compile = torch.compile
         torch.compile = self._stand_in()
         self._count_graphs()
         self._switch_compiled_autograd()
-        logging.getLogger("torch._dynamo.convert_frame").addFilter(self._note_recompile_limit)
+        _hide_from_dynamo(Compiles.is_inside_step)
+
+    def is_inside_step(self) -> bool:
+        return self.depth > 0 and threading.get_ident() not in self.other_threads
 
     def reset_counts(self) -> None:
         self.graphs_built = self.graphs_run = self.calls = self.calls_without_graph = 0
-        self.hit_recompile_limit = False
+        self._fallbacks.hit_recompile_limit = False
 
-    def counts(self) -> dict[str, int]:
-        names = ("graphs_built", "calls", "calls_without_graph", "hit_recompile_limit")
-        return {name: getattr(self, name) for name in names}
+    def counts(self) -> Message:
+        hit_limit = self._fallbacks.hit_recompile_limit
+        return {
+            "graphs_built": self.graphs_built,
+            "calls": self.calls,
+            "calls_without_graph": self.calls_without_graph,
+            "hit_recompile_limit": hit_limit,
+            "why_uncompiled": text(self._fallbacks.reason() if hit_limit else self._why_uncompiled),
+        }
 
     def _stand_in(self) -> Function:
         @functools.wraps(self._compile)
         def compile(model: Any = None, **options: Any) -> Any:
             if torch.compiler.is_compiling() or _is_internal(sys._getframe(1)):
                 return self._compile(model, **options)
+            options = self._without_dropped(options)
             if self.mode:
                 options.update(mode=self.mode, options=None)
             if self.backend:
@@ -68,9 +89,23 @@ class Compiles:
         _hide_from_dynamo(compile)
         return compile
 
+    def _without_dropped(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        options = arguments.get("options") or {}
+        named = {key: arguments.get(key) for key in ("mode", "dynamic")} | options
+        self.options_named |= {k: text(reprlib.repr(v)) for k, v in named.items() if v is not None}
+        kept = {key: value for key, value in options.items() if key not in self.dropped_options}
+        rest = {key: value for key, value in arguments.items() if key not in self.dropped_options}
+        return rest | ({"options": kept or None} if options else {})
+
     def _wrap(self, model: Any, options: dict[str, Any]) -> Any:
         backend = options.get("backend") or "inductor"
         self.backends_named.append(backend if isinstance(backend, str) else "")
+        if not self.calls:
+            self._why_uncompiled = (
+                "the script gives torch.compile disable=True"
+                if options.get("disable")
+                else "the script never calls what torch.compile returned"
+            )
         if inspect.isclass(model) or options.get("disable"):
             return self._compile(model, **options) if self.enabled else model
         if not isinstance(model, torch.nn.Module):
@@ -84,7 +119,7 @@ class Compiles:
         # `wraps` also copies the attribute by which Dynamo sees through its own wrappers.
         @functools.wraps(function)
         def watched(*args: Any, **kwargs: Any) -> Any:
-            if self.depth:
+            if self.is_inside_step():
                 return function(*args, **kwargs)
             return self.on_call(model, lambda: self._call(function, args, kwargs), args, kwargs)
 
@@ -99,7 +134,10 @@ class Compiles:
         finally:
             self.depth -= 1
         self.calls += 1
-        self.calls_without_graph += self.graphs_run == graphs_before
+        if self.graphs_run == graphs_before:
+            if self.enabled and not self.calls_without_graph:
+                self._why_uncompiled = self._fallbacks.reason()
+            self.calls_without_graph += 1
         return result
 
     def _count_graphs(self) -> None:
@@ -126,10 +164,6 @@ class Compiles:
 
         _hide_from_dynamo(enable_if_compiling)
         torch._dynamo.compiled_autograd._enable = enable_if_compiling
-
-    def _note_recompile_limit(self, record: logging.LogRecord) -> bool:
-        self.hit_recompile_limit |= "hit config." in str(record.msg)
-        return True
 
 
 def _hide_from_dynamo(function: Function) -> None:

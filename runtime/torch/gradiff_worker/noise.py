@@ -9,6 +9,7 @@ import functools
 import json
 import math
 import random
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,12 @@ _DITHER = 0.25
 _TRUNCATING_RUN = 1
 _FLUSHING_RUN = 2
 
+# These compare their argument `self` with Python numbers, and jump where it crosses one.
+COMPARING_OPS = frozenset(
+    {"eq", "ge", "gt", "le", "lt", "ne", "hardshrink", "threshold"}
+    | {f"{name}_backward" for name in ("hardshrink", "hardtanh", "softshrink", "threshold")}
+)
+
 
 @functools.cache
 def _classes() -> dict[str, str]:
@@ -44,13 +51,40 @@ def class_of(op: Any) -> str:
     return _classes().get(name_of(op), "function" if pointwise else "fused")
 
 
-def class_of_call(op_class: str, name: str, alpha: Any, in_backward: bool) -> str:
-    """A plain addition rounds in one way only. A scaled one, or a sum of gradients, does not."""
+def class_of_call(
+    op_class: str, name: str, arguments: dict[str, Any], *, is_complex: bool, in_backward: bool
+) -> str:
+    """The class of an op, corrected for what this call of it does."""
+    if _only_selects(name, arguments):
+        return "copy"
+    if is_complex and name in ("abs", "mul", "sgn"):
+        return "function"
     if op_class != "rounded":
         return op_class
+    # A plain addition rounds in one way only. A scaled one, or a sum of gradients, does not.
     if in_backward and name.startswith("add"):
         return "accumulation"
-    return op_class if alpha == 1 else "stepwise"
+    return op_class if arguments.get("alpha", 1) == 1 else "stepwise"
+
+
+def _only_selects(name: str, arguments: dict[str, Any]) -> bool:
+    """A backward finds the selected element by equality, which noise would destroy."""
+    if name in ("index_put", "_index_put_impl", "_unsafe_index_put", "put"):
+        return not arguments.get("accumulate")
+    if name == "linalg_vector_norm":
+        return math.isinf(arguments.get("ord", 2)) and not arguments["self"].is_complex()
+    if name == "round":
+        return not arguments.get("decimals")
+    return arguments.get("reduce") in ("amax", "amin", "max", "min")
+
+
+def is_rounded(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def rounded_number(number: float, dtype: torch.dtype) -> float:
+    rounded = float(torch.tensor(number, dtype=dtype, device="cpu"))
+    return rounded if math.isfinite(rounded) else number
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,6 +128,7 @@ def amounts_for(noise_class: str, dtype: torch.dtype) -> Amounts:
         "function": Amounts(hashed=function),
         "stepwise": Amounts(hashed=function, narrow=stepwise),
         "cancelling": Amounts(hashed=function, of_operand=function),
+        "piecewise": Amounts(results=function, of_operand=2 * function + stepwise),
         "sum": Amounts(summing, summing),
         "product": Amounts(summing, summing),
         "biased_product": Amounts(summing, summing, narrow=stepwise),
@@ -119,6 +154,11 @@ def for_normalized(
     )
 
 
+def _on_parts(change: Callable[[torch.Tensor], torch.Tensor], values: torch.Tensor) -> torch.Tensor:
+    """Applies `change` to the real and imaginary parts, which become a last dim of size 2."""
+    return torch.view_as_complex(change(torch.view_as_real(values.resolve_conj())).contiguous())
+
+
 def _truncate_to_tf32(values: torch.Tensor) -> torch.Tensor:
     return (values.resolve_neg().view(torch.int64) & _TF32_BITS).view(torch.float64)
 
@@ -137,6 +177,8 @@ class Noise:
     def perturb_operand(
         self, values: torch.Tensor, amounts: Amounts, is_factor: bool
     ) -> torch.Tensor:
+        if values.is_complex():
+            return _on_parts(lambda parts: self.perturb_operand(parts, amounts, is_factor), values)
         if amounts.narrow and any(self._runs):
             noisy = self._noisy(values, values * (self._uniform(values) * amounts.narrow).add_(1))
             if amounts.truncates and is_factor:
@@ -144,11 +186,15 @@ class Noise:
             values = noisy
         if amounts.flushes:
             values = self._in_some_runs(_FLUSHING_RUN, _flush_subnormals(values), values)
-        return self._scale(values, amounts.operands, amounts.hashed)
+        noisy = self._scale(values, amounts.operands, amounts.hashed)
+        # Functions such as acos and atanh have their poles at ±1, and no kernel misses those.
+        return torch.where(values.abs() == 1, values, noisy) if amounts.hashed else noisy
 
     def perturb_result(
         self, values: torch.Tensor, amounts: Amounts, operand: torch.Tensor | None
     ) -> torch.Tensor:
+        if values.is_complex():
+            return _on_parts(lambda parts: self._perturb_complex(parts, amounts), values)
         values = self._scale(values, amounts.results, amounts.hashed)
         if amounts.of_row and values.dim() > 1 and values.numel():
             sizes = values.abs().nan_to_num_(0, 0)
@@ -183,6 +229,13 @@ class Noise:
             values = self._in_some_runs(_FLUSHING_RUN, _flush_subnormals(values), values)
         return values
 
+    def _perturb_complex(self, parts: torch.Tensor, amounts: Amounts) -> torch.Tensor:
+        """Each part is a sum of terms as large as the modulus, and has their error."""
+        modulus = parts.abs().nan_to_num(0, 0).amax(-1, keepdim=True)
+        size = max(amounts.results, amounts.hashed)
+        noisy = self._noisy(parts, torch.addcmul(parts, self._uniform(parts), modulus, value=size))
+        return self.perturb_result(noisy, amounts, None)
+
     def _in_some_runs(self, which: int, changed: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
         """The same runs are chosen for every op, because a compiler treats all ops alike."""
         chosen = [run % 4 == which for run in self._runs]
@@ -199,6 +252,8 @@ class Noise:
         """Onto the grid of `dtype`, but in some runs not at all, as fusion would."""
         if dtype == torch.float64 or not any(self._runs):
             return values
+        if values.is_complex():
+            return _on_parts(lambda parts: self.round(parts, dtype), values)
         info = torch.finfo(dtype)
         magnitude = values.abs()
         step = (magnitude.view(torch.int64) & _EXPONENT_BITS).view(torch.float64)
@@ -224,8 +279,7 @@ class Noise:
         """A kernel may convert a Python number to the tensor's dtype, or keep it wider."""
         if run == 0 or not math.isfinite(number) or self._random.random() < 0.5:
             return number
-        rounded = float(torch.tensor(number, dtype=dtype, device="cpu"))
-        return rounded if math.isfinite(rounded) else number
+        return rounded_number(number, dtype)
 
     def _scale(self, values: torch.Tensor, independent: float, hashed: float) -> torch.Tensor:
         if not any(self._runs) or not (independent or hashed):

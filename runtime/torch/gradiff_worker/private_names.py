@@ -15,11 +15,14 @@ _NAMES = {
     "watching compiles": """
         torch._dynamo.compiled_autograd._enable
         torch._dynamo.convert_frame._compile
+        torch._dynamo.eval_frame._stance
         torch._dynamo.eval_frame.skip_code
         torch._dynamo.list_backends
         torch._dynamo.output_graph.OutputGraph.call_user_compiler
         torch._dynamo.reset
         torch._dynamo.symbolic_convert._import_module.cache_clear
+        torch._dynamo.utils.counters
+        torch._inductor.config._config
         torch._inductor.config.fallback_random
     """,
     "watching backward": """
@@ -29,12 +32,18 @@ _NAMES = {
     "reading results": """
         torch.Tensor._is_zerotensor
         torch.Tensor._version
+        torch._C._functorch.get_unwrapped
+        torch._C._functorch.is_batchedtensor
+        torch._C._functorch.is_functorch_wrapped_tensor
+        torch._C._functorch.maybe_get_bdim
         torch._C._has_storage
         torch._dynamo.exc.FailOnRecompileLimitHit
         torch._dynamo.exc.TorchRuntimeError
         torch._dynamo.exc.Unsupported
         torch._dynamo.exc.UserError
+        torch._functorch.pyfunctorch.temporarily_clear_interpreter_stack
         torch._is_functional_tensor
+        torch.autograd.forward_ad._current_level
     """,
     "noticing leaked state": """
         torch._C._autograd._saved_tensors_hooks_is_enabled
@@ -46,13 +55,20 @@ _NAMES = {
     """,
     "float64 runs": """
         torch._C.DispatchKey.CompositeImplicitAutograd
+        torch._C._TorchDispatchModeKey
         torch._C._current_graph_task_id
         torch._C._dispatch_has_kernel
         torch._C._dispatch_has_kernel_for_dispatch_key
+        torch._C._get_dispatch_mode
+        torch._ops.HigherOrderOperator
         torch.ops.aten._unsafe_view.default
         torch.ops.aten.add.Tensor._op_dk
         torch.ops.aten.add.Tensor._schema
-        torch.utils._python_dispatch.TorchDispatchMode
+        torch.ops.higher_order.cond.py_kernels
+        torch.optim.adam:_get_value
+        torch.optim.adam:_stack_if_compiling
+        torch.utils._python_dispatch.TorchDispatchMode.ignore_compile_internals
+        torch.utils._python_dispatch.is_traceable_wrapper_subclass
     """,
     "quicker compiles": """
         torch._dynamo.config.run_gc_after_compile

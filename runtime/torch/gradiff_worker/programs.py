@@ -144,7 +144,8 @@ class ProgramRunner:
         for label in request["labels"]:
             tensor = results[label]
             if tensor is not None:
-                report.send_twins(self._wire, label, shadow.twins_of(tensor))
+                twins = shadow.twins_of(tensor)
+                report.send_twins(self._wire, label, twins, shadow.unfollowed_in(tensor))
 
 
 def new_main() -> dict[str, Any]:

@@ -82,11 +82,16 @@ def is_plain(tensor: torch.Tensor) -> bool:
     )
 
 
+def strided(tensor: torch.Tensor) -> torch.Tensor:
+    """The values of a sparse or quantized tensor as an ordinary one."""
+    if tensor.is_quantized:
+        return tensor.dequantize()
+    return tensor if tensor.layout == torch.strided else tensor.to_dense()
+
+
 def dense(tensor: torch.Tensor) -> torch.Tensor:
     """The values on the CPU, contiguous, and in a dtype that gradiff knows."""
-    tensor = tensor.detach()
-    if tensor.layout != torch.strided:
-        tensor = tensor.to_dense()
+    tensor = strided(tensor.detach())
     if tensor.is_complex():
         tensor = torch.view_as_real(tensor.resolve_conj())
     if tensor.dtype not in _WIRE_DTYPES:
@@ -94,6 +99,13 @@ def dense(tensor: torch.Tensor) -> torch.Tensor:
     # `clone` gives the storage that a lazy zero or negation lacks.
     lazy = tensor._is_zerotensor() or tensor.is_neg()
     return (tensor.clone() if lazy else tensor).cpu().contiguous()
+
+
+def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Both must come from `dense`."""
+    # A single element may have any stride, which `view` refuses.
+    left, right = (t.as_strided((t.numel(),), (1,)).view(torch.uint8) for t in (a, b))
+    return torch.equal(left, right)
 
 
 def _bytes_of(tensor: torch.Tensor) -> memoryview:
@@ -112,8 +124,8 @@ def send_tensor(wire: Wire, tensor: torch.Tensor | None, **fields: Any) -> None:
         wire.send({"type": "tensor", **fields})
         return
     values = dense(tensor)
+    fields.setdefault("dtype", _name(tensor.dtype))
     fields.update(
-        dtype=_name(tensor.dtype),
         stored_as=_name(values.dtype),
         shape=list(values.shape),
         requires_grad=tensor.requires_grad,
@@ -121,10 +133,10 @@ def send_tensor(wire: Wire, tensor: torch.Tensor | None, **fields: Any) -> None:
     wire.send({"type": "tensor", **fields}, _bytes_of(values))
 
 
-def send_twins(wire: Wire, label: str, twins: torch.Tensor) -> None:
-    """`twins` has one row for each run."""
+def send_twins(wire: Wire, label: str, twins: torch.Tensor, unfollowed: str) -> None:
+    """`twins` has one row for each run. `unfollowed` names an op that they could not follow."""
     values = dense(twins).double()
-    wire.send({"type": "twins", "label": label}, _bytes_of(values))
+    wire.send({"type": "twins", "label": label, "unfollowed": unfollowed}, _bytes_of(values))
 
 
 def aliases(tensors: Iterable[tuple[str, torch.Tensor | None]]) -> dict[str, str]:
@@ -157,7 +169,9 @@ def failure(error: BaseException, user_file: str) -> Message:
             cause = cause.__context__
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == user_file]
-    innermost = (traceback.extract_tb(cause.__traceback__) or frames)[-1]
+    innermost = (traceback.extract_tb(cause.__traceback__) or frames or traceback.extract_stack())[
+        -1
+    ]
     declined = (
         torch._dynamo.exc.Unsupported,
         torch._dynamo.exc.UserError,

@@ -1,131 +1,158 @@
 """Runs a user's script, unmodified, under a recorder. A worker runs one and is then discarded."""
 
 import contextlib
-import functools
 import os
 import random
 import resource
-import sys
-import traceback
-import types
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from os import _exit as hard_exit
+from typing import Any, NoReturn
 
 import torch
 import torch._inductor.config
-import torch.testing
+from torch.utils.hooks import RemovableHandle
 
-from gradiff_worker import gpu, interpreter
+from gradiff_worker import (
+    as_python,
+    gpu,
+    interpreter,
+    own_settings,
+    python_numbers,
+    report,
+    user_code,
+)
 from gradiff_worker.compiles import Compiles
 from gradiff_worker.environment import apply_setting
+from gradiff_worker.own_checks import OwnChecks
 from gradiff_worker.recorder import Recorder
 from gradiff_worker.thrift import keep_freed_memory
 from gradiff_worker.wire import Message, Wire, text
 
 
-def run_script(wire: Wire, request: Message) -> Message:
-    path = request["path"]
-    try:
-        code = compile(Path(path).read_bytes(), path, "exec")
-    except (SyntaxError, ValueError) as error:
-        place = f"{getattr(error, 'lineno', None) or 1}:{getattr(error, 'offset', None) or 1}"
-        return {"syntax_error": text(f"{place}: {getattr(error, 'msg', error)}")}
+class ScriptRun:
+    def __init__(self, wire: Wire, request: Message) -> None:
+        self._wire = wire
+        self._request = request
+        self._memory_before = _peak_memory()
+        self._hooks_before = RemovableHandle.next_id
+        self._compiles = compiles = Compiles()
+        compiles.enabled = request["side"] == "compiled"
+        compiles.backend = request["backend"]
+        compiles.mode = request["mode"]
+        compiles.dropped_options = request["dropped_compile_options"]
+        interpreter.switch(request["interpreter"] if compiles.enabled else None)
+        self._recorder = Recorder(wire, request, compiles, lambda why: self._end({"stopped": why}))
+        self._own_checks = OwnChecks(None if request["saves"] else request["failing_in_eager"])
+        # Only the first eager run fills these.
+        self._stock_settings: dict[str, str] = {}
+        self._own_settings: dict[str, Message] = {}
+        self._numbers_read = {"reads_numbers": False, "reads_numbers_in_call": False}
 
-    if request["side"] == "shadow":
-        keep_freed_memory()
-    compiles = Compiles()
-    compiles.enabled = request["side"] == "compiled"
-    compiles.backend = request["backend"]
-    compiles.mode = request["mode"]
-    interpreter.switch(request["interpreter"] if compiles.enabled else None)
-    failed_comparisons: list[int] = []
-    memory_before = _peak_memory()
+    def run(self) -> NoReturn:
+        self._prepare()
+        failure = None
+        with self._recorder.shadow or contextlib.nullcontext():
+            try:
+                exec(*as_python.load(self._request))
+            except as_python.CannotStart as error:
+                self._end({"syntax_error": text(error)})
+            except BaseException as error:
+                failure = _describe(error)
+            try:
+                as_python.shut_down()
+                gpu.synchronize()
+            except RuntimeError as error:
+                failure = failure or _describe(error)
+        self._finish(failure)
 
-    def summary() -> Message:
-        return {
-            **compiles.counts(),
-            "backends": compiles.backends_named,
-            "failed_comparisons": failed_comparisons,
-            "uses_gpu": torch.cuda.is_initialized(),
-            "memory_bytes": _peak_memory() - memory_before,
-        }
+    def _prepare(self) -> None:
+        """Gives every run the same random numbers, and the settings under test."""
+        random.seed(0)
+        torch.manual_seed(0)
+        with contextlib.suppress(ImportError):
+            import numpy
 
-    def stop(reason: str) -> None:
-        # Raising would let the script catch it and go on.
-        wire.send({"type": "done", "stopped": reason, **summary()})
-        os._exit(0)
+            numpy.random.seed(0)
+        torch._inductor.config.fallback_random = True
+        self._apply_settings()
+        record_call = self._compiles.on_call
 
-    recorder = Recorder(wire, request, compiles, stop)
-    _prepare(request, compiles)
-    _let_comparisons_fail(path, failed_comparisons)
-    recorder.script_globals = _become_main(path, request["arguments"])
-    failure: BaseException | None = None
-    try:
-        with recorder.shadow or contextlib.nullcontext():
-            exec(code, recorder.script_globals)
-        gpu.synchronize()
-    except SystemExit as error:
-        failure = error if error.code else None
-    except BaseException as error:
-        failure = error
-    recorder.finish(failure)
-    return summary()
+        def on_call(*call: Any) -> Any:
+            for setting in own_settings.changed_from(self._stock_settings):
+                self._own_settings.setdefault(setting["name"], setting)
+            # Again, since an experiment must win over what the script itself sets.
+            self._apply_settings()
+            return record_call(*call)
 
+        self._compiles.on_call = on_call
+        if shadow := self._recorder.shadow:
+            keep_freed_memory()
+            python_numbers.keep_optimizer_steps_in_tensors(lambda: self._compiles.depth > 0)
+            python_numbers.watch_numpy(shadow)
+            if self._request["follows_numbers"]:
+                python_numbers.read_from_twins(shadow)
+        if self._request["saves"]:
+            self._watch_first_run()
+        as_python.set_up_streams(self._wire, self._request["input"])
+        as_python.on_hard_exit(lambda status: self._finish(_describe(SystemExit(status))))
+        # A child, such as a data loader's, must not write to the parent's connection.
+        os.register_at_fork(after_in_child=self._leave_unrecorded)
 
-def _prepare(request: Message, compiles: Compiles) -> None:
-    """Gives every run the same random numbers, and the settings under test."""
-    random.seed(0)
-    torch.manual_seed(0)
-    with contextlib.suppress(ImportError):
-        import numpy
+    def _watch_first_run(self) -> None:
+        self._stock_settings = self._request["stock_settings"] or own_settings.stock_settings()
+        if not self._request["stock_settings"]:
+            as_python.on_variables_before_import(self._ask_for_restart)
 
-        numpy.random.seed(0)
-    torch._inductor.config.fallback_random = True
+        def note_number() -> None:
+            self._numbers_read["reads_numbers"] = True
+            self._numbers_read["reads_numbers_in_call"] |= self._compiles.depth > 0
 
-    def apply_settings() -> None:
-        for setting in request["settings"]:
+        python_numbers.on_read(note_number)
+
+    def _ask_for_restart(self, variables: dict[str, str]) -> None:
+        self._finish(None, variables=variables, stock_settings=self._stock_settings)
+
+    def _leave_unrecorded(self) -> None:
+        self._compiles.depth += 1
+        self._compiles.other_threads.clear()
+        if self._recorder.shadow:
+            self._recorder.shadow.waiting = True
+
+    def _apply_settings(self) -> None:
+        for setting in self._request["settings"]:
             apply_setting(setting["name"], setting["value"])
 
-    apply_settings()
-    # Again at each call, since an experiment must win over what the script itself sets.
-    handler = compiles.on_call
+    def _finish(self, failure: Message | None, **fields: Any) -> NoReturn:
+        self._recorder.finish(failure)
+        self._end(fields)
 
-    def on_call(*call: Any) -> Any:
-        apply_settings()
-        return handler(*call)
-
-    compiles.on_call = on_call
-
-
-def _let_comparisons_fail(path: str, failed_lines: list[int]) -> None:
-    """A script that stopped at its own comparison would leave the rest unchecked."""
-
-    def lenient(compare: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(compare)
-        def compare_and_go_on(*args: Any, **kwargs: Any) -> None:
-            try:
-                compare(*args, **kwargs)
-            except AssertionError:
-                lines = [
-                    frame.lineno for frame in traceback.extract_stack() if frame.filename == path
-                ]
-                failed_lines.append((lines[-1] or 0) if lines else 0)
-
-        return compare_and_go_on
-
-    torch.testing.assert_close = lenient(torch.testing.assert_close)
-    torch.testing.assert_allclose = lenient(torch.testing.assert_allclose)
+    def _end(self, fields: Message) -> NoReturn:
+        summary = {**self._compiles.counts(), "failed_comparisons": self._own_checks.failures}
+        if self._request["saves"]:
+            summary.update(
+                backends=self._compiles.backends_named,
+                compile_options=self._compiles.options_named,
+                own_settings=list(self._own_settings.values()),
+                identifiers=sorted(user_code.identifiers()),
+                adds_hooks=RemovableHandle.next_id != self._hooks_before,
+                **self._numbers_read,
+                uses_gpu=torch.cuda.is_initialized(),
+                memory_bytes=_peak_memory() - self._memory_before,
+            )
+        self._wire.send({"type": "done", **summary, **fields})
+        # Raising would let the script catch it and go on.
+        hard_exit(0)
 
 
-def _become_main(path: str, arguments: list[str]) -> dict[str, Any]:
-    """Sets up what `python SCRIPT ARGS` would, and returns the script's globals."""
-    main = types.ModuleType("__main__")
-    main.__file__ = path
-    sys.modules["__main__"] = main
-    sys.argv = [path, *arguments]
-    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
-    return vars(main)
+def _describe(error: BaseException) -> Message | None:
+    """Nothing for an exit with the status 0."""
+    if isinstance(error, SystemExit) and not error.code:
+        return None
+    failure = report.failure(error, user_code.main_file())
+    if isinstance(error, SystemExit) and isinstance(error.code, int):
+        # argparse, for one, prints the reason and then exits.
+        failure["type"] = f"exit status {error.code}"
+        failure["message"] = text(as_python.last_line_printed())
+    return failure
 
 
 def _peak_memory() -> int:

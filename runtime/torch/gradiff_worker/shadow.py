@@ -1,92 +1,36 @@
 """Repeats each op of an eager run on float64 twins: once exactly, and with rounding noise.
 
 A dispatch mode sits below autocast and autograd, so it sees every op of hooks and backward too,
-in the dtype that eager really used.
+in the dtype that eager really used. Where the twins cannot follow an op, its results and all that
+is computed from them carry its name, and the oracle then claims no divergence in them.
 """
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass
 
-from gradiff_worker import composites, float64_kernels, gpu_noise, noise, report
-from gradiff_worker.twins import Twins, laid_out_like, wide
+from gradiff_worker import composites, gpu_noise, higher_order, noise, report
+from gradiff_worker.op_call import Arguments, OpCall, plan_for, tensors_in
+from gradiff_worker.twins import Twins, elements_of, wide
 
-Arguments = dict[str, Any]
-
-# The errors with which a kernel may say that it does not exist for float64.
-_REFUSALS = (RuntimeError, TypeError, ValueError, AssertionError)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Plan:
-    name: str
-    noise_class: str
-    names: tuple[str, ...]
-    written: tuple[str, ...]
-    moves_no_data: bool
-    may_draw: bool
-    is_composite: bool
-
-
-@functools.cache
-def _plan(op: Any) -> _Plan:
-    arguments = op._schema.arguments
-    written = [a.name for a in arguments if a.alias_info and a.alias_info.is_write]
-    # Their schemas do not admit that they update the running statistics.
-    if op.overloadpacket.__name__.endswith("batch_norm"):
-        written += ["running_mean", "running_var"]
-    noise_class = noise.class_of(op)
-    return _Plan(
-        noise.name_of(op),
-        noise_class,
-        tuple(argument.name for argument in arguments),
-        tuple(written),
-        op.is_view
-        or torch.Tag.inplace_view in op.tags
-        or op is torch.ops.aten._unsafe_view.default
-        or op.namespace in ("profiler", "prim")
-        or noise_class == "uninitialized",
-        torch.Tag.nondeterministic_seeded in op.tags,
-        composites.is_composite(op),
-    )
+# The errors with which a kernel may refuse float64, or the values of some run.
+_REFUSALS = (RuntimeError, TypeError, ValueError, AssertionError, IndexError)
+NUMPY = "NumPy"
+_UNSEEN_WRITE = "code that writes to a tensor's memory directly, as a Triton kernel does"
+_CLOSE_BRANCH = "a branch whose condition rounding can flip"
 
 
 def _is_in_backward() -> bool:
     return torch._C._current_graph_task_id() != -1
 
 
-def _tensors_in(value: Any) -> list[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        return [value]
-    if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in _tensors_in(item)]
-    return []
-
-
-def _matching(twin: Any, real: Any) -> list[Any]:
-    """The twins of `real`'s tensors. Kernels differ in which unwanted results they leave None."""
-    if isinstance(real, list | tuple):
-        return [tensor for pair in zip(twin, real, strict=False) for tensor in _matching(*pair)]
-    return [twin] if isinstance(real, torch.Tensor) else []
-
-
-def _amounts_for(call: "_Call", dtype: torch.dtype) -> noise.Amounts:
-    plan, named = call.plan, call.named(call.args, call.kwargs)
-    noise_class = noise.class_of_call(
-        plan.noise_class, call.op.__name__, named.get("alpha", 1), _is_in_backward()
-    )
-    amounts = noise.amounts_for(noise_class, dtype)
-    if not call.on_gpu:
-        return amounts
-    return gpu_noise.widen(amounts, plan.name, plan.noise_class, dtype, named)
-
-
 class Shadow(TorchDispatchMode):
+    supports_higher_order_operators = True
+
     def __init__(self, runs: range, in_compiled_call: Callable[[], bool]) -> None:
         super().__init__()
         self.runs = runs
@@ -98,14 +42,34 @@ class Shadow(TorchDispatchMode):
         self.waiting = False
         # What `item()` would have given in each run, by what it gave.
         self._numbers: dict[float, list[float]] = {}
+        # What the twins lost track of in the current step, with no tensor to put its name on.
+        self.unfollowed = ""
+        self._has_left_for_numpy = False
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """`torch.cond` and its like run Dynamo even in eager, which refuses other modes."""
+        return True
 
     def twins_of(self, tensor: torch.Tensor) -> torch.Tensor:
-        return self._twins.read(tensor if tensor.layout == torch.strided else tensor.to_dense())
-
-    def twins_of_number(self, number: float) -> torch.Tensor:
-        return torch.tensor(
-            self._numbers.get(number, [number] * len(self.runs)), dtype=torch.float64
+        if not tensor.is_sparse:
+            return self._twins.read(report.strided(tensor))
+        indices, rows = tensor._indices(), self._twins.read(tensor._values())
+        return torch.stack(
+            [torch.sparse_coo_tensor(indices, row, tensor.shape).to_dense() for row in rows]
         )
+
+    def has_twins(self, tensor: torch.Tensor) -> bool:
+        return self._twins.has(tensor)
+
+    def unfollowed_in(self, tensor: torch.Tensor) -> str:
+        """The op on the way to `tensor` that the twins could not follow, if there is one."""
+        return self._twins.unfollowed_in(elements_of(tensor))
+
+    def note_read_by_numpy(self, tensor: torch.Tensor) -> None:
+        if self._in_compiled_call():
+            self.unfollowed = NUMPY
+        self._has_left_for_numpy |= self._twins.knows(tensor)
 
     def forget(self, tensor: torch.Tensor) -> None:
         """From now on its real values count as exact."""
@@ -113,221 +77,232 @@ class Shadow(TorchDispatchMode):
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        self._paused = True
+        was_paused, self._paused = self._paused, True
         try:
             yield
         finally:
-            self._paused = False
+            self._paused = was_paused
 
     def __torch_dispatch__(
         self, op: Any, _types: Any, args: tuple[Any, ...] = (), kwargs: Arguments | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if self._paused:
+        if self._paused or higher_order.is_tracing():
             return op(*args, **kwargs)
-        plan = _plan(op)
-        if plan.is_composite:
-            operands = _tensors_in([args, list(kwargs.values())])
-            # Nested tensors and subclasses have kernels of their own for whole ops.
-            if all(map(report.is_plain, operands)) and composites.is_split_on(op, operands):
+        operands = tensors_in([args, list(kwargs.values())])
+        if higher_order.is_higher_order(op):
+            if higher_order.has_parts(op):
                 with self:
-                    return composites.run_parts(op, args, kwargs)
-        if self.waiting or plan.moves_no_data:
+                    return higher_order.run_parts(op, args, kwargs)
+            return self._run_unfollowed(op, args, kwargs, operands)
+        if any(map(is_traceable_wrapper_subclass, operands)):
+            # The subclass runs the op on its inner tensors, and those calls come back here.
+            return NotImplemented
+        plan = plan_for(op)
+        # Nested tensors and subclasses have kernels of their own for whole ops.
+        if (
+            plan.is_composite
+            and all(map(report.is_plain, operands))
+            and composites.is_split_on(op, operands)
+        ):
+            with self:
+                return composites.run_parts(op, args, kwargs)
+        if self.waiting:
             return op(*args, **kwargs)
-        operands = _tensors_in([args, list(kwargs.values())])
+        if plan.moves_no_data:
+            return self._run_without_data(op, args, kwargs)
         # Elsewhere both sides run the same kernels, which on the same values give the same bits.
         may_differ = self._in_compiled_call() or _is_in_backward()
-        if not (may_differ or any(map(self._twins.has, operands))) or not all(
-            map(report.is_plain, operands)
-        ):
+        stored = [elements_of(tensor) for tensor in operands]
+        if not (may_differ or any(map(self._twins.knows, stored))):
             return op(*args, **kwargs)
-        return self._run(op, plan, args, kwargs, operands)
+        if not all(map(report.is_plain, stored)):
+            return self._run_unfollowed(op, args, kwargs, operands)
+        return self._run(op, args, kwargs)
 
-    def _run(
-        self,
-        op: Any,
-        plan: _Plan,
-        args: tuple[Any, ...],
-        kwargs: Arguments,
-        operands: list[torch.Tensor],
+    def _run_unfollowed(
+        self, op: Any, args: tuple[Any, ...], kwargs: Arguments, operands: list[torch.Tensor]
     ) -> Any:
-        named = dict(zip(plan.names, args, strict=False)) | kwargs
-        written = _tensors_in([named.get(name) for name in plan.written])
-        if named.get("training") is False:
-            written = []
-        rows = {id(tensor): self._twins.read(tensor) for tensor in operands}
-        for tensor in written:
-            rows[id(tensor)] = rows[id(tensor)].clone()
-        random_state = report.random_state() if plan.may_draw else None
-
         real = op(*args, **kwargs)
-
-        if random_state and report.digest(random_state) == report.digest(report.random_state()):
-            random_state = None
-        results = _tensors_in(real)
-        changed = [tensor for tensor in written if not any(tensor is result for result in results)]
-        dtypes = [t.dtype for t in results + changed + operands if t.is_floating_point()]
-        on_gpu = any(gpu_noise.is_gpu(tensor.device) for tensor in results + operands)
-        call = _Call(op, plan, args, kwargs, real, rows, changed, on_gpu)
-        amounts = _amounts_for(call, dtypes[0]) if dtypes else noise.Amounts()
-        factors = gpu_noise.factors(plan.noise_class, named) if amounts.truncates else []
-        for tensor in operands:
-            if tensor.is_floating_point():
-                is_factor = any(tensor is factor for factor in factors)
-                rows[id(tensor)] = self._noise.perturb_operand(rows[id(tensor)], amounts, is_factor)
-        outputs, narrow = self._repeat(call, dtypes[0] if dtypes else None, random_state)
-        if isinstance(real, float):
-            self._numbers[real] = [float(output[0]) for output in outputs]
-            return real
-        first = rows[id(operands[0])] if operands else None
-        for index, tensor in enumerate(results + changed):
-            column = [
-                output[index]
-                for output in outputs
-                if index < len(output) and output[index] is not None
-            ]
-            if len(column) < len(outputs) or any(twin.shape != tensor.shape for twin in column):
-                # The shape depends on values, or on the dtype as a workspace's does.
-                self._twins.forget(tensor)
-                continue
-            values = (torch.stack(column) if len(column) > 1 else column[0][None]).to(
-                wide(tensor.dtype)
-            )
-            if tensor.is_floating_point():
-                own = amounts
-                if plan.noise_class == "norm" and index == 0:
-                    own = noise.for_normalized(amounts, named.get("weight"), *results[1:3])
-                values = self._degrade(values, tensor.dtype, call, own, first, narrow)
-            self._twins.write(tensor, values)
+        for tensor in tensors_in(real):
+            self._twins.give_up(elements_of(tensor), self._unfollowed_among(operands) or str(op))
         return real
 
-    def _degrade(
-        self,
-        values: torch.Tensor,
-        dtype: torch.dtype,
-        call: "_Call",
-        amounts: noise.Amounts,
-        first: torch.Tensor | None,
-        narrow: bool,
-    ) -> torch.Tensor:
-        if narrow:
-            # Already on the grid, where rounding would add nothing.
-            amounts = noise.Amounts(results=torch.finfo(dtype).eps)
-        values = self._noise.perturb_result(values, amounts, first)
-        # Rounding a mere copy would break its tie with the original.
-        return values if call.only_copies(dtype) else self._noise.round(values, dtype)
+    def _run_without_data(self, op: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+        """Views share their base's twins. These are the ways around that."""
+        real = op(*args, **kwargs)
+        if op is torch.ops.aten.view.dtype:
+            is_same = real.dtype.to_real() == args[0].dtype.to_real()
+            if not is_same and not self._twins.is_exact(args[0]):
+                self._twins.give_up(real, str(op))
+        elif op is torch.ops.aten.lift_fresh.default:
+            # Only memory that PyTorch did not allocate cannot be resized.
+            is_borrowed = not real.untyped_storage().resizable()
+            if (is_borrowed and self._in_compiled_call()) or (
+                self._has_left_for_numpy and (is_borrowed or real.numel() > 1)
+            ):
+                self._twins.give_up(real, NUMPY)
+        elif (
+            plan_for(op).noise_class == "uninitialized"
+            and self._in_compiled_call()
+            and real.numel()
+        ):
+            # The first op that is seen to write to it takes this back.
+            self._twins.give_up(real, _UNSEEN_WRITE)
+        return real
 
-    def _repeat(
-        self, call: "_Call", dtype: torch.dtype | None, random_state: list[torch.Tensor] | None
-    ) -> tuple[list[list[Any]], bool]:
-        """Each run's results, and whether they had to be computed in the real dtypes."""
-        kernel = call.float64_kernel() if random_state is None else None
-        if kernel is not None:
-            with contextlib.suppress(*_REFUSALS), _default_dtype(torch.float64):
-                return [
-                    call.in_float64(kernel, row, self._number_in(row, call, dtype))
-                    for row in range(len(self.runs))
-                ], False
+    def _unfollowed_among(self, operands: list[torch.Tensor]) -> str:
+        return next(filter(None, map(self.unfollowed_in, operands)), self.unfollowed)
+
+    def _run(self, op: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+        random_state = report.random_state() if plan_for(op).may_draw else None
+        call = OpCall(op, args, kwargs, self._twins.read)
+        if random_state and report.digest(random_state) == report.digest(report.random_state()):
+            random_state = None
+        for tensor in call.written:
+            if self.unfollowed_in(tensor) == _UNSEEN_WRITE:
+                self._twins.forget(elements_of(tensor))
+        reads_values = not call.plan.name.startswith("new_") and not call.plan.name.endswith(
+            "_like"
+        )
+        unfollowed = self._unfollowed_among(call.operands if reads_values else [])
+        try:
+            self._follow(call, random_state)
+        except _REFUSALS:
+            unfollowed = unfollowed or f"{op}, which fails in some of them"
+            if not call.results:
+                self.unfollowed = unfollowed
+        for tensor in call.results if unfollowed else []:
+            self._twins.give_up(elements_of(tensor), unfollowed)
+        return call.real
+
+    def _follow(self, call: OpCall, random_state: list[torch.Tensor] | None) -> None:
+        tensors = call.results + call.operands
+        dtype = next((t.dtype.to_real() for t in tensors if noise.is_rounded(t)), None)
+        on_gpu = any(gpu_noise.is_gpu(tensor.device) for tensor in tensors)
+        noise_class = noise.class_of_call(
+            call.plan.noise_class,
+            call.plan.name,
+            call.named,
+            is_complex=any(tensor.is_complex() for tensor in tensors),
+            in_backward=_is_in_backward(),
+        )
+        amounts = noise.amounts_for(noise_class, dtype) if dtype else noise.Amounts()
+        if dtype and on_gpu:
+            amounts = gpu_noise.widen(amounts, call.plan.name, noise_class, dtype, call.named)
+        factors = gpu_noise.factors(noise_class, call.named) if amounts.truncates else []
+        for tensor in filter(noise.is_rounded, call.operands):
+            is_factor = any(tensor is factor for factor in factors)
+            rows = call.rows[id(tensor)]
+            call.rows[id(tensor)] = self._noise.perturb_operand(rows, amounts, is_factor)
+        kernel = call.float64_kernel(on_gpu) if random_state is None else None
+        outputs = self._in_float64(call, kernel, dtype) if kernel else None
+        is_narrow = outputs is None
+        outputs = outputs or self._in_real_dtypes(call, random_state)
+        if isinstance(call.real, float | bool):
+            return self._note_number(call, [output[0] for output in outputs])
+        first = call.rows[id(call.operands[0])] if call.operands else None
+        for index, tensor in enumerate(map(elements_of, call.results)):
+            column = [output[index] if index < len(output) else None for output in outputs]
+            values = self._stack(call, tensor, column)
+            if values is None:
+                continue
+            if noise.is_rounded(tensor):
+                own, grid = amounts, tensor.dtype.to_real()
+                if is_narrow:
+                    # Already on the grid, where rounding would add nothing.
+                    own = noise.Amounts(
+                        results=0 if noise_class == "copy" else torch.finfo(grid).eps
+                    )
+                elif noise_class == "norm" and index == 0:
+                    own = noise.for_normalized(own, call.named.get("weight"), *call.results[1:3])
+                values = self._noise.perturb_result(values, own, first)
+                # Rounding a mere copy would break its tie with the original.
+                if noise_class != "copy" or call.converts_to(grid):
+                    values = self._noise.round(values, grid)
+            self._twins.write(tensor, values)
+        return None
+
+    def _stack(self, call: OpCall, tensor: torch.Tensor, column: list[Any]) -> torch.Tensor | None:
+        """One result in all the runs, or None if some run has none of that shape."""
+        if report.is_plain(tensor) and all(
+            twin is not None and twin.shape == tensor.shape for twin in column
+        ):
+            values = torch.stack(column) if len(column) > 1 else column[0][None]
+            return values.to(wide(tensor.dtype))
+        self._twins.forget(tensor)
+        # Otherwise it is a workspace, whose size depends on the dtype.
+        if torch.Tag.dynamic_output_shape in call.op.tags or not report.is_plain(tensor):
+            self._twins.give_up(tensor, str(call.op))
+        return None
+
+    def _note_number(self, call: OpCall, runs: list[Any]) -> None:
+        if isinstance(call.real, float):
+            self._numbers[call.real] = [float(number) for number in runs]
+        elif call.plan.name == "_local_scalar_dense" and any(run != call.real for run in runs):
+            self.unfollowed = _CLOSE_BRANCH
+
+    def _in_float64(
+        self, call: OpCall, kernel: Callable[..., Any], dtype: torch.dtype | None
+    ) -> list[list[Any]] | None:
+        with contextlib.suppress(*_REFUSALS), _default_dtype(torch.float64):
+            bound = self._bound_as_in_eager(call)
+            return [
+                call.in_float64(kernel, row, self._number_in(row, call, dtype, bound))
+                for row in range(len(self.runs))
+            ]
+        return None
+
+    def _in_real_dtypes(
+        self, call: OpCall, random_state: list[torch.Tensor] | None
+    ) -> list[list[Any]]:
         after = report.random_state()
         outputs = []
-        for row in range(len(self.runs)):
-            # The numbers drawn depend on the dtype and the strides.
-            report.set_random_state(random_state or after)
-            outputs.append(call.in_real_dtypes(row))
-        report.set_random_state(after)
-        return outputs, True
+        try:
+            for row in range(len(self.runs)):
+                # The numbers drawn depend on the dtype and the strides.
+                report.set_random_state(random_state or after)
+                outputs.append(call.in_real_dtypes(row))
+        finally:
+            report.set_random_state(after)
+        return outputs
+
+    def _bound_as_in_eager(self, call: OpCall) -> Callable[[float], float] | None:
+        """How eager read the bounds that it compared an exact tensor with, if it did so.
+
+        Whether a kernel rounds a bound to the tensor's dtype decides on which side an element
+        falls. No rounding has touched that element, so only eager's choice is right.
+        """
+        tensor: Any = call.named.get("self")
+        if (
+            call.plan.name not in noise.COMPARING_OPS
+            or call.written
+            or not any(isinstance(value, float) for value in call.named.values())
+            or not (tensor.is_floating_point() and self._twins.is_exact(tensor))
+        ):
+            return None
+        roundings = [
+            functools.partial(noise.rounded_number, dtype=dtype)
+            for dtype in (torch.float64, torch.float32, tensor.dtype)
+        ]
+        return next(filter(call.matches_real_in_float64, roundings), None)
 
     def _number_in(
-        self, row: int, call: "_Call", dtype: torch.dtype | None
+        self,
+        row: int,
+        call: OpCall,
+        dtype: torch.dtype | None,
+        bound: Callable[[float], float] | None,
     ) -> Callable[[float], float]:
         rounds = dtype is not None and call.plan.noise_class in ("copy", "rounded", "function")
 
         def number(real: float) -> float:
             twin = self._numbers[real][row] if real in self._numbers else real
+            if bound and twin == real:
+                return bound(real)
             return self._noise.round_number(twin, dtype, self.runs[row]) if rounds else twin
 
         return number
-
-
-@dataclasses.dataclass
-class _Call:
-    op: Any
-    plan: _Plan
-    args: tuple[Any, ...]
-    kwargs: Arguments
-    real: Any
-    # The twins of each operand, by its id.
-    rows: dict[int, torch.Tensor]
-    # Operands that the op writes to but does not return.
-    changed: list[torch.Tensor]
-    on_gpu: bool
-
-    def named(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
-        return dict(zip(self.plan.names, args, strict=False)) | kwargs
-
-    def float64_kernel(self) -> Callable[..., Any] | None:
-        """A function with the op's arguments and results that is safe to call on float64."""
-        if float64_kernels.accepts_float64(self.op, self.on_gpu):
-            return self.op
-        substitute = float64_kernels.substitute_for(self.op, self.named(self.args, self.kwargs))
-        if substitute is None:
-            return None
-
-        def kernel(*args: Any, **kwargs: Any) -> list[Any]:
-            results = substitute(self.named(args, kwargs))
-            return [*results, *[None] * (len(self.real) - len(results))]
-
-        return kernel
-
-    def only_copies(self, dtype: torch.dtype) -> bool:
-        """Whether each result is some operand's value, with no conversion."""
-        sources = {tensor.dtype for tensor in _tensors_in(self.args)} - {torch.bool}
-        floating = {source for source in sources if source.is_floating_point}
-        is_cast = self.op.__name__.startswith(("_to_copy", "copy"))
-        return self.plan.noise_class == "copy" and (sources if is_cast else floating) <= {dtype}
-
-    def in_float64(
-        self, kernel: Callable[..., Any], row: int, number: Callable[[float], float]
-    ) -> list[Any]:
-        def convert(name: str, value: Any) -> Any:
-            if isinstance(value, torch.dtype):
-                return wide(value)
-            if isinstance(value, float):
-                return number(value)
-            return False if name == "half_to_float" else value
-
-        return self._apply(kernel, lambda tensor: self.rows[id(tensor)][row], convert)
-
-    def in_real_dtypes(self, row: int) -> list[Any]:
-        def narrowed(tensor: torch.Tensor) -> torch.Tensor:
-            return laid_out_like(tensor, self.rows[id(tensor)][row])
-
-        return self._apply(self.op, narrowed, lambda _name, value: value)
-
-    def _apply(
-        self,
-        kernel: Callable[..., Any],
-        twin_of: Callable[[torch.Tensor], torch.Tensor],
-        convert: Callable[[str, Any], Any],
-    ) -> list[Any]:
-        twins: dict[int, torch.Tensor] = {}
-
-        def substitute(name: str, value: Any) -> Any:
-            if isinstance(value, torch.Tensor):
-                # The margin losses keep a mask in floats, and refuse one with noise on it.
-                twins[id(value)] = twin_of(value).round() if name == "is_target" else twin_of(value)
-                return twins[id(value)]
-            if isinstance(value, list | tuple):
-                return [substitute(name, item) for item in value]
-            return convert(name, value)
-
-        args = [substitute(*pair) for pair in zip(self.plan.names, self.args, strict=False)]
-        result = kernel(
-            *args, **{name: substitute(name, value) for name, value in self.kwargs.items()}
-        )
-        if isinstance(result, float):
-            return [result]
-        return _matching(result, self.real) + [twins[id(tensor)] for tensor in self.changed]
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 """Float64 copies of tensors, one for each run, kept on the storage so that views share them."""
 
+from typing import Any
+
 import torch
 
 from gradiff_worker.report import is_plain
@@ -27,24 +29,42 @@ def laid_out_like(tensor: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
     # A vectorized kernel may read the padding after the last row too.
     memory = tensor.new_zeros(offset + span + _WIDEST_ALIGNMENT)
     copy = memory.as_strided(tensor.shape, tensor.stride(), offset)
-    once = _without_repeats(tensor)
+    once = without_repeats(tensor)
     copy[once].copy_(values[once])
     return copy
 
 
-def _without_repeats(tensor: torch.Tensor) -> tuple[slice, ...]:
+def without_repeats(tensor: torch.Tensor) -> tuple[slice, ...]:
     """Along an expanded dim there is one element, which `copy_` refuses to write many times."""
     return tuple(slice(None) if step else slice(1) for step in tensor.stride())
 
 
+def elements_of(tensor: torch.Tensor) -> torch.Tensor:
+    """A sparse tensor keeps its elements, and so its twins, in a strided one."""
+    return tensor._values() if tensor.is_sparse else tensor
+
+
 class Twins:
-    """A tensor without twins is exact: it has its real values in every run."""
+    """A tensor without twins is exact: it has its real values in every run.
+
+    Complex twins are pairs of real ones, so that `view_as_real` and `view_as_complex` share them.
+    """
 
     def __init__(self, runs: int) -> None:
         self._runs = runs
 
     def has(self, tensor: torch.Tensor) -> bool:
         return self._find(tensor) is not None
+
+    def knows(self, tensor: torch.Tensor) -> bool:
+        """Whether it may differ between eager and compiled."""
+        return self.has(tensor) or bool(self.unfollowed_in(tensor))
+
+    def is_exact(self, tensor: torch.Tensor) -> bool:
+        if not self.has(tensor):
+            return True
+        rows, real = self.read(tensor), tensor.to(wide(tensor.dtype))
+        return bool(((rows == real) | (rows.isnan() & real.isnan())).all())
 
     def read(self, tensor: torch.Tensor) -> torch.Tensor:
         """One row for each run. It may be a view of the twins, or of `tensor`."""
@@ -60,19 +80,27 @@ class Twins:
             return
         block = self._find(tensor)
         if block is None:
-            storage = tensor.untyped_storage()
-            length = storage.nbytes() // tensor.element_size()
-            block = torch.empty(self._runs, length, dtype=wide(tensor.dtype), device=tensor.device)
-            if tensor.numel() < length:
-                block.copy_(tensor.detach().as_strided((length,), (1,), 0))
-            storage.gradiff_twins = (self, tensor.dtype, storage.nbytes(), block)
+            storage, dtype = tensor.untyped_storage(), tensor.dtype.to_real()
+            length = storage.nbytes() // dtype.itemsize
+            block = tensor.new_empty((self._runs, length + length % 2), dtype=wide(dtype))
+            if tensor.nbytes < storage.nbytes():
+                block[:, :length].copy_(tensor.new_empty(0, dtype=dtype).set_(storage))
+            storage.gradiff_twins = (self, dtype, storage.nbytes(), block)
         window = self._window(block, tensor)
-        once = (slice(None), *_without_repeats(tensor))
-        window[once].copy_(values[once])
+        once = (slice(None), *without_repeats(tensor))
+        window[once].copy_(values[once].conj() if tensor.is_conj() else values[once])
+
+    def give_up(self, tensor: torch.Tensor, op: str) -> None:
+        """Notes that the twins of `tensor` lack the rounding of `op`, or of what came before."""
+        _memory_of(tensor).gradiff_unfollowed = (self, op)
+
+    def unfollowed_in(self, tensor: torch.Tensor) -> str:
+        owner, op = getattr(_memory_of(tensor), "gradiff_unfollowed", (None, ""))
+        return op if owner is self else ""
 
     def forget(self, tensor: torch.Tensor) -> None:
-        if self.has(tensor):
-            tensor.untyped_storage().gradiff_twins = None
+        memory = _memory_of(tensor)
+        memory.gradiff_twins, memory.gradiff_unfollowed = None, (None, "")
 
     def _find(self, tensor: torch.Tensor) -> torch.Tensor | None:
         if not is_plain(tensor):
@@ -80,11 +108,17 @@ class Twins:
         storage = tensor.untyped_storage()
         entry = getattr(storage, "gradiff_twins", None)
         # Twins mean nothing once the bytes are read as another dtype, or resized.
-        if entry is None or entry[:3] != (self, tensor.dtype, storage.nbytes()):
+        if entry is None or entry[:3] != (self, tensor.dtype.to_real(), storage.nbytes()):
             return None
         return entry[3]
 
     def _window(self, block: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.is_complex():
+            block = block.view(torch.complex128)
         return block.as_strided(
             (self._runs, *tensor.shape), (block.shape[1], *tensor.stride()), tensor.storage_offset()
         )
+
+
+def _memory_of(tensor: torch.Tensor) -> Any:
+    return tensor.untyped_storage() if is_plain(tensor) else tensor

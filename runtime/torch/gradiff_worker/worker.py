@@ -6,7 +6,7 @@ import torch
 
 from gradiff_worker import diagnosis, environment, private_names
 from gradiff_worker.programs import ProgramRunner
-from gradiff_worker.scripts import run_script
+from gradiff_worker.scripts import ScriptRun
 from gradiff_worker.wire import Wire
 
 
@@ -25,7 +25,7 @@ def serve(wire: Wire) -> None:
         elif request["op"] == "private_names":
             result = {"names": private_names.check()}
         elif request["op"] == "script":
-            result = run_script(wire, request)
+            ScriptRun(wire, request).run()
         elif request["op"] == "logs":
             result = diagnosis.logs(request)
         elif request["op"] == "bisect":

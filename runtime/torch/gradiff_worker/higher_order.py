@@ -1,0 +1,34 @@
+"""Lets a dispatch mode see the ops inside `torch.cond`, `while_loop`, `flex_attention` and others.
+
+Such a higher-order op takes functions as arguments. Its eager kernel is Python that calls them.
+"""
+
+import sys
+from typing import Any
+from unittest import mock
+
+import torch
+
+_EAGER_KERNEL = torch._C.DispatchKey.CompositeExplicitAutograd
+_TRACING_MODES = tuple(torch._C._TorchDispatchModeKey.__members__.values())
+
+
+def is_higher_order(op: Any) -> bool:
+    return isinstance(op, torch._ops.HigherOrderOperator)
+
+
+def is_tracing() -> bool:
+    """These ops trace their functions on fake tensors, for instance to derive a backward."""
+    return any(torch._C._get_dispatch_mode(key) is not None for key in _TRACING_MODES)
+
+
+def has_parts(op: Any) -> bool:
+    return _EAGER_KERNEL in op.py_kernels
+
+
+def run_parts(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    kernel = op.py_kernels[_EAGER_KERNEL]
+    # Some kernels assert that no mode is left, since the dispatcher calls them after all modes.
+    module = sys.modules[kernel.__module__]
+    with mock.patch.object(module, "_get_current_dispatch_mode", lambda: None, create=True):
+        return kernel(*args, **kwargs)

@@ -1,0 +1,182 @@
+"""One call of an ATen op, and how to repeat it on the float64 twins of its operands."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from gradiff_worker import composites, float64_kernels, noise
+from gradiff_worker.twins import elements_of, laid_out_like, wide
+
+Arguments = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """What is the same for every call of an op."""
+
+    name: str
+    noise_class: str
+    names: tuple[str, ...]
+    written: tuple[str, ...]
+    moves_no_data: bool
+    may_draw: bool
+    is_composite: bool
+
+
+@functools.cache
+def plan_for(op: Any) -> Plan:
+    arguments = op._schema.arguments
+    written = [a.name for a in arguments if a.alias_info and a.alias_info.is_write]
+    # Their schemas do not admit that they update the running statistics.
+    if op.overloadpacket.__name__.endswith("batch_norm"):
+        written += ["running_mean", "running_var"]
+    noise_class = noise.class_of(op)
+    return Plan(
+        noise.name_of(op),
+        noise_class,
+        tuple(argument.name for argument in arguments),
+        tuple(written),
+        op.is_view
+        or torch.Tag.inplace_view in op.tags
+        or op is torch.ops.aten._unsafe_view.default
+        or op.namespace in ("profiler", "prim")
+        or noise_class == "uninitialized",
+        torch.Tag.nondeterministic_seeded in op.tags,
+        composites.is_composite(op),
+    )
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        return [value]
+    if isinstance(value, list | tuple):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    return []
+
+
+def _matching(twin: Any, real: Any) -> list[Any]:
+    """The twins of `real`'s tensors. Kernels differ in which unwanted results they leave None."""
+    if isinstance(real, list | tuple):
+        return [tensor for pair in zip(twin, real, strict=False) for tensor in _matching(*pair)]
+    return [twin] if isinstance(real, torch.Tensor) else []
+
+
+class OpCall:
+    """It makes the real call when it is created."""
+
+    def __init__(
+        self,
+        op: Any,
+        args: tuple[Any, ...],
+        kwargs: Arguments,
+        read_twins: Callable[[torch.Tensor], torch.Tensor],
+    ) -> None:
+        self.op, self.plan, self._args, self._kwargs = op, plan_for(op), args, kwargs
+        self.named = self._by_name(args, kwargs)
+        self.operands = tensors_in([args, list(kwargs.values())])
+        self.written = tensors_in([self.named.get(name) for name in self.plan.written])
+        if self.named.get("training") is False:
+            self.written = []
+        # The twins of each operand, by its id.
+        self.rows = {id(tensor): read_twins(elements_of(tensor)) for tensor in self.operands}
+        for tensor in self.written:
+            self.rows[id(tensor)] = self.rows[id(tensor)].clone()
+        # Taken now, because a write to a sparse tensor may change them.
+        self._indices = {
+            id(tensor): (tensor._indices().clone(), tensor.is_coalesced())
+            for tensor in self.operands
+            if tensor.is_sparse
+        }
+
+        self.real = op(*args, **kwargs)
+
+        returned = tensors_in(self.real)
+        self._changed = [t for t in self.written if not any(t is other for other in returned)]
+        # What it returns, and then the other operands that it wrote to.
+        self.results = returned + self._changed
+
+    def float64_kernel(self, on_gpu: bool) -> Callable[..., Any] | None:
+        """A function with the op's arguments and results that is safe to call on float64."""
+        if float64_kernels.accepts_float64(self.op, on_gpu):
+            return self.op
+        substitute = float64_kernels.substitute_for(self.op, self.named)
+        if substitute is None:
+            return None
+
+        def kernel(*args: Any, **kwargs: Any) -> list[Any]:
+            results = substitute(self._by_name(args, kwargs))
+            return [*results, *[None] * (len(self.real) - len(results))]
+
+        return kernel
+
+    def converts_to(self, dtype: torch.dtype) -> bool:
+        """Whether an operand's values change their precision on the way to a result of `dtype`."""
+        sources = {tensor.dtype.to_real() for tensor in tensors_in(self._args)} - {torch.bool}
+        floating = {source for source in sources if source.is_floating_point}
+        is_cast = self.op.__name__.startswith(("_to_copy", "copy"))
+        return not (sources if is_cast else floating) <= {dtype}
+
+    def matches_real_in_float64(self, number: Callable[[float], float]) -> bool:
+        """Whether the op gives the real result on the real operands, with these Python numbers."""
+        (result,) = self._apply(self.op, lambda t: t.to(wide(t.dtype)), _widening(number))
+        return torch.equal(result.to(self.real.dtype).nan_to_num(), self.real.nan_to_num())
+
+    def in_float64(
+        self, kernel: Callable[..., Any], row: int, number: Callable[[float], float]
+    ) -> list[Any]:
+        return self._apply(kernel, lambda tensor: self.rows[id(tensor)][row], _widening(number))
+
+    def in_real_dtypes(self, row: int) -> list[Any]:
+        def narrowed(tensor: torch.Tensor) -> torch.Tensor:
+            return laid_out_like(elements_of(tensor), self.rows[id(tensor)][row])
+
+        return self._apply(self.op, narrowed, lambda _name, value: value)
+
+    def _by_name(self, args: Any, kwargs: Arguments) -> Arguments:
+        return dict(zip(self.plan.names, args, strict=False)) | kwargs
+
+    def _apply(
+        self,
+        kernel: Callable[..., Any],
+        twin_of: Callable[[torch.Tensor], torch.Tensor],
+        convert: Callable[[str, Any], Any],
+    ) -> list[Any]:
+        twins: dict[int, torch.Tensor] = {}
+
+        def substitute(name: str, value: Any) -> Any:
+            if isinstance(value, list | tuple):
+                return [substitute(name, item) for item in value]
+            if not isinstance(value, torch.Tensor):
+                return convert(name, value)
+            # The margin losses keep a mask in floats, and refuse one with noise on it.
+            twin = twin_of(value).round() if name == "is_target" else twin_of(value)
+            if value.is_sparse:
+                indices, is_coalesced = self._indices[id(value)]
+                twin = torch.sparse_coo_tensor(
+                    indices.clone(), twin.contiguous(), value.shape, is_coalesced=is_coalesced
+                )
+            twins[id(value)] = twin
+            return twin
+
+        args = [substitute(*pair) for pair in zip(self.plan.names, self._args, strict=False)]
+        result = kernel(
+            *args, **{name: substitute(name, value) for name, value in self._kwargs.items()}
+        )
+        if isinstance(result, float | bool):
+            return [result]
+        results = _matching(result, self.real) + [twins[id(tensor)] for tensor in self._changed]
+        return [None if twin is None else elements_of(twin) for twin in results]
+
+
+def _widening(number: Callable[[float], float]) -> Callable[[str, Any], Any]:
+    def convert(name: str, value: Any) -> Any:
+        if isinstance(value, torch.dtype):
+            return wide(value)
+        if isinstance(value, float):
+            return number(value)
+        return False if name == "half_to_float" else value
+
+    return convert

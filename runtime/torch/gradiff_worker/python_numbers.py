@@ -1,0 +1,72 @@
+"""Lets the float64 runs follow values that leave tensors and become Python numbers."""
+
+import functools
+import pkgutil
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from gradiff_worker.shadow import Shadow
+
+_READERS = ("item", "tolist", "__float__", "__int__")
+
+
+def on_read(notify: Callable[[], None]) -> None:
+    """Calls `notify` whenever a tensor's value becomes a Python number, except in an optimizer."""
+
+    def read(method: Callable[..., Any], tensor: torch.Tensor) -> Any:
+        if not str(sys._getframe(2).f_globals.get("__name__")).startswith("torch.optim"):
+            notify()
+        return method(tensor)
+
+    _replace_readers(read)
+
+
+def read_from_twins(shadow: Shadow) -> None:
+    """The script gets the twin's value and computes with that. So `shadow` must have one run."""
+
+    def read(method: Callable[..., Any], tensor: torch.Tensor) -> Any:
+        if not shadow.has_twins(tensor):
+            return method(tensor)
+        with shadow.paused():
+            shadow.unfollowed = shadow.unfollowed or shadow.unfollowed_in(tensor)
+            return method(shadow.twins_of(tensor)[0])
+
+    _replace_readers(read)
+
+
+def watch_numpy(shadow: Shadow) -> None:
+    def read(method: Callable[..., Any], tensor: torch.Tensor, **options: Any) -> Any:
+        shadow.note_read_by_numpy(tensor)
+        return method(tensor, **options)
+
+    _replace("numpy", read)
+
+
+def _replace_readers(read: Callable[..., Any]) -> None:
+    for name in _READERS:
+        _replace(name, read)
+
+
+def _replace(name: str, read: Callable[..., Any]) -> None:
+    method = getattr(torch.Tensor, name)
+    setattr(torch.Tensor, name, lambda tensor, **options: read(method, tensor, **options))
+
+
+def keep_optimizer_steps_in_tensors(in_compiled_call: Callable[[], bool]) -> None:
+    """Makes PyTorch's optimizers compute as they do when they are compiled.
+
+    Eager computes Adam's `1 - beta ** step` with Python's doubles. Compiled, it is float32
+    arithmetic on the tensor `step`, which loses three digits.
+    """
+
+    def unless_compiled(eager: Any, compiled: Any, value: Any) -> Any:
+        return (compiled if in_compiled_call() else eager)(value)
+
+    for info in pkgutil.iter_modules(torch.optim.__path__):
+        module = sys.modules.get(f"torch.optim.{info.name}")
+        for name, compiled in (("_get_value", lambda x: x), ("_stack_if_compiling", torch.stack)):
+            if eager := getattr(module, name, None):
+                setattr(module, name, functools.partial(unless_compiled, eager, compiled))

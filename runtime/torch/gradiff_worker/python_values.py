@@ -1,0 +1,124 @@
+"""Numbers, strings and containers in a form that the oracle compares as it does tensors."""
+
+import collections
+import dataclasses
+import enum
+import hashlib
+import numbers
+import re
+import reprlib
+import sys
+from typing import Any
+
+import torch
+
+from gradiff_worker.wire import text
+
+SEQUENCES = (list, tuple, collections.deque)
+_PRINTABLE = (str, bytes, complex, range, enum.Enum, torch.dtype, torch.device)
+_LARGEST_EXACT = 2**53
+# `id()` gives such integers, and they differ from run to run.
+_ADDRESSES = range(2**46, 2**48)
+_ADDRESS_IN_TEXT = re.compile(r"0x[0-9a-f]{12}")
+
+
+@dataclasses.dataclass(frozen=True)
+class PythonValue:
+    # "int", "float", "bool", or "object" for all else.
+    kind: str
+    # The number, or else text that is equal exactly where the values are. A container's names its
+    # length or keys, since each item is a value of its own.
+    key: float | str
+    source: Any = dataclasses.field(default=None, compare=False)
+
+    def as_tensor(self) -> torch.Tensor:
+        number = self.key
+        if isinstance(number, str):
+            # Six bytes, so that float64 holds it exactly.
+            digest = hashlib.sha1(number.encode(errors="replace")).digest()
+            number = int.from_bytes(digest[:6], "little")
+        dtype = torch.float64 if self.kind == "float" else torch.int64
+        return torch.tensor(number, dtype=dtype, device="cpu")
+
+    def __str__(self) -> str:
+        return text(_Short().repr(self.source) if self.source is not None else self.key, 200)
+
+
+UNDEFINED = PythonValue("object", "undefined")
+TENSOR = PythonValue("object", "a tensor")
+
+
+def is_numpy(value: Any, *names: str) -> bool:
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and issubclass(type(value), tuple(getattr(numpy, n) for n in names))
+
+
+def is_stable_key(key: Any) -> bool:
+    """Whether a dict's key has the same text in every run."""
+    if isinstance(key, tuple):
+        return all(map(is_stable_key, key))
+    if isinstance(key, int):
+        return int(key) not in _ADDRESSES
+    return key is None or isinstance(key, (float, *_PRINTABLE))
+
+
+def of_scalar(value: Any) -> PythonValue | None:
+    # Dynamo returns a NumPy scalar as an array without dims.
+    if is_numpy(value, "generic", "ndarray") and not value.shape:
+        value = value.item()
+    if value is None:
+        return PythonValue("object", "None")
+    if isinstance(value, bool):
+        return PythonValue("bool", int(value), value)
+    if isinstance(value, float):
+        return PythonValue("float", float(value), value)
+    if isinstance(value, int) and int(value) in _ADDRESSES:
+        return PythonValue("object", "an address")
+    if isinstance(value, int) and abs(value) <= _LARGEST_EXACT:
+        return PythonValue("int", int(value), value)
+    if isinstance(value, int):
+        return PythonValue("object", hex(value))
+    if isinstance(value, (numbers.Number, *_PRINTABLE)):
+        return PythonValue("object", _ADDRESS_IN_TEXT.sub("", repr(value)), value)
+    return None
+
+
+def of_container(value: Any) -> PythonValue | None:
+    if isinstance(value, SEQUENCES):
+        return PythonValue("object", f"{len(value)} items", value)
+    if isinstance(value, dict | set | frozenset):
+        keys = sorted(repr(key) for key in list(value) if is_stable_key(key))
+        return PythonValue("object", f"{len(value)} keys: {keys}", value)
+    return None
+
+
+def of_object(value: Any, attributes: list[str]) -> PythonValue:
+    name = value.__name__ if isinstance(value, type) else f"a {type(value).__name__}"
+    listed = f" with the attributes {', '.join(sorted(attributes))}" if attributes else ""
+    return PythonValue("object", name + listed)
+
+
+def are_equal(a: PythonValue, b: PythonValue) -> bool:
+    return a.kind == b.kind and (a.key == b.key or (a.key != a.key and b.key != b.key))
+
+
+class _Short(reprlib.Repr):
+    """It calls no `__repr__` of the user's, which might run any code."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxstring = self.maxother = 80
+        self.maxlevel = 2
+
+    def repr1(self, x: Any, level: int) -> str:
+        if isinstance(x, torch.Tensor):
+            return "tensor(...)"
+        if isinstance(x, dict):
+            return self.repr_dict(x, level)
+        if isinstance(x, SEQUENCES) and level == self.maxlevel and len(x) > self.maxlist:
+            return f"{self.repr_list(list(x), level)} ({len(x)} items)"
+        if isinstance(x, SEQUENCES):
+            return self.repr_tuple(x, level) if type(x) is tuple else self.repr_list(list(x), level)
+        if x is None or isinstance(x, (numbers.Number, set, frozenset, *_PRINTABLE)):
+            return super().repr1(x, level)
+        return f"<{type(x).__name__}>"

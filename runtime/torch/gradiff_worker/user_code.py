@@ -1,0 +1,69 @@
+"""Tells the user's own modules from installed ones."""
+
+import ast
+import contextlib
+import functools
+import os
+import sys
+import types
+from pathlib import Path
+from typing import Any
+
+_INSTALLED = ("/site-packages/", "/dist-packages/", os.path.dirname(os.__file__) + "/")
+_NEVER_THE_USERS = ("gradiff_worker", "torch", "triton", "triton_on_cpu")
+
+
+@functools.cache
+def is_users(module_name: str) -> bool:
+    if module_name == "__main__":
+        return True
+    file = _file_of(sys.modules.get(module_name))
+    return (
+        file.endswith(".py")
+        and module_name.partition(".")[0] not in _NEVER_THE_USERS
+        and not any(part in file for part in _INSTALLED)
+        # Inductor loads the code that it generates from its cache.
+        and not file.startswith(os.environ.get("TORCHINDUCTOR_CACHE_DIR", "\0"))
+    )
+
+
+def modules() -> dict[str, types.ModuleType]:
+    """The script first."""
+    names = ["__main__", *sorted(filter(is_users, list(sys.modules)))]
+    return {name: sys.modules[name] for name in names}
+
+
+def main_file() -> str:
+    return _file_of(sys.modules["__main__"])
+
+
+def line_in_main() -> int:
+    """The script's innermost line that this thread is running, or 0."""
+    return next((f.f_lineno for f in frames() if f.f_code.co_filename == main_file()), 0)
+
+
+def frames() -> list[types.FrameType]:
+    """Those of this thread that run the user's code, innermost first."""
+    found = []
+    frame: types.FrameType | None = sys._getframe()
+    while frame := frame and frame.f_back:
+        if is_users(str(frame.f_globals.get("__name__"))):
+            found.append(frame)
+    return found
+
+
+def identifiers() -> set[str]:
+    """The names, attributes and keyword arguments in the user's source files."""
+    found = set()
+    for module in modules().values():
+        with contextlib.suppress(OSError, SyntaxError, ValueError):
+            for node in ast.walk(ast.parse(Path(_file_of(module)).read_bytes())):
+                found |= {getattr(node, field, None) for field in ("id", "attr", "arg")}
+    return {name for name in found if isinstance(name, str)}
+
+
+def _file_of(module: Any) -> str:
+    # Not `getattr`, which makes a lazy module import itself.
+    is_module = issubclass(type(module), types.ModuleType)
+    namespace = object.__getattribute__(module, "__dict__") if is_module else {}
+    return str(namespace.get("__file__"))
