@@ -1,41 +1,62 @@
-"""Runs `gradiff check` on each script in tests/reports/ and counts the expected verdicts.
+"""Runs `gradiff check` on the scripts in tests/reports/ or tests/healthy/, and counts verdicts.
 
-Run it with the Python whose PyTorch is to be used: one that expected.tsv has a column for.
+Usage: check_reports.py [reports|healthy] [NAME...]
+
+Run it with the Python whose PyTorch is to be used. For the reports, expected.tsv must have a column
+for that version. Names choose the scripts that start with one of them.
 """
 
+import collections
 import csv
 import importlib.metadata
 import json
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from check_cost import GRADIFF
 
-REPORTS = Path(__file__).resolve().parent.parent / "tests" / "reports"
-MEANING = {"agree": "agrees", "rounding": "agrees", "diverge": "diverges"}
+TESTS = Path(__file__).resolve().parent.parent / "tests"
 
 
-def verdict_on(script: Path) -> tuple[str, str]:
+def expectations(folder: str, version: str) -> dict[str, str]:
+    if folder == "healthy":
+        return {script.name: "agrees" for script in sorted((TESTS / folder).glob("*.py"))}
+    table = (TESTS / folder / "expected.tsv").read_text().splitlines()
+    column = f"on_{version}"
+    rows = csv.DictReader(table, delimiter="\t")
+    return {row["script"]: row[column] for row in rows if row[column] != "-"}
+
+
+def check(script: Path) -> dict[str, Any]:
     command = [GRADIFF, "check", "--json", "--python", sys.executable, str(script)]
     report = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
-    return report.get("verdict", "error"), report.get("reason") or report["error"]
+    return {"verdict": "error", "explanation": [report.get("error")]} | report
+
+
+def is_right(report: dict[str, Any], expected: str) -> bool:
+    if expected == "ill-conditioned":
+        return report["verdict"] != "diverge" and expected in " ".join(report["explanation"])
+    return report["verdict"] in (["diverge"] if expected == "diverges" else ["agree", "rounding"])
 
 
 def main() -> None:
+    folder, *names = sys.argv[1:] or ["reports"]
     version = importlib.metadata.version("torch").partition("+")[0]
-    table = (REPORTS / "expected.tsv").read_text().splitlines()
-    rows = list(csv.DictReader(table, delimiter="\t"))
-    right = false_alarms = 0
-    for row in rows:
-        expected = row[f"on_{version}"]
-        verdict, reason = verdict_on(REPORTS / row["script"])
-        is_right = MEANING.get(verdict) == expected
-        right += is_right
-        false_alarms += verdict == "diverge" and not is_right
-        remark = "" if is_right else f"  WRONG, it {expected}: {reason}"
-        print(f"{verdict:13}{row['script']}{remark}", flush=True)
-    print(f"torch {version}: {right} of {len(rows)} as expected, {false_alarms} false alarms")
+    verdicts: collections.Counter[str] = collections.Counter()
+    right = 0
+    for name, expected in expectations(folder, version).items():
+        if names and not name.startswith(tuple(names)):
+            continue
+        report = check(TESTS / folder / name)
+        verdicts[report["verdict"]] += 1
+        right += is_right(report, expected)
+        wrong = f"  WRONG, expected '{expected}': {' '.join(report['explanation'])}"
+        remark = "" if is_right(report, expected) else wrong
+        print(f"{report['verdict']:13}{name} {report.get('causes') or ''}{remark}", flush=True)
+    print(f"torch {version}: {right} of {verdicts.total()} as expected; {dict(verdicts)}")
+    sys.exit(right < verdicts.total())
 
 
 if __name__ == "__main__":

@@ -379,7 +379,7 @@ Judgement Comparison::judge_inside() const {
       (shown->assessment->too_wide
            ? " differs widely, but the problem is ill-conditioned: rounding alone changes it as "
              "much, so the difference proves nothing"
-           : " differs, and the float64 runs reproduce neither side, as when code outside PyTorch's "
+           : " differs, and the float64 runs reproduce neither side, as when a kernel overflows inside or code outside PyTorch's "
              "ops writes to a tensor");
   return judgement;
 }

@@ -22,6 +22,7 @@ struct FakeTrial final : Trial {
   Observations compiled = eager;
   std::optional<Observations> eager_again;
   std::optional<Failure> shadow_failure;
+  std::string unfollowed_op;
   int shadow_runs = 0;
 
   Observations run(Side side) override {
@@ -32,6 +33,7 @@ struct FakeTrial final : Trial {
     shadow_runs = request.end_run;
     for (int run = request.first_run; run < request.end_run && !shadow_failure; ++run) {
       for (const TensorObservation& tensor : eager.steps[0].tensors) {
+        if (!unfollowed_op.empty()) request.on_unfollowed(tensor.label, unfollowed_op);
         const double scale = run == 0 ? 1 : 1 + (run % 2 == 0 ? 1e-6 : -1e-6);
         sink(tensor.label, run,
              std::vector{(*tensor.array)[0] * scale, (*tensor.array)[1] * scale});

@@ -38,14 +38,15 @@ class CommandTest(unittest.TestCase):
         path.write_text(textwrap.dedent(text))
         return path
 
-    def gradiff(self, *arguments, status):
+    def gradiff(self, *arguments, status, stdin=""):
         command = [GRADIFF, *map(str, arguments)]
-        result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        result = subprocess.run(command, cwd=self.folder, input=stdin, capture_output=True, text=True)
         self.assertEqual(result.returncode, status, result.stdout + result.stderr)
         return result
 
-    def json(self, command, *arguments, status):
-        report = json.loads(self.gradiff(command, "--json", *arguments, status=status).stdout)
+    def json(self, command, *arguments, status, stdin=""):
+        result = self.gradiff(command, "--json", *arguments, status=status, stdin=stdin)
+        report = json.loads(result.stdout)
         self.assertEqual(report["format"], 1)
         return report
 

@@ -145,6 +145,17 @@ TEST(Envelope, LetsAnIntegerDifferOnlyWhereRoundingFlipsIt) {
   EXPECT_EQ(scene.with(1, 9).finding, Finding::kInside);
 }
 
+TEST(Envelope, ProvesNothingOfATensorThatIsAllNoiseUnlessItIsFarOut) {
+  const Array eager = Array::from({DType::kF32, {2}}, Values{2e7, 4e6});
+  Envelope envelope(eager);
+  for (const Values& run : {Values{1e16, 0}, Values{-3e7, 5e6}, Values{1e7, -1e6}})
+    envelope.add_run(run);
+  const Assessment noise = envelope.assess(Array::from(eager.type, Values{1e7, -9e7}));
+  EXPECT_EQ(noise.finding, Finding::kInside);
+  EXPECT_TRUE(noise.too_wide);
+  EXPECT_EQ(envelope.assess(Array::from(eager.type, Values{1e7, 1e20})).finding, Finding::kOutlier);
+}
+
 TEST(Envelope, AdmitsWhenItIsTooWideToTell) {
   const Assessment assessment = Scene(DType::kF32, {1, 2}, 0.5).with({1.6, 3});
   EXPECT_EQ(assessment.finding, Finding::kInside);

@@ -160,6 +160,68 @@ class ShadowRuns(unittest.TestCase):
         with Shadow(range(2), lambda: True), torch.inference_mode():
             self.assertTrue(F.linear(x, torch.randn(5, 4)).is_nested)
 
+    def test_complex_twins_pass_through_views_and_are_rounded(self):
+        def rotate(x):
+            pairs = torch.view_as_complex(x.sin())
+            return torch.view_as_real(torch.fft.fft(pairs * pairs.conj().flip(0)))
+
+        x = torch.randn(16, 2)
+        result, truth, runs = twins(rotate, x)
+        torch.testing.assert_close(truth, rotate(x.double()), rtol=0, atol=1e-13)
+        self.assert_inside(result, truth, runs)
+
+    def test_the_runs_go_into_a_branch_of_cond_and_its_backward(self):
+        def gradient(x):
+            y = torch.cond(x.sum() > 0, lambda t: t.tanh() * 0.3, lambda t: t.sin(), (x,))
+            return torch.autograd.grad(y.square().sum(), x)[0]
+
+        x = torch.rand(8, requires_grad=True)
+        truth = twins(gradient, x, runs=3)[1]
+        torch.testing.assert_close(truth, gradient(x.double()), rtol=0, atol=1e-15)
+
+    def test_a_sparse_gradient_has_twins(self):
+        def gradient(weight):
+            rows = F.embedding(torch.tensor([1, 2, 2]), weight, sparse=True)
+            return torch.autograd.grad(rows.sin().sum(), weight)[0].coalesce()
+
+        weight = torch.randn(4, 3, requires_grad=True)
+        truth = twins(gradient, weight)[1]
+        self.assertTrue(torch.equal(truth, gradient(weight.double()).to_dense()))
+
+    def test_an_exact_input_stays_on_eagers_side_of_a_bound(self):
+        x = torch.tensor([-0.7, 0.1, 0.7, 3.0], dtype=torch.bfloat16, requires_grad=True)
+        for clip in (lambda: F.hardtanh(x, -0.7, 0.7), lambda: x.clamp(0.1, 0.7), lambda: F.hardsigmoid(x)):
+            result, _, runs = twins(lambda f: torch.autograd.grad(f().sum(), x)[0], clip)
+            self.assertTrue(((runs - result).abs() < 0.01).all())
+
+    def test_a_selected_maximum_keeps_its_gradient_in_every_run(self):
+        x, index = torch.randn(6, requires_grad=True), torch.zeros(6, dtype=torch.long)
+        for select in (
+            lambda: torch.zeros(1).scatter_reduce(0, index, x, "amax", include_self=False),
+            lambda: torch.linalg.vector_norm(x, float("inf")),
+            lambda: x.nanmedian(),
+        ):
+            result, _, runs = twins(lambda f: torch.autograd.grad(f().sum(), x)[0], select)
+            self.assertTrue(((runs - result).abs() < 1e-5).all())
+
+    def test_an_exact_input_stays_on_a_pole(self):
+        self.assertTrue(twins(torch.atanh, torch.ones(1))[2].isinf().all())
+
+    def test_what_the_runs_cannot_follow_is_named_downstream(self):
+        x = torch.tensor([0.5, 0.25, 0.25 + 2**-23])
+        cases = {
+            "aten.view.dtype": lambda: x.sin().view(torch.int32),
+            "writes to a tensor's memory": lambda: torch.empty_like(x),
+            "a branch": lambda: x if x.sum() > 1 else -x,
+            "aten._to_sparse_csr": lambda: x[None].to_sparse_csr().to_dense(),
+        }
+        for name, function in cases.items():
+            with self.subTest(name), Shadow(range(33), lambda: True) as shadow:
+                self.assertIn(name, shadow.unfollowed_in(function() + 1))
+        with Shadow(range(9), lambda: True) as shadow:
+            followed = x.view(torch.int32) + torch.empty_like(x).copy_(x)
+        self.assertEqual(shadow.unfollowed_in(followed), "")
+
     def test_the_table_names_only_real_ops(self):
         self.assertEqual(
             [name for name in noise._classes() if not hasattr(torch.ops.aten, name)], []

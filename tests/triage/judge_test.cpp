@@ -86,6 +86,29 @@ TEST_F(Judge, CallsAFailureOnOneSideADivergenceAndOnBothInvalid) {
   EXPECT_EQ(judged().verdict, Verdict::kInvalid);
 }
 
+TEST_F(Judge, CallsACrashADivergenceEvenIfTheOtherSideRaises) {
+  trial.eager.steps[0] = {"the program", 0, Failure{.type = "IndexError"}};
+  trial.compiled.steps[0] = {"the program", 0, Failure{Failure::Kind::kCrash, "SIGSEGV"}};
+  expect_divergence(DivergenceKind::kCrash, "dies with SIGSEGV; eager raises IndexError");
+  std::swap(trial.eager, trial.compiled);
+  expect_divergence(DivergenceKind::kCrash, "only eager dies with SIGSEGV");
+}
+
+TEST_F(Judge, NamesAnOpThatTheRunsCannotFollowInsteadOfGuessing) {
+  trial.unfollowed_op = "aten.view.dtype";
+  compiled.tensors[0] = observed("y", {1.000001, 2});
+  EXPECT_EQ(judged().verdict, Verdict::kRounding);
+  compiled.tensors[0] = observed("y", {5, 2});
+  EXPECT_EQ(judged().verdict, Verdict::kInconclusive);
+  EXPECT_THAT(judged().reason, HasSubstr("cannot follow aten.view.dtype"));
+}
+
+TEST_F(Judge, CallsEachSideByItsOwnName) {
+  trial.compiled.side_name = "native";
+  compiled.tensors[0].dtype = "float16";
+  expect_divergence(DivergenceKind::kStructure, "is float32 in eager, but float16 in native");
+}
+
 TEST_F(Judge, TakesARefusalUnderFullgraphForNoBug) {
   compiled.failure = Failure{.type = "Unsupported", .declined = true};
   EXPECT_EQ(judged().verdict, Verdict::kNotCompiled);

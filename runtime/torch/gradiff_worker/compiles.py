@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 import torch._dynamo.compiled_autograd
+import torch._dynamo.convert_frame
 import torch._dynamo.output_graph
 from torch._dynamo.eval_frame import skip_code
 
@@ -20,6 +21,8 @@ from gradiff_worker.wire import Message, text
 Function = Callable[..., Any]
 # Gets what was handed to `torch.compile`, a function that makes the call, and the arguments.
 CallHandler = Callable[[Any, Callable[[], Any], tuple[Any, ...], dict[str, Any]], Any]
+
+_PYTORCHS_BACKENDS = {"eager", "aot_eager", "aot_eager_decomp_partition", "inductor"}
 
 
 class Compiles:
@@ -33,6 +36,8 @@ class Compiles:
         # Callers' arguments to leave out: "mode", "dynamic" or a key of `options`.
         self.dropped_options: list[str] = []
         self.on_call: CallHandler = lambda _model, call, _args, _kwargs: call()
+        # Dynamo compiles each frame inside this context.
+        self.around_compile: Callable[[], contextlib.AbstractContextManager[None]] = _do_nothing
         # How many compiled calls and backward passes are under way.
         self.depth = 0
         # The threads whose calls are never part of the one that is under way.
@@ -50,6 +55,7 @@ class Compiles:
         self._compile = torch.compile
         torch.compile = self._stand_in()
         self._count_graphs()
+        self._watch_frames()
         self._switch_compiled_autograd()
         _hide_from_dynamo(Compiles.is_inside_step)
 
@@ -156,6 +162,18 @@ class Compiles:
 
         output_graph.call_user_compiler = build_counted
 
+    def _watch_frames(self) -> None:
+        compile_frame = torch._dynamo.convert_frame._compile
+
+        def compile_in_context(*args: Any, **kwargs: Any) -> Any:
+            with self.around_compile():
+                return compile_frame(*args, **kwargs)
+
+        torch._dynamo.convert_frame._compile = compile_in_context
+
+    def uses_own_backend(self) -> bool:
+        return not set(self.backends_named) <= _PYTORCHS_BACKENDS
+
     def _switch_compiled_autograd(self) -> None:
         enable = torch._dynamo.compiled_autograd._enable
 
@@ -178,4 +196,7 @@ def _do_nothing() -> Iterator[None]:
 def _is_internal(caller: Any) -> bool:
     """`torch.cond`, compiled autograd and others compile for their own ends."""
     module = str(caller.f_globals.get("__name__"))
-    return module.startswith("torch.") and module != "torch.nn.modules.module"
+    # These two only pass their caller's request on.
+    if module in ("torch.compiler", "torch.nn.modules.module"):
+        return _is_internal(caller.f_back)
+    return module.partition(".")[0] == "torch"

@@ -60,13 +60,13 @@ _NAMES = {
         torch._C._dispatch_has_kernel
         torch._C._dispatch_has_kernel_for_dispatch_key
         torch._C._get_dispatch_mode
+        torch._foreach_addcdiv_
         torch._ops.HigherOrderOperator
         torch.ops.aten._unsafe_view.default
         torch.ops.aten.add.Tensor._op_dk
         torch.ops.aten.add.Tensor._schema
         torch.ops.higher_order.cond.py_kernels
         torch.optim.adam:_get_value
-        torch.optim.adam:_stack_if_compiling
         torch.utils._python_dispatch.TorchDispatchMode.ignore_compile_internals
         torch.utils._python_dispatch.is_traceable_wrapper_subclass
     """,

@@ -6,7 +6,7 @@ their own, so every step starts from the same state and rounding does not compou
 
 import collections
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -52,7 +52,12 @@ class Recorder:
         if self.shadow and request["runs"][0] >= _FIRST_ROUND:
             self._first_shadowed = self._trace.start_of_iteration_with(self._wanted)
             self.shadow.waiting = self._first_shadowed > 0
+        # The roots of the call that is under way, and the Python values that compiling changed.
+        self._roots: list[tuple[str, Any]] = []
+        self._changed_by_compiler: set[str] = set()
         compiles.on_call = self._on_call
+        if compiles.enabled:
+            compiles.around_compile = self._watch_compile
         self._watch_backward()
 
     def finish(self, failure: Message | None) -> None:
@@ -86,7 +91,8 @@ class Recorder:
                 ]
                 self._passed.update([*given, (name, model)])
                 arguments = reachable_from(given).tensors
-                before = effects.Snapshot(self._reachable())
+                self._roots = self._current_roots()
+                before = effects.Snapshot(reachable_from(self._roots))
                 random_before = report.digest(report.random_state())
             uncompiled_before = self._compiles.calls_without_graph
             result = self._run(call, step, suffix)
@@ -99,7 +105,22 @@ class Recorder:
                 )
                 items = effects.results(returned, arguments) + self._changes(before, suffix)
                 self._report(step, suffix, items)
+                self._roots = []
             return result
+
+    @contextlib.contextmanager
+    def _watch_compile(self) -> Iterator[None]:
+        """Compiling runs the user's backends, passes and fake kernels, which may keep notes."""
+        with self._unobserved():
+            before = reachable_from(self._roots + _globals()).values
+        try:
+            yield
+        finally:
+            with self._unobserved():
+                after = reachable_from(self._roots + _globals()).values
+            self._changed_by_compiler |= {
+                f"{name} after the call" for name in after if after[name] != before.get(name)
+            }
 
     def _changes(self, before: effects.Snapshot, suffix: str) -> list[Item]:
         after = self._reachable()
@@ -107,6 +128,13 @@ class Recorder:
             return before.changes(after, None)
         in_eager = self._trace.roles(self._steps)
         items = before.changes(after, lambda label: text(label + suffix) in in_eager)
+        items = [
+            item
+            for item in items
+            if not isinstance(item.value, PythonValue)
+            or text(item.label + suffix) in in_eager
+            or not (item.label in self._changed_by_compiler or self._compiles.uses_own_backend())
+        ]
         reported = {text(item.label + suffix) for item in items}
         return items + [
             Item(label.removesuffix(suffix), python_values.UNDEFINED, role)
@@ -234,13 +262,16 @@ class Recorder:
                 self.shadow.forget(tensor)
 
     def _reachable(self) -> Reachable:
+        return reachable_from(self._current_roots())
+
+    def _current_roots(self) -> list[tuple[str, Any]]:
         local = [
             item
             for frame in user_code.frames()
             if frame.f_locals is not frame.f_globals
             for item in frame.f_locals.items()
         ]
-        return reachable_from([*local, *_globals(), *self._passed.items()])
+        return [*local, *_globals(), *self._passed.items()]
 
     def _unobserved(self) -> contextlib.ExitStack:
         stack = contextlib.ExitStack()
