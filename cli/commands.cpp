@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -52,11 +53,33 @@ std::string overview() {
   return text + "\n'gradiff COMMAND --help' lists a command's options.\n";
 }
 
+// A closed standard stream's number would go to the next file or socket, which would then get the
+// output. Held open for reading, it makes each write fail instead.
+void occupy_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
+}
+
+int run_and_flush(int (*run)(Options&), Options& options) {
+  int status = kNothingToActOn;
+  try {
+    status = run(options);
+  } catch (const Options::HelpShown&) {
+  } catch (const std::system_error&) {
+    // This is how `fmt::print` reports a failed write, which flushing names better.
+    flush_standard_output();
+    throw;
+  }
+  flush_standard_output();
+  return status;
+}
+
 int dispatch(const std::vector<std::string>& arguments) {
   if (arguments.empty()) throw InputError("expected a command\n\n" + overview());
   const std::string& name = arguments[0];
   if (name == "--version" || name == "--help" || name == "-h" || name == "help") {
-    fmt::print("{}", name == "--version" ? "gradiff " GRADIFF_VERSION "\n" : overview());
+    print_text(name == "--version" ? "gradiff " GRADIFF_VERSION "\n" : overview());
     return kNothingToActOn;
   }
   const auto* command = std::ranges::find(kCommands, name, &Command::name);
@@ -70,11 +93,8 @@ int dispatch(const std::vector<std::string>& arguments) {
                   fmt::format("{}.\n\nUsage:   gradiff {} [OPTIONS] {}\nExample: gradiff {} {}\n",
                               command->summary, command->name, command->operands, command->name,
                               command->example));
-  try {
-    return command->run(options);
-  } catch (const Options::HelpShown&) {
-    return kNothingToActOn;
-  }
+  remove_abandoned_folders();
+  return run_and_flush(command->run, options);
 }
 
 // Says what is being thrown, also as JSON if that was asked for, and returns the exit status.
@@ -82,7 +102,11 @@ int report_error(bool as_json) {
   Console errors(STDERR_FILENO);
   const auto report = [&](ExitStatus status, const std::string& message) {
     errors.say("gradiff: " + message);
-    if (as_json) print_json({{"error", message}});
+    try {
+      if (as_json) print_json({{"error", message}});
+    } catch (const StorageError&) {
+      // The first error is the one to report, and it may be this very one.
+    }
     return status;
   };
   try {
@@ -106,15 +130,14 @@ int report_error(bool as_json) {
 int run_tool(std::vector<std::string> arguments, std::string usage, int (*run)(Options&)) {
   try {
     Options options(std::move(arguments), std::move(usage));
-    return run(options);
-  } catch (const Options::HelpShown&) {
-    return kNothingToActOn;
+    return run_and_flush(run, options);
   } catch (const std::exception&) {
     return report_error(false);
   }
 }
 
 int run_command_line(const std::vector<std::string>& arguments) {
+  occupy_closed_streams();
   try {
     return dispatch(arguments);
   } catch (const std::exception&) {

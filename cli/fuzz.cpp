@@ -31,7 +31,8 @@ void declare_fuzz_options(Options& options) {
   options
       .add("shard", "I/N", "be one of N campaigns with the same seed, each in a folder of its own")
       .add_repeatable("corpus", "DIR", "programs to run first and then vary")
-      .add("fail-on", "WHICH", "exit 1 on findings: none, new or any (default: none)")
+      .add("fail-on", "WHICH",
+           "exit 1 on findings, and 4 if nothing was tested: none, new or any (default: none)")
       .add("triage-share", "PERCENT", "how much of the time may go to reducing (default: 40)");
   add_target_options(options, "aot_eager");
   add_selection_options(options);
@@ -108,15 +109,46 @@ void say_what_is_next(Output& output, const Store& store, const std::vector<Find
 // A divergence that there was no time to reduce counts too.
 bool fails(const std::string& fail_on, const Store& store, const std::vector<Finding>& findings,
            bool has_baseline) {
-  if (fail_on == "none") return false;
   const bool any = fail_on == "any";
   const auto counts = [&](const Finding& each) {
     return any ? !each.on_baseline : each.state() == "new";
   };
   const auto is_waiting = [&](const Suspect& each) {
-    return each.is_new || (any && !has_baseline);
+    return each.is_new || (any && (!has_baseline || !each.cause.empty()));
   };
   return std::ranges::any_of(findings, counts) || std::ranges::any_of(store.pending(), is_waiting);
+}
+
+// Why the campaign gives no ground for a pass, or empty if it does.
+std::string why_no_pass(const Plan& plan, const Store& store, const Counts& counts,
+                        const std::vector<Finding>& findings) {
+  // `--runs 0` asks for a verdict on what the folder already holds.
+  if (plan.runs == 0 && total_of(store).counts.conclusive.empty())
+    return "no run in this folder has compiled and compared a program.";
+  std::vector<std::string> untested;
+  for (const Target& target : plan.targets) {
+    if (plan.runs != 0 && !counts.conclusive.contains(target.backend))
+      untested.push_back(target.backend);
+  }
+  if (!untested.empty()) {
+    const std::string remedy =
+        counts.not_compiled > 0
+            ? "Check that TORCHDYNAMO_DISABLE, TORCH_COMPILE_DISABLE or a --config does not turn "
+              "the compiler off"
+            : "Allow more --time or --runs, or check the backend with 'gradiff doctor'";
+    return fmt::format(
+        "no program was compiled and compared on {} ({} ran: {} valid, {} not compiled, {} "
+        "inconclusive, {} skipped). {}.",
+        join(untested), counts.programs, counts.valid, counts.not_compiled, counts.inconclusive,
+        counts.skipped, remedy);
+  }
+  for (const Path& folder : list_folder(store.folder() / "findings")) {
+    const std::string id = folder.filename();
+    if (std::filesystem::is_directory(folder) &&
+        std::ranges::count(findings, id, &Finding::id) == 0)
+      return fmt::format("the finding {} cannot be read, so it may be a new one.", id);
+  }
+  return "";
 }
 
 }  // namespace
@@ -134,17 +166,21 @@ int fuzz_command(Options& options) {
   output.say("");
   say_summary(output, store, result.run, findings, kFindingsListed);
   if (result.error) std::rethrow_exception(result.error);
+  const std::string doubt = why_no_pass(plan, store, result.run.counts, findings);
+  if (!doubt.empty()) output.say(printable("Not tested: " + doubt));
   say_what_is_next(output, store, findings, plan);
   if (output.json) {
     nlohmann::json json = summary_json(store, result.run, findings);
     json.update({{"seed", plan.seed},
                  {"jobs", plan.jobs},
                  {"lines", result.lines},
+                 {"tested", doubt.empty()},
                  {"added", result.new_findings}});
     print_json(std::move(json));
   }
-  return fails(fail_on, store, findings, options.has("baseline")) ? kSomethingToActOn
-                                                                  : kNothingToActOn;
+  if (fail_on == "none") return kNothingToActOn;
+  if (fails(fail_on, store, findings, options.has("baseline"))) return kSomethingToActOn;
+  return doubt.empty() ? kNothingToActOn : kCannotTell;
 }
 
 }  // namespace gradiff

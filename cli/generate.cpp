@@ -12,6 +12,7 @@
 #include "runtime/torch/standalone.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "triage/formats.h"
 
 namespace gradiff {
 
@@ -49,12 +50,13 @@ int generate_command(Options& options) {
     if (options.has("out")) {
       const Path path = Path(options.text("out")) /
                         fmt::format("{}-{:05}.{}", *seed, index, as_python ? "py" : "prog");
+      require_replaceable(path);
       write_file(path, text);
       if (output.json) listed.push_back(path);
     } else if (output.json) {
       listed.push_back(text);
     } else {
-      fmt::print("{}{}", index == 0 ? "" : "\n", text);
+      print_text((index == 0 ? "" : "\n") + text);
     }
   }
   if (options.has("out"))

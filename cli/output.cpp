@@ -32,7 +32,7 @@ std::function<void(const std::string&)> Output::warner() {
 
 void print_json(nlohmann::json object) {
   object["format"] = kJsonFormat;
-  write_all(STDOUT_FILENO, json_text(object));
+  print_text(json_text(object));
 }
 
 }  // namespace gradiff

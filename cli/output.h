@@ -30,7 +30,7 @@ struct Output {
   std::set<std::string> warnings;
 };
 
-// Adds the format number.
+// Adds the format number. Throws StorageError, as `Output::say` does, if the text is lost.
 void print_json(nlohmann::json object);
 
 }  // namespace gradiff

@@ -4,12 +4,14 @@
 
 #include "cli/commands.h"
 #include "cli/shared_options.h"
+#include "cli/stored_target.h"
 #include "cli/summary.h"
 #include "program/expectation.h"
 #include "program/text.h"
+#include "support/containers.h"
 #include "support/error.h"
-#include "support/interrupt.h"
 #include "support/text.h"
+#include "triage/formats.h"
 #include "triage/investigate.h"
 
 namespace gradiff {
@@ -26,16 +28,21 @@ int reduce_command(Options& options) {
   options.parse("a .prog file", 1);
   const Path path = options.operands()[0];
   const Program program = load_program(path);
+  const Path folder = options.text(
+      "out", Path("gradiff-reduced") / (path.stem().string() + "-" + content_name(print(program))));
   std::error_code missing;
-  if (std::filesystem::equivalent(Path(options.text("out")) / "case.prog", path, missing)) {
+  if (options.has("out") && std::filesystem::equivalent(folder / "case.prog", path, missing)) {
     throw InputError(fmt::format("--out would overwrite {}; name another folder", path.string()));
   }
+  require_replaceable_finding(folder);
   std::vector<std::string> named = expected_backends(program);
   if (named.empty()) named = {"aot_eager"};
-  std::vector<Target> targets = read_targets(options, named);
+  const std::vector<std::string> backends =
+      map_to_vector(read_targets(options, named), [](const Target& each) { return each.backend; });
+  Output output(options);
+  std::vector<Target> targets = targets_for_case(path, backends, options, output);
   const unsigned jobs = std::min(read_jobs(options), kMostUsefulJobs);
 
-  Output output(options);
   std::string status = "starting";
   output.progress.status(status);
   Rig rig(read_rig_options(options), targets, [&] { output.progress.status(status); });
@@ -44,16 +51,13 @@ int reduce_command(Options& options) {
   const InvestigationOptions investigation{
       .with_same = options.has("same"),
       .renumber = false,
+      .keeps_interrupted = true,
       .on_progress =
           [&](int ops) {
             status =
                 fmt::format("reducing, {} left; Ctrl-C keeps the best so far", counted(ops, "op"));
           },
-      .on_reduced =
-          [&] {
-            status = "explaining";
-            resume_after_interrupt();
-          }};
+      .on_reduced = [&] { status = "explaining; Ctrl-C keeps the reduced case"; }};
 
   std::string verdicts;
   for (const Target& target : targets) {
@@ -64,9 +68,6 @@ int reduce_command(Options& options) {
       continue;
     }
     const Case& found = std::get<Case>(result);
-    const Path folder =
-        options.text("out", Path("gradiff-reduced") /
-                                (path.stem().string() + "-" + content_name(print(program))));
     write_case(folder, found);
     output.say(printable(fmt::format("Reduced from {} to {}: {}", op_count(program),
                                      counted(found.finding.op_count, "op"), found.finding.title)));

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/shared_options.h"
+#include "cli/stored_target.h"
 #include "program/text.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -32,31 +33,30 @@ std::vector<Path> cases_under(const Path& path) {
   return files;
 }
 
-// A finding's own settings apply unless the command line gives others.
 void add_cases(std::vector<ReplayCase>& cases, const Path& path, const Options& options,
                Output& output) {
   const Program program = load_program(path);
-  std::optional<Finding> finding;
-  try {
-    const Path beside = path.parent_path() / "finding.json";
-    if (path.filename() == "case.prog" && std::filesystem::exists(beside))
-      finding = load_finding(beside);
-  } catch (const InputError& error) {
-    output.progress.say(fmt::format("{}; replaying its case without it", error.what()));
-  }
   std::vector<std::string> backends =
       options.has("backend") ? options.texts("backend") : expected_backends(program);
   if (backends.empty()) backends = {options.has("mode") ? "inductor" : "aot_eager"};
-  for (const std::string& backend : backends) {
-    Target target = read_target(options, backend);
-    if (finding && uses_native(finding->target()) ==
-                       uses_native({.backend = backend, .reference = finding->reference})) {
-      if (!options.has("mode")) target.mode = finding->mode;
-      if (!options.has("config")) target.settings = finding->settings;
-      if (!options.has("reference")) target.reference = finding->reference;
-    }
+  for (const Target& target : targets_for_case(path, backends, options, output))
     cases.push_back({path, program, target});
+}
+
+// Empty if some case was tested, and one on each backend that the user named.
+std::string why_untested(const std::vector<ReplayCase>& cases, const std::vector<Replayed>& results,
+                         std::vector<std::string> backends) {
+  const bool none = std::ranges::none_of(results, &Replayed::was_tested);
+  for (size_t i = 0; i < cases.size(); ++i) {
+    if (results[i].was_tested()) std::erase(backends, cases[i].target.backend);
   }
+  if (!none && backends.empty()) return "";
+  size_t first = 0;
+  while (!none && cases[first].target.backend != backends[0]) ++first;
+  const Judgement& example = results[first].explanation.judgement;
+  return printable(fmt::format("no case was compiled and compared{}. {} is {}: {}",
+                               none ? "" : " on " + join(backends), cases[first].path.string(),
+                               name_of(example.verdict), example.reason));
 }
 
 nlohmann::json case_json(const ReplayCase& each, const Replayed& result) {
@@ -135,16 +135,20 @@ int replay_command(Options& options) {
   const auto failures = std::ranges::count(results, true, &Replayed::fails);
   output.say(fmt::format("{} with {}: {}", counted(cases.size(), "case"), systems.describe(),
                          tally(results)));
+  const std::string untested = why_untested(cases, results, options.texts("backend"));
+  if (!untested.empty()) output.say("Not tested: " + untested);
   if (options.has("junit"))
     write_file(options.text("junit"), junit_xml(cases, results, systems.describe()));
   if (output.json) {
     print_json({{"cases", listed},
                 {"unexpected", failures},
+                {"tested", untested.empty()},
                 {"skipped", std::ranges::count(results, Status::kSkipped, &Replayed::status)},
                 {"torch", systems.torch_version()},
                 {"device", name_of(systems.device())}});
   }
-  return failures > 0 ? kSomethingToActOn : kNothingToActOn;
+  if (failures > 0) return kSomethingToActOn;
+  return untested.empty() ? kNothingToActOn : kCannotTell;
 }
 
 }  // namespace gradiff

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "program/setting_trust.h"
 #include "runtime/native/engine.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -86,7 +87,7 @@ Target read_target(const Options& options, const std::string& backend) {
   Target target{backend, Device::kCpu, options.text("mode")};
   const bool is_native = backend == kNativeBackend;
   for (const std::string& text : options.texts("config")) {
-    Setting setting = read_setting(text, "--config");
+    Setting setting = read_config_argument(text);
     if (setting.is_native() == is_native) target.settings.push_back(std::move(setting));
   }
   if (options.has("reference")) {
@@ -109,7 +110,7 @@ std::vector<Target> read_targets(const Options& options, const std::vector<std::
   std::vector<Target> targets = map_to_vector(
       backends, [&](const std::string& backend) { return read_target(options, backend); });
   for (const std::string& text : options.texts("config")) {
-    const Setting setting = read_setting(text, "--config");
+    const Setting setting = read_config_argument(text);
     if (std::ranges::any_of(targets,
                             [&](const Target& each) { return contains(each.settings, setting); }))
       continue;

@@ -5,11 +5,15 @@
 
 #include "cli/commands.h"
 #include "cli/shared_options.h"
+#include "cli/stored_target.h"
 #include "cli/summary.h"
+#include "program/expectation.h"
+#include "program/setting_trust.h"
 #include "program/text.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "triage/formats.h"
 #include "triage/judge.h"
 #include "triage/page.h"
 
@@ -26,7 +30,11 @@ void declare_triage_options(Options& options) {
       .add("note", "TEXT", "goes with --mark")
       .add("promote", "ID", "copy a finding's case into the regression corpus that --to names")
       .add("to", "DIR", "goes with --promote")
-      .add("html", "FILE", "write one self-contained page");
+      .add("html", "FILE", "write one self-contained page")
+      .add_repeatable(
+          "config", "KEY=VALUE",
+          "with --python or --promote, takes the place of a finding's setting of that name; "
+          "one that names a program or a path is used only if it is given here");
   add_torch_options(options);
   options.parse("a campaign folder", 1);
   if (options.has("promote") != options.has("to"))
@@ -40,7 +48,7 @@ Finding find(const Store& store, const std::string& start) {
     const std::string id = folder.filename();
     if (id == start) {
       if (auto finding = store.find(id)) return *std::move(finding);
-      throw InputError(fmt::format("the finding {} is damaged", id));
+      throw InputError(fmt::format("the finding {} cannot be read", id));
     }
     if (!start.empty() && id.starts_with(start)) ids.push_back(id);
   }
@@ -66,30 +74,43 @@ void mark(Output& output, const Store& store, const Options& options) {
                      Mark{parts[1], options.text("note"),
                           std::chrono::duration_cast<std::chrono::microseconds>(now).count()});
   });
-  for (const auto& [id, each] : marks) {
-    store.add_mark(id, each);
-    output.say(fmt::format("Marked {} as {}.", id, each.state));
-  }
+  for (const auto& [id, each] : marks) store.add_mark(id, each);
+  for (const auto& [id, each] : marks) output.say(fmt::format("Marked {} as {}.", id, each.state));
 }
 
-void promote(Output& output, const Store& store, const Finding& finding, const Path& corpus) {
-  if (!finding.mode.empty() || !finding.settings.empty() || !finding.reference.empty()) {
-    // `replay` takes these from the file beside a case.
-    for (const char* name : {"case.prog", "finding.json"}) {
-      write_file(corpus / finding.id / name,
-                 read_file(store.folder_of(finding.id) / name, kMostBytes));
-    }
-    return output.say(fmt::format("Promoted {} to {}", finding.id, (corpus / finding.id).string()));
-  }
-  const Path file = corpus / (finding.id + ".prog");
-  const std::string text = "# " + printable(finding.title) + "\n" +
-                           print(load_program(store.folder_of(finding.id) / "case.prog"));
-  if (std::filesystem::exists(file) && read_file(file, kMostBytes) != text) {
+std::vector<Setting> given_settings(const Options& options) {
+  return map_to_vector(options.texts("config"), read_config_argument);
+}
+
+void promote(Output& output, const Store& store, const Finding& finding, const Options& options) {
+  const Path source = store.folder_of(finding.id);
+  const Path corpus = options.text("to");
+  const Target target = target_of(finding, source, given_settings(options));
+  // `replay` takes these from the `finding.json` beside a `case.prog`.
+  const bool needs_folder =
+      !target.mode.empty() || !target.settings.empty() || !target.reference.empty();
+  const Path promoted = corpus / (needs_folder ? finding.id : finding.id + ".prog");
+  const Path file = needs_folder ? promoted / "case.prog" : promoted;
+  needs_folder ? require_replaceable_finding(promoted) : require_replaceable(file);
+
+  const Program stored = load_program(source / "case.prog");
+  Program guarded = stored;
+  // An earlier release's findings lack the guard.
+  guarded.expectations = with_regression_guard(stored.expectations);
+  const std::string heading = needs_folder ? "" : "# " + printable(finding.title) + "\n";
+  if (std::filesystem::exists(file) &&
+      !contains(std::array{heading + print(guarded), heading + print(stored)},
+                read_file(file, kMostBytes))) {
     throw InputError(
         fmt::format("{} exists and differs; remove it first to replace it", file.string()));
   }
-  write_file(file, text);
-  output.say(fmt::format("Promoted {} to {}", finding.id, file.string()));
+  if (needs_folder) {
+    Finding kept = finding;
+    kept.settings = target.settings;
+    write_file(promoted / "finding.json", json_text(kept));
+  }
+  write_file(file, heading + print(guarded));
+  output.say(fmt::format("Promoted {} to {}", finding.id, promoted.string()));
 }
 
 void try_versions(Output& output, const Store& store, const std::vector<Finding>& all,
@@ -102,8 +123,9 @@ void try_versions(Output& output, const Store& store, const std::vector<Finding>
   for (const std::string& python : pythons.other_pythons) {
     RigOptions one{pythons.torch};
     one.torch.python = python;
-    std::vector<Target> targets =
-        map_to_vector(findings, [](const Finding& each) { return each.target(); });
+    std::vector<Target> targets = map_to_vector(findings, [&](const Finding& each) {
+      return target_of(each, store.folder_of(each.id), given_settings(options));
+    });
     Rig rig(one, targets);
     for (size_t i = 0; i < findings.size(); ++i) {
       output.progress.status(
@@ -122,7 +144,7 @@ std::string versions_of(const Finding& finding) {
   return printable(join(verdicts));
 }
 
-void show(Output& output, const Store& store, const Finding& finding) {
+void show(Output& output, const Store& store, const Finding& finding, const Options& options) {
   const Path folder = store.folder_of(finding.id);
   output.say(printable(fmt::format("{} ({}): {}", finding.id, finding.state(), finding.title)));
   output.say_paragraphs(
@@ -137,8 +159,9 @@ void show(Output& output, const Store& store, const Finding& finding) {
   output.say("\n" + print(load_program(folder / "case.prog")));
   const auto names =
       map_to_vector(list_folder(folder), [](const Path& file) { return file.filename().string(); });
+  const std::string python = options.has("python") ? options.texts("python")[0] : "";
   output.say(fmt::format("In {}: {}\nNext, see it for yourself:\n  {}", folder.string(),
-                         join(names), command_to_see(folder, choose_python(""))));
+                         join(names), command_to_see(folder, choose_python(python))));
 }
 
 }  // namespace
@@ -151,14 +174,13 @@ int triage_command(Options& options) {
     return options.has("show") ? std::vector{find(store, options.text("show"))} : store.findings();
   };
   mark(output, store, options);
-  if (options.has("promote"))
-    promote(output, store, find(store, options.text("promote")), options.text("to"));
+  if (options.has("promote")) promote(output, store, find(store, options.text("promote")), options);
   if (options.has("python")) try_versions(output, store, selected(), options);
 
   const std::vector<Finding> findings = selected();
   const Run total = total_of(store);
   if (options.has("show")) {
-    show(output, store, findings[0]);
+    show(output, store, findings[0], options);
   } else if (!options.has("mark") && !options.has("promote")) {
     say_summary(output, store, total, findings, SIZE_MAX);
     for (const Finding& each : options.has("python") ? findings : std::vector<Finding>{})

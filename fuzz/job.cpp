@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
@@ -274,6 +273,8 @@ class Job final : public FuzzTarget {
       const Stopwatch watch;
       const Judgement judgement = judge(*trial, eager, compiled);
       counts_.judging_seconds += watch.seconds();
+      if ((judgement.agrees() || judgement.diverges()) && target == lane.target)
+        ++counts_.conclusive[target.backend];
       counts_.inconclusive += judgement.verdict == Verdict::kInconclusive ? 1 : 0;
       counts_.not_compiled += judgement.verdict == Verdict::kNotCompiled ? 1 : 0;
       if (judgement.verdict == Verdict::kSkipped) note_skip(judgement.reason);
@@ -303,7 +304,7 @@ class Job final : public FuzzTarget {
     const Lifted lifted = lift(program, target);
     const Json line{{"definitions", is_first ? Json(lifted.definitions) : Json()},
                     {"run", lifted.run}};
-    std::ofstream(plan_.record, std::ios::app) << line.dump() + "\n";
+    append_to_file(plan_.record, line.dump() + "\n");
   }
 
   Plan& plan_;

@@ -64,9 +64,10 @@ bool Triager::take(Engine& search, Diverging found, const Target& seen_on, const
   if (is_hit) {
     store_.add_hit(likeness, found.program);
   } else if (alike < kMostWaitingAlike) {
-    const auto baseline = found.cause ? std::nullopt : rig_.on_baseline(found.program, seen_on);
-    const bool is_new = !found.cause && !(baseline && baseline->diverges());
-    TriageQueue::Entry entry{{std::move(found.program), target.backend, is_new},
+    const auto baseline = rig_.on_baseline(found.program, seen_on, found.judgement);
+    const bool is_old = baseline && baseline->diverges();
+    TriageQueue::Entry entry{{std::move(found.program), target.backend, !found.cause && !is_old,
+                              is_old ? "" : found.cause_name()},
                              likeness,
                              divergence.kind,
                              {before.begin(), before.end()},
@@ -168,6 +169,8 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
 void Triager::settle(const TriageQueue::Entry& entry, const Case& found) {
   const Finding& finding = found.finding;
   queue_.learn(entry.likeness, found.program);
+  // It stays pending, for the newer gradiff that wrote this finding.
+  if (!store_.can_write(finding.id)) return;
   if (store_.add(found, entry.suspect.program)) {
     tell(supervisor_,
          job_news::Remark{fmt::format("found {} ({}, {}): {}", finding.id, finding.state(),

@@ -68,6 +68,22 @@ void remove_unused_params(Program& program, Function& function) {
   }
 }
 
+// Goes from the back and keeps `use_counts` up to date, so that one pass drops whole chains.
+void remove_unused_ops(Block& block, std::map<Name, int>& use_counts) {
+  for (size_t i = block.size(); i-- > 0;) {
+    Statement& statement = block[i];
+    remove_unused_ops(statement.body, use_counts);
+    const Op& op = *statement.op;
+    if (op.form != Form::kTensorOp || op.has(Trait::kInPlace) ||
+        std::ranges::any_of(statement.results,
+                            [&](const Name& name) { return use_counts[name] > 0; })) {
+      continue;
+    }
+    for_each_use(std::as_const(statement), [&](const Name& name) { --use_counts[name]; });
+    block.erase(block.begin() + static_cast<ptrdiff_t>(i));
+  }
+}
+
 bool is_idle(const Program& program, const Statement& declaration) {
   if (declaration.is("config")) return std::ranges::all_of(declaration.args, &Value::is_none);
   return !is_used(program, declaration.results.at(0));
@@ -243,18 +259,16 @@ void remove_result(Program& program, Function& function, size_t index) {
 }
 
 void remove_dead_ops(const Program& program, Block& block) {
-  for (size_t i = block.size(); i-- > 0;) {
-    Statement& statement = block[i];
-    remove_dead_ops(program, statement.body);
-    const Op& op = *statement.op;
-    // Where errors are caught, an op may be there for its error alone.
-    if (op.form != Form::kTensorOp || op.has(Trait::kInPlace) || uses(program, "try") ||
-        std::ranges::any_of(statement.results,
-                            [&](const Name& name) { return is_used(program, name); })) {
-      continue;
-    }
-    block.erase(block.begin() + static_cast<ptrdiff_t>(i));
+  // Where errors are caught, an op may be there for its error alone.
+  if (uses(program, "try")) return;
+  std::map<Name, int> use_counts;
+  for (const Function& function : program.functions) {
+    for (const Name& name : function.returns) ++use_counts[name];
   }
+  for_each_statement(program, [&](const Statement& statement) {
+    for_each_use(statement, [&](const Name& name) { ++use_counts[name]; });
+  });
+  remove_unused_ops(block, use_counts);
 }
 
 std::vector<Name> names_reached(const Program& program, const Function& function) {

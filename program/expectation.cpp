@@ -1,6 +1,8 @@
 #include "program/expectation.h"
 
+#include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "program/checker.h"
 #include "support/containers.h"
@@ -46,6 +48,22 @@ Expectation expectation_for(const Program& program, const Target& target,
     }
   }
   return {};
+}
+
+Block with_regression_guard(const Block& expectations) {
+  const auto is_agree = [](const Statement& each) { return each["verdict"] == "agree"; };
+  if (std::ranges::any_of(expectations, is_agree)) return expectations;
+  Block guarded;
+  Block guards;
+  for (const Statement& expect : expectations) {
+    if (expect["verdict"] != "diverge") append(guarded, std::exchange(guards, {}));
+    guarded.push_back(expect);
+    if (expect["verdict"] != "diverge") continue;
+    guards.push_back(
+        make("expect", {"agree", expect["backend"], expect["device"], expect["since"]}));
+  }
+  append(guarded, std::move(guards));
+  return guarded;
 }
 
 std::vector<std::string> expected_backends(const Program& program) {

@@ -24,6 +24,11 @@ Expectation expectation_for(const Program& program, const Target& target,
 // The backends that the `expect` lines name.
 std::vector<std::string> expected_backends(const Program& program);
 
+// Follows each `expect(diverge)` line with an `expect(agree)` for the same backend, device and
+// first version. Once `before=` ends the divergence, a later one then counts as a regression.
+// Expectations that already have an `agree` line are their author's choice, and stay as they are.
+Block with_regression_guard(const Block& expectations);
+
 // Throws ProgramError for a version that is none.
 void validate_expectation(const Statement& expect);
 

@@ -130,7 +130,10 @@ class Lifter {
   }
 
   std::string name(const Name& name) const {
-    return (contains(attributes_, name) ? "self." : "") + python_name(name);
+    return contains(attributes_, name) ? "self." + attribute(name) : python_name(name);
+  }
+  std::string attribute(const Name& input) const {
+    return attribute_name(input, find_input(program_, input)->flag("parameter"));
   }
   std::string list(const std::vector<Name>& names) const {
     return join(map_to_vector(names, [&](const Name& each) { return name(each); }));
@@ -174,7 +177,7 @@ class Lifter {
     }
     std::erase(lines, "");
     for (const Setting& setting : target_.settings) {
-      lines.push_back(setting.name + " = " + setting.value);
+      if (!setting.is_native()) lines.push_back(setting.name + " = " + setting.value);
     }
     // `import torch` alone does not bind the config modules.
     std::vector<std::string> imports;
@@ -239,9 +242,10 @@ class Lifter {
       out_.suite(header("__init__", "self", state), [&] {
         out_.line("super().__init__()");
         for (const Name& each : state) {
-          out_.line(find_input(program_, each)->flag("parameter")
-                        ? fmt::format("self.{0} = {0}", name(each))
-                        : fmt::format("self.register_buffer(\"{0}\", {0})", name(each)));
+          out_.line(
+              find_input(program_, each)->flag("parameter")
+                  ? fmt::format("self.{} = {}", attribute(each), name(each))
+                  : fmt::format("self.register_buffer(\"{}\", {})", attribute(each), name(each)));
         }
       });
       out_.line("");

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "program/setting_trust.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -31,9 +32,7 @@ std::string python_literal(const std::string& text) {
   return python_quote(quoted ? text.substr(1, text.size() - 2) : text);
 }
 
-}  // namespace
-
-Setting read_setting(const std::string& text, std::string_view source) {
+Setting parse_setting(const std::string& text, std::string_view source) {
   const size_t equals = text.find('=');
   const std::string key = text.substr(0, equals);
   if (equals == std::string::npos || !is_dotted_name(key)) {
@@ -50,5 +49,18 @@ Setting read_setting(const std::string& text, std::string_view source) {
   }
   return {"torch._inductor.config." + key, value};
 }
+
+}  // namespace
+
+Setting read_setting(const std::string& text, std::string_view source) {
+  Setting setting = parse_setting(text, source);
+  if (is_plain_data(setting)) return setting;
+  throw InputError(fmt::format(
+      "{}: the setting {} could choose a program to run or a file to write, so a file may not "
+      "hold it; only --config may give it",
+      source, printable(text)));
+}
+
+Setting read_config_argument(const std::string& text) { return parse_setting(text, "--config"); }
 
 }  // namespace gradiff

@@ -93,7 +93,7 @@ std::unique_ptr<Engine> Systems::make_engine(bool traces_lines) {
 }
 
 void Systems::keep_waiting() {
-  if (interrupted()) throw Interrupted();
+  stop_if_interrupted();
   const std::scoped_lock lock(waiting_);
   if (on_wait_) on_wait_();
 }

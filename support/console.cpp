@@ -5,9 +5,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <utility>
 
+#include "support/error.h"
 #include "support/text.h"
 
 namespace gradiff {
@@ -21,15 +23,20 @@ std::string_view variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+[[noreturn]] void report_lost_output() {
+  throw StorageError("cannot write to standard output: " + last_error());
+}
+
 }  // namespace
 
 Console::Console(int fd)
     : fd_(::fcntl(fd, F_DUPFD_CLOEXEC, 3)),
+      is_standard_output_(fd == STDOUT_FILENO),
       is_terminal_(::isatty(fd) != 0 && variable("TERM") != "dumb") {}
 
 void Console::say(std::string_view text) {
   clear_status();
-  write(std::string(text) + "\n");
+  if (!write_all(fd_.get(), std::string(text) + "\n") && is_standard_output_) report_lost_output();
 }
 
 void Console::status(std::string_view text) {
@@ -54,5 +61,13 @@ std::string Console::paint(Colour colour, std::string text) const {
 }
 
 void Console::write(std::string_view text) const { write_all(fd_.get(), text); }
+
+void print_text(std::string_view text) {
+  if (!write_all(STDOUT_FILENO, text)) report_lost_output();
+}
+
+void flush_standard_output() {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) report_lost_output();
+}
 
 }  // namespace gradiff

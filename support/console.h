@@ -20,7 +20,8 @@ class Console {
   Console& operator=(const Console&) = delete;
   ~Console() { clear_status(); }
 
-  // Adds the newline.
+  // Adds the newline. Throws StorageError if this is standard output and cannot be written. Lost
+  // progress on standard error is no reason to stop the work.
   void say(std::string_view text);
   // On a terminal, one line that is rewritten. Elsewhere, a plain line every few seconds.
   void status(std::string_view text);
@@ -32,9 +33,16 @@ class Console {
   void write(std::string_view text) const;
 
   Descriptor fd_;
+  bool is_standard_output_;
   bool is_terminal_;
   bool has_status_ = false;
   Stopwatch since_status_;
 };
+
+// Writes to standard output. Throws StorageError.
+void print_text(std::string_view text);
+
+// Throws StorageError if anything that went through C's `stdout` could not be written.
+void flush_standard_output();
 
 }  // namespace gradiff

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,11 +13,39 @@
 #include "support/error.h"
 
 namespace gradiff {
+namespace {
+
+// False on an error, which `errno` then names.
+bool open_and_write(const Path& path, int flags, std::string_view content) {
+  const int fd = ::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
+  if (fd < 0) return false;
+  const bool is_written = write_all(fd, content);
+  // A network file system may report a full disk only when the file is closed.
+  return ::close(fd) == 0 && is_written;
+}
+
+bool is_stream(const Path& path) {
+  std::error_code ignored;
+  const auto status = std::filesystem::status(path, ignored);
+  // These name an open descriptor, which may be that of a regular file.
+  const bool is_descriptor = path == "/dev/stdout" || path == "/dev/stderr" ||
+                             path.parent_path() == "/dev/fd" ||
+                             path.parent_path() == "/proc/self/fd";
+  return is_descriptor || is_character_file(status) || is_fifo(status);
+}
+
+}  // namespace
 
 bool write_all(int fd, std::string_view content) {
   while (!content.empty()) {
     const ssize_t written = ::write(fd, content.data(), content.size());
-    if (written < 0 && errno != EINTR) return false;
+    if (written < 0 && errno == EAGAIN) {
+      // A parent process may have made a shared pipe non-blocking.
+      pollfd writable{fd, POLLOUT, 0};
+      ::poll(&writable, 1, -1);
+    } else if (written < 0 && errno != EINTR) {
+      return false;
+    }
     if (written > 0) content.remove_prefix(written);
   }
   return true;
@@ -24,22 +53,6 @@ bool write_all(int fd, std::string_view content) {
 
 Descriptor::~Descriptor() {
   if (fd_ >= 0) ::close(fd_);
-}
-
-TemporaryFolder::TemporaryFolder() {
-  std::error_code error;
-  std::string pattern = std::filesystem::temp_directory_path(error) / "gradiff-XXXXXX";
-  if (error || ::mkdtemp(pattern.data()) == nullptr) {
-    throw EnvironmentError(
-        fmt::format("cannot create a temporary folder: {}; point TMPDIR at a writable one",
-                    error ? error.message() : last_error()));
-  }
-  path_ = std::filesystem::absolute(pattern);
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
 }
 
 std::string read_file(const Path& path, size_t max_bytes) {
@@ -63,18 +76,23 @@ std::string read_file(const Path& path, size_t max_bytes) {
 }
 
 void write_file(const Path& path, std::string_view content) {
+  if (is_stream(path)) return append_to_file(path, content);
   std::error_code error;
   if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path(), error);
   const Path draft =
       path.parent_path() / fmt::format(".{}.{}", path.filename().string(), ::getpid());
-  const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (file.is_open() && write_all(file.get(), content) &&
+  if (open_and_write(draft, O_TRUNC | O_NOFOLLOW, content) &&
       ::rename(draft.c_str(), path.c_str()) == 0) {
     return;
   }
   const std::string cause = error ? error.message() : last_error();
   ::unlink(draft.c_str());
   throw StorageError(fmt::format("cannot write {}: {}", path.string(), cause));
+}
+
+void append_to_file(const Path& path, std::string_view content) {
+  if (!open_and_write(path, O_APPEND, content))
+    throw StorageError(fmt::format("cannot write {}: {}", path.string(), last_error()));
 }
 
 std::vector<Path> list_folder(const Path& folder) {

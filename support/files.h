@@ -29,7 +29,8 @@ class Descriptor {
   int fd_;
 };
 
-// A private folder under the system's temporary one, removed with its contents.
+// A private folder under the system's temporary one, removed with its contents. While it exists it
+// holds a lock, by which `remove_abandoned_folders` tells it from the folder of a killed process.
 class TemporaryFolder {
  public:
   TemporaryFolder();
@@ -41,7 +42,11 @@ class TemporaryFolder {
 
  private:
   Path path_;
+  Descriptor lock_;
 };
+
+// Removes the temporary folders that killed processes of this user left on this host.
+void remove_abandoned_folders();
 
 // False on an error, which `errno` then names.
 bool write_all(int fd, std::string_view content);
@@ -50,8 +55,11 @@ bool write_all(int fd, std::string_view content);
 std::string read_file(const Path& path, size_t max_bytes);
 
 // Creates the folders above `path`. Readers see the old file or the whole new one, never a part.
-// Throws StorageError.
+// A device or a pipe is written to, and not replaced. Throws StorageError.
 void write_file(const Path& path, std::string_view content);
+
+// Creates the file if need be. Throws StorageError.
+void append_to_file(const Path& path, std::string_view content);
 
 // What `folder` holds, sorted and without hidden names; nothing if there is no such folder.
 std::vector<Path> list_folder(const Path& folder);

@@ -20,6 +20,8 @@ void catch_interrupts() {
 
 bool interrupted() { return signalled != 0; }
 
-void resume_after_interrupt() { signalled = 0; }
+void stop_if_interrupted() {
+  if (interrupted()) throw Interrupted();
+}
 
 }  // namespace gradiff

@@ -13,7 +13,7 @@ class Interrupted : public std::exception {
 // From now on SIGINT and SIGTERM set a flag instead of ending the process. A second one ends it.
 void catch_interrupts();
 bool interrupted();
-// Lets work go on, to write up what was done. The next signal ends the process.
-void resume_after_interrupt();
+// Throws Interrupted once a signal has come.
+void stop_if_interrupted();
 
 }  // namespace gradiff

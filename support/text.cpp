@@ -4,6 +4,8 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cctype>
 #include <numeric>
 
@@ -24,6 +26,23 @@ size_t edit_distance(std::string_view a, std::string_view b) {
     }
   }
   return row.back();
+}
+
+// The length of the UTF-8 sequence that starts `text`. 0 unless it is well formed and a character
+// that XML allows, which surrogates, U+FFFE and U+FFFF are not.
+size_t xml_character_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  const auto length = static_cast<size_t>(std::countl_one(lead));
+  if (length == 0) return 1;
+  if (length == 1 || length > 4 || length > text.size()) return 0;
+  uint32_t code = lead & (0x7fU >> length);
+  for (const unsigned char next : text.substr(1, length - 1)) {
+    if (std::countl_one(next) != 1) return 0;
+    code = code << 6U | (next & 0x3fU);
+  }
+  constexpr std::array<uint32_t, 3> kLeastOfLength{0x80, 0x800, 0x10000};
+  const bool is_excluded = (code >= 0xd800 && code < 0xe000) || code == 0xfffe || code == 0xffff;
+  return code >= kLeastOfLength.at(length - 2) && code <= 0x10ffff && !is_excluded ? length : 0;
 }
 
 }  // namespace
@@ -115,10 +134,19 @@ std::string printable(std::string_view text) {
 }
 
 std::string xml_escape(std::string_view text) {
+  const std::string plain = printable(text);
   std::string escaped;
-  for (const char c : printable(text)) {
-    const bool is_markup = std::string_view("<>&\"'").find(c) != std::string_view::npos;
-    escaped += is_markup ? "&#" + std::to_string(c) + ";" : std::string(1, c);
+  for (std::string_view rest = plain; !rest.empty();) {
+    const size_t length = xml_character_length(rest);
+    if (length == 0) {
+      // Written as a shell would show the byte, so that different file names stay different.
+      escaped += fmt::format("\\x{:02x}", static_cast<unsigned char>(rest[0]));
+    } else if (std::string_view("<>&\"'").find(rest[0]) != std::string_view::npos) {
+      escaped += "&#" + std::to_string(rest[0]) + ";";
+    } else {
+      escaped += rest.substr(0, length);
+    }
+    rest.remove_prefix(std::max<size_t>(length, 1));
   }
   return escaped;
 }

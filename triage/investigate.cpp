@@ -1,11 +1,13 @@
 #include "triage/investigate.h"
 
+#include "program/block_sizes.h"
 #include "program/edit.h"
 #include "program/expectation.h"
 #include "runtime/torch/diagnosis.h"
 #include "runtime/torch/screen.h"
 #include "support/clock.h"
 #include "support/containers.h"
+#include "support/interrupt.h"
 #include "triage/issue_draft.h"
 #include "triage/judge.h"
 #include "triage/reducer.h"
@@ -16,7 +18,8 @@
 namespace gradiff {
 namespace {
 
-// It diverges on this release. Later ones are expected to as well, until one is seen to be fixed.
+// It diverges on this release. Later ones are expected to as well, until one is seen to be fixed,
+// and from then on to agree. Nothing is known of earlier releases, other backends or other devices.
 Block expectations_for(const Target& target, const std::string& cause,
                        const std::string& torch_version) {
   Statement expect =
@@ -26,7 +29,25 @@ Block expectations_for(const Target& target, const std::string& cause,
     release.resize(2);
     expect["since"] = Word{std::to_string(release[0]) + "." + std::to_string(release[1])};
   }
-  return {expect, make("expect", {"any"})};
+  return with_regression_guard({expect, make("expect", {"any"})});
+}
+
+// The parts of a case that need no further run.
+Case case_from(Systems& systems, Program program, const Target& target,
+               const Explanation& explanation, const InvestigationOptions& options) {
+  Case found;
+  // A script can show only what is between PyTorch and itself.
+  if (!uses_native(target)) {
+    found.repro =
+        write_repro(program, target, explanation, {systems.describe(), options.with_same});
+    found.issue = draft_issue(program, target, explanation, *systems.torch());
+  }
+  found.finding = make_finding(program, target, explanation, systems.torch_version());
+  if (const auto& figures = explanation.judgement.figures) found.samples = figures->samples;
+  program.expectations =
+      expectations_for(target, explanation.cause_name(), systems.torch_version());
+  found.program = std::move(program);
+  return found;
 }
 
 std::optional<Case> write_up(Rig& rig, Engine& engine, Program program, const Target& target,
@@ -42,11 +63,10 @@ std::optional<Case> write_up(Rig& rig, Engine& engine, Program program, const Ta
   if (!explanation.judgement.diverges()) return std::nullopt;
 
   Systems& systems = rig.systems();
-  const ReproOptions repro_options{systems.describe(), options.with_same};
-  Case found;
-  // A script can show only what is between PyTorch and itself.
+  std::string graphs;
   if (!uses_native(target)) {
-    const std::string repro = write_repro(program, target, explanation, repro_options);
+    const std::string repro =
+        write_repro(program, target, explanation, {systems.describe(), options.with_same});
     const DivergenceKind kind = explanation.judgement.divergence->kind;
     const bool spoils_its_process = kind == DivergenceKind::kState ||
                                     kind == DivergenceKind::kCrash || kind == DivergenceKind::kHang;
@@ -55,17 +75,27 @@ std::optional<Case> write_up(Rig& rig, Engine& engine, Program program, const Ta
     if (has_parts && !spoils_its_process && explanation.causes.empty()) {
       explanation.blame = bisect(*systems.torch(), repro, explanation.first_backend);
     }
-    if (kind != DivergenceKind::kHang) found.graphs = compiler_logs(*systems.torch(), repro);
-    found.repro = write_repro(program, target, explanation, repro_options);
-    found.issue = draft_issue(program, target, explanation, *systems.torch());
+    if (kind != DivergenceKind::kHang) graphs = compiler_logs(*systems.torch(), repro);
   }
-  found.finding = make_finding(program, target, explanation, systems.torch_version());
-  if (const auto& figures = explanation.judgement.figures) found.samples = figures->samples;
-  if (const auto baseline = rig.on_baseline(program, target))
-    found.finding.note_baseline(*baseline);
-  program.expectations =
-      expectations_for(target, explanation.cause_name(), systems.torch_version());
-  found.program = std::move(program);
+  const auto baseline = rig.on_baseline(program, target, explanation.judgement);
+  Case found = case_from(systems, std::move(program), target, explanation, options);
+  found.graphs = std::move(graphs);
+  if (baseline) found.finding.note_baseline(*baseline);
+  return found;
+}
+
+// From what the reduction saw of `best`, because the user who pressed Ctrl-C will not wait for
+// more.
+Case interrupted_case(Systems& systems, const Diverging& best, const Target& target,
+                      const std::string& first_backend, const InvestigationOptions& options) {
+  Explanation explanation{best.judgement, first_backend};
+  if (best.cause) explanation.causes.push_back(*best.cause);
+  if (target.is_interpreted()) explanation.interpreter = {block_sizes_of(best.program, target)};
+  Case found = case_from(systems, best.program, target, explanation, options);
+  found.finding.reduced = false;
+  found.finding.explanation.emplace_back(
+      "The reduction was interrupted, so this case has not been confirmed in a fresh process. "
+      "Reduce its case.prog to finish the work.");
   return found;
 }
 
@@ -121,29 +151,40 @@ Investigation investigate(Rig& rig, std::span<const std::unique_ptr<Engine>> eng
   if (!duplicate.empty()) return outcome::Duplicate{duplicate};
   if (!reduced.complete && !is_early && !options.keeps_unfinished)
     return outcome::Unfinished{reduced.program};
-  if (screen && reduced.complete && !fails_on(reduced.program, cheapest)) {
-    InvestigationOptions unscreened = options;
-    unscreened.may_use_screen = false;
-    return investigate(rig, engines, program, target, unscreened);
-  }
-  if (const auto source = options.seeks_source && reduced.complete
-                              ? same.source_of(reduced.program, engine)
-                              : std::nullopt) {
-    Investigation nearer = investigate(rig, engines, *source, target, options);
-    if (auto* written = std::get_if<Case>(&nearer)) written->finding.reduction_seconds += seconds;
-    if (!std::holds_alternative<outcome::Flaky>(nearer)) return nearer;
-  }
-  if (options.on_reduced) options.on_reduced();
+  const Program* best = &reduced.program;
+  try {
+    if (screen && reduced.complete && !fails_on(reduced.program, cheapest)) {
+      best = &found.program;
+      InvestigationOptions unscreened = options;
+      unscreened.may_use_screen = false;
+      return investigate(rig, engines, program, target, unscreened);
+    }
+    if (const auto source = options.seeks_source && reduced.complete
+                                ? same.source_of(reduced.program, engine)
+                                : std::nullopt) {
+      Investigation nearer = investigate(rig, engines, *source, target, options);
+      if (auto* written = std::get_if<Case>(&nearer)) written->finding.reduction_seconds += seconds;
+      if (!std::holds_alternative<outcome::Flaky>(nearer)) return nearer;
+    }
+    if (options.on_reduced) options.on_reduced();
 
-  // The reduced case may have come to depend on what ran before it, or on the simpler backend.
-  for (const auto& [source, where] : {std::pair{&reduced.program, &target},
-                                      {&reduced.program, &cheapest},
-                                      {&found.program, &target}}) {
-    std::optional<Case> written = write_up(rig, engine, *source, *where, options);
-    if (!written) continue;
-    written->finding.reduced = reduced.complete && source != &found.program;
-    written->finding.reduction_seconds = seconds;
-    return *std::move(written);
+    // The reduced case may have come to depend on what ran before it, or on the simpler backend.
+    for (const auto& [source, where] : {std::pair{&reduced.program, &target},
+                                        {&reduced.program, &cheapest},
+                                        {&found.program, &target}}) {
+      best = source;
+      std::optional<Case> written = write_up(rig, engine, *source, *where, options);
+      if (!written) continue;
+      written->finding.reduced = reduced.complete && source != &found.program;
+      written->finding.reduction_seconds = seconds;
+      return *std::move(written);
+    }
+  } catch (const Interrupted&) {
+    if (!options.keeps_interrupted) throw;
+    Case kept = interrupted_case(rig.systems(), {*best, same.judgement_of(*best), found.cause},
+                                 target, cheapest.backend, options);
+    kept.finding.reduction_seconds = seconds;
+    return kept;
   }
   return outcome::Flaky{
       {Verdict::kInconclusive, "it diverged once, but not again in a fresh process"}};

@@ -11,6 +11,8 @@ struct InvestigationOptions {
   bool renumber = true;
   // Whether to write up a reduction that was cut short although its signature may still change.
   bool keeps_unfinished = true;
+  // Whether Ctrl-C, once reduction has begun, gives the best case so far without another run.
+  bool keeps_interrupted = false;
   // Whether to go on to a part of the reduced program that shows the bug nearer its source, so that
   // its several symptoms become one finding.
   bool seeks_source = false;

@@ -77,6 +77,7 @@ class Reducer {
 
   // After a success the list is made anew, and the same position holds the next edit.
   bool apply(Pass pass) {
+    stop_if_interrupted();
     bool progress = false;
     std::vector<Edit> edits = pass(result_.program, device_);
     for (size_t next = 0; next < edits.size();) {
@@ -100,6 +101,8 @@ class Reducer {
   }
 
   std::optional<Program> make_candidate(const Edit& edit) {
+    // Many edits in a row may give no candidate, and then no test would notice Ctrl-C.
+    stop_if_interrupted();
     Program candidate = result_.program;
     edit(candidate);
     tidy(candidate, device_, keeps_dead_ops_);

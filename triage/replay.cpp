@@ -50,12 +50,12 @@ Replayed replay_one(Rig& rig, const ReplayCase& each) {
                   expectation_for(each.program, each.target, rig.systems().torch_version())};
   result.status = status_of(result.explanation, result.expected);
   result.fails = result.status != Status::kAsExpected && result.status != Status::kSkipped;
-  if (result.fails) result.baseline = rig.on_baseline(each.program, each.target);
+  const Judgement& judgement = result.explanation.judgement;
+  if (result.fails) result.baseline = rig.on_baseline(each.program, each.target, judgement);
   if (result.baseline) {
-    // Against a baseline, only getting worse fails.
-    const Judgement& judgement = result.explanation.judgement;
-    const bool is_old =
-        result.baseline->diverges() || result.baseline->verdict == judgement.verdict;
+    // Against a baseline, only getting worse fails. A case that eager can no longer run is worse,
+    // since it has stopped guarding anything.
+    const bool is_old = result.baseline->diverges() && judgement.verdict != Verdict::kInvalid;
     result.fails = !judgement.agrees() && !is_old;
     if (!judgement.agrees() && is_old) result.status = Status::kOld;
   }
@@ -64,6 +64,12 @@ Replayed replay_one(Rig& rig, const ReplayCase& each) {
 }
 
 }  // namespace
+
+bool Replayed::was_tested() const {
+  const Judgement& judgement = explanation.judgement;
+  return judgement.agrees() || judgement.diverges() ||
+         name_of(judgement.verdict) == expected.verdict;
+}
 
 std::string_view name_of(Status status) {
   constexpr std::array kNames{"as_expected", "regressed", "fixed_upstream",
@@ -76,16 +82,20 @@ std::string remark_on(const Replayed& replayed) {
   const bool is_verb = expected.verdict == "agree" || expected.verdict == "diverge";
   const std::string should = fmt::format("should {}{}{}", is_verb ? "" : "be ", expected.verdict,
                                          expected.cause ? " through " + *expected.cause : "");
+  const std::optional<VersionVerdict>& baseline = replayed.baseline;
+  const std::string on_baseline =
+      baseline ? fmt::format(" (baseline {}: {}{})", baseline->torch, name_of(baseline->verdict),
+                             baseline->is_other_kind ? ", but in another way" : "")
+               : "";
   switch (replayed.status) {
     case Status::kRegressed:
-      return "REGRESSED: " + should;
+      return "REGRESSED: " + should + on_baseline;
     case Status::kFixedUpstream:
       return "FIXED UPSTREAM: it was expected to diverge; end its expectation with before=";
     case Status::kChanged:
-      return "CHANGED: " + should;
+      return "CHANGED: " + should + on_baseline;
     case Status::kOld:
-      return fmt::format("not new: {} on {}", name_of(replayed.baseline->verdict),
-                         replayed.baseline->torch);
+      return fmt::format("not new: {} on {}", name_of(baseline->verdict), baseline->torch);
     default:
       return "";
   }

@@ -19,7 +19,7 @@ struct Replayed {
     kRegressed,
     kFixedUpstream,
     kChanged,
-    // Unexpected, but the baseline does not get it right either.
+    // Unexpected, but the baseline diverges too.
     kOld,
     kSkipped,
   };
@@ -31,6 +31,9 @@ struct Replayed {
   // Whether it should fail a CI run.
   bool fails = false;
   double seconds = 0;
+
+  // Whether it was compiled and compared, or else got the very verdict that its file names.
+  bool was_tested() const;
 };
 
 // "as_expected", "regressed", "fixed_upstream", "changed", "old" or "skipped".

@@ -41,8 +41,13 @@ std::unique_ptr<Systems> Rig::start_beside(const std::string& python,
   return other;
 }
 
-std::optional<VersionVerdict> Rig::on_baseline(const Program& program, const Target& target) {
-  return baseline_ ? std::optional(judge_on(*baseline_, program, target)) : std::nullopt;
+std::optional<VersionVerdict> Rig::on_baseline(const Program& program, const Target& target,
+                                               const Judgement& seen) {
+  if (!baseline_) return std::nullopt;
+  const Judgement old = judge(*baseline_->make_engine(), program, target);
+  return VersionVerdict{
+      baseline_->torch_version(), old.verdict,
+      old.divergence && seen.divergence && old.divergence->kind != seen.divergence->kind};
 }
 
 std::vector<VersionVerdict> Rig::on_other_versions(const Program& program, const Target& target) {

@@ -16,9 +16,13 @@ struct RigOptions {
 struct VersionVerdict {
   std::string torch;
   Verdict verdict;
+  // It diverges, but in another way than the version under test, as by raising an error where that
+  // one gives a wrong gradient.
+  bool is_other_kind = false;
 
-  // A version that could not run or judge the program has not shown that the bug is old.
-  bool diverges() const { return verdict == Verdict::kDiverge; }
+  // Whether it has the same bug. A version that could not run or judge the program, or that fails
+  // in another way, has not shown that the bug is old.
+  bool diverges() const { return verdict == Verdict::kDiverge && !is_other_kind; }
 };
 
 // All that a command runs programs on. Several threads may use it.
@@ -33,8 +37,9 @@ class Rig {
   const KnownCauses& known() const { return options_.known; }
   const std::string& python() const { return options_.torch.python; }
 
-  // Nothing without a baseline.
-  std::optional<VersionVerdict> on_baseline(const Program& program, const Target& target);
+  // Empty if --baseline was not given. `seen` is the judgement on the version under test.
+  std::optional<VersionVerdict> on_baseline(const Program& program, const Target& target,
+                                            const Judgement& seen);
   std::vector<VersionVerdict> on_other_versions(const Program& program, const Target& target);
 
  private:

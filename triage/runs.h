@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
@@ -16,6 +17,9 @@ struct Counts {
   uint64_t compiled_ops = 0;
   // One for each input set of each compiled program.
   uint64_t comparisons = 0;
+  // By backend, the comparisons that agreed or diverged. Runs of Inductor's passes alone are not
+  // among them. An earlier release's runs have theirs under "unknown".
+  std::map<std::string, uint64_t> conclusive = {};
   uint64_t inconclusive = 0;
   uint64_t not_compiled = 0;
   // Valid programs that the backend could not run, as when Triton's interpreter lacks a feature.

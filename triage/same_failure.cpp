@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "program/text.h"
 #include "runtime/native/engine.h"
+#include "support/interrupt.h"
+#include "support/text.h"
 #include "triage/judge.h"
 #include "triage/signature.h"
 
@@ -66,10 +69,20 @@ bool SameFailure::test(Engine& engine, const Program& candidate) {
       other_failures_.push_back({candidate, judgement});
     return false;
   }
-  if (!original_.cause) return !recognise(rig_, engine, candidate, judgement, target_);
-  return predicted.diverges() ||
-         find_cause(rig_, engine, {candidate, judgement}, target_).cause_name() ==
-             original_.cause_name();
+  const bool has_same_cause =
+      original_.cause
+          ? predicted.diverges() ||
+                find_cause(rig_, engine, {candidate, judgement}, target_).cause_name() ==
+                    original_.cause_name()
+          : !recognise(rig_, engine, candidate, judgement, target_);
+  const std::scoped_lock lock(mutex_);
+  if (has_same_cause) passed_.emplace(hash64(print(candidate)), judgement);
+  return has_same_cause;
+}
+
+const Judgement& SameFailure::judgement_of(const Program& program) const {
+  const auto found = passed_.find(hash64(print(program)));
+  return found == passed_.end() ? original_.judgement : found->second;
 }
 
 std::optional<Program> SameFailure::source_of(const Program& reduced, Engine& engine) const {
@@ -87,7 +100,7 @@ std::optional<Program> SameFailure::source_of(const Program& reduced, Engine& en
 }
 
 Judgement SameFailure::natively(const Program& program) const {
-  NativeEngine native(Device::kCpu);
+  NativeEngine native(Device::kCpu, stop_if_interrupted);
   return judge(native, program, {.device = target_.device});
 }
 

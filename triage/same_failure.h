@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 
 #include "triage/explain.h"
@@ -17,6 +18,9 @@ class SameFailure {
 
   // Several threads may call this.
   bool test(Engine& engine, const Program& candidate);
+
+  // The judgement of the original, or of a candidate that passed `test`.
+  const Judgement& judgement_of(const Program& program) const;
 
   // A candidate that is a part of `reduced` and was refused only for diverging in another silent
   // way, with no known cause. It shows the same bug nearer its source: the wrong dtype behind a
@@ -36,6 +40,8 @@ class SameFailure {
 
   std::mutex mutex_;
   std::vector<Diverging> other_failures_;
+  // By the hash of the candidate's text.
+  std::map<uint64_t, Judgement> passed_;
 };
 
 }  // namespace gradiff

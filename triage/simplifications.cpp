@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "program/checker.h"
 #include "program/edit.h"
@@ -245,32 +246,48 @@ Edits pass_captures(const Program& program, Device /*device*/) {
   return edits;
 }
 
-// Drops, one at a time, statements that use a name that is gone.
+// Takes the results of each statement that it removes out of `known`, so that one pass drops whole
+// chains. True if it removed any.
+bool remove_orphans(Block& block, std::multiset<Name>& known) {
+  bool removed = false;
+  Block kept;
+  for (Statement& statement : block) {
+    bool is_orphan = false;
+    for_each_use(std::as_const(statement),
+                 [&](const Name& used) { is_orphan |= !known.contains(used); });
+    removed |= is_orphan || remove_orphans(statement.body, known);
+    if (!is_orphan) {
+      kept.push_back(std::move(statement));
+      continue;
+    }
+    for (const Name& result : statement.results) known.extract(result);
+  }
+  block = std::move(kept);
+  return removed;
+}
+
+// Drops the statements that use a name that is gone.
 void remove_orphans(Program& program) {
   for (bool removed = true; removed;) {
-    removed = false;
-    std::vector<Name> known = defined_names(program.declarations);
-    append(known, defined_names(program.main));
+    std::vector<Name> names = defined_names(program.declarations);
+    append(names, defined_names(program.main));
     for (const Function& function : program.functions) {
-      append(known, {function.name});
-      append(known, function.params);
-      append(known, defined_names(function.body));
+      append(names, {function.name});
+      append(names, function.params);
+      append(names, defined_names(function.body));
     }
-    for (const Place& place : places(program)) {
-      for_each_use(std::as_const(place.statement()),
-                   [&](const Name& used) { removed = removed || !contains(known, used); });
-      if (!removed) continue;
-      replace(place, {});
-      break;
-    }
+    std::multiset<Name> known(names.begin(), names.end());
+    removed = remove_orphans(program.main, known);
+    for (Function& function : program.functions) removed |= remove_orphans(function.body, known);
   }
 }
 
 void fit_cotangents(Program& program, Device device) {
-  for (size_t index = 0; index < places(program).size(); ++index) {
-    if (!differentiates(places(program)[index].statement())) continue;
+  // Adding an input moves none of these places.
+  for (const Place& place : places(program)) {
+    Statement& statement = place.statement();
+    if (!differentiates(statement)) continue;
     const std::map<Name, Tensor> types = first_types(program, device);
-    Statement& statement = places(program)[index].statement();
     const auto root = types.find(statement["x"].name());
     if (root == types.end()) continue;
     Value& cotangent = statement["gradient"];
@@ -291,7 +308,9 @@ std::map<Name, Tensor> first_types(const Program& program, Device device) {
   Checker checker(program, device, Rigor::kLenient);
   checker.observe(
       [&](const Statement&, const Checker& now) {
-        for (const Name& name : now.visible_tensors()) types.try_emplace(name, now.tensor(name));
+        for (const Name& name : now.visible_tensors()) {
+          if (!types.contains(name)) types.emplace(name, now.tensor(name));
+        }
       },
       [&](const Statement& statement, const Checker& now) {
         for (const Name& name : statement.results) {

@@ -12,6 +12,7 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "triage/formats.h"
 
 namespace gradiff {
 namespace {
@@ -24,12 +25,14 @@ constexpr size_t kMostBytes = 16U << 20U;
 constexpr int kHitsKeptWhole = 20;
 // Past this they are not even counted, so that a campaign's folder stays bounded.
 constexpr int kMostHits = 9999;
+// The folders that a merge copies file by file.
+constexpr std::array kCopiedParts{"coverage", "corpus", "pending", "flaky"};
 
 template <class T>
 T load_json(const Path& file) {
   try {
     const auto json = nlohmann::json::parse(read_file(file, kMostBytes));
-    if (json.at("format").get<int>() > kJsonFormat)
+    if (json.at("format").get<double>() > kJsonFormat)
       throw InputError(fmt::format("{} needs a newer gradiff", file.string()));
     return json.get<T>();
   } catch (const nlohmann::json::exception& error) {
@@ -61,6 +64,7 @@ std::string text_of(const Suspect& suspect) {
   Program program = suspect.program;
   program.expectations = {
       make("expect", {suspect.is_new ? "agree" : "diverge", Word{suspect.backend}})};
+  if (!suspect.cause.empty()) program.expectations[0]["cause"] = Word{suspect.cause};
   return print(program);
 }
 
@@ -159,8 +163,23 @@ std::optional<Finding> Store::find(const std::string& id) const {
   return finding;
 }
 
+bool Store::may_replace(const Path& file) const {
+  if (!is_newer_format(file)) return true;
+  warn_(fmt::format("{} needs a newer gradiff, so it is left as it is", file.string()));
+  return false;
+}
+
+void Store::write_unless_newer(const Path& file, std::string_view content) const {
+  if (may_replace(file)) write_file(file, content);
+}
+
+bool Store::can_write(const std::string& id) const {
+  return may_replace(folder_of(id) / "finding.json") && may_replace(folder_of(id) / "case.prog");
+}
+
 bool Store::add(Case found, const Program& hit) const {
   const Descriptor lock = lock_findings();
+  if (!can_write(found.finding.id)) return false;
   const std::optional<Finding> known = find(found.finding.id);
   const bool replaces = !known || size_of(found.finding) < size_of(*known);
   Finding finding = replaces ? found.finding : *known;
@@ -192,7 +211,7 @@ bool Store::record_hit(const Path& folder, const Finding& finding, const Program
 
 void Store::add_mark(const std::string& id, const Mark& mark) const {
   const std::string text = json_text(mark);
-  write_file(folder_of(id) / "notes" / (content_name(text) + ".json"), text);
+  write_unless_newer(folder_of(id) / "notes" / (content_name(text) + ".json"), text);
 }
 
 void Store::add_version(const std::string& id, const VersionVerdict& verdict) const {
@@ -237,9 +256,9 @@ std::string Store::add_to_corpus(const CorpusEntry& entry, const std::string& to
   if (!entry.lines.empty()) {
     const nlohmann::json coverage{
         {"format", kJsonFormat}, {"torch", torch_version}, {"lines", entry.lines}};
-    write_file(folder_ / "coverage" / (name + ".json"), coverage.dump() + "\n");
+    write_unless_newer(folder_ / "coverage" / (name + ".json"), coverage.dump() + "\n");
   }
-  write_file(folder_ / "corpus" / (name + ".prog"), text);
+  write_unless_newer(folder_ / "corpus" / (name + ".prog"), text);
   return name;
 }
 
@@ -250,29 +269,30 @@ std::vector<Suspect> Store::pending() const {
     if (!program || program->expectations.empty() || program->expectations[0]["backend"].is_none())
       continue;
     const Statement expect = std::exchange(program->expectations, {})[0];
-    suspects.push_back(
-        {*std::move(program), expect["backend"].word(), expect["verdict"] == "agree"});
+    suspects.push_back({*std::move(program), expect["backend"].word(), expect["verdict"] == "agree",
+                        expect["cause"].is_none() ? "" : expect["cause"].word()});
   }
   return suspects;
 }
 
 void Store::add_pending(const Suspect& suspect) const {
   const std::string text = text_of(suspect);
-  write_file(named_by_content(folder_ / "pending", text), text);
+  write_unless_newer(named_by_content(folder_ / "pending", text), text);
 }
 
 void Store::remove_pending(const Suspect& suspect) const {
   std::error_code ignored;
-  fs::remove(named_by_content(folder_ / "pending", text_of(suspect)), ignored);
+  const Path file = named_by_content(folder_ / "pending", text_of(suspect));
+  if (may_replace(file)) fs::remove(file, ignored);
 }
 
 void Store::add_flaky(const Suspect& suspect, const std::vector<Program>& before) const {
   const std::string text = text_of(suspect);
   const Path folder = folder_ / "flaky" / content_name(text);
   for (size_t i = 0; i < before.size(); ++i) {
-    write_file(folder / fmt::format("before-{}.prog", before.size() - i), print(before[i]));
+    write_unless_newer(folder / fmt::format("before-{}.prog", before.size() - i), print(before[i]));
   }
-  write_file(folder / "case.prog", text);
+  write_unless_newer(folder / "case.prog", text);
 }
 
 std::vector<Run> Store::runs() const {
@@ -282,13 +302,20 @@ std::vector<Run> Store::runs() const {
 }
 
 void Store::save(const Run& run) const {
-  write_file(folder_ / "runs" / (content_name(run.id) + ".json"),
-             nlohmann::json(run).dump() + "\n");
+  write_unless_newer(folder_ / "runs" / (content_name(run.id) + ".json"),
+                     nlohmann::json(run).dump() + "\n");
+}
+
+bool Store::merges_files_at(const Path& path) const {
+  const auto resolved = [](const Path& each) { return fs::weakly_canonical(fs::absolute(each)); };
+  const auto holds_it = [&](const char* part) {
+    return (resolved(path) / "").string().starts_with((resolved(folder_ / part) / "").string());
+  };
+  return std::ranges::any_of(kCopiedParts, holds_it) || holds_it("findings") || holds_it("runs");
 }
 
 void Store::merge_from(const Store& other) const {
-  for (const char* part : {"coverage", "corpus", "pending", "flaky"})
-    copy_missing(other.folder_ / part, folder_ / part);
+  for (const char* part : kCopiedParts) copy_missing(other.folder_ / part, folder_ / part);
   const std::vector<Run> ours = runs();
   for (const Run& run : other.runs()) {
     const auto same = std::ranges::find(ours, run.id, &Run::id);
@@ -299,6 +326,7 @@ void Store::merge_from(const Store& other) const {
 
 void Store::merge_finding(const Store& other, const Finding& theirs) const {
   const Descriptor lock = lock_findings();
+  if (!can_write(theirs.id)) return;
   const std::optional<Finding> ours = find(theirs.id);
   const Path source = other.folder_of(theirs.id);
   // Between equals the text decides, so that the order of merging does not.

@@ -11,6 +11,8 @@ struct Suspect {
   std::string backend;
   // False if it has a known cause, or the baseline has it too.
   bool is_new = true;
+  // Its known cause, if that is the only reason why it is not new.
+  std::string cause = {};
 };
 
 // A program of the corpus, with the compiler's lines that it was the first to reach.
@@ -21,7 +23,8 @@ struct CorpusEntry {
 
 // A campaign folder; docs/campaigns.md describes what is in it. It holds nothing in memory, and
 // several processes may use one folder at once. Every file is written whole or not at all, and
-// programs are named by their content. Writing throws StorageError.
+// programs are named by their content. A file of a newer format is named to `warn` and never
+// replaced. Writing throws StorageError.
 class Store {
  public:
   using Warn = std::function<void(const std::string&)>;
@@ -42,8 +45,10 @@ class Store {
   std::vector<Finding> findings() const;
   std::optional<Finding> find(const std::string& id) const;
   // Keeps the smaller of two cases with one id. `hit` is the program as it was found. Returns
-  // whether the finding is new.
+  // whether the finding is new. Stores nothing unless `can_write`.
   bool add(Case found, const Program& hit) const;
+  // False if a newer gradiff wrote the finding of this id.
+  bool can_write(const std::string& id) const;
   void add_hit(const std::string& id, const Program& hit) const;
   void add_mark(const std::string& id, const Mark& mark) const;
   void add_version(const std::string& id, const VersionVerdict& verdict) const;
@@ -68,12 +73,16 @@ class Store {
 
   // The union of the two. Merging again, or in another order, gives the same folder.
   void merge_from(const Store& other) const;
+  // Whether `path` is in one of the folders that a merge reads.
+  bool merges_files_at(const Path& path) const;
 
  private:
   Store(Path folder, Warn warn) : folder_(std::move(folder)), warn_(std::move(warn)) {}
 
   // Held while a `finding.json` is read and written back.
   Descriptor lock_findings() const;
+  bool may_replace(const Path& file) const;
+  void write_unless_newer(const Path& file, std::string_view content) const;
   bool record_hit(const Path& folder, const Finding& finding, const Program& hit) const;
   void merge_finding(const Store& other, const Finding& theirs) const;
   std::optional<Program> try_load(const Path& path) const;

@@ -179,17 +179,20 @@ void run_call(Checker& checker, const Statement& statement, const Args& /*args*/
   checker.define_results(statement, results);
 }
 
+// The lambdas' parameters start with an underscore, so they cannot hide the hook's name.
 std::string spell_module_hook(const Spelling& s) {
   const std::string& when = s.value("when").word();
   if (when == "forward_pre") {
-    return s.fill("{module}.register_forward_pre_hook(lambda _, a: ({function}(a[0]), *a[1:]))");
+    return s.fill(
+        "{module}.register_forward_pre_hook(lambda _, _in: ({function}(_in[0]), *_in[1:]))");
   }
   if (when == "forward") {
-    return s.fill("{module}.register_forward_hook(lambda _, a, result: {function}(result))");
+    return s.fill("{module}.register_forward_hook(lambda _, _in, _out: {function}(_out))");
   }
-  return s.fill(when == "backward_pre" ? "{module}.register_full_backward_pre_hook(lambda _, g: "
-                                       : "{module}.register_full_backward_hook(lambda _, g, __: ") +
-         s.fill("({function}(g[0]), *g[1:]))");
+  return s.fill(when == "backward_pre"
+                    ? "{module}.register_full_backward_pre_hook(lambda _, _g: "
+                    : "{module}.register_full_backward_hook(lambda _, _g, __: ") +
+         s.fill("({function}(_g[0]), *_g[1:]))");
 }
 
 std::string spell_compile(const Spelling& s) {

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "program/expectation.h"
+#include "program/setting_trust.h"
 #include "runtime/torch/requests.h"
 #include "runtime/torch/worker.h"
 #include "support/containers.h"
@@ -23,6 +24,14 @@ constexpr std::string_view kOldestTorch = "2.9";
 constexpr std::string_view kInterpreterRemedy =
     "PyPI's Linux wheel of PyTorch brings the Triton that fits it: pip install torch numpy. With a "
     "CPU-only build, run: pip install triton numpy";
+
+// Where the user chose the toolchain, as a sentence and a space. Empty if they did not.
+std::string describe_toolchain(const std::vector<Setting>& settings) {
+  std::vector<std::string> choices =
+      map_to_vector(settings, [](const Setting& each) { return each.name + " = " + each.value; });
+  if (const char* compiler = std::getenv("CXX")) choices.push_back("CXX=" + shell_quote(compiler));
+  return choices.empty() ? "" : printable("It was tried with " + join(choices) + ". ");
+}
 
 }  // namespace
 
@@ -103,15 +112,20 @@ void PyTorch::validate(const Target& target) {
     if (reply.contains("error"))
       throw InputError("--mode or --config: " + reply.value("error", ""));
   }
+  const std::vector<Setting> toolchain = filter(target.settings, names_a_tool_or_path);
+  const std::scoped_lock lock(warming_);
+  if (toolchain.empty() || toolchain == toolchain_) return;
+  toolchain_ = toolchain;
+  warmed_.clear();
 }
 
 void PyTorch::prepare(const Target& target, Device device) {
   validate(target);
   if (const std::string error = warm(target.backend, device); !error.empty()) {
-    throw EnvironmentError(
-        fmt::format("the backend {} cannot compile even a small function here: {}\n{}",
-                    target.backend, split(error, '\n').front(),
-                    target.is_interpreted() ? kInterpreterRemedy : kToolchainRemedy));
+    throw EnvironmentError(fmt::format(
+        "the backend {} cannot compile even a small function here: {}\n{}{}", target.backend,
+        printable(split(error, '\n').front()), describe_toolchain(toolchain_),
+        target.is_interpreted() ? kInterpreterRemedy : kToolchainRemedy));
   }
 }
 
@@ -120,7 +134,7 @@ std::string PyTorch::warm(const std::string& backend, Device device) {
   const std::pair key{backend, device};
   if (backend.empty() || warmed_.contains(key)) return warmed_[key];
   Json request = backend_fields({backend}, 0);
-  request.update({{"op", "warm"}, {"device", name_of(device)}});
+  request.update({{"op", "warm"}, {"device", name_of(device)}, {"settings", to_json(toolchain_)}});
   // A compile for a GPU starts CUDA, so a worker makes it, only to test the toolchain.
   const std::string error = preload_ == Preload::kCompiles
                                 ? launcher_->warm(request, [this] { keep_waiting(); })
@@ -148,7 +162,7 @@ std::string PyTorch::vector_isa() {
 }
 
 void PyTorch::keep_waiting() const {
-  if (interrupted()) throw Interrupted();
+  stop_if_interrupted();
   if (on_wait) on_wait();
 }
 

@@ -60,7 +60,8 @@ class PyTorch {
   // "PyTorch 2.14.1 on cpu".
   std::string describe() const;
 
-  // Throws InputError for an unknown backend, mode or setting.
+  // Throws InputError for an unknown backend, mode or setting. Settings that choose the toolchain,
+  // such as `cpp.cxx`, are kept for `warm`, which then tests that toolchain.
   void validate(const Target& target);
   // Also warms the backend, and throws EnvironmentError if it cannot compile.
   void prepare(const Target& target) { prepare(target, device_); }
@@ -94,6 +95,7 @@ class PyTorch {
   Device device_ = Device::kCpu;
   Preload preload_ = Preload::kNothing;
   std::mutex warming_;
+  std::vector<Setting> toolchain_;
   // By backend and device, why it cannot compile, or an empty text.
   std::map<std::pair<std::string, Device>, std::string> warmed_;
   std::unique_ptr<Launcher> launcher_;

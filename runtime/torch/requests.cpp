@@ -8,6 +8,7 @@
 
 #include "runtime/torch/replies.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace gradiff {
 namespace {
@@ -28,6 +29,29 @@ void require_sound_machine(const Failure& failure) {
     throw EnvironmentError(
         fmt::format("Inductor cannot compile here: {}\n{}", describe(failure), kToolchainRemedy));
   }
+}
+
+// Whether it came from building or loading Inductor's C++ code.
+bool is_build_failure(const Failure& failure) {
+  const auto is_raised_in = [&](const char* file) { return failure.function.starts_with(file); };
+  const bool is_load_error = (failure.type == "ImportError" || failure.type == "OSError") &&
+                             failure.message.find(".main.so") != std::string::npos;
+  return is_load_error ||
+         std::ranges::any_of(std::array{"cpp_builder.py:", "cpu_vec_isa.py:"}, is_raised_in);
+}
+
+// A compiler may break after the start, or a script may choose its own. Only if it can still build
+// code that is known to be right is the failure that of the code that Inductor generated.
+void require_working_compiler(Worker& worker, const Failure& failure, double timeout_seconds) {
+  if (!is_build_failure(failure) || !worker.is_usable()) return;
+  Json reply;
+  const Json request{{"op", "validate"}, {"build_error", failure.message}};
+  if (worker.exchange(
+          request, timeout_seconds, [](const Json&, std::string&) {}, reply))
+    return;
+  if (!reply.contains("error")) return;
+  throw EnvironmentError(fmt::format("Inductor cannot compile here: {}\n{}",
+                                     printable(reply.value("error", "")), kToolchainRemedy));
 }
 
 // The interpreter is slow and follows raw pointers, so it may be why the worker hung or died.
@@ -56,7 +80,10 @@ Observations observe(Worker& worker, const Json& request, double timeout_seconds
   }
   if (done.contains("syntax_error")) return observed;
   read_summary(done, observed);
-  if (observed.failure()) require_sound_machine(*observed.failure());
+  if (observed.failure()) {
+    require_sound_machine(*observed.failure());
+    require_working_compiler(worker, *observed.failure(), timeout_seconds);
+  }
   return observed;
 }
 

@@ -99,7 +99,7 @@ class Interpreter(WithSiteCustomize):
         )
         self.write("seeds.prog", PROGRAM.replace("sin(h)", "cumsum(h, 1)"))
         options = ("--corpus", "seeds.prog", "--runs", "1", "--jobs", "1", "--fail-on", "any")
-        report = self.json("fuzz", *TRITON, *options, status=0)
+        report = self.json("fuzz", *TRITON, *options, status=4)
         self.assertEqual((report["valid"], report["skipped"], report["findings"]), (1, 1, []))
 
     def test_generated_programs_run_to_a_verdict(self):

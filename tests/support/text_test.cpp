@@ -16,6 +16,17 @@ TEST(Quoting, KeepsTextAsText) {
   EXPECT_EQ(printable("red\x1b[31m"), "red [31m");
 }
 
+TEST(Quoting, GivesXmlOnlyCharactersThatItAllows) {
+  EXPECT_EQ(xml_escape("<é€😀>\x01"), "&#60;é€😀&#62; ");
+  EXPECT_EQ(xml_escape("caf\xe9.prog"), R"(caf\xe9.prog)");
+  // Cut short, overlong, a surrogate, a noncharacter, and past the last code point.
+  EXPECT_EQ(xml_escape("\xe2\x82"), R"(\xe2\x82)");
+  EXPECT_EQ(xml_escape("\xc0\xbc"), R"(\xc0\xbc)");
+  EXPECT_EQ(xml_escape("\xed\xa0\x80"), R"(\xed\xa0\x80)");
+  EXPECT_EQ(xml_escape("\xef\xbf\xbf"), R"(\xef\xbf\xbf)");
+  EXPECT_EQ(xml_escape("\xf4\x90\x80\x80"), R"(\xf4\x90\x80\x80)");
+}
+
 TEST(Suggestion, NamesOnlyACloseCandidate) {
   EXPECT_EQ(suggestion("matmull", {"mm", "matmul"}), "; did you mean 'matmul'?");
   EXPECT_EQ(suggestion("zebra", {"mm", "matmul"}), "");

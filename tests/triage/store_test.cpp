@@ -84,6 +84,31 @@ TEST_F(StoreTest, NamesADamagedFindingAndLeavesItAlone) {
   EXPECT_EQ(read_file(damaged, 10), "{");
 }
 
+TEST_F(StoreTest, ReplacesNoFileOfANewerFormat) {
+  const auto fill = [&](const Store& store, const Program& program, double seconds) {
+    store.add(case_of(program), program);
+    store.add_hit(id, large);
+    store.add_mark(id, {"filed", "", 1});
+    store.add_to_corpus({small, {1}}, "2.14.1");
+    store.add_pending({small, "eager"});
+    store.add_flaky({small, "eager"}, {large});
+    store.save({"a", 0, seconds});
+  };
+  fill(open(), large, 1);
+  for (const auto& [name, text] : files_under(open().folder())) {
+    if (name == "campaign.json") continue;
+    write_file(open().folder() / name,
+               name.extension() == ".prog" ? "# A title\n\ngradiff 2\n@new" : R"({"format": 2})");
+  }
+  const auto newer = files_under(open().folder());
+  fill(open(), small, 2);
+  open().remove_pending({small, "eager"});
+  fill(open("other"), small, 3);
+  open().merge_from(open("other"));
+  EXPECT_EQ(files_under(open().folder()), newer);
+  EXPECT_THAT(warnings, HasSubstr("finding.json needs a newer gradiff"));
+}
+
 TEST_F(StoreTest, MergesToTheSameFolderInAnyOrderAndAnyNumberOfTimes) {
   const Store a = open("a");
   const Store b = open("b");

@@ -4,12 +4,13 @@ import ast
 import contextlib
 import importlib
 import platform
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 import torch._dynamo
 
-from gradiff_worker import interpreter
+from gradiff_worker import interpreter, toolchain
 from gradiff_worker.wire import Message, text
 
 
@@ -63,8 +64,9 @@ def warm_up(request: Message) -> Message:
     try:
         interpreter.switch(request["interpreter"])
         # Without gradients: autograd refuses to run in the fork of a process that has used it.
-        compiled = torch.compile(lambda x: (x @ x).sin(), backend=request["backend"])
-        compiled(torch.ones(2, 2, device=request["device"])).cpu()
+        with _applied(request["settings"]):
+            compiled = torch.compile(lambda x: (x @ x).sin(), backend=request["backend"])
+            compiled(torch.ones(2, 2, device=request["device"])).cpu()
         import_compiler()
     except Exception as error:
         return {"error": text(f"{type(error).__name__}: {error}")}
@@ -93,17 +95,49 @@ def resolve_setting(name: str) -> tuple[Any, str]:
 
 
 def apply_setting(name: str, value: str) -> None:
+    """`value` is a Python literal, in which dtypes such as `torch.bfloat16` may stand too."""
     holder, key = resolve_setting(name)
-    setattr(holder, key, eval(value, {"torch": torch}))
+    setattr(holder, key, ast.literal_eval(_DTypes().visit(ast.parse(value, mode="eval"))))
+
+
+class _DTypes(ast.NodeTransformer):
+    """Makes constants of dtypes, so that a value can be read without running it."""
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        dtype: Any = vars(torch).get(node.attr)
+        is_dtype = ast.unparse(node.value) == "torch" and isinstance(dtype, torch.dtype)
+        return ast.Constant(dtype) if is_dtype else node
+
+
+@contextlib.contextmanager
+def _applied(settings: list[Message]) -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        for setting in settings:
+            place = resolve_setting(setting["name"])
+            undo.callback(setattr, *place, getattr(*place))
+            apply_setting(setting["name"], setting["value"])
+        yield
+
+
+def _require_setting(name: str) -> None:
+    getattr(*resolve_setting(name))
+    package, _, path = name.partition(".config.")
+    # A config module has other attributes too, such as its functions and the modules it imports.
+    declared = getattr(importlib.import_module(f"{package}.config"), "_config", None)
+    if declared is not None and path not in declared:
+        raise AttributeError(f"{name} is not a setting")
 
 
 def validate(request: Message) -> Message:
-    """Says what is wrong with the user's `--mode` and `--config`, if anything."""
+    """Says what is wrong with `--mode` and `--config`, or after a build error with the compiler."""
+    if "build_error" in request:
+        reason = toolchain.why_broken(request["build_error"])
+        return {"error": text(reason)} if reason else {}
     try:
         if request["mode"]:
             importlib.import_module("torch._inductor").list_mode_options(request["mode"])
         for setting in request["settings"]:
-            getattr(*resolve_setting(setting["name"]))
+            _require_setting(setting["name"])
             ast.literal_eval(setting["value"])
     except (AttributeError, ImportError, RuntimeError, SyntaxError, ValueError) as error:
         return {"error": text(error)}

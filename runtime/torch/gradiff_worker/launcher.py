@@ -10,10 +10,14 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 import traceback
 from pathlib import Path
 
+from gradiff_worker import toolchain
 from gradiff_worker.wire import Message, Wire, text
+
+_USERS_TMPDIR = os.environ.get("TMPDIR")
 
 
 class Launcher:
@@ -39,6 +43,7 @@ class Launcher:
         try:
             from gradiff_worker import environment
 
+            toolchain.keep_headers_in_cache()
             if request["with_compiler"]:
                 environment.import_compiler()
         except Exception as error:
@@ -73,6 +78,23 @@ class Launcher:
         return {"status": os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])}
 
 
+class _WorkerWire(Wire):
+    def receive(self) -> Message | None:
+        request = super().receive()
+        # A user's script may keep files of its own in TMPDIR from one run to the next.
+        if request and request["op"] == "script":
+            _set_tmpdir(_USERS_TMPDIR)
+        return request
+
+
+def _set_tmpdir(folder: str | None) -> None:
+    if folder is None:
+        os.environ.pop("TMPDIR", None)
+    else:
+        os.environ["TMPDIR"] = folder
+    tempfile.tempdir = None
+
+
 def _freeze() -> None:
     # Otherwise each worker's first collection would copy every page of ours.
     gc.collect()
@@ -88,9 +110,13 @@ def _become_worker(descriptor: int, folder: Path) -> None:
         os.dup2(log, 2)
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "cache")
         os.environ["TRITON_CACHE_DIR"] = str(folder / "cache" / "triton")
+        _set_tmpdir(str(folder))
+        is_preloaded = "gradiff_worker.environment" in sys.modules
         from gradiff_worker import worker
 
-        worker.serve(Wire(descriptor))
+        if not is_preloaded:
+            toolchain.keep_headers_in_cache()
+        worker.serve(_WorkerWire(descriptor))
     except BaseException:
         traceback.print_exc()
     finally:
@@ -104,6 +130,8 @@ def _become_worker(descriptor: int, folder: Path) -> None:
 def main() -> None:
     descriptor, scratch = int(sys.argv[1]), sys.argv[2]
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(scratch, "cache")
+    # What PyTorch or a killed compiler leaves in TMPDIR then goes with the folder.
+    _set_tmpdir(scratch)
     # Inductor's pool of compile processes would not survive a fork.
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     # Some imports call `torch.cuda.is_available()`, which would otherwise start CUDA.

@@ -1,0 +1,69 @@
+#include "cli/stored_target.h"
+
+#include <fmt/core.h>
+
+#include "cli/shared_options.h"
+#include "program/setting_trust.h"
+#include "runtime/native/engine.h"
+#include "support/containers.h"
+#include "support/error.h"
+#include "support/text.h"
+#include "triage/store.h"
+
+namespace gradiff {
+namespace {
+
+[[noreturn]] void refuse(const Setting& refused, const Finding& finding, const Path& folder) {
+  const auto as_option = [](const Setting& each) {
+    return "--config " + shell_quote(printable(each.name + "=" + each.value));
+  };
+  throw InputError(fmt::format(
+      "{} sets {}, which could choose a program to run or a file to write, so it is not taken "
+      "from a file.\nIf you trust these settings, give them on the command line: {}",
+      printable((folder / "finding.json").string()), printable(refused.name),
+      join(map_to_vector(finding.settings, as_option), " ")));
+}
+
+std::optional<Finding> finding_beside(const Path& program, Output& output) {
+  const Path file = program.parent_path() / "finding.json";
+  if (program.filename() != "case.prog" || !std::filesystem::exists(file)) return std::nullopt;
+  try {
+    return load_finding(file);
+  } catch (const InputError& error) {
+    output.warner()(fmt::format("{}; running its case without it", error.what()));
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Target target_of(const Finding& finding, const Path& folder, const std::vector<Setting>& given) {
+  Target target = finding.target();
+  for (Setting& setting : target.settings) {
+    const auto replacement = std::ranges::find(given, setting.name, &Setting::name);
+    if (replacement != given.end()) {
+      setting = *replacement;
+    } else if (!is_plain_data(setting)) {
+      refuse(setting, finding, folder);
+    }
+  }
+  return target;
+}
+
+std::vector<Target> targets_for_case(const Path& program, const std::vector<std::string>& backends,
+                                     const Options& options, Output& output) {
+  const std::optional<Finding> finding = finding_beside(program, output);
+  return map_to_vector(backends, [&](const std::string& backend) {
+    Target target = read_target(options, backend);
+    const bool is_native = backend == kNativeBackend;
+    // The native engines' settings mean nothing to PyTorch, nor the reverse.
+    if (!finding || is_native != (finding->backend == kNativeBackend)) return target;
+    if (!options.has("mode")) target.mode = finding->mode;
+    if (!options.has("config"))
+      target.settings = target_of(*finding, program.parent_path(), {}).settings;
+    if (!options.has("reference")) target.reference = finding->reference;
+    return target;
+  });
+}
+
+}  // namespace gradiff

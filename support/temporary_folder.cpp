@@ -1,0 +1,78 @@
+// TemporaryFolder, and the removal of those that killed processes left. files.h declares both.
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "support/error.h"
+#include "support/files.h"
+
+namespace gradiff {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kFolderPattern = "gradiff-XXXXXX";
+
+// The name has the host's, because a shared file system may not show one host's locks to another.
+std::string lock_name() {
+  std::array<char, 256> host{};
+  ::gethostname(host.data(), host.size() - 1);
+  return fmt::format(".gradiff-lock-{}", host.data());
+}
+
+// The kernel drops the lock when its process ends, however it ends.
+Descriptor try_lock(const Path& file, int flags) {
+  Descriptor lock(::open(file.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600));
+  return ::flock(lock.get(), LOCK_EX | LOCK_NB) == 0 ? std::move(lock) : Descriptor();
+}
+
+// The lock file goes last, so that a later run can finish a removal that was cut short.
+void remove_locked(const Path& folder, Descriptor lock) {
+  std::error_code ignored;
+  for (const Path& entry : list_folder(folder)) fs::remove_all(entry, ignored);
+  // NFS cannot remove a folder while a file in it is open.
+  lock = Descriptor();
+  fs::remove_all(folder, ignored);
+}
+
+bool is_own_temporary_folder(const Path& path) {
+  const std::string name = path.filename();
+  struct stat status {};
+  return name.size() == kFolderPattern.size() && name.starts_with("gradiff-") &&
+         ::lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+         status.st_uid == ::geteuid();
+}
+
+}  // namespace
+
+TemporaryFolder::TemporaryFolder() {
+  std::error_code error;
+  std::string pattern = fs::temp_directory_path(error) / kFolderPattern;
+  if (error || ::mkdtemp(pattern.data()) == nullptr) {
+    throw EnvironmentError(
+        fmt::format("cannot create a temporary folder: {}; point TMPDIR at a writable one",
+                    error ? error.message() : last_error()));
+  }
+  path_ = fs::absolute(pattern);
+  // The file gets its name once it is locked, so that no other run sees it unlocked. Where the file
+  // system has no locks it never does, and other runs leave the folder alone.
+  lock_ = try_lock(path_ / ".unlocked", O_CREAT);
+  if (lock_.is_open()) fs::rename(path_ / ".unlocked", path_ / lock_name(), error);
+}
+
+TemporaryFolder::~TemporaryFolder() { remove_locked(path_, std::move(lock_)); }
+
+void remove_abandoned_folders() {
+  std::error_code ignored;
+  for (const Path& folder : list_folder(fs::temp_directory_path(ignored))) {
+    if (!is_own_temporary_folder(folder)) continue;
+    if (Descriptor lock = try_lock(folder / lock_name(), 0); lock.is_open())
+      remove_locked(folder, std::move(lock));
+  }
+}
+
+}  // namespace gradiff
