@@ -17,7 +17,8 @@ struct Setting {
 };
 
 // "inductor.cpp.simdlen=0", "torch._inductor.config.cpp.simdlen=0" and, as in `torch.compile`'s
-// options, "cpp.simdlen=0" are the same. Throws InputError, which `source` begins.
+// options, "cpp.simdlen=0" are the same. Throws InputError, which `source` begins, also for
+// a setting that a file may not hold (see setting_trust.h).
 Setting read_setting(const std::string& text, std::string_view source);
 
 }  // namespace gradiff

@@ -31,13 +31,14 @@ void require_sound_machine(const Failure& failure) {
   }
 }
 
-// Whether it came from building or loading Inductor's C++ code.
+// Whether it may have come from building or loading Inductor's C++ code.
 bool is_build_failure(const Failure& failure) {
   const auto is_raised_in = [&](const char* file) { return failure.function.starts_with(file); };
   const bool is_load_error = (failure.type == "ImportError" || failure.type == "OSError") &&
                              failure.message.find(".main.so") != std::string::npos;
   return is_load_error ||
-         std::ranges::any_of(std::array{"cpp_builder.py:", "cpu_vec_isa.py:"}, is_raised_in);
+         std::ranges::any_of(std::array{"cpp_builder.py:", "cpu_vec_isa.py:", "subprocess.py:"},
+                             is_raised_in);
 }
 
 // A compiler may break after the start, or a script may choose its own. Only if it can still build
@@ -45,7 +46,7 @@ bool is_build_failure(const Failure& failure) {
 void require_working_compiler(Worker& worker, const Failure& failure, double timeout_seconds) {
   if (!is_build_failure(failure) || !worker.is_usable()) return;
   Json reply;
-  const Json request{{"op", "validate"}, {"build_error", failure.message}};
+  const Json request{{"op", "validate"}, {"compiler", true}};
   if (worker.exchange(
           request, timeout_seconds, [](const Json&, std::string&) {}, reply))
     return;

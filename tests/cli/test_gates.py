@@ -50,6 +50,12 @@ class Fuzz(CommandTest):
         self.gradiff("fuzz", *gate, "--time=1e-12", status=4)
         self.gradiff("fuzz", *NATIVE, "--time=1e-12", status=0)
 
+    def test_a_backend_that_was_never_reached_is_no_pass(self):
+        self.write("seed.prog", AGREES)
+        options = ("--backend=aot_eager", *NATIVE, "--corpus=seed.prog", "--runs=1")
+        result = self.gradiff("fuzz", *options, "--fail-on=new", status=4)
+        self.assertIn("compiled and compared on native (", result.stdout)
+
     def test_a_finding_that_cannot_be_read_is_no_pass(self):
         report = self.json("fuzz", "--out=out", *PLANTED_CAMPAIGN, status=0)
         for finding in report["findings"]:
@@ -60,25 +66,25 @@ class Fuzz(CommandTest):
 
 class Baseline(CommandTest):
     def test_excuses_only_a_divergence_that_it_has_too(self):
-        # This baseline lacks erfc, and cannot trace neg.
+        # This baseline lacks erfc, and cannot trace sinc.
         hooks = self.plain_folder()
         (hooks / "sitecustomize.py").write_text(
             "import torch\n"
             "def missing(x):\n"
             "    raise NotImplementedError\n"
             "torch.erfc = missing\n"
-            "neg = torch.neg\n"
-            "torch.neg = lambda x: neg(x) if type(x) is torch.Tensor else missing(x)\n"
+            "sinc = torch.sinc\n"
+            "torch.sinc = lambda x: sinc(x) if type(x) is torch.Tensor else missing(x)\n"
         )
         command = f'PYTHONPATH={hooks} exec {shlex.quote(sys.executable)} "$@"'
         self.write("python", f"#!/bin/sh\n{command}\n").chmod(0o755)
         lines = [line for line in ISLAND.read_text().splitlines() if not line.startswith("expect")]
         diverges = "\n".join(lines) + "\n"
-        other = AGREES.removeprefix("gradiff 1\n").replace("x", "zx").replace("out", "zout")
+        traces_sinc = "def g(p) compile {\nq = sinc(p)\nreturn q\n}\nextra = g(w)\n"
         cases = {
             "a_same": diverges,
             "b_invalid": diverges + "extra = erfc(w)\n",
-            "c_raises": diverges + other,
+            "c_raises": diverges + traces_sinc,
             "d_invalid_on_both": INVALID,
             "e_not_compiled_on_both": NOT_COMPILED,
         }

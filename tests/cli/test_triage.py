@@ -55,6 +55,12 @@ class Triage(CommandTest):
         self.assertIn("(planted)", shown)
         self.assertIn("no finding", self.gradiff("triage", "out", "--show", "zz", status=2).stderr)
 
+    def test_show_suggests_the_python_that_was_given(self):
+        repro = f"out/findings/{self.ids[0]}/repro.py"
+        self.write(repro, "")
+        shown = self.gradiff("triage", "out", "--show", self.ids[0], "--python=new/py", status=0)
+        self.assertIn(f"new/py {repro}", shown.stdout)
+
     def test_a_promoted_finding_is_replayed(self):
         self.gradiff("triage", "out", "--promote", self.ids[0], "--to", "kept", status=0)
         (case,) = self.json("replay", "kept", status=0)["cases"]

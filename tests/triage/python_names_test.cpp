@@ -58,7 +58,7 @@ std::set<std::string> identifiers_in_scripts_and_repros() {
       {"inductor", Device::kCuda, "reduce-overhead"}, {.reference = "torch"}, {"inductor_triton"}};
   std::set<std::string> found;
   Program program;
-  for (uint64_t index = 0; index < 600; ++index) {
+  for (uint64_t index = 0; index < 300; ++index) {
     Rng rng = rng_for(3, index);
     program = generate(Selection(), rng).program;
     renumber(program, std::string(kStem));

@@ -129,9 +129,9 @@ def _require_setting(name: str) -> None:
 
 
 def validate(request: Message) -> Message:
-    """Says what is wrong with `--mode` and `--config`, or after a build error with the compiler."""
-    if "build_error" in request:
-        reason = toolchain.why_broken(request["build_error"])
+    """Says what is wrong with `--mode` and `--config`, or on request with the C++ compiler."""
+    if request.get("compiler"):
+        reason = toolchain.why_broken()
         return {"error": text(reason)} if reason else {}
     try:
         if request["mode"]:

@@ -116,6 +116,7 @@ def _become_worker(descriptor: int, folder: Path) -> None:
 
         if not is_preloaded:
             toolchain.keep_headers_in_cache()
+        toolchain.watch_compiler()
         worker.serve(_WorkerWire(descriptor))
     except BaseException:
         traceback.print_exc()

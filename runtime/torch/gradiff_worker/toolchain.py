@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import os
-import re
 import shlex
 import shutil
 import time
@@ -16,22 +15,41 @@ _MOST_HEADERS = 6
 _LEAST_FREE_BYTES = 2 << 30
 _LONGEST_BUILD_SECONDS = 300
 
+# The candidates for `cpp.cxx` that Inductor last looked through in this process.
+_last_candidates: list[str | None] = []
 
-def why_broken(build_error: str) -> str:
-    """Empty if the compiler that gave this error can build and load a function that is right."""
+
+def watch_compiler() -> None:
+    """`torch.compile(options=...)` may choose a compiler, and the setting is gone after an error."""
+    with contextlib.suppress(AttributeError, ImportError):
+        builder: Any = importlib.import_module("torch._inductor.cpp_builder")
+        search = builder.cpp_compiler_search
+
+        def noting_search(candidates: tuple[str | None, ...]) -> str:
+            _last_candidates[:] = candidates
+            return search(candidates)
+
+        builder.cpp_compiler_search = noting_search
+
+
+def why_broken() -> str:
+    """Empty if the compiler that was used last can build and load code that is right."""
+    candidates = tuple(_last_candidates)
+    if not candidates:
+        return ""
     config = importlib.import_module("torch._inductor.config")
     codecache = importlib.import_module("torch._inductor.codecache")
-    # `torch.compile(options=...)` may have chosen it, and then only the error still names it.
-    named = re.search(r"^Command:\n(\S+) (?=/|-)", build_error, re.MULTILINE)
-    compiler = named[1] if named else config.cpp.cxx
     # The comment keeps the result out of every cache.
-    source = f'// {uuid.uuid4()}\nextern "C" int answer() {{ return 1; }}\n'
+    source = (
+        "#include <torch/csrc/inductor/cpp_prefix.h>\n"
+        f'extern "C" int answer() {{ return 1; }}  // {uuid.uuid4()}\n'
+    )
     try:
-        with config.patch({"cpp.cxx": compiler}):
+        with config.patch({"cpp.cxx": candidates}):
             codecache.CppCodeCache.load(source).answer()
     except Exception as error:
-        name = compiler if isinstance(compiler, str) else compiler[-1]
-        return f"the C++ compiler {name} cannot build a trivial function ({type(error).__name__})"
+        kind = type(error).__name__
+        return f"the C++ compiler {candidates[-1]} cannot build a trivial function ({kind})"
     return ""
 
 
