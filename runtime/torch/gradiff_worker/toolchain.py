@@ -20,7 +20,7 @@ _last_candidates: list[str | None] = []
 
 
 def watch_compiler() -> None:
-    """`torch.compile(options=...)` may choose a compiler, and the setting is gone after an error."""
+    """`torch.compile(options=...)` may choose a compiler, which no setting shows later."""
     with contextlib.suppress(AttributeError, ImportError):
         builder: Any = importlib.import_module("torch._inductor.cpp_builder")
         search = builder.cpp_compiler_search
