@@ -74,7 +74,7 @@ class Baseline(CommandTest):
             "    raise NotImplementedError\n"
             "torch.erfc = missing\n"
             "sinc = torch.sinc\n"
-            "torch.sinc = lambda x: sinc(x) if type(x) is torch.Tensor else missing(x)\n"
+            "torch.sinc = lambda x: sinc(x).view(9) if torch.compiler.is_compiling() else sinc(x)\n"
         )
         command = f'PYTHONPATH={hooks} exec {shlex.quote(sys.executable)} "$@"'
         self.write("python", f"#!/bin/sh\n{command}\n").chmod(0o755)
