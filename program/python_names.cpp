@@ -12,7 +12,7 @@ namespace {
 constexpr std::string_view kClassSuffix = "_module";
 constexpr std::string_view kUserPrefix = "user";
 
-constexpr std::string_view kKeywords =
+constexpr std::string_view kPythonKeywords =
     "False None True and as assert async await break class continue def del elif else except "
     "finally for from global if import in is lambda nonlocal not or pass raise return try while "
     "with yield";
@@ -41,7 +41,7 @@ constexpr std::string_view kNamesInRepros =
 bool is_reserved(const std::string& name) {
   static const std::set<std::string> reserved = [] {
     std::set<std::string> all;
-    for (const auto words : {kKeywords, kBuiltins, kNamesInLiftedSource, kNamesInRepros}) {
+    for (const auto words : {kPythonKeywords, kBuiltins, kNamesInLiftedSource, kNamesInRepros}) {
       for (const std::string& word : split(words, ' ')) all.insert(word);
     }
     for (const Distribution& distribution : distributions()) all.insert(distribution.name);
