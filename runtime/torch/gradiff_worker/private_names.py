@@ -74,6 +74,12 @@ _NAMES = {
         torch._dynamo.config.run_gc_after_compile
         torch._dynamo.guards.profile_guard_manager
     """,
+    "testing the C++ compiler, and keeping its headers": """
+        torch._inductor.codecache.CppCodeCache
+        torch._inductor.codecache._HEADER_DIR
+        torch._inductor.codecache._HEADER_LOCK_DIR
+        torch._inductor.cpp_builder.cpp_compiler_search
+    """,
     "Inductor's passes alone": """
         torch._C._DisableAutocast
         torch._dynamo.register_backend

@@ -21,7 +21,7 @@ from gradiff_worker import (
     user_code,
 )
 from gradiff_worker.compiles import Compiles
-from gradiff_worker.environment import apply_setting
+from gradiff_worker.environment import apply_setting, validate
 from gradiff_worker.own_checks import OwnChecks
 from gradiff_worker.recorder import Recorder
 from gradiff_worker.thrift import keep_freed_memory
@@ -139,6 +139,9 @@ class ScriptRun:
                 memory_bytes=_peak_memory() - self._memory_before,
             )
         self._wire.send({"type": "done", **summary, **fields})
+        # After a failed build, gradiff asks whether the C++ compiler that the script chose works.
+        while request := self._wire.receive():
+            self._wire.send({"type": "done", **validate(request)})
         # Raising would let the script catch it and go on.
         hard_exit(0)
 
