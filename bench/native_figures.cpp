@@ -8,6 +8,7 @@
 #include "cli/shared_options.h"
 #include "fuzz/core_selection.h"
 #include "fuzz/proposer.h"
+#include "generators/builder.h"
 #include "generators/generate.h"
 #include "program/assumption.h"
 #include "program/lifter.h"
@@ -18,6 +19,7 @@
 #include "runtime/torch/standalone.h"
 #include "support/clock.h"
 #include "support/console.h"
+#include "support/containers.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "triage/explain.h"
@@ -29,6 +31,7 @@ namespace {
 constexpr std::string_view kUsage = R"(Usage: native_figures WHAT [OPTIONS]
 
   match     native eager against PyTorch eager
+  corners   the same for one op at a time, on zeros, ties, extremes, infinities and NaNs
   predict   which false assumptions make aot_eager diverge
   picks     how many more of the programs that native picks show a false assumption on aot_eager
   quiet     alarms between the native engines, with no fault and true assumptions
@@ -41,18 +44,26 @@ class Measures {
       : options_(options), seed_(options.count("seed").value_or(1)) {}
 
   void match() {
-    TorchEngine torch(pytorch());
-    tally("", 10000, [&](const Program& program) {
-      PairedTrial trial(torch.prepare(program, {.reference = "torch"}),
-                        native_.prepare(program, {}), Side::kEager);
-      const Observations eager = trial.run(Side::kEager);
-      if (eager.failure()) return Judgement{Verdict::kInvalid};
-      return judge(trial, eager, trial.run(Side::kCompiled));
+    const Selection selection = select("");
+    against_torch([&](uint64_t index) { return draw(selection, index); });
+  }
+
+  void corners() {
+    const std::vector<std::string> named = split(options_.text("ops"), ',');
+    const auto ops = filter(all_ops(), [&](const Op* op) {
+      return has_native_definition(*op) && (!options_.has("ops") || contains(named, op->name));
+    });
+    if (ops.empty()) throw InputError("--ops: none of these has a native definition");
+    against_torch([&](uint64_t index) {
+      Rng rng = rng_for(seed_, index);
+      return at_corners(*ops[index % ops.size()], rng);
     });
   }
 
   void quiet() {
-    tally("-false_assumption", 100000, [&](const Program& program) {
+    const Selection selection = select("-false_assumption");
+    const auto program_at = [&](uint64_t index) { return draw(selection, index); };
+    tally(program_at, 100000, [&](const Program& program) {
       // No assumption is true of a function that is differentiated under two autocasts.
       if (may_assume_falsely(program, Device::kCpu)) return Judgement{Verdict::kInvalid};
       return judge(native_, program, {});
@@ -159,13 +170,12 @@ class Measures {
   }
 
   // Judges programs until `wanted` have been neither skipped nor invalid.
-  void tally(std::string_view features, uint64_t wanted,
+  void tally(const std::function<Program(uint64_t index)>& program_at, uint64_t wanted,
              const std::function<Judgement(const Program&)>& judge_one) {
     wanted = options_.count("count").value_or(wanted);
-    const Selection selection = select(features);
     std::map<std::string_view, int> verdicts;
     for (uint64_t index = 0, done = 0; done < wanted; ++index) {
-      const Program program = draw(selection, index);
+      const Program program = program_at(index);
       const Judgement judgement = judge_one(program);
       ++verdicts[name_of(judgement.verdict)];
       if (judgement.verdict != Verdict::kSkipped && judgement.verdict != Verdict::kInvalid) ++done;
@@ -173,6 +183,46 @@ class Measures {
       progress_.status(fmt::format("{} of {} programs", done, wanted));
     }
     for (const auto& [verdict, count] : verdicts) fmt::print("{:>8} {}\n", count, verdict);
+  }
+
+  void against_torch(const std::function<Program(uint64_t index)>& program_at) {
+    TorchEngine torch(pytorch());
+    tally(program_at, 10000, [&](const Program& program) {
+      PairedTrial trial(torch.prepare(program, {.reference = "torch"}),
+                        native_.prepare(program, {}), Side::kEager);
+      const Observations eager = trial.run(Side::kEager);
+      if (eager.failure()) return Judgement{Verdict::kInvalid};
+      return judge(trial, eager, trial.run(Side::kCompiled));
+    });
+  }
+
+  // The op and its backward, each perhaps under autocast, with hard values in most inputs.
+  static Program at_corners(const Op& op, Rng& rng) {
+    const Selection selection = select("");
+    Profile profile(selection, rng);
+    profile.grad_share = 0.8;
+    profile.usual_elements = 200;
+    Program program;
+    Builder b(program, Checker(program, Device::kCpu, Rigor::kStrict), program.main, profile, rng);
+    const auto emit = [&](const std::function<void()>& fill) {
+      if (rng.chance(0.8)) return fill();
+      b.in_scope(make("autocast", {rng.pick({DType::kBF16, DType::kF16})}), fill);
+    };
+    if (!b.attempt([&] { emit([&] { b.emit(b.draw(op)); }); }, 50)) return program;
+    if (const Name result = b.cursor(); b[result].requires_grad()) {
+      const Ref cotangent =
+          b.declare(make_input(program, b.names().next("x"), b[result].type(), false));
+      b.attempt([&] { emit([&] { b.emit(make("backward", {Ref{result}, cotangent})); }); });
+    }
+    for (Statement& input : program.declarations) {
+      if (!input.is("tensor") || !is_float(find_dtype(input["dtype"].word()).value())) continue;
+      if (rng.chance(0.25)) {
+        input["values"] = rng.pick({"nonfinite", "nonfinite", "nonfinite", "zeros", "ones"});
+      } else if (rng.chance(0.6)) {
+        draw_edge_values(input, rng);
+      }
+    }
+    return program;
   }
 
   // Eight ops on float32 and a backward, half of the time under autocast.
@@ -241,14 +291,13 @@ backward(y, c)
 int run_bench(Options& options) {
   options.add("seed", "N", "which programs (default: 1)")
       .add("count", "N", "how many (default: as in the docs)")
+      .add("ops", "NAME,...", "for corners, which ops (default: all that are native)")
       .add("out", "DIR", "where to save the programs that mismatch")
       .add("python", "PATH", "the Python whose PyTorch to use");
   options.parse("what to measure", 1);
-  const std::map<std::string, void (Measures::*)()> measures{{"match", &Measures::match},
-                                                             {"predict", &Measures::predict},
-                                                             {"picks", &Measures::picks},
-                                                             {"quiet", &Measures::quiet},
-                                                             {"speed", &Measures::speed}};
+  const std::map<std::string, void (Measures::*)()> measures{
+      {"match", &Measures::match}, {"corners", &Measures::corners}, {"predict", &Measures::predict},
+      {"picks", &Measures::picks}, {"quiet", &Measures::quiet},     {"speed", &Measures::speed}};
   const auto measure = measures.find(options.operands()[0]);
   if (measure == measures.end()) throw InputError(std::string(kUsage));
   Measures all(options);

@@ -21,6 +21,27 @@ Var with_batch(Var matrix, Dims batch) {
   return expand(matrix, batch);
 }
 
+Var below_peak(Var x, Axes axes) {
+  const Var wide = widen(detach(x));
+  return wide - peak(wide, axes);
+}
+
+Var softmax_values(Var x, Axes axes) {
+  const Var weights = map<scalar::Exp>(below_peak(x, axes));
+  return cast(weights / sum(weights, axes), x->dtype);
+}
+
+Var softmax_gradient(const Derivative& d, Var gradient, std::span<const Var> saved) {
+  const Var g = widen(gradient);
+  const Var result = widen(saved[0]);
+  return (g - sum(g * result, d.axes)) * result;
+}
+
+Var log_softmax_gradient(const Derivative& d, Var gradient, std::span<const Var> saved) {
+  const Var g = widen(gradient);
+  return g - map<scalar::Exp>(widen(saved[0])) * sum(g, d.axes);
+}
+
 }  // namespace
 
 Var cast(Var x, DType dtype) {
@@ -114,13 +135,21 @@ Var matmul(Var left, Var right, const Matmul& options) {
 }
 
 Var softmax(Var x, Axes axes) {
-  const Var weights = map<scalar::Exp>(x - peak(detach(x), axes));
-  return weights / sum(weights, axes);
+  const Var result = softmax_values(x, axes);
+  return x.tape->with_derivative(result, x, {softmax_gradient, axes}, {result});
+}
+
+Var safe_softmax(Var x, Axes axes) {
+  const Var is_blank = compare(peak(detach(x), axes), scalar::Compare::kEqual, -INFINITY);
+  const Var result = masked_fill(softmax_values(x, axes), is_blank, 0);
+  return x.tape->with_derivative(result, x, {softmax_gradient, axes}, {result});
 }
 
 Var log_softmax(Var x, Axes axes) {
-  const Var shifted = x - peak(detach(x), axes);
-  return shifted - map<scalar::Log>(sum(map<scalar::Exp>(shifted), axes));
+  const Var shifted = below_peak(x, axes);
+  const Var result =
+      cast(shifted - map<scalar::Log>(sum(map<scalar::Exp>(shifted), axes)), x->dtype);
+  return x.tape->with_derivative(result, x, {log_softmax_gradient, axes}, {result});
 }
 
 }  // namespace gradiff::native

@@ -7,8 +7,6 @@
 
 namespace gradiff::native {
 
-// A set of dims, as bits counted from the front.
-using Axes = unsigned;
 constexpr Axes axis_bit(int dim) { return 1U << static_cast<unsigned>(dim); }
 // The dims from `first` to the last.
 inline Axes axes_from(Var x, int first) { return axis_bit(x.rank()) - axis_bit(first); }
@@ -72,7 +70,10 @@ struct Matmul {
 // With `torch.matmul`'s rules for vectors and batches.
 Var matmul(Var left, Var right, const Matmul& options = {});
 
+// These work in float32 and round once. Their gradients are computed from the rounded result.
 Var softmax(Var x, Axes axes);
+// As `softmax`, but a row that is -inf throughout gives zeros instead of NaN.
+Var safe_softmax(Var x, Axes axes);
 Var log_softmax(Var x, Axes axes);
 
 }  // namespace gradiff::native

@@ -251,11 +251,6 @@ struct Sqrt {
   GRADIFF_SHARED auto dx(auto p, auto g) { return g / (2 * p.x); }
 };
 
-// The square root as `std` takes it: with no gradient at zero.
-struct Deviation : Sqrt {
-  GRADIFF_SHARED auto dx(auto p, auto g) { return p.x == 0 ? 0 : Sqrt::dx(p, g); }
-};
-
 struct Rsqrt {
   static constexpr Traits kTraits{"rsqrt", Reads::kResult};
   GRADIFF_SHARED auto value(auto p) { return 1 / std::sqrt(p.x); }
@@ -303,7 +298,7 @@ struct List {
 
 using All = List<Add, Mul, Div, Pow, Extreme, Compare, MaskedFill, Clamp, Hardtanh, Relu, LeakyRelu,
                  Elu, Softplus, Sigmoid, Silu, Tanh, Erf, Gelu, GeluByTanh, Sign, Floor, Ceil, Abs,
-                 Sin, Cos, Exp, Expm1, Log, Log1p, Sqrt, Deviation, Rsqrt, Reciprocal, Huber>;
+                 Sin, Cos, Exp, Expm1, Log, Log1p, Sqrt, Rsqrt, Reciprocal, Huber>;
 
 // A function's value, or the gradient `g` carried back to one of its operands.
 enum class Part : uint8_t { kValue, kByX, kByY };

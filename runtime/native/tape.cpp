@@ -47,6 +47,16 @@ class Flow {
     }
   }
 
+  void pull_back(const Record& record, const Derivative& derivative) {
+    const Term gradient = complete(record.first_output);
+    if (!gradient || !is_needed(record.edges[0])) return;
+    Tape scratch(runner_.executor, tape_.device());
+    const std::vector<Var> saved =
+        map_to_vector(record.saved, [&](const Term& term) { return scratch.add({lift(term)}); });
+    send(record.edges[0],
+         derivative.formula(derivative, scratch.add({gradient}), saved).cell().value);
+  }
+
   // Its backward was fixed when it was traced, so the autocast of the moment does not reach it.
   void pull_back(const Record& record, const std::shared_ptr<const Graph>& backward) {
     std::vector<Term> inputs =
@@ -101,6 +111,19 @@ Var Tape::apply(const Call& call, std::initializer_list<Var> operands) {
   }
   record.saved.assign(std::move_iterator(values.begin()), std::move_iterator(values.end()));
   record.saved.push_back(result.cell().value);
+  return result;
+}
+
+Var Tape::with_derivative(Var value, Var operand, const Derivative& derivative,
+                          std::initializer_list<Var> saved) {
+  const bool recorded = operand.cell().requires_grad && modes.records_grad();
+  const Var result = add({value.cell().value, recorded, !recorded});
+  if (!recorded) return result;
+  Record& record = records_.emplace_back();
+  record.step = derivative;
+  record.edges.push_back(operand.id);
+  record.first_output = result.id;
+  for (const Var each : saved) record.saved.push_back(each.cell().value);
   return result;
 }
 

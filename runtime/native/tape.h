@@ -60,12 +60,27 @@ struct Var {
   bool operator==(const Var&) const = default;
 };
 
-// A step that gradients flow back through: one primitive, or a compiled graph.
+// A set of dims, as bits counted from the front.
+using Axes = unsigned;
+
+// A gradient that is stated as a formula. Differentiating an op's primitives gives the same real
+// numbers, but not always the same NaNs, infinities and zeros as the formula that PyTorch uses.
+struct Derivative {
+  // Gives the operand's gradient, in any floating dtype. Nothing that it does is recorded.
+  Var (*formula)(const Derivative&, Var gradient, std::span<const Var> saved);
+  // Constants for the formula.
+  Axes axes = 0;
+  double number = 0;
+
+  bool operator==(const Derivative&) const = default;
+};
+
+// A step that gradients flow back through: a primitive, a stated derivative or a compiled graph.
 struct Record {
   static constexpr int kNoEdge = -1;
 
   // A graph maps `saved` and the outputs' gradients to the inputs' gradients.
-  std::variant<Call, std::shared_ptr<const Graph>> step;
+  std::variant<Call, Derivative, std::shared_ptr<const Graph>> step;
   // For each operand, the cell that gets its gradient.
   boost::container::small_vector<int, 3> edges;
   // For a primitive, its operands and then its result.
@@ -109,6 +124,9 @@ class Tape {
 
   Var add(Cell cell);
   Var apply(const Call& call, std::initializer_list<Var> operands);
+  // A tensor with `value`'s values, whose gradient reaches `operand` by the derivative alone.
+  Var with_derivative(Var value, Var operand, const Derivative& derivative,
+                      std::initializer_list<Var> saved);
   void record(Record record) { records_.push_back(std::move(record)); }
 
   // The cast that autocast makes. A weight is cast once until the outermost autocast ends, so the

@@ -37,12 +37,17 @@ Var negative_likelihood(Var log_probabilities, const Arguments& a, double smooth
                                      : ramp(a.tape(), {x->dtype, along_classes}, 1);
   const auto at_target = [&](Var values) { return sum(masked_fill(values, is_other, 0), classes); };
 
-  const Var weighted = x * weight;
-  Var losses = at_target(weighted) * (smoothing - 1);
-  if (smoothing > 0) losses = losses - sum(weighted, classes) * (smoothing / along_classes[0]);
-  losses = with_shape(masked_fill(losses, is_ignored, 0), without(per_sample, classes));
+  // A class that is not the target, or a sample that is ignored, adds nothing even if it is NaN.
+  const Var weights = masked_fill(at_target(weight), is_ignored, 0);
+  Var losses = at_target(x) * weights * (smoothing - 1);
+  losses = masked_fill(losses, is_ignored, 0);
+  if (smoothing > 0) {
+    losses = losses -
+             masked_fill(sum(x * weight, classes), is_ignored, 0) * (smoothing / along_classes[0]);
+  }
+  losses = with_shape(losses, without(per_sample, classes));
   if (a.value("reduction") != "mean") return reduce(losses, a);
-  return total(losses) / total(masked_fill(at_target(weight), is_ignored, 0));
+  return total(losses) / total(weights);
 }
 
 }  // namespace

@@ -46,7 +46,7 @@ void define_norms(Definitions& d) {
   });
   d.add_fused("rms_norm", [](Var x, const Arguments& a) {
     const double eps = a.has("eps") ? a.number("eps") : epsilon(x->dtype);
-    const Var scaled = x * map<Rsqrt>(mean(x * x, trailing_axes(a)) + eps);
+    const Var scaled = x * map<Rsqrt>(mean(map<scalar::Pow>(x, 2), trailing_axes(a)) + eps);
     return a.has("weight") ? scaled * parameter(x, a, "weight", false) : scaled;
   });
   d.add_fused("batch_norm", batch_norm);

@@ -43,17 +43,18 @@ Var with_mask(Var scores, const Arguments& a) {
   return hide(scores, compare(mask, Compare::kEqual, 0));
 }
 
+// The steps of PyTorch's `math` kernel, which its documentation gives as the definition.
 Var attention(Var query, const Arguments& a) {
   // PyTorch's fused kernels have a backward of their own, which autocast leaves alone.
   const bool learns_mask = a.has("attn_mask") && a.tensor("attn_mask").cell().requires_grad;
   const bool fused = !learns_mask || a.tape().device() == Device::kCuda;
   const double scale = a.has("scale") ? a.number("scale") : 1 / std::sqrt(query.size(-1));
-  const Var scores = with_mask(matmul(query, widen(a.tensor("key")), {true, !fused}) * scale, a);
-  // A row that is masked throughout attends to nothing, where softmax would give NaN.
-  const Axes keys = axis_bit(scores.rank() - 1);
-  const Var is_blank = compare(peak(detach(scores), keys), Compare::kEqual, -INFINITY);
-  const Var weights = masked_fill(softmax(masked_fill(scores, is_blank, 0), keys), is_blank, 0);
-  return matmul(weights, widen(a.tensor("value")), {false, !fused});
+  // Each factor gets the root of the scale, so that their product does not overflow needlessly.
+  const double root = std::sqrt(std::abs(scale));
+  const Var scores = with_mask(
+      matmul(query * std::copysign(root, scale), widen(a.tensor("key")) * root, {true, !fused}), a);
+  return matmul(safe_softmax(scores, axis_bit(scores.rank() - 1)), widen(a.tensor("value")),
+                {false, !fused});
 }
 
 }  // namespace

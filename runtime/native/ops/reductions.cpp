@@ -10,10 +10,54 @@ Var as_asked(Var reduced, const Arguments& a) {
   return a.flag("keepdim") ? reduced : with_shape(reduced, without(reduced->shape, a.axes()));
 }
 
+double degrees_of_freedom(const Arguments& a) {
+  return std::max(0.0, count_along(a.x(), a.axes()) - a.number("correction"));
+}
+
+// PyTorch's sum of squares is in float64, and does not overflow before the result does.
+Var variance_values(Var x, const Arguments& a) {
+  const Var wide = cast(detach(x), DType::kF64);
+  const Var centered = wide - mean(wide, a.axes());
+  return sum(centered * centered, a.axes()) / degrees_of_freedom(a);
+}
+
+// The mean counts as a constant, since the deviations from it sum to zero.
+Var variance_gradient(const Derivative& d, Var gradient, std::span<const Var> saved) {
+  const Var x = saved[0];
+  return gradient * (2 / d.number) * (x - mean(x, d.axes));
+}
+
 Var variance(Var x, const Arguments& a) {
-  const Var centered = x - mean(x, a.axes());
-  const double samples = std::max(0.0, count_along(x, a.axes()) - a.number("correction"));
-  return as_asked(sum(centered * centered, a.axes()) / samples, a);
+  return as_asked(
+      a.tape().with_derivative(cast(variance_values(x, a), x->dtype), x,
+                               {variance_gradient, a.axes(), degrees_of_freedom(a)}, {x}),
+      a);
+}
+
+Var deviation_gradient(const Derivative& d, Var gradient, std::span<const Var> saved) {
+  const Var result = saved[1];
+  return variance_gradient(
+      d, masked_fill(gradient / (result * 2), compare(result, Compare::kEqual, 0), 0), saved);
+}
+
+Var deviation(Var x, const Arguments& a) {
+  const Var result = cast(map<Sqrt>(variance_values(x, a)), x->dtype);
+  return as_asked(
+      a.tape().with_derivative(result, x, {deviation_gradient, a.axes(), degrees_of_freedom(a)},
+                               {x, result}),
+      a);
+}
+
+Var logsumexp_gradient(const Derivative& /*d*/, Var gradient, std::span<const Var> saved) {
+  return gradient * map<Exp>(saved[0] - saved[1]);
+}
+
+Var logsumexp(Var x, const Arguments& a) {
+  const Var values = detach(x);
+  const Var largest = peak(values, a.axes());
+  const Var shift = masked_fill(largest, compare(map<Abs>(largest), Compare::kEqual, INFINITY), 0);
+  const Var result = map<Log>(sum(map<Exp>(values - shift), a.axes())) + shift;
+  return as_asked(a.tape().with_derivative(result, x, {logsumexp_gradient}, {x, result}), a);
 }
 
 // The first operand in the dtype that `dtype=` asks for.
@@ -32,21 +76,12 @@ void define_reductions(Definitions& d) {
   d.add_fused("amin",
               [](Var x, const Arguments& a) { return as_asked(peak(x * -1, a.axes()) * -1, a); });
   d.add_fused("var", variance);
-  d.add_fused("std", [](Var x, const Arguments& a) {
-    // PyTorch's sum of squares is in float64, and does not overflow before the root does.
-    return map<Deviation>(variance(cast(x, DType::kF64), a));
-  });
-  d.add_fused("logsumexp", [](Var x, const Arguments& a) {
-    const Var largest = peak(detach(x), a.axes());
-    const Var shift =
-        masked_fill(largest, compare(map<Abs>(largest), Compare::kEqual, INFINITY), 0);
-    return as_asked(map<Log>(sum(map<Exp>(x - shift), a.axes())) + shift, a);
-  });
+  d.add_fused("std", deviation);
+  d.add_fused("logsumexp", logsumexp);
   for (const auto& [name, function] :
        {std::pair{"softmax", &softmax}, {"log_softmax", &log_softmax}}) {
     d.add(name, [normalize = function](const Arguments& a) {
-      const Var x = as_requested(a);
-      return cast(normalize(widen(x), a.axes()), x->dtype);
+      return normalize(as_requested(a), a.axes());
     });
   }
 }
