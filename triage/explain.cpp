@@ -13,6 +13,7 @@
 #include "runtime/paired_trial.h"
 #include "support/containers.h"
 #include "support/text.h"
+#include "triage/eager_causes.h"
 #include "triage/judge.h"
 #include "triage/signature.h"
 
@@ -115,8 +116,12 @@ bool may_assume_falsely(const Program& program, Device device) {
 
 std::optional<Cause> recognise(Rig& rig, Engine& engine, const Program& program,
                                const Judgement& judgement, const Target& target) {
-  // They are PyTorch's.
-  if (uses_native(target)) return std::nullopt;
+  if (uses_native(target)) {
+    // The other causes lie in PyTorch's compiler, which the native engines do not have.
+    if (target.backend != kNativeBackend || !uses_torch(target)) return std::nullopt;
+    const auto name = eager_inconsistency(engine, program, judgement, target);
+    return name ? std::optional(rig.known().tried(*name)) : std::nullopt;
+  }
   return rig.known().recognise(judgement, contents(program), rig.systems().torch_version(),
                                [&](const Cure& cure) {
                                  Target cured = target;

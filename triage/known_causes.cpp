@@ -9,6 +9,7 @@
 #include "support/error.h"
 #include "support/text.h"
 #include "triage/assets.h"
+#include "triage/eager_causes.h"
 #include "triage/signature.h"
 
 namespace gradiff {
@@ -96,7 +97,8 @@ void KnownCauses::add(std::string_view text, const std::string& source) {
       if (entry.cause.status != "documented" && entry.cause.status != "open bug") {
         throw InputError(where + R"(: expected the status "documented" or "open bug")");
       }
-      if (!entry.has_pattern() && entry.cause.name != kAssumptionCause) {
+      if (!entry.has_pattern() && entry.cause.name != kAssumptionCause &&
+          !is_eager_cause(entry.cause.name)) {
         throw InputError(where + ": expected recognise to have a kind, a message or uses");
       }
       std::erase_if(entries_,
@@ -155,6 +157,12 @@ const Cause& KnownCauses::shipped(std::string_view name) const {
 Cause KnownCauses::unused_outputs() const {
   Cause cause = shipped(kZerosCause);
   cause.remedy = "do not return the outputs that get no gradient, or detach them";
+  return cause;
+}
+
+Cause KnownCauses::tried(std::string_view name) const {
+  Cause cause = shipped(name);
+  cause.remedy_was_tried = true;
   return cause;
 }
 

@@ -52,6 +52,8 @@ class KnownCauses {
   Cause false_assumption(const std::optional<std::string>& python_value) const;
   // For a wrong gradient that goes away with the outputs that get none.
   Cause unused_outputs() const;
+  // A shipped cause that an experiment in triage/eager_causes.h has shown.
+  Cause tried(std::string_view name) const;
 
  private:
   struct Entry {

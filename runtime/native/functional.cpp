@@ -21,6 +21,10 @@ Var with_batch(Var matrix, Dims batch) {
   return expand(matrix, batch);
 }
 
+Var scaled_gradient(const Derivative& d, Var gradient, std::span<const Var> /*saved*/) {
+  return d.number == 1 ? gradient : gradient * d.number;
+}
+
 Var below_peak(Var x, Axes axes) {
   const Var wide = widen(detach(x));
   return wide - peak(wide, axes);
@@ -67,6 +71,15 @@ Var scatter(Var x, const Layout& layout, const Dims& shape) {
 Var detach(Var x) { return x.tape->add({x.cell().value}); }
 
 Var widen(Var x) { return is_half(x->dtype) ? cast(x, DType::kF32) : x; }
+
+Var in_accumulator(Var x) {
+  if (x->dtype == DType::kF64) return x;
+  return x.tape->apply({Convert{.is_accumulator = true}, {DType::kF64, x->shape}}, {x});
+}
+
+Var with_gradient_to(Var operand, double factor, Var value) {
+  return value.tape->with_derivative(value, operand, {scaled_gradient, 0, factor}, {});
+}
 
 Var ramp(Tape& tape, const Type& type, double start, double step) {
   if (step == 0 || type.shape.size() < 2) return tape.apply({Ramp{start, step}, type}, {});

@@ -23,6 +23,10 @@ Var scatter(Var x, const Layout& layout, const Dims& shape);
 Var detach(Var x);
 // Fused kernels work in float32 and round once, at the end.
 Var widen(Var x);
+// In float64, for statistics that must neither overflow nor cancel.
+Var in_accumulator(Var x);
+// Has `value`'s values. Its gradient goes to `operand` alone, multiplied by `factor`.
+Var with_gradient_to(Var operand, double factor, Var value);
 // Counts up from `start` along the last dim, or is constant if `step` is 0.
 Var ramp(Tape& tape, const Type& type, double start, double step = 0);
 

@@ -22,6 +22,9 @@ struct Ramp {
 
 // To the result's dtype.
 struct Convert {
+  // Whether the wider dtype only serves as a kernel's accumulator. Other honest kernels accumulate
+  // in float32, so the float64 runs still add float32's noise.
+  bool is_accumulator = false;
   bool operator==(const Convert&) const = default;
 };
 

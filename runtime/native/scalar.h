@@ -126,7 +126,7 @@ struct LeakyRelu {
 struct Elu {
   static constexpr Traits kTraits{"elu"};
   GRADIFF_SHARED auto value(auto p) { return p.x > 0 ? p.x : p.a * std::expm1(p.x); }
-  GRADIFF_SHARED auto dx(auto p, auto g) { return p.x > 0 ? g : g * p.a * std::exp(p.x); }
+  GRADIFF_SHARED auto dx(auto p, auto g) { return p.x <= 0 ? g * p.a * std::exp(p.x) : g; }
 };
 
 // `a` is beta and `y` the threshold.

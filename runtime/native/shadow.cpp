@@ -58,6 +58,8 @@ ShadowEvaluator::Noise ShadowEvaluator::noise_of(const Call& call) const {
   const DType dtype = call.result.dtype;
   const std::string_view noise_class = class_of(aten_name(call));
   const double working = std::min(epsilon(dtype), epsilon(DType::kF32));
+  if (const auto* cast = call.as<Convert>(); cast != nullptr && cast->is_accumulator)
+    return {.by_element = kSumNoise * epsilon(DType::kF32)};
   if (noise_class == "copy") return {.rounds = call.as<Convert>() != nullptr};
   // A compiler adds gradients up in another order, and so rounds other partial sums.
   if (call.as<Accumulate>() != nullptr) return {.narrow = epsilon(dtype)};

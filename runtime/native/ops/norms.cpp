@@ -5,9 +5,23 @@ namespace {
 
 using scalar::Rsqrt;
 
+Var standardize_gradient(const Derivative& d, Var gradient, std::span<const Var> saved) {
+  const Var standardized = saved[0];
+  const Var inverse_deviation = saved[1];
+  const Var g = in_accumulator(gradient);
+  const Var centered = g - mean(g, d.axes);
+  return (centered - standardized * mean(centered * standardized, d.axes)) * inverse_deviation;
+}
+
+// PyTorch's batch norm takes its statistics in float64, where the squares of large float32 values
+// do not overflow. The gradient is stated because rsqrt's own has a cube that underflows.
 Var standardize(Var x, Axes axes, const Arguments& a) {
-  const Var centered = x - mean(x, axes);
-  return centered * map<Rsqrt>(mean(centered * centered, axes) + a.number("eps"));
+  const Var wide = in_accumulator(detach(x));
+  const Var centered = wide - mean(wide, axes);
+  const Var inverse_deviation = map<Rsqrt>(mean(centered * centered, axes) + a.number("eps"));
+  const Var result = centered * inverse_deviation;
+  return a.tape().with_derivative(cast(result, x->dtype), x, {standardize_gradient, axes},
+                                  {result, inverse_deviation});
 }
 
 Axes trailing_axes(const Arguments& a) {

@@ -5,25 +5,32 @@ namespace {
 
 using scalar::Compare;
 
-Var product(const Arguments& a) {
-  floating(a.x()->dtype);
-  const Var other = a.tensor("other");
+Var product(Var x, Var other) {
+  floating(x->dtype);
   // With a vector on the right the gradient is made of `mv`, which only CUDA's autocast lowers.
-  const bool lowered = other.rank() > 1 || (a.tape().device() == Device::kCuda && a.x().rank() > 1);
-  return matmul(a.x(), other, {.gradient_is_autocast = lowered});
+  const bool lowered = other.rank() > 1 || (x.tape->device() == Device::kCuda && x.rank() > 1);
+  return matmul(x, other, {.gradient_is_autocast = lowered});
 }
 
-Var scaled(Var x, double factor) { return factor == 1 ? x : x * factor; }
+// PyTorch's backward multiplies first and scales afterwards. The other order would round a small
+// half-precision gradient before the product has made it large.
+Var scaled_product(Var x, Var other, double alpha) {
+  if (alpha == 1) return product(x, other);
+  const Var left = with_gradient_to(x, alpha, x);
+  const Var unscaled = product(left, with_gradient_to(other, alpha, other));
+  return with_gradient_to(unscaled, 1, detach(unscaled) * alpha);
+}
 
 Var biased_product(const Arguments& a) {
   if (a.number("alpha") == 0)
     throw Unsupported("an alpha of 0, with which BLAS may or may not see a NaN");
-  const Var result = scaled(product(a), a.number("alpha"));
-  // With a beta of 0, not even a NaN in the bias gets through.
+  const Var result = scaled_product(a.x(), a.tensor("other"), a.number("alpha"));
   const double beta = a.number("beta");
-  const Var bias = a.tensor("bias");
+  const Var bias = expand(a.tensor("bias"), result->shape);
   if (beta != 0) return map<scalar::Add>(result, bias, beta);
-  return result + masked_fill(bias, ramp(a.tape(), {bias->dtype, {}}, 1), 0);
+  // With a beta of 0, a NaN in the bias does not reach the result. One in the result's gradient
+  // does reach the bias.
+  return result + with_gradient_to(bias, 0, ramp(a.tape(), *bias.cell().value, 0));
 }
 
 // By addition, as PyTorch does it, so that a NaN shows through.
@@ -60,7 +67,8 @@ Var attention(Var query, const Arguments& a) {
 }  // namespace
 
 void define_products(Definitions& d) {
-  for (const char* name : {"matmul", "mm", "bmm", "mv", "dot"}) d.add(name, product);
+  for (const char* name : {"matmul", "mm", "bmm", "mv", "dot"})
+    d.add(name, [](const Arguments& a) { return product(a.x(), a.tensor("other")); });
   for (const char* name : {"addmm", "baddbmm"}) d.add(name, biased_product);
   d.add("linear", [](const Arguments& a) {
     return matmul(a.x(), a.tensor("weight"),

@@ -16,7 +16,7 @@ double degrees_of_freedom(const Arguments& a) {
 
 // PyTorch's sum of squares is in float64, and does not overflow before the result does.
 Var variance_values(Var x, const Arguments& a) {
-  const Var wide = cast(detach(x), DType::kF64);
+  const Var wide = in_accumulator(detach(x));
   const Var centered = wide - mean(wide, a.axes());
   return sum(centered * centered, a.axes()) / degrees_of_freedom(a);
 }
