@@ -14,7 +14,7 @@
 #include "program/lifter.h"
 #include "program/text.h"
 #include "runtime/native/engine.h"
-#include "runtime/paired_trial.h"
+#include "runtime/systems.h"
 #include "runtime/torch/engine.h"
 #include "runtime/torch/standalone.h"
 #include "support/clock.h"
@@ -22,6 +22,7 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "triage/eager_causes.h"
 #include "triage/explain.h"
 #include "triage/judge.h"
 
@@ -56,7 +57,7 @@ class Measures {
     if (ops.empty()) throw InputError("--ops: none of these has a native definition");
     against_torch([&](uint64_t index) {
       Rng rng = rng_for(seed_, index);
-      return at_corners(*ops[index % ops.size()], rng);
+      return at_corners(*ops[index % ops.size()], options_.count("then").value_or(0), rng);
     });
   }
 
@@ -66,7 +67,9 @@ class Measures {
     tally(program_at, 100000, [&](const Program& program) {
       // No assumption is true of a function that is differentiated under two autocasts.
       if (may_assume_falsely(program, Device::kCpu)) return Judgement{Verdict::kInvalid};
-      return judge(native_, program, {});
+      Judgement judgement = judge(native_, program, {});
+      if (judgement.diverges()) show(program, judgement);
+      return judgement;
     });
   }
 
@@ -179,25 +182,34 @@ class Measures {
       const Judgement judgement = judge_one(program);
       ++verdicts[name_of(judgement.verdict)];
       if (judgement.verdict != Verdict::kSkipped && judgement.verdict != Verdict::kInvalid) ++done;
-      if (judgement.diverges()) show(program, judgement);
       progress_.status(fmt::format("{} of {} programs", done, wanted));
     }
     for (const auto& [verdict, count] : verdicts) fmt::print("{:>8} {}\n", count, verdict);
   }
 
+  // Divergences with a known cause are counted, but not saved.
   void against_torch(const std::function<Program(uint64_t index)>& program_at) {
-    TorchEngine torch(pytorch());
+    const Target target{.backend = std::string(kNativeBackend), .reference = "torch"};
+    Systems systems({choose_python(options_.text("python")), Device::kCpu}, {target});
+    const std::unique_ptr<Engine> engine = systems.make_engine(false);
+    std::map<std::string_view, int> causes;
     tally(program_at, 10000, [&](const Program& program) {
-      PairedTrial trial(torch.prepare(program, {.reference = "torch"}),
-                        native_.prepare(program, {}), Side::kEager);
-      const Observations eager = trial.run(Side::kEager);
+      const std::unique_ptr<Trial> trial = engine->prepare(program, target);
+      const Observations eager = trial->run(Side::kEager);
       if (eager.failure()) return Judgement{Verdict::kInvalid};
-      return judge(trial, eager, trial.run(Side::kCompiled));
+      Judgement judgement = judge(*trial, eager, trial->run(Side::kCompiled));
+      if (!judgement.diverges()) return judgement;
+      const auto cause = eager_inconsistency(*engine, program, judgement, target);
+      ++causes[cause.value_or("no known cause")];
+      if (!cause) show(program, judgement);
+      return judgement;
     });
+    for (const auto& [cause, count] : causes) fmt::print("{:>8} diverge: {}\n", count, cause);
   }
 
-  // The op and its backward, each perhaps under autocast, with hard values in most inputs.
-  static Program at_corners(const Op& op, Rng& rng) {
+  // The op, the further ones and their backward, each perhaps under autocast, with hard values in
+  // most inputs.
+  static Program at_corners(const Op& op, uint64_t further_ops, Rng& rng) {
     const Selection selection = select("");
     Profile profile(selection, rng);
     profile.grad_share = 0.8;
@@ -209,6 +221,8 @@ class Measures {
       b.in_scope(make("autocast", {rng.pick({DType::kBF16, DType::kF16})}), fill);
     };
     if (!b.attempt([&] { emit([&] { b.emit(b.draw(op)); }); }, 50)) return program;
+    const auto any_op = [&] { b.emit_any(has_native_definition); };
+    for (uint64_t i = 0; i < further_ops; ++i) b.attempt([&] { emit(any_op); }, 10);
     if (const Name result = b.cursor(); b[result].requires_grad()) {
       const Ref cotangent =
           b.declare(make_input(program, b.names().next("x"), b[result].type(), false));
@@ -292,6 +306,7 @@ int run_bench(Options& options) {
   options.add("seed", "N", "which programs (default: 1)")
       .add("count", "N", "how many (default: as in the docs)")
       .add("ops", "NAME,...", "for corners, which ops (default: all that are native)")
+      .add("then", "N", "for corners, how many further ops follow each (default: 0)")
       .add("out", "DIR", "where to save the programs that mismatch")
       .add("python", "PATH", "the Python whose PyTorch to use");
   options.parse("what to measure", 1);

@@ -41,11 +41,15 @@ Ref with_math_attention(Statement op, Rewriter& r) {
   return r.emit(make("pad", {wider, Value::List{0, -1}}));
 }
 
-// Pointwise kernels use their scalar loop for an operand with gaps between its elements.
-Ref with_scalar_loop(Statement op, Rewriter& r) {
-  const Ref pairs = r.emit(make("stack", {Value::List{op["x"], op["x"]}, -1}));
-  op["x"] = r.emit(make("select", {pairs, -1, 0}));
-  return r.emit(std::move(op));
+// A pointwise kernel uses its scalar loop only for strided operands and for the elements left over
+// at the end. So each element is padded to a row as long as the longest step of a vector loop.
+Ref with_vector_loop(Statement op, Rewriter& r) {
+  constexpr int kLongestStep = 64;
+  const Ref column = r.emit(make("unsqueeze", {op["x"], -1}));
+  const Ref rows = r.emit(make("pad", {column, Value::List{0, kLongestStep - 1}}));
+  op["x"] = r.emit(make("contiguous", {rows}));
+  const Ref first = r.emit(make("select", {r.emit(std::move(op)), -1, 0}));
+  return r.emit(make("contiguous", {first}));
 }
 
 struct EagerCause {
@@ -58,7 +62,7 @@ const std::vector<EagerCause>& eager_causes() {
   static const std::vector<EagerCause> all{
       {"eager-batch-norm-layout", {"batch_norm", "instance_norm"}, with_contiguous_layouts},
       {"eager-attention-nonfinite", {"scaled_dot_product_attention"}, with_math_attention},
-      {"eager-gradient-at-nan", {"elu", "hardtanh", "relu6"}, with_scalar_loop}};
+      {"eager-gradient-at-nan", {"elu", "hardtanh", "relu6"}, with_vector_loop}};
   return all;
 }
 

@@ -20,6 +20,10 @@
 namespace gradiff {
 namespace {
 
+bool compares_eager_engines(const Target& target) {
+  return target.backend == kNativeBackend && uses_torch(target);
+}
+
 // Empty if the program is outside the core, or if the native engine cannot tell the sides apart.
 std::string native_opinion(const Program& program, Device device, const Observations& eager,
                            const Observations& compiled) {
@@ -116,12 +120,12 @@ bool may_assume_falsely(const Program& program, Device device) {
 
 std::optional<Cause> recognise(Rig& rig, Engine& engine, const Program& program,
                                const Judgement& judgement, const Target& target) {
-  if (uses_native(target)) {
-    // The other causes lie in PyTorch's compiler, which the native engines do not have.
-    if (target.backend != kNativeBackend || !uses_torch(target)) return std::nullopt;
+  if (compares_eager_engines(target)) {
     const auto name = eager_inconsistency(engine, program, judgement, target);
     return name ? std::optional(rig.known().tried(*name)) : std::nullopt;
   }
+  // The other causes lie between PyTorch's compiler and its eager engine.
+  if (uses_native(target)) return std::nullopt;
   return rig.known().recognise(judgement, contents(program), rig.systems().torch_version(),
                                [&](const Cure& cure) {
                                  Target cured = target;
@@ -137,7 +141,10 @@ Diverging find_cause(Rig& rig, Engine& engine, Diverging found, const Target& ta
   found.cause = recognise(rig, engine, found.program, found.judgement, target);
   if (!found.cause && comes_from_unused_results(engine, found, target))
     found.cause = rig.known().unused_outputs();
-  if (found.cause || !may_assume_falsely(found.program, target.device)) return found;
+  // Against PyTorch's eager, the native side is eager too, and so assumes nothing.
+  if (found.cause || compares_eager_engines(target) ||
+      !may_assume_falsely(found.program, target.device))
+    return found;
 
   Program truthful = with_true_assumptions(found.program, target.device);
   const bool one_context_each = !may_assume_falsely(truthful, target.device);

@@ -96,19 +96,15 @@ struct MaskedFill {
   GRADIFF_SHARED auto dx(auto p, auto g) { return p.y != 0 ? 0 : g; }
 };
 
-// From `a` to `y`, either of which may be NaN for no bound.
-struct Hardtanh {
+// From `a` to `y`, either of which may be NaN for no bound. As in PyTorch 2.16, a NaN or a value on
+// a bound gets no gradient.
+struct Clamp {
   static constexpr Traits kTraits{"clamp"};
   GRADIFF_SHARED auto value(auto p) {
     const auto raised = p.x < p.a ? p.a : p.x;
     return raised > p.y ? p.y : raised;
   }
-  GRADIFF_SHARED auto dx(auto p, auto g) { return p.x <= p.a || p.x >= p.y ? 0 : g; }
-};
-
-// As in PyTorch 2.14. In 2.9, a value on a bound still has a gradient.
-struct Clamp : Hardtanh {
-  GRADIFF_SHARED auto dx(auto p, auto g) { return p.x != p.x ? 0 : Hardtanh::dx(p, g); }
+  GRADIFF_SHARED auto dx(auto p, auto g) { return p.x != p.x || p.x <= p.a || p.x >= p.y ? 0 : g; }
 };
 
 struct Relu {
@@ -126,7 +122,7 @@ struct LeakyRelu {
 struct Elu {
   static constexpr Traits kTraits{"elu"};
   GRADIFF_SHARED auto value(auto p) { return p.x > 0 ? p.x : p.a * std::expm1(p.x); }
-  GRADIFF_SHARED auto dx(auto p, auto g) { return p.x <= 0 ? g * p.a * std::exp(p.x) : g; }
+  GRADIFF_SHARED auto dx(auto p, auto g) { return p.x > 0 ? g : g * p.a * std::exp(p.x); }
 };
 
 // `a` is beta and `y` the threshold.
@@ -296,9 +292,9 @@ struct List {
   }
 };
 
-using All = List<Add, Mul, Div, Pow, Extreme, Compare, MaskedFill, Clamp, Hardtanh, Relu, LeakyRelu,
-                 Elu, Softplus, Sigmoid, Silu, Tanh, Erf, Gelu, GeluByTanh, Sign, Floor, Ceil, Abs,
-                 Sin, Cos, Exp, Expm1, Log, Log1p, Sqrt, Rsqrt, Reciprocal, Huber>;
+using All = List<Add, Mul, Div, Pow, Extreme, Compare, MaskedFill, Clamp, Relu, LeakyRelu, Elu,
+                 Softplus, Sigmoid, Silu, Tanh, Erf, Gelu, GeluByTanh, Sign, Floor, Ceil, Abs, Sin,
+                 Cos, Exp, Expm1, Log, Log1p, Sqrt, Rsqrt, Reciprocal, Huber>;
 
 // A function's value, or the gradient `g` carried back to one of its operands.
 enum class Part : uint8_t { kValue, kByX, kByY };

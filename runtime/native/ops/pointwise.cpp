@@ -42,6 +42,28 @@ Var scaling(const Arguments& a) {
               dtype);
 }
 
+// PyTorch takes a root for these exponents, which differs from `pow` at -inf and at -0. Its CPU
+// kernel for float16 does not.
+Var to_the_power(Var x, double exponent) {
+  const bool takes_roots = x->dtype != DType::kF16 || x.tape->device() != Device::kCpu;
+  if (takes_roots && exponent == 0.5) return map<Sqrt>(x);
+  if (takes_roots && exponent == -0.5) return map<Rsqrt>(x);
+  return map<Pow>(x, exponent);
+}
+
+Var power_gradient(const Derivative& d, Var gradient, std::span<const Var> saved) {
+  return gradient * (to_the_power(saved[0], d.number - 1) * d.number);
+}
+
+Var power(const Arguments& a) {
+  const double exponent = a.is_tensor("other") ? 0 : a.number("other");
+  const bool meets_a_root = std::abs(exponent) == 0.5 || exponent == 1.5;
+  if (!meets_a_root) return binary<Pow>(a);
+  const Var x = floating_x(a);
+  return a.tape().with_derivative(to_the_power(detach(x), exponent), x,
+                                  {power_gradient, 0, exponent}, {x});
+}
+
 void define_math(Definitions& d) {
   d.add("sin", unary<Sin>);
   d.add("cos", unary<Cos>);
@@ -75,11 +97,11 @@ void define_activations(Definitions& d) {
   d.add("softplus", [](const Arguments& a) {
     return map<Softplus>(a.x(), a.number("threshold"), a.number("beta"));
   });
-  d.add("relu6", [](const Arguments& a) { return map<Hardtanh>(a.x(), 6, 0); });
+  d.add("relu6", [](const Arguments& a) { return map<Clamp>(a.x(), 6, 0); });
   d.add("hardtanh", [](const Arguments& a) {
     const DType dtype = a.x()->dtype;
-    return map<Hardtanh>(a.x(), round_to(dtype, a.number("max_val")),
-                         round_to(dtype, a.number("min_val")));
+    return map<Clamp>(a.x(), round_to(dtype, a.number("max_val")),
+                      round_to(dtype, a.number("min_val")));
   });
   d.add("clamp", [](const Arguments& a) {
     const DType dtype = floating(a.x()->dtype);
@@ -93,8 +115,8 @@ void define_arithmetic(Definitions& d) {
   d.add("sub", [](const Arguments& a) { return binary<Add>(a, -a.number("alpha")); });
   d.add("mul", scaling<Mul>);
   d.add("div", scaling<Div>);
-  d.add("pow", [](const Arguments& a) { return binary<Pow>(a); });
-  d.add("power", [](const Arguments& a) { return binary<Pow>(a); });
+  d.add("pow", power);
+  d.add("power", power);
   d.add("maximum", [](const Arguments& a) { return binary<Extreme>(a, 1); });
   d.add("minimum", [](const Arguments& a) { return binary<Extreme>(a, -1); });
 }

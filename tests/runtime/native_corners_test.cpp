@@ -1,0 +1,160 @@
+// Programs on which a plausible definition of an op differs from PyTorch's. Both engines must give
+// the stated values, so the table cannot drift from what PyTorch does.
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "oracles/structure.h"
+#include "programs.h"
+#include "real_torch.h"
+#include "runtime/native/engine.h"
+
+namespace gradiff {
+namespace {
+
+struct Corner {
+  std::string name;
+  std::string statements;
+  // The tensor that shows it.
+  std::string label;
+  std::vector<double> values;
+};
+
+std::vector<Corner> corners() {
+  return {
+      {"SoftmaxGradientOfAnInfiniteCotangent",
+       R"(
+x = literal(f32, [2], [0, 0], requires_grad)
+c = literal(f32, [2], [inf, 1])
+y = softmax(x, 0)
+backward(y, c))",
+       "x.grad",
+       {NAN, -INFINITY}},
+      {"LogsumexpGradientBesideAnInfinity",
+       R"(
+x = literal(f32, [2], [inf, 1], requires_grad)
+y = logsumexp(x, 0)
+backward(y))",
+       "x.grad",
+       {NAN, 0}},
+      {"VarianceGradientBesideAnInfinity",
+       R"(
+x = literal(f32, [3], [inf, 1, 2], requires_grad)
+y = var(x)
+backward(y))",
+       "x.grad",
+       {NAN, -INFINITY, -INFINITY}},
+      {"VarianceWhoseSumOfSquaresOverflowsFloat32",
+       R"(
+x = literal(f32, [4], [1.5e19, -1.5e19, 1.5e19, -1.5e19])
+y = var(x, correction=0))",
+       "y",
+       {2.25e38}},
+      {"NllLossIgnoresTheWeightsOfOtherClasses",
+       R"(
+x = literal(f32, [1, 2], [-1, -2], requires_grad)
+t = literal(i64, [1], [0])
+w = literal(f32, [2], [2, inf])
+y = nll_loss(x, t, weight=w, reduction=sum)
+backward(y))",
+       "x.grad",
+       {-2, 0}},
+      {"InstanceNormOfValuesWhoseSquaresOverflow",
+       R"(
+x = literal(f32, [1, 1, 2], [3e19, -3e19])
+y = instance_norm(x))",
+       "y",
+       {1, -1}},
+      {"LayerNormGradientOfLargeValues",
+       R"(
+x = literal(f32, [4], [1e18, -1e18, 1e18, -1e18], requires_grad)
+c = literal(f32, [4], [1, 0, 0, 0])
+y = layer_norm(x, [4])
+backward(y, c))",
+       "x.grad",
+       {5e-19, 0, -5e-19, 0}},
+      {"AddmmScalesItsGradientAfterTheProduct",
+       R"(
+x = literal(f16, [1, 1], [1], requires_grad)
+w = literal(f16, [1, 1], [1024])
+c = literal(f16, [1, 1], [6e-8])
+y = addmm(x, w, w, alpha=0.25)
+backward(y, c))",
+       "x.grad",
+       {0x1p-16}},
+      {"AddmmPassesNanToABiasThatItIgnores",
+       R"(
+x = literal(f32, [1, 1], [1])
+w = literal(f32, [1, 2], [1, 1])
+b = literal(f32, [2], [nan, 1], requires_grad)
+c = literal(f32, [1, 2], [1, nan])
+y = addmm(x, w, b, beta=0)
+backward(y, c))",
+       "b.grad",
+       {0, NAN}},
+      {"AttentionScalesBeforeItsScoresOverflow",
+       R"(
+q = literal(f32, [1, 1, 1], [3e19])
+k = literal(f32, [1, 2, 1], [3e19, 0])
+v = literal(f32, [1, 2, 2], [1, 2, 3, 4])
+y = scaled_dot_product_attention(q, k, v, scale=0.05))",
+       "y",
+       {1, 2}},
+      {"HardtanhHasNoGradientAtNan",
+       R"(
+n = literal(f32, [1], [nan], requires_grad)
+wide = expand(n, [64])
+x = clone(wide)
+y = hardtanh(x)
+c = tensor(f32, [64], ones)
+backward(y, c))",
+       "n.grad",
+       {0}},
+      {"AHalfPowerIsASquareRoot",
+       R"(
+x = literal(f32, [2], [-inf, 4])
+y = pow(x, 0.5))",
+       "y",
+       {NAN, 2}},
+      {"AHalfPowersGradientIsAReciprocalRoot",
+       R"(
+x = literal(f32, [2], [-0.0, 4], requires_grad)
+y = pow(x, 0.5)
+c = tensor(f32, [2], ones)
+backward(y, c))",
+       "x.grad",
+       {-INFINITY, 0.25}},
+  };
+}
+
+void expect_values(Engine& engine, const Corner& corner) {
+  SCOPED_TRACE(corner.name);
+  const Observations observed =
+      engine.prepare(program_of(corner.statements), {})->run(Side::kEager);
+  ASSERT_FALSE(observed.failure()) << observed.failure()->message;
+  const Array actual = find_tensor(observed.steps[0], corner.label)->array.value();
+  ASSERT_EQ(actual.size(), corner.values.size());
+  double largest = 0;
+  for (const double value : corner.values)
+    largest = std::max(largest, std::isfinite(value) ? std::abs(value) : 0);
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const double wanted = corner.values[i];
+    const bool matches =
+        std::isnan(wanted) ? std::isnan(actual[i])
+                           : actual[i] == wanted || std::abs(actual[i] - wanted) <= 1e-5 * largest;
+    EXPECT_TRUE(matches) << "element " << i << " is " << actual[i] << ", not " << wanted;
+  }
+}
+
+TEST(Corners, HaveTheStatedValuesNatively) {
+  NativeEngine native(Device::kCpu);
+  for (const Corner& corner : corners()) expect_values(native, corner);
+}
+
+TEST(Corners, HaveTheStatedValuesInPyTorch) {
+  TorchEngine torch(real_torch());
+  for (const Corner& corner : corners()) expect_values(torch, corner);
+}
+
+}  // namespace
+}  // namespace gradiff
