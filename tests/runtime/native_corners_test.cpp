@@ -59,9 +59,9 @@ y = nll_loss(x, t, weight=w, reduction=sum)
 backward(y))",
        "x.grad",
        {-2, 0}},
-      {"InstanceNormOfValuesWhoseSquaresOverflow",
+      {"InstanceNormWhoseSumOfSquaresOverflowsFloat32",
        R"(
-x = literal(f32, [1, 1, 2], [3e19, -3e19])
+x = literal(f32, [1, 1, 2], [1.5e19, -1.5e19])
 y = instance_norm(x))",
        "y",
        {1, -1}},

@@ -60,6 +60,16 @@ void map_elements(const MapSpec& spec, const T* x, const T* y, const T* g, T* __
   }
 }
 
+void multiply_in_float64(const ProductSpec& spec, const Buffer& left, const Buffer& right,
+                         const Buffer& out) {
+  const auto widened = [](const Buffer& in) {
+    return std::vector<double>(in.data<float>(), in.data<float>() + in.size);
+  };
+  std::vector<double> result(out.size);
+  cpu::multiply(spec, widened(left).data(), widened(right).data(), result.data());
+  std::ranges::copy(result, out.data<float>());
+}
+
 class CpuKernels final : public Kernels {
  public:
   Buffer allocate(DType dtype, int size) override {
@@ -121,6 +131,10 @@ class CpuKernels final : public Kernels {
                const Buffer& right, const Buffer* bias, const Buffer& out) override {
     with_data(out, [&]<class T>(T* to) {
       cpu::multiply(spec, left.data<T>(), right.data<T>(), to);
+      // A partial sum may have overflowed although the whole does not, or with the other sign.
+      const auto is_finite = [](T value) { return std::isfinite(value); };
+      if (out.dtype != DType::kF64 && !std::all_of(to, to + out.size, is_finite))
+        multiply_in_float64(spec, left, right, out);
       for (int row = 0; bias != nullptr && row < spec.m; ++row, to += spec.n) {
         std::transform(to, to + spec.n, bias->data<T>(), to, std::plus<T>());
       }

@@ -119,6 +119,13 @@ p, q = f(c))";
   EXPECT_EQ(judge(engine, program_of(kInputs + source), {}).verdict, Verdict::kAgree);
 }
 
+TEST_F(Native, GivesAProductItsTrueSignWhereItsTermsOverflowBothWays) {
+  const std::string source = R"(a = literal(f32, [1, 2], [2e19, 9e19])
+b = literal(f32, [2, 1], [2e19, -2e19])
+y = mm(a, b))";
+  EXPECT_EQ(eager(source, "y")[0], -INFINITY);
+}
+
 TEST_F(Native, TracesOnceForEachGraphAndSetOfGuards) {
   const std::string function =
       "def f(p) compile {\na = sin(p)\ngraph_break()\nb = mm(a, a)\nreturn b\n}\n";
