@@ -59,12 +59,6 @@ y = nll_loss(x, t, weight=w, reduction=sum)
 backward(y))",
        "x.grad",
        {-2, 0}},
-      {"InstanceNormWhoseSumOfSquaresOverflowsFloat32",
-       R"(
-x = literal(f32, [1, 1, 2], [1.5e19, -1.5e19])
-y = instance_norm(x))",
-       "y",
-       {1, -1}},
       {"LayerNormGradientOfLargeValues",
        R"(
 x = literal(f32, [4], [1e18, -1e18, 1e18, -1e18], requires_grad)
@@ -110,6 +104,13 @@ c = tensor(f32, [64], ones)
 backward(y, c))",
        "n.grad",
        {0}},
+      {"MaxPoolPrefersMinusInfinityToThePadding",
+       R"(
+x = literal(f32, [1, 1, 1], [-inf], requires_grad)
+y = max_pool1d(x, 3, padding=1)
+backward(y))",
+       "x.grad",
+       {1}},
       {"AHalfPowerIsASquareRoot",
        R"(
 x = literal(f32, [2], [-inf, 4])

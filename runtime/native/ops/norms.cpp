@@ -13,8 +13,8 @@ Var standardize_gradient(const Derivative& d, Var gradient, std::span<const Var>
   return (centered - standardized * mean(centered * standardized, d.axes)) * inverse_deviation;
 }
 
-// PyTorch's batch norm adds up in float64, where a sum of large float32 squares does not overflow.
-// The gradient is stated because rsqrt's own has a cube that underflows.
+// PyTorch's kernels differ in where their float32 statistics overflow or cancel, so these are taken
+// in float64. The gradient is stated because that of rsqrt has a cube, which underflows.
 Var standardize(Var x, Axes axes, const Arguments& a) {
   const Var wide = in_accumulator(detach(x));
   const Var centered = wide - mean(wide, axes);

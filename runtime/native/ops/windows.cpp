@@ -115,7 +115,10 @@ Var max_pool(Var x, const Arguments& a, int dims) {
   const Pool pool(a, dims, a.integers("dilation", dims));
   const Var windows = pool.windows(x, -INFINITY, -INFINITY);
   const Var is_nan = compare(windows, Compare::kUnordered, 0);
-  const Var is_largest = compare(windows, Compare::kEqual, peak(detach(windows), pool.within()));
+  // The padding ties with an element that is -inf, but must not take its gradient.
+  const Var is_inside = pool.windows(ramp(a.tape(), *x.cell().value, 1), 0, 0);
+  const Var is_largest =
+      compare(windows, Compare::kEqual, peak(detach(windows), pool.within())) * is_inside;
   const Var position = ramp(a.tape(), *windows.cell().value, 1, 1);
   // Of several NaNs, it is the last.
   const Var claim = is_largest * (position * -1 + (windows.size(-1) + 1)) + is_nan * position;

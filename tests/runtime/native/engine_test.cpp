@@ -126,6 +126,10 @@ y = mm(a, b))";
   EXPECT_EQ(eager(source, "y")[0], -INFINITY);
 }
 
+TEST_F(Native, NormalisesValuesWhoseSquaresOverflowFloat32) {
+  EXPECT_EQ(eager("a = literal(f32, [1, 1, 2], [3e19, -3e19])\ny = instance_norm(a)", "y")[1], -1);
+}
+
 TEST_F(Native, TracesOnceForEachGraphAndSetOfGuards) {
   const std::string function =
       "def f(p) compile {\na = sin(p)\ngraph_break()\nb = mm(a, a)\nreturn b\n}\n";
