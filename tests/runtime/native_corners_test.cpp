@@ -111,6 +111,18 @@ y = max_pool1d(x, 3, padding=1)
 backward(y))",
        "x.grad",
        {1}},
+      {"SumRoundsItsOperandToTheRequestedDtype",
+       R"(
+x = literal(f32, [2], [2049, -2048])
+y = sum(x, dtype=f16))",
+       "y",
+       {0}},
+      {"SumOverSeparateDimsDoesNotRoundItsOperand",
+       R"(
+x = literal(f32, [2, 2, 2], [2049, 0, 0, 0, 0, -2048, 0, 0])
+y = sum(x, dim=[0, 2], dtype=f16))",
+       "y",
+       {1, 0}},
       {"AHalfPowerIsASquareRoot",
        R"(
 x = literal(f32, [2], [-inf, 4])

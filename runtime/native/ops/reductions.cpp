@@ -63,10 +63,33 @@ Var logsumexp(Var x, const Arguments& a) {
 // The first operand in the dtype that `dtype=` asks for.
 Var as_requested(const Arguments& a) { return cast(a.x(), a.dtype_or("dtype", a.x()->dtype)); }
 
+// Whether a dim that is kept lies between two that are reduced. Dims of size 1 do not count.
+bool reduces_separate_dims(const Arguments& a) {
+  int runs = 0;
+  bool is_in_run = false;
+  for (int dim = 0; dim < a.x().rank(); ++dim) {
+    if (a.x().size(dim) == 1) continue;
+    const bool is_reduced = (a.axes() & axis_bit(dim)) != 0;
+    runs += is_reduced && !is_in_run ? 1 : 0;
+    is_in_run = is_reduced;
+  }
+  return runs > 1;
+}
+
+// The operand is rounded to `dtype` first, except where PyTorch's CPU kernel cannot merge the
+// reduced dims into one: there it adds up a float32 copy of the original.
+Var requested_sum(const Arguments& a) {
+  const DType dtype = a.dtype_or("dtype", a.x()->dtype);
+  const bool skips_rounding =
+      is_half(dtype) && a.tape().device() == Device::kCpu && reduces_separate_dims(a);
+  const Var x = cast(a.x(), skips_rounding ? DType::kF32 : dtype);
+  return cast(as_asked(sum(x, a.axes()), a), dtype);
+}
+
 }  // namespace
 
 void define_reductions(Definitions& d) {
-  d.add("sum", [](const Arguments& a) { return as_asked(sum(as_requested(a), a.axes()), a); });
+  d.add("sum", requested_sum);
   d.add("mean", [](const Arguments& a) {
     // Unlike `sum`, it does not round its operand to a half-precision `dtype` first.
     const DType dtype = a.dtype_or("dtype", a.x()->dtype);
