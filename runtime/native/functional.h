@@ -7,8 +7,6 @@
 
 namespace gradiff::native {
 
-// A set of dims, as bits counted from the front.
-using Axes = unsigned;
 constexpr Axes axis_bit(int dim) { return 1U << static_cast<unsigned>(dim); }
 // The dims from `first` to the last.
 inline Axes axes_from(Var x, int first) { return axis_bit(x.rank()) - axis_bit(first); }
@@ -25,6 +23,10 @@ Var scatter(Var x, const Layout& layout, const Dims& shape);
 Var detach(Var x);
 // Fused kernels work in float32 and round once, at the end.
 Var widen(Var x);
+// In float64, for statistics that must neither overflow nor cancel.
+Var in_accumulator(Var x);
+// Has `value`'s values. Its gradient goes to `operand` alone, multiplied by `factor`.
+Var with_gradient_to(Var operand, double factor, Var value);
 // Counts up from `start` along the last dim, or is constant if `step` is 0.
 Var ramp(Tape& tape, const Type& type, double start, double step = 0);
 
@@ -72,7 +74,10 @@ struct Matmul {
 // With `torch.matmul`'s rules for vectors and batches.
 Var matmul(Var left, Var right, const Matmul& options = {});
 
+// These work in float32 and round once. Their gradients are computed from the rounded result.
 Var softmax(Var x, Axes axes);
+// As `softmax`, but a row that is -inf throughout gives zeros instead of NaN.
+Var safe_softmax(Var x, Axes axes);
 Var log_softmax(Var x, Axes axes);
 
 }  // namespace gradiff::native

@@ -5,9 +5,23 @@ namespace {
 
 using scalar::Rsqrt;
 
+Var standardize_gradient(const Derivative& d, Var gradient, std::span<const Var> saved) {
+  const Var standardized = saved[0];
+  const Var inverse_deviation = saved[1];
+  const Var g = in_accumulator(gradient);
+  const Var centered = g - mean(g, d.axes);
+  return (centered - standardized * mean(centered * standardized, d.axes)) * inverse_deviation;
+}
+
+// PyTorch's kernels differ in where their float32 statistics overflow or cancel, so these are taken
+// in float64. The gradient is stated because that of rsqrt has a cube, which underflows.
 Var standardize(Var x, Axes axes, const Arguments& a) {
-  const Var centered = x - mean(x, axes);
-  return centered * map<Rsqrt>(mean(centered * centered, axes) + a.number("eps"));
+  const Var wide = in_accumulator(detach(x));
+  const Var centered = wide - mean(wide, axes);
+  const Var inverse_deviation = map<Rsqrt>(mean(centered * centered, axes) + a.number("eps"));
+  const Var result = centered * inverse_deviation;
+  return a.tape().with_derivative(cast(result, x->dtype), x, {standardize_gradient, axes},
+                                  {result, inverse_deviation});
 }
 
 Axes trailing_axes(const Arguments& a) {
@@ -46,7 +60,7 @@ void define_norms(Definitions& d) {
   });
   d.add_fused("rms_norm", [](Var x, const Arguments& a) {
     const double eps = a.has("eps") ? a.number("eps") : epsilon(x->dtype);
-    const Var scaled = x * map<Rsqrt>(mean(x * x, trailing_axes(a)) + eps);
+    const Var scaled = x * map<Rsqrt>(mean(map<scalar::Pow>(x, 2), trailing_axes(a)) + eps);
     return a.has("weight") ? scaled * parameter(x, a, "weight", false) : scaled;
   });
   d.add_fused("batch_norm", batch_norm);
