@@ -52,8 +52,8 @@ int check_command(Options& options) {
   options.abbreviate("-m", "--module");
   options.parse("a Python script, or -m and a module", 1);
   const std::string name = options.operands()[0];
-  ScriptCommand command = options.has("module") ? ScriptCommand::for_module(name)
-                                                : ScriptCommand::for_file(name);
+  ScriptCommand command =
+      options.has("module") ? ScriptCommand::for_module(name) : ScriptCommand::for_file(name);
   command.arguments = script_arguments;
   const std::vector<Target> targets = read_targets(options, {""});
   if (std::ranges::any_of(targets, uses_native))
@@ -83,7 +83,8 @@ int check_command(Options& options) {
   Observations eager = start_and_record();
   // PyTorch was imported before the script could set what PyTorch reads when it is imported.
   if (const Script::Facts facts = recorded.value().facts(); !facts.variables.empty()) {
-    for (const auto& [variable, value] : facts.variables) ::setenv(variable.c_str(), value.c_str(), 1);
+    for (const auto& [variable, value] : facts.variables)
+      ::setenv(variable.c_str(), value.c_str(), 1);
     command.stock_settings = facts.stock_settings;
     eager = start_and_record();
   }

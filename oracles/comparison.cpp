@@ -64,7 +64,8 @@ constexpr auto kIsSwamped = [](const auto& difference) {
          difference.assessment->figures.eager_error > 0.1;
 };
 
-// Both sides are far from runs that hardly differ from each other, so those computed something else.
+// Both sides are far from runs that hardly differ from each other, so those computed something
+// else.
 constexpr auto kIsNotReproduced = [](const auto& difference) {
   constexpr double kFar = 0.01;
   const Figures& figures = difference.assessment->figures;
@@ -160,15 +161,16 @@ void Comparison::fold(const std::string& label, int run, std::span<const double>
 void Comparison::give_up(const Failure& failure) { shadow_failure_ = failure; }
 
 bool Comparison::needs_second_eager_run() const {
-  return judgement().diverges() || has_python_differences() || std::ranges::any_of(differences_, &Difference::leans_on_eager) ||
+  return judgement().diverges() || has_python_differences() ||
+         std::ranges::any_of(differences_, &Difference::leans_on_eager) ||
          std::ranges::any_of(differences_, kIsSwamped);
 }
 
 bool Comparison::discount(const Observations& eager_again) {
   bool discounted = false;
   for (Difference& difference : differences_) {
-    if (difference.unrepeatable ||
-        !(difference.is_outside() || difference.eager->is_python() || difference.leans_on_eager() || kIsSwamped(difference)))
+    if (difference.unrepeatable || !(difference.is_outside() || difference.eager->is_python() ||
+                                     difference.leans_on_eager() || kIsSwamped(difference)))
       continue;
     const Array& first = *difference.eager->array;
     const TensorObservation* second =
@@ -277,9 +279,9 @@ std::optional<Judgement> Comparison::judge_outside() const {
     const std::string subject = tensor.label + at_line(tensor.line);
     if (difference.unrepeatable) {
       if (difference.is_incidental()) continue;
-      return inconclusive(fmt::format(
-          "{} differs between two {} runs, so there is nothing to compare with", subject,
-          sides_.eager));
+      return inconclusive(
+          fmt::format("{} differs between two {} runs, so there is nothing to compare with",
+                      subject, sides_.eager));
     }
     if (!difference.is_outside()) continue;
     // What a backward draws is part of the gradient, but a forward may draw in any order.
@@ -309,9 +311,10 @@ Judgement Comparison::divergence_in(const Difference& difference) const {
   const bool is_gradient = tensor.role == Role::kGradient;
   Divergence divergence{
       is_gradient ? DivergenceKind::kGradient : DivergenceKind::kValue,
-      fmt::format("{} {}",
-                  assessment.finding == Finding::kNonFinite ? "NaN or infinity differs in a" : "wrong",
-                  is_gradient ? "gradient" : "value"),
+      fmt::format(
+          "{} {}",
+          assessment.finding == Finding::kNonFinite ? "NaN or infinity differs in a" : "wrong",
+          is_gradient ? "gradient" : "value"),
       tensor.label, tensor.line, assessment.witness};
   if (tensor.role == Role::kState) {
     divergence.kind = DivergenceKind::kState;
@@ -363,15 +366,15 @@ Judgement Comparison::judge_inside() const {
   }
   const size_t compared = tensors_compared_ - left_out;
   const std::string aside =
-      left_out == 0 ? ""
-                    : fmt::format(" (leaving out {} that eager does not repeat)", left_out);
+      left_out == 0 ? "" : fmt::format(" (leaving out {} that eager does not repeat)", left_out);
   if (shown == nullptr)
     return {Verdict::kAgree, fmt::format("no observed value differs, of {}{}", compared, aside)};
-  Judgement judgement{Verdict::kRounding,
-                      fmt::format("{} of {} differ{}, by no more than rounding explains{}", count,
-                                  counted(compared, "observed value"), count == 1 ? "s" : "", aside),
-                      {},
-                      figures_of(*shown)};
+  Judgement judgement{
+      Verdict::kRounding,
+      fmt::format("{} of {} differ{}, by no more than rounding explains{}", count,
+                  counted(compared, "observed value"), count == 1 ? "s" : "", aside),
+      {},
+      figures_of(*shown)};
   if (!is_doubtful(*shown)) return judgement;
   judgement.verdict = Verdict::kInconclusive;
   judgement.reason =
@@ -379,7 +382,8 @@ Judgement Comparison::judge_inside() const {
       (shown->assessment->too_wide
            ? " differs widely, but the problem is ill-conditioned: rounding alone changes it as "
              "much, so the difference proves nothing"
-           : " differs, and the float64 runs reproduce neither side, as when a kernel overflows inside or code outside PyTorch's "
+           : " differs, and the float64 runs reproduce neither side, as when a kernel overflows "
+             "inside or code outside PyTorch's "
              "ops writes to a tensor");
   return judgement;
 }

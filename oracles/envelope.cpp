@@ -124,7 +124,8 @@ bool Envelope::is_near_a_pole(size_t index) const {
 Assessment Envelope::assess(const Array& candidate, double excess_by_chance) const {
   Assessment assessment;
   assess_elements(candidate, excess_by_chance, assessment);
-  if (assessment.finding == Finding::kInside && is_float(candidate.type.dtype) && !assessment.is_ill_conditioned) {
+  if (assessment.finding == Finding::kInside && is_float(candidate.type.dtype) &&
+      !assessment.is_ill_conditioned) {
     assess_in_bulk(candidate, assessment);
     if (assessment.excess <= excess_by_chance) assessment.finding = Finding::kInside;
   }

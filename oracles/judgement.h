@@ -92,7 +92,9 @@ struct Sides {
   std::string compiled = "compiled";
 
   std::string in_eager() const { return "in " + eager; }
-  std::string when_compiled() const { return (compiled == "compiled" ? "when " : "in ") + compiled; }
+  std::string when_compiled() const {
+    return (compiled == "compiled" ? "when " : "in ") + compiled;
+  }
 };
 
 // How one tensor compares with its float64 value. Errors are norms relative to that value's.

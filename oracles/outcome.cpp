@@ -89,7 +89,8 @@ Judgement out_of_memory(const Failure& failure) {
           fmt::format("memory ran out ({}); free some, or lower --jobs", describe(failure))};
 }
 
-std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compiled, bool is_last, const Sides& sides) {
+std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compiled, bool is_last,
+                                          const Sides& sides) {
   for (const auto* failure : {&eager.failure, &compiled.failure}) {
     if (*failure && (*failure)->kind == Failure::Kind::kUnsupported)
       return Judgement{Verdict::kSkipped, (*failure)->message};
@@ -105,7 +106,8 @@ std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compile
     return Judgement{Verdict::kNotCompiled, "the compiler declines the code: " + describe(failure)};
   }
   const int line = failure.line > 0 ? failure.line : eager.line;
-  const std::string compiled_run = sides.compiled == "compiled" ? "the compiled run" : sides.compiled;
+  const std::string compiled_run =
+      sides.compiled == "compiled" ? "the compiled run" : sides.compiled;
   const std::string reason = fmt::format(
       "only {}{} {}{}", eager_fails ? sides.eager : compiled_run, at_line(line),
       what_happens(failure),

@@ -10,13 +10,14 @@
 namespace gradiff {
 namespace {
 
-Judgement differs(const Sides& sides, const TensorObservation& tensor, std::string symptom, const std::string& in_eager,
-                  const std::string& when_compiled, Witness witness) {
-  return {Verdict::kDiverge,
-          fmt::format("{}{} {} {}, but {} {}", tensor.label, at_line(tensor.line),
-                      in_eager, sides.in_eager(), when_compiled, sides.when_compiled()),
-          Divergence{tensor.role == Role::kState ? DivergenceKind::kState : DivergenceKind::kStructure, std::move(symptom), tensor.label, tensor.line,
-                     std::move(witness)}};
+Judgement differs(const Sides& sides, const TensorObservation& tensor, std::string symptom,
+                  const std::string& in_eager, const std::string& when_compiled, Witness witness) {
+  return {
+      Verdict::kDiverge,
+      fmt::format("{}{} {} {}, but {} {}", tensor.label, at_line(tensor.line), in_eager,
+                  sides.in_eager(), when_compiled, sides.when_compiled()),
+      Divergence{tensor.role == Role::kState ? DivergenceKind::kState : DivergenceKind::kStructure,
+                 std::move(symptom), tensor.label, tensor.line, std::move(witness)}};
 }
 
 std::string presence(const TensorObservation& tensor) {
@@ -63,10 +64,10 @@ std::optional<Judgement> compare_tensors(const TensorObservation& eager,
                    to_string(compiled.array->type.shape), witness::Property{"t.shape"});
   }
   if (eager.requires_grad != compiled.requires_grad) {
-    return differs(sides, eager, noun + (eager.requires_grad ? " loses" : " gains") + " requires_grad",
-                   eager.requires_grad ? "requires grad" : "does not require grad",
-                   compiled.requires_grad ? "does" : "does not",
-                   witness::Property{"t.requires_grad"});
+    return differs(
+        sides, eager, noun + (eager.requires_grad ? " loses" : " gains") + " requires_grad",
+        eager.requires_grad ? "requires grad" : "does not require grad",
+        compiled.requires_grad ? "does" : "does not", witness::Property{"t.requires_grad"});
   }
   if (eager.aliases != compiled.aliases) {
     const bool lost = !eager.aliases.empty();
@@ -83,21 +84,22 @@ const TensorObservation* find_tensor(const Step& step, const std::string& label)
   return found == step.tensors.end() ? nullptr : &*found;
 }
 
-std::optional<Judgement> compare_structure(const Step& eager, const Step& compiled, const Sides& sides) {
+std::optional<Judgement> compare_structure(const Step& eager, const Step& compiled,
+                                           const Sides& sides) {
   for (size_t i = 0; i < std::min(eager.state.size(), compiled.state.size()); ++i) {
     const StateObservation& state = eager.state[i];
     if (state.value == compiled.state[i].value) continue;
-    return Judgement{
-        Verdict::kDiverge,
-        fmt::format("after {}{}, {} is {} {}, but {} {}", eager.label,
-                    at_line(eager.line), state.name, state.value, sides.in_eager(), compiled.state[i].value, sides.when_compiled()),
-        Divergence{DivergenceKind::kState, state.name + " is left changed", "", eager.line,
-                   witness::State{state.expression}}};
+    return Judgement{Verdict::kDiverge,
+                     fmt::format("after {}{}, {} is {} {}, but {} {}", eager.label,
+                                 at_line(eager.line), state.name, state.value, sides.in_eager(),
+                                 compiled.state[i].value, sides.when_compiled()),
+                     Divergence{DivergenceKind::kState, state.name + " is left changed", "",
+                                eager.line, witness::State{state.expression}}};
   }
   for (const TensorObservation& tensor : eager.tensors) {
     const TensorObservation* other = find_tensor(compiled, tensor.label);
-    // A leftover may be missing because the script's own check sent it another way. A missing Python
-    // value shows in what should contain it.
+    // A leftover may be missing because the script's own check sent it another way. A missing
+    // Python value shows in what should contain it.
     if (other != nullptr) {
       if (auto judgement = compare_tensors(tensor, *other, sides)) return judgement;
     } else if (tensor.role == Role::kValue && !tensor.is_python()) {

@@ -35,9 +35,8 @@ std::vector<std::string> features_of(const JudgedScript& judged, const Divergenc
   if (contains(features, "requires_grad")) features.emplace_back("requires_grad_");
   if (contains(features, "_enter_autocast")) features.emplace_back("manual");
   const std::vector<Step>& steps = judged.eager.steps;
-  const bool catches = std::any_of(steps.begin(), steps.end() - 1, [](const Step& step) {
-    return step.failure.has_value();
-  });
+  const bool catches = std::any_of(steps.begin(), steps.end() - 1,
+                                   [](const Step& step) { return step.failure.has_value(); });
   // A program catches errors only to see what they do to PyTorch's global state.
   if (catches && std::holds_alternative<witness::State>(divergence.witness))
     features.emplace_back("try");

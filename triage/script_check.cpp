@@ -85,8 +85,8 @@ class ScriptCheck {
   void compare(const ScriptChanges& changes) {
     const CompiledRun compiled(judged_, changes);
     judgement() = compiled.judgement;
-    fails_when_compiled_ = compiled.observed.failure() &&
-                           compiled.observed.steps.size() == judged_.eager.steps.size();
+    fails_when_compiled_ =
+        compiled.observed.failure() && compiled.observed.steps.size() == judged_.eager.steps.size();
     if (compiled.own_failure && judgement().agrees()) return examine_own_check(compiled);
     if (judgement().agrees()) return explain_rounding(compiled);
     if (compiled.own_failure && !judgement().diverges())
@@ -96,7 +96,8 @@ class ScriptCheck {
         is_singular_by_rounding(*compiled.trial, judged_.eager, compiled.observed)) {
       judgement() = {Verdict::kInconclusive,
                      "the problem is ill-conditioned, so that rounding decides whether a matrix is "
-                     "singular: " + judgement().reason};
+                     "singular: " +
+                         judgement().reason};
       return;
     }
     // Float64 runs of a whole model take minutes, so experiments reuse the envelope.

@@ -91,12 +91,13 @@ std::optional<Judgement> judge_eager_run(const PyTorch& torch, const Observation
 
 Judgement judge_early_end(const Observations& eager, bool fails_on_both, const Judgement& so_far) {
   const Failure& failure = eager.failure().value();
-  return {Verdict::kInconclusive,
-          fmt::format("the script fails {}{} ({}), so the rest of it was not checked. Until then, {}",
-                      fails_on_both ? "on both sides" : "in eager, where torch.compile does nothing,",
-                      at_line(failure.line), describe(failure), so_far.reason),
-          {},
-          so_far.figures};
+  return {
+      Verdict::kInconclusive,
+      fmt::format("the script fails {}{} ({}), so the rest of it was not checked. Until then, {}",
+                  fails_on_both ? "on both sides" : "in eager, where torch.compile does nothing,",
+                  at_line(failure.line), describe(failure), so_far.reason),
+      {},
+      so_far.figures};
 }
 
 std::optional<Failure> failed_own_check(const Script& script, const Observations& eager,
@@ -104,10 +105,9 @@ std::optional<Failure> failed_own_check(const Script& script, const Observations
   if (!script.failed_comparisons().empty()) return script.failed_comparisons().front();
   const std::optional<Failure>& failure = compiled.failure();
   if (!failure || !failure->own_check) return std::nullopt;
-  const bool eager_gets_no_further = eager.failure() &&
-                                     eager.steps.size() <= compiled.steps.size() &&
-                                     (eager.steps.size() < compiled.steps.size() ||
-                                      eager.failure()->line == failure->line);
+  const bool eager_gets_no_further =
+      eager.failure() && eager.steps.size() <= compiled.steps.size() &&
+      (eager.steps.size() < compiled.steps.size() || eager.failure()->line == failure->line);
   return eager_gets_no_further ? std::nullopt : failure;
 }
 

@@ -76,7 +76,8 @@ std::string why_it_is_harmless(const Figures& figures, const Sides& sides) {
   std::string text = distances(figures, sides);
   constexpr double kNearZero = 100;
   constexpr double kMostOfIt = 0.1;
-  if (figures.spread > kMostOfIt || std::min(figures.eager_error, figures.compiled_error) > kMostOfIt) {
+  if (figures.spread > kMostOfIt ||
+      std::min(figures.eager_error, figures.compiled_error) > kMostOfIt) {
     return text +
            " The problem is ill-conditioned: rounding swamps this tensor, so an error in it could "
            "not be seen.";

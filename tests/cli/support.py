@@ -40,7 +40,9 @@ class CommandTest(unittest.TestCase):
 
     def gradiff(self, *arguments, status, stdin=""):
         command = [GRADIFF, *map(str, arguments)]
-        result = subprocess.run(command, cwd=self.folder, input=stdin, capture_output=True, text=True)
+        result = subprocess.run(
+            command, cwd=self.folder, input=stdin, capture_output=True, text=True
+        )
         self.assertEqual(result.returncode, status, result.stdout + result.stderr)
         return result
 

@@ -190,7 +190,11 @@ class ShadowRuns(unittest.TestCase):
 
     def test_an_exact_input_stays_on_eagers_side_of_a_bound(self):
         x = torch.tensor([-0.7, 0.1, 0.7, 3.0], dtype=torch.bfloat16, requires_grad=True)
-        for clip in (lambda: F.hardtanh(x, -0.7, 0.7), lambda: x.clamp(0.1, 0.7), lambda: F.hardsigmoid(x)):
+        for clip in (
+            lambda: F.hardtanh(x, -0.7, 0.7),
+            lambda: x.clamp(0.1, 0.7),
+            lambda: F.hardsigmoid(x),
+        ):
             result, _, runs = twins(lambda f: torch.autograd.grad(f().sum(), x)[0], clip)
             self.assertTrue(((runs - result).abs() < 0.01).all())
 

@@ -156,7 +156,11 @@ class OpCall:
             if value.is_sparse:
                 indices, is_coalesced = self._indices[id(value)]
                 twin = torch.sparse_coo_tensor(
-                    indices.clone(), twin.contiguous(), value.shape, is_coalesced=is_coalesced, check_invariants=False
+                    indices.clone(),
+                    twin.contiguous(),
+                    value.shape,
+                    is_coalesced=is_coalesced,
+                    check_invariants=False,
                 )
             twins[id(value)] = twin
             return twin
