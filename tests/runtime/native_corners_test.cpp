@@ -123,6 +123,13 @@ x = literal(f32, [2, 2, 2], [2049, 0, 0, 0, 0, -2048, 0, 0])
 y = sum(x, dim=[0, 2], dtype=f16))",
        "y",
        {1, 0}},
+      {"CatKeepsTheSignOfAZero",
+       R"(
+x = literal(f32, [2], [-0.0, 0.0])
+c = cat([x, x])
+y = reciprocal(c))",
+       "y",
+       {-INFINITY, INFINITY, -INFINITY, INFINITY}},
       {"AHalfPowerIsASquareRoot",
        R"(
 x = literal(f32, [2], [-inf, 4])

@@ -32,6 +32,13 @@ Var slice(Var x, int dim, int start, int length, int step = 1) {
   return gather(x, layout);
 }
 
+// 1 where `x` is -0, and otherwise 0.
+Var negative_zeros(Var x) {
+  using scalar::Compare;
+  const Var is_zero = compare(x, Compare::kEqual, 0);
+  return is_zero * compare(map<scalar::Reciprocal>(detach(x)), Compare::kLess, 0);
+}
+
 Var concatenate(const Arguments& a, bool stacks) {
   const DType dtype = floating(a.common_dtype({"tensors"}));
   const int dim = wrap_dim(a.integer("dim"), a.x().rank() + (stacks ? 1 : 0));
@@ -42,14 +49,21 @@ Var concatenate(const Arguments& a, bool stacks) {
   for (const Var part : a.tensors("tensors")) shape[dim] += length_of(part);
 
   std::optional<Var> whole;
+  std::optional<Var> signs;
   Layout place = contiguous(shape);
   for (const Var part : a.tensors("tensors")) {
     place.sizes[dim] = length_of(part);
-    const Var placed = scatter(cast(part, dtype), place, shape);
-    whole = whole ? *whole + placed : placed;
+    const auto add_to = [&](std::optional<Var>& total, Var values) {
+      const Var placed = scatter(values, place, shape);
+      total = total ? *total + placed : placed;
+    };
+    const Var converted = cast(part, dtype);
+    add_to(whole, converted);
+    add_to(signs, negative_zeros(converted));
     place.offset += length_of(part) * place.strides[dim];
   }
-  return *whole;
+  // Adding the parts to zeros has turned each -0 into 0, which a later division would show.
+  return with_gradient_to(*whole, 1, masked_fill(detach(*whole), *signs, -0.0));
 }
 
 void define_reshapes(Definitions& d) {
