@@ -162,10 +162,11 @@ Sample Envelope::sample(const Array& candidate, size_t index) const {
           std::abs(candidate[index] - truth_[index])};
 }
 
-double Envelope::widest_spread() const {
+template <class Size>
+double Envelope::largest(Size size_at) const {
   double widest = 0;
   for (size_t i = 0; i < spread_.size(); ++i)
-    widest = std::max(widest, is_settled(i) ? spread_[i] : 0);
+    widest = std::max(widest, is_settled(i) ? size_at(i) : 0);
   return widest;
 }
 
@@ -173,7 +174,8 @@ double Envelope::widest_spread() const {
 // by no more than others were seen to move.
 bool Envelope::may_be_flips(size_t outliers, double largest_error) const {
   constexpr size_t kFewestPerFlip = 100;
-  return outliers * kFewestPerFlip <= spread_.size() && largest_error <= 2 * widest_spread();
+  return outliers * kFewestPerFlip <= spread_.size() &&
+         largest_error <= 2 * largest([&](size_t i) { return spread_[i]; });
 }
 
 // Whether rounding leaves neither eager nor the runs one right digit of the tensor as a whole.
@@ -212,7 +214,7 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
       assessment.figures.outside += excess > 1 ? 1 : 0;
       if (excess > 1) {
         largest_error = std::max(largest_error, std::abs(value - truth_[i]));
-        outliers_are_all_noise = outliers_are_all_noise && spread_[i] > std::abs(truth_[i]);
+        outliers_are_all_noise = outliers_are_all_noise && width(i) > std::abs(truth_[i]);
       }
       if (excess > worst_excess) worst = i;
       worst_excess = std::max(worst_excess, excess);
@@ -232,7 +234,8 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
   // Dividing by noise, as the inverse of a singular matrix does, gives errors with so long a tail
   // that no number of runs bounds them element by element.
   assessment.is_ill_conditioned = worst_excess > 1 && outliers_are_all_noise &&
-                                  largest_error <= widest_spread() && is_swamped();
+                                  largest_error <= largest([&](size_t i) { return width(i); }) &&
+                                  is_swamped();
   assessment.too_wide |= assessment.is_ill_conditioned;
   const bool has_outlier =
       worst_excess > excess_by_chance && !assessment.is_ill_conditioned &&

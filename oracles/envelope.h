@@ -62,7 +62,9 @@ class Envelope {
   bool is_near_a_pole(size_t index) const;
   void assess_elements(const Array& candidate, double excess_by_chance,
                        Assessment& assessment) const;
-  double widest_spread() const;
+  // Among the settled elements.
+  template <class Size>
+  double largest(Size size_at) const;
   bool is_swamped() const;
   bool may_be_flips(size_t outliers, double largest_error) const;
   void assess_in_bulk(const Array& candidate, Assessment& assessment) const;

@@ -73,7 +73,10 @@ Signature signature_of(const Program& program, const Target& target, const Diver
   if (std::ranges::any_of(target.settings, &Setting::is_native)) title = "(planted) " + title;
   const std::string system = target.backend == kNativeBackend ? " in the native engines" : "";
   const std::string reference = target.reference.empty() ? "" : " against " + target.reference;
-  return {title, title + (is_early ? system : " from " + first_backend) + reference};
+  // The id keeps the words that it has always had.
+  const std::string shown =
+      target.backend == kNativeBackend ? replace_all(title, "when compiled", "in native") : title;
+  return {shown, title + (is_early ? system : " from " + first_backend) + reference};
 }
 
 std::vector<std::string> contents(const Program& program) {

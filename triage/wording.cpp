@@ -62,8 +62,8 @@ std::string numbers_of_divergence(const Figures& figures, const Sides& sides) {
   if (!figures.eager_text.empty()) return in_float64(figures);
   // The norms leave out what is not finite, so here they would show nothing.
   if (!std::isfinite(figures.eager) || !std::isfinite(figures.compiled)) {
-    return fmt::format("{} In all, this affects {} of {}.", in_float64(figures), figures.outside,
-                       counted(figures.elements, "element"));
+    return fmt::format(" Float64 gives {:.8g} there. In all, this affects {} of {}.", figures.truth,
+                       figures.outside, counted(figures.elements, "element"));
   }
   const std::string values = fmt::format(" In {}, {}.", figures.label, both_values(figures, sides));
   if (!is_float(figures.dtype)) return values;
@@ -82,6 +82,7 @@ std::string why_it_is_harmless(const Figures& figures, const Sides& sides) {
            " The problem is ill-conditioned: rounding swamps this tensor, so an error in it could "
            "not be seen.";
   }
+  if (figures.largest_relative_difference == 0) return text;
   const bool only_near_zero = figures.largest_relative_difference >
                               kNearZero * (figures.eager_error + figures.compiled_error);
   return fmt::format("{} The largest relative difference is {:.1e}{}.", text,

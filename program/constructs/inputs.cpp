@@ -20,7 +20,11 @@ std::string layout_suffix(const Spelling& s) {
 }
 
 // From float64 values on the CPU to the tensor that the statement declares.
-std::string finish(const Spelling& s, std::string values) {
+std::string finish(const Spelling& s, std::string values, bool fits_float32) {
+  // Some releases of PyTorch round to half precision by way of float32, and others directly.
+  const bool to_half =
+      s.value("dtype") == Value(DType::kF16) || s.value("dtype") == Value(DType::kBF16);
+  if (to_half && !fits_float32) values += ".float()";
   const bool stays = s.target().device == Device::kCpu && !s.target().picks_device;
   values += s.fill(stays ? ".to({dtype})" : ".to({device}, {dtype})");
   values += layout_suffix(s);
@@ -35,14 +39,16 @@ std::string spell_tensor(const Spelling& s) {
   const bool shifted = s.value("shift").number() != 0;
   if (scaled) values += s.fill(".mul({scale})");
   if (shifted) values += s.fill(".add({shift})");
-  return finish(s, std::move(values));
+  return finish(s, std::move(values), !scaled && !shifted);
 }
 
 std::string spell_literal(const Spelling& s) {
   // float64 cannot hold every int64.
   const bool exact = s.value("dtype") == Value(DType::kI64);
-  return finish(s, s.fill(exact ? "torch.tensor({values}).view({shape})"
-                                : "torch.tensor({values}, dtype=torch.float64).view({shape})"));
+  return finish(s,
+                s.fill(exact ? "torch.tensor({values}).view({shape})"
+                             : "torch.tensor({values}, dtype=torch.float64).view({shape})"),
+                false);
 }
 
 Tensor declare_input(Checker& checker, const Args& args) {

@@ -62,6 +62,7 @@ class NativeTrial final : public Trial {
 
   Observations run(Side side) override {
     Observations observations{{{"the program"}}};
+    observations.side_name = side == Side::kEager ? "native eager" : "native AOT";
     try {
       Evaluator evaluator(kernels_, kernel_options(program_, side));
       Tape tape(evaluator, device_);

@@ -1,9 +1,9 @@
-"""Train a small GAN with batch norm in the generator and spectral norm in the critic."""
+"""Train a small GAN with batch norm in the generator and weight norm in the critic."""
 
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch.nn.utils.parametrizations import spectral_norm
+from torch.nn.utils.parametrizations import weight_norm
 
 torch.manual_seed(0)
 device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -13,7 +13,7 @@ generator = nn.Sequential(
     nn.Linear(LATENT, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 2), nn.Tanh()
 ).to(device)
 discriminator = nn.Sequential(
-    spectral_norm(nn.Linear(2, 16)), nn.LeakyReLU(0.2), spectral_norm(nn.Linear(16, 1))
+    weight_norm(nn.Linear(2, 16)), nn.LeakyReLU(0.2), weight_norm(nn.Linear(16, 1))
 ).to(device)
 g_optimizer = torch.optim.Adam(generator.parameters(), lr=2e-4, betas=(0.5, 0.999))
 d_optimizer = torch.optim.Adam(discriminator.parameters(), lr=4e-4, betas=(0.5, 0.999))

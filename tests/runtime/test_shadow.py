@@ -104,6 +104,11 @@ class ShadowRuns(unittest.TestCase):
         self.assertEqual(kinds(torch.log, 0.0), {"-inf"})
         self.assertEqual(kinds(lambda x: x.logsumexp(1), -inf, -inf), {"-inf"})
 
+    def test_equal_results_of_a_norm_may_all_be_rounded_the_same_way(self):
+        x, bias = torch.randn(500, 2).bfloat16(), torch.full((2,), 0.3).bfloat16()
+        result, truth, runs = twins(lambda: F.layer_norm(x, [2], bias=bias, eps=0).float().sum())
+        self.assert_inside(result, truth, runs)
+
     def test_a_scaled_addition_may_round_its_product(self):
         a, b = torch.randn(2, 2000)
         self.assert_inside(a + b * 3, *twins(lambda: torch.add(a, b, alpha=3))[1:])

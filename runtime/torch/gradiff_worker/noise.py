@@ -24,7 +24,9 @@ _FUNCTION_NOISE = 2
 _SHORTEST_ROW = 4
 # A value within this many steps of a midpoint between two of the grid may round either way.
 _DITHER = 0.25
-# Of every four runs, the one that truncates to TF32 and the one that flushes subnormals.
+# Of every four runs, the one that keeps partial results in full precision, the one that truncates
+# to TF32 and the one that flushes subnormals.
+_ROUNDING_ONCE_RUN = 0
 _TRUNCATING_RUN = 1
 _FLUSHING_RUN = 2
 
@@ -183,7 +185,8 @@ class Noise:
             noisy = self._noisy(values, values * (self._uniform(values) * amounts.narrow).add_(1))
             if amounts.truncates and is_factor:
                 noisy = self._in_some_runs(_TRUNCATING_RUN, _truncate_to_tf32(values), noisy)
-            values = noisy
+            # A kernel that rounds only once moves equal elements alike, which noise would blur.
+            values = self._in_some_runs(_ROUNDING_ONCE_RUN, values, noisy)
         if amounts.flushes:
             values = self._in_some_runs(_FLUSHING_RUN, _flush_subnormals(values), values)
         noisy = self._scale(values, amounts.operands, amounts.hashed)
