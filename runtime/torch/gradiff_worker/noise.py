@@ -24,7 +24,7 @@ _FUNCTION_NOISE = 2
 _SHORTEST_ROW = 4
 # A value within this many steps of a midpoint between two of the grid may round either way.
 _DITHER = 0.25
-# Of every four runs, the one that keeps partial results in full precision, the one that truncates
+# Of every four runs, the one that rounds only results, and to the nearest, the one that truncates
 # to TF32 and the one that flushes subnormals.
 _ROUNDING_ONCE_RUN = 0
 _TRUNCATING_RUN = 1
@@ -261,7 +261,9 @@ class Noise:
         magnitude = values.abs()
         step = (magnitude.view(torch.int64) & _EXPONENT_BITS).view(torch.float64)
         step = step.clamp_(info.smallest_normal, info.max).mul_(info.eps)
-        offset = self._hash(magnitude).double().mul_(_DITHER * 2**-63).add_(0.5)
+        dithers = [0 if run % 4 == _ROUNDING_ONCE_RUN else _DITHER * 2**-63 for run in self._runs]
+        offset = self._hash(magnitude).double()
+        offset.mul_(self._column(dithers, values, torch.float64)).add_(0.5)
         rounded = offset.addcdiv_(magnitude, step).floor_().mul_(step)
         fused = [row for row, run in enumerate(self._runs) if self._is_fused(run, dtype)]
         for row in fused:
