@@ -113,7 +113,8 @@ class ScriptCheck {
       changes.replaces_results = true;
       const Observations observed = judged_.script.trial(target, changes)->run(Side::kCompiled);
       const auto failure = failed_own_check(judged_.script, judged_.eager, observed);
-      if (!failure) return {observed.failure() ? Verdict::kInconclusive : Verdict::kAgree};
+      const bool fails_otherwise = observed.failure() && !judged_.eager.failure();
+      if (!failure) return {fails_otherwise ? Verdict::kInconclusive : Verdict::kAgree};
       return {Verdict::kDiverge,
               describe_own_check(*failure) +
                   ", even if every compared tensor is given eager's values. So it sees something "
@@ -131,6 +132,9 @@ class ScriptCheck {
     } else if (again.diverges()) {
       judgement() = again;
       explain_divergence(on_eagers_values);
+    } else if (!again.agrees()) {
+      judgement().verdict = Verdict::kInconclusive;
+      judgement().reason = failure + ", and the run that was to show why fails in another way";
     } else if (judgement().verdict == Verdict::kAgree) {
       judgement() = {Verdict::kInconclusive,
                      failure + " in one run and not in the next, while no observed value differs"};

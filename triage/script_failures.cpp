@@ -82,6 +82,8 @@ std::optional<Judgement> judge_eager_run(const PyTorch& torch, const Observation
                      fmt::format("the script takes {} in eager; raise --memory", failure->message)};
   }
   if (failure->kind == Failure::Kind::kNoMemoryLeft) return out_of_memory(*failure);
+  if (failure->kind == Failure::Kind::kUnsupported)
+    return Judgement{Verdict::kSkipped, failure->message};
   // A crash may have come within a compiled call, where the compiled code may have none.
   if (eager.steps.size() > 1 || failure->kind == Failure::Kind::kCrash) return std::nullopt;
   return Judgement{Verdict::kInvalid,

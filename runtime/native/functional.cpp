@@ -78,7 +78,7 @@ Var in_accumulator(Var x) {
 }
 
 Var with_gradient_to(Var operand, double factor, Var value) {
-  return value.tape->with_derivative(value, operand, {scaled_gradient, 0, factor}, {});
+  return value.tape->with_derivative(value, operand, {scaled_gradient, 0, factor, factor == 1}, {});
 }
 
 Var ramp(Tape& tape, const Type& type, double start, double step) {

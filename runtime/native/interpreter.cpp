@@ -42,8 +42,11 @@ std::vector<int> reached_unchanged(const Sweep& sweep) {
   std::vector<int> cells{sweep.cells[0]};
   for (const Record* record : sweep.records) {
     const Call* call = std::get_if<Call>(&record->step);
-    if (call == nullptr || !contains(cells, record->first_output)) continue;
-    if (!contains(std::array{"clone", "sum", "add"}, aten_name(*call))) continue;
+    const auto* derivative = std::get_if<Derivative>(&record->step);
+    const bool passes_it_on = call != nullptr
+                                  ? contains(std::array{"clone", "sum", "add"}, aten_name(*call))
+                                  : derivative != nullptr && derivative->is_identity;
+    if (!passes_it_on || !contains(cells, record->first_output)) continue;
     cells.insert(cells.end(), record->edges.begin(), record->edges.end());
   }
   return cells;

@@ -71,6 +71,8 @@ struct Derivative {
   // Constants for the formula.
   Axes axes = 0;
   double number = 0;
+  // Whether the formula gives back the gradient that it gets.
+  bool is_identity = false;
 
   bool operator==(const Derivative&) const = default;
 };

@@ -66,7 +66,7 @@ class Script::ScriptTrial final : public Trial {
   std::optional<Failure> shadow(const ShadowRequest& all, const ShadowSink& sink) override {
     Json request = script_.request(target_, {}, Side::kEager);
     const bool is_single = follows_numbers(script_.facts_, all);
-    request["follows_numbers"] = is_single;
+    request.update({{"follows_numbers", is_single}, {"is_first_round", all.first_run == 0}});
     const int stride = is_single ? 1 : runs_per_pass(script_.torch_, script_.facts_.memory_bytes);
     for (ShadowRequest runs = all; runs.first_run < all.end_run; runs.first_run += stride) {
       runs.end_run = std::min(runs.first_run + stride, all.end_run);
@@ -92,7 +92,7 @@ class Script::ScriptTrial final : public Trial {
 
 Observations Script::record() {
   Json first = request({.backend = ""}, {}, Side::kEager);
-  first.update({{"saves", true}, {"stock_settings", command_.stock_settings}});
+  first.update({{"is_first_run", true}, {"stock_settings", command_.stock_settings}});
   const auto report = progress("eager run");
   const auto on_step = [&](const Json& step) {
     facts_.backward_contexts = step.at("backward_autocast");
@@ -127,7 +127,7 @@ void Script::read_facts(const Json& done) {
   read("reads_numbers_in_call", facts_.reads_numbers_in_call);
   read("uses_gpu", facts_.uses_gpu);
   read("memory_bytes", facts_.memory_bytes);
-  facts_.stopped_at_limit = done.contains("stopped");
+  facts_.stopped_at_limit = done.value("stopped", "") == "limit";
 }
 
 std::unique_ptr<Trial> Script::trial(const Target& target, const ScriptChanges& changes) {
@@ -149,7 +149,7 @@ Json Script::request(const Target& target, const ScriptChanges& changes, Side si
               {"replaces_results", changes.replaces_results},
               {"failing_in_eager", failing_in_eager_},
               {"trace", trace_.path()},
-              {"saves", false},
+              {"is_first_run", false},
               {"max_steps", steps_},
               {"max_bytes", kMostScriptBytes}};
   fields.update(backend_fields(target, target.block_sizes));

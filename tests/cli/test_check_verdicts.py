@@ -54,6 +54,21 @@ class HealthyScripts(ScriptTest):
         self.assertEqual(report["verdict"], "rounding")
         self.assert_says(report, "leaving out 2 that eager does not repeat", "largest difference")
 
+    def test_globals_that_are_awkward_to_look_at_and_a_queue_that_a_step_waits_for(self):
+        report = self.check(
+            """
+            import queue, threading, weakref
+            gone = weakref.proxy(torch.nn.Identity())
+            edges = torch.sparse_coo_tensor(torch.zeros(2, 9), torch.ones(9), (10**6, 10**6))
+            batches = queue.Queue(1)
+            threading.Thread(target=lambda: [batches.put(torch.ones(2)) for _ in range(3)]).start()
+            take = torch.compiler.disable(lambda: sum(batches.get() for _ in range(3)))
+            torch.compile(lambda x: take() * x, backend="eager")(torch.ones(2))
+            """,
+            status=0,
+        )
+        self.assertEqual(report["verdict"], "agree")
+
     def test_a_fake_kernel_that_keeps_notes(self):
         report = self.check(
             """
@@ -158,6 +173,46 @@ class Bugs(ScriptTest):
         )
         self.assertEqual(report["kind"], "state")
         self.assert_says(report, "meter.sums['loss'][0] after the call", "is 3.0 in eager, but 6.0")
+
+    def test_a_copy_of_a_compiled_module_behind_a_name_that_is_used_twice(self):
+        report = self.check(
+            """
+            import copy
+            def steeper(graph, _):
+                return lambda *inputs: [t + (t - t.detach()) for t in graph(*inputs)]
+            def step(model):
+                model(torch.ones(2)).sum().backward()
+            def main():
+                model = torch.compile(torch.nn.Sequential(torch.nn.Linear(2, 2)), backend=steeper)
+                step(copy.deepcopy(model))
+            main()
+            """,
+            status=1,
+        )
+        self.assertEqual(report["tensor"], "model.0.weight.grad")
+
+    def test_a_wrong_distribution(self):
+        report = self.check(
+            """
+            make = lambda x: torch.distributions.Normal(x + 1, 1.0, validate_args=False)
+            torch.compile(make, backend=changing(lambda t: t + 100))(torch.ones(2))
+            """,
+            status=1,
+        )
+        self.assertEqual(report["kind"], "value")
+
+    def test_an_assertion_in_a_thread(self):
+        report = self.check(
+            """
+            import threading
+            f = torch.compile(lambda x: x + 1, backend=changing(lambda t: t.mT.contiguous().mT))
+            def serve():
+                assert f(torch.ones(2, 2)).is_contiguous()
+            threading.Thread(target=serve).start()
+            """,
+            status=1,
+        )
+        self.assert_says(report, "own check at line 11")
 
     def test_a_late_hook_has_its_known_cause(self):
         script = REPORTS / "117758_late_forward_hook.py"

@@ -48,6 +48,16 @@ class ShadowRuns(unittest.TestCase):
         runs = twins(lambda x: x.sum() > 1, torch.tensor([0.5, 0.25, 0.25 + 2**-23]))[2]
         self.assertEqual(set(runs.tolist()), {False, True})
 
+    def test_a_value_that_noise_moves_across_zero_may_equal_it(self):
+        x = torch.tensor([[0.1, 0.2, -0.3], [1, 2, 3]])
+        runs = twins(lambda: x.sum(1) == 0)[2]
+        self.assertEqual(runs.any(0).tolist(), [True, False])
+
+    def test_an_exponent_without_dims_may_be_rounded_to_the_bases_dtype(self):
+        x, exponent = torch.full((4,), 1e30).bfloat16(), torch.tensor(0.3)
+        rounded = x.double() ** exponent.bfloat16().double()
+        self.assert_inside(rounded, *twins(torch.pow, x, exponent)[1:])
+
     def test_float16_overflows_in_some_runs_and_float32_in_all(self):
         finite = twins(lambda x: x * x, torch.tensor(300.0).half())[2].isfinite()
         self.assertEqual(set(finite.tolist()), {False, True})

@@ -22,7 +22,10 @@ Function = Callable[..., Any]
 # Gets what was handed to `torch.compile`, a function that makes the call, and the arguments.
 CallHandler = Callable[[Any, Callable[[], Any], tuple[Any, ...], dict[str, Any]], Any]
 
-_PYTORCHS_BACKENDS = {"eager", "aot_eager", "aot_eager_decomp_partition", "inductor"}
+# How the names of PyTorch's own backends start.
+_PYTORCHS_BACKENDS = ("eager", "aot_", "cudagraphs", "inductor")
+# Marks a compiled module as the user's, and so its copies too.
+_IS_WATCHED = "_gradiff_is_watched"
 
 
 class Compiles:
@@ -56,6 +59,7 @@ class Compiles:
         torch.compile = self._stand_in()
         self._count_graphs()
         self._watch_frames()
+        self._watch_copies()
         self._switch_compiled_autograd()
         _hide_from_dynamo(Compiles.is_inside_step)
 
@@ -118,8 +122,24 @@ class Compiles:
             return self._watch(self._compile(model, **options) if self.enabled else model, model)
         # Both sides get PyTorch's wrapper, so that attributes and parameter names are the same.
         wrapper = self._compile(model, **options)
-        wrapper.forward = self._watch(wrapper.forward if self.enabled else model.__call__, model)
+        vars(wrapper)[_IS_WATCHED] = True
+        self._watch_module(wrapper, model)
         return wrapper
+
+    def _watch_module(self, wrapper: Any, model: torch.nn.Module) -> None:
+        wrapper.forward = self._watch(wrapper.forward if self.enabled else model.__call__, model)
+
+    def _watch_copies(self) -> None:
+        """A copy of a compiled module, such as an average of its weights, gets a new `forward`."""
+        wrapper_class = torch._dynamo.eval_frame.OptimizedModule
+        restore = wrapper_class.__setstate__
+
+        def restore_and_watch(wrapper: Any, state: dict[str, Any]) -> None:
+            restore(wrapper, state)
+            if state.get(_IS_WATCHED):
+                self._watch_module(wrapper, wrapper._orig_mod)
+
+        wrapper_class.__setstate__ = restore_and_watch
 
     def _watch(self, function: Function, model: Any) -> Function:
         # `wraps` also copies the attribute by which Dynamo sees through its own wrappers.
@@ -172,7 +192,7 @@ class Compiles:
         torch._dynamo.convert_frame._compile = compile_in_context
 
     def uses_own_backend(self) -> bool:
-        return not set(self.backends_named) <= _PYTORCHS_BACKENDS
+        return not all(name.startswith(_PYTORCHS_BACKENDS) for name in self.backends_named)
 
     def _switch_compiled_autograd(self) -> None:
         enable = torch._dynamo.compiled_autograd._enable

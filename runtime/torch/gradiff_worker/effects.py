@@ -9,11 +9,7 @@ from torch.autograd import forward_ad
 
 from gradiff_worker import gpu, python_values, report
 from gradiff_worker.python_values import PythonValue
-from gradiff_worker.reachable import Named, Reachable
-
-# Larger tensors are taken for data sets: they are neither copied to detect writes nor compared at
-# the end.
-DATA_SET_BYTES = 128 << 20
+from gradiff_worker.reachable import DATA_SET_BYTES, Named, Reachable
 
 
 @dataclasses.dataclass
@@ -78,7 +74,7 @@ class Snapshot:
         for name, tensor in after.tensors.items():
             old = self._tensors.get(name)
             label, grad_label = f"{name} after the call", f"{name}.grad after the call"
-            # Only eager's version counters are to be trusted.
+            # Compiled code need not count its writes as eager does, so eager's versions decide.
             if changed_in_eager:
                 written, got_grad = changed_in_eager(label), changed_in_eager(grad_label)
             else:
@@ -100,7 +96,8 @@ class Snapshot:
         items = []
         for name, value in after.values.items():
             label, old = f"{name} after the call", self._values.get(name)
-            # A new item changes its container too, and Dynamo adds global names of its own.
+            # Only eager reports new names. An item that only compiled code adds shows in its
+            # container, and a global name may be one that Dynamo added for itself.
             changed = not python_values.are_equal(old, value) if old else not changed_in_eager
             in_eager = changed_in_eager is None or changed_in_eager(label)
             # Where eager has a tensor too, the tensor itself is compared.
@@ -116,22 +113,28 @@ class _TensorSnapshot:
         self._identity = _identity(tensor)
         self._grad = tensor.grad if keeps_grad(tensor) else None
         self._grad_identity = _identity(self._grad)
-        # Parameters are many, and a write to one always shows in its version.
-        copied = (
-            report.is_plain(tensor) and not keeps_grad(tensor) and tensor.nbytes <= DATA_SET_BYTES
-        )
-        self._values = report.dense(tensor).clone() if copied else None
+        is_watched = report.is_plain(tensor) and tensor.nbytes <= DATA_SET_BYTES
+        self._contents = _contents(tensor) if is_watched else None
 
     def is_touched(self, tensor: torch.Tensor) -> bool:
         return _identity(tensor) != self._identity
 
     def has_changed(self, tensor: torch.Tensor) -> bool:
-        if self._values is None or _identity(tensor)[0] != self._identity[0]:
+        """This also sees writes that leave the version as it was, such as those through `data`."""
+        if self._contents is None or not report.is_plain(tensor):
             return False
-        return not report.same_bits(self._values, report.dense(tensor))
+        return not report.same_bits(self._contents, _contents(tensor))
 
     def has_new_grad(self, tensor: torch.Tensor) -> bool:
         return keeps_grad(tensor) and _identity(tensor.grad) != self._grad_identity
+
+
+def _contents(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy of its values. A copy of all parameters would be too large, so they get a checksum."""
+    if not (keeps_grad(tensor) and tensor.is_floating_point()):
+        return report.dense(tensor).clone()
+    bits = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()]
+    return tensor.detach().resolve_neg().view(bits).sum().cpu()
 
 
 def _identity(tensor: torch.Tensor | None) -> tuple[int, int]:

@@ -102,7 +102,8 @@ def _freeze() -> None:
 
 
 def _become_worker(descriptor: int, folder: Path) -> None:
-    launcher = os.getppid()
+    # A script's run replaces `os._exit`.
+    launcher, hard_exit = os.getppid(), os._exit
     try:
         os.setpgid(0, 0)
         log = os.open(folder / "output", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -125,7 +126,7 @@ def _become_worker(descriptor: int, folder: Path) -> None:
         # With the launcher and gradiff both killed, nothing else would.
         if os.getppid() != launcher:
             shutil.rmtree(folder.parent, ignore_errors=True)
-        os._exit(1)
+        hard_exit(1)
 
 
 def main() -> None:

@@ -24,11 +24,14 @@ _FUNCTION_NOISE = 2
 _SHORTEST_ROW = 4
 # A value within this many steps of a midpoint between two of the grid may round either way.
 _DITHER = 0.25
-# Of every four runs, the one that rounds only results, and to the nearest, the one that truncates
-# to TF32 and the one that flushes subnormals.
+_DITHER_BINS = 16
+# Of every four runs, the one that rounds only results and to the nearest, the one that truncates to
+# TF32, the one that flushes subnormals, and the one whose partial results err alike where operands
+# are equal.
 _ROUNDING_ONCE_RUN = 0
 _TRUNCATING_RUN = 1
 _FLUSHING_RUN = 2
+_BY_VALUE_RUN = 3
 
 # These compare their argument `self` with Python numbers, and jump where it crosses one.
 COMPARING_OPS = frozenset(
@@ -78,6 +81,13 @@ def _only_selects(name: str, arguments: dict[str, Any]) -> bool:
     if name == "round":
         return not arguments.get("decimals")
     return arguments.get("reduce") in ("amax", "amin", "max", "min")
+
+
+def allow_chance_equality(results: torch.Tensor, left: Any, right: Any, equal: bool) -> None:
+    """Two values that the runs put in either order may be equal, though no run hits that."""
+    gaps = left - right
+    crosses = (gaps > 0).any(0) & (gaps < 0).any(0)
+    results[-1].masked_fill_(crosses, equal)
 
 
 def is_rounded(tensor: torch.Tensor) -> bool:
@@ -182,7 +192,9 @@ class Noise:
         if values.is_complex():
             return _on_parts(lambda parts: self.perturb_operand(parts, amounts, is_factor), values)
         if amounts.narrow and any(self._runs):
-            noisy = self._noisy(values, values * (self._uniform(values) * amounts.narrow).add_(1))
+            by_value = self._hash(values.abs()).double().mul_(2**-63)
+            draws = self._in_some_runs(_BY_VALUE_RUN, by_value, self._uniform(values))
+            noisy = self._noisy(values, values * draws.mul_(amounts.narrow).add_(1))
             if amounts.truncates and is_factor:
                 noisy = self._in_some_runs(_TRUNCATING_RUN, _truncate_to_tf32(values), noisy)
             # A kernel that rounds only once moves equal elements alike, which noise would blur.
@@ -262,7 +274,9 @@ class Noise:
         step = (magnitude.view(torch.int64) & _EXPONENT_BITS).view(torch.float64)
         step = step.clamp_(info.smallest_normal, info.max).mul_(info.eps)
         dithers = [0 if run % 4 == _ROUNDING_ONCE_RUN else _DITHER * 2**-63 for run in self._runs]
-        offset = self._hash(magnitude).double()
+        # Hashed coarsely, so that values which differ only by float32's noise go the same way.
+        coarse = (magnitude / step * _DITHER_BINS).floor_().mul_(step)
+        offset = self._hash(coarse).double()
         offset.mul_(self._column(dithers, values, torch.float64)).add_(0.5)
         rounded = offset.addcdiv_(magnitude, step).floor_().mul_(step)
         fused = [row for row, run in enumerate(self._runs) if self._is_fused(run, dtype)]

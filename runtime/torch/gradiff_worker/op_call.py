@@ -112,6 +112,14 @@ class OpCall:
 
         return kernel
 
+    def rows_as_result(self, name: str) -> Any:
+        """An argument's twins in float64, with dims added to match the result's. A number stays."""
+        value = self.named[name]
+        if not isinstance(value, torch.Tensor):
+            return value
+        rows = self.rows[id(value)].to(self.real.device, torch.float64)
+        return rows[(slice(None), *[None] * (self.real.dim() - value.dim()))]
+
     def converts_to(self, dtype: torch.dtype) -> bool:
         """Whether an operand's values change their precision on the way to a result of `dtype`."""
         sources = {tensor.dtype.to_real() for tensor in tensors_in(self._args)} - {torch.bool}

@@ -1,12 +1,15 @@
 """Lets the float64 runs follow values that leave tensors and become Python numbers."""
 
+import functools
 import pkgutil
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from gradiff_worker import user_code
 from gradiff_worker.shadow import Shadow
 
 _READERS = ("item", "tolist", "__float__", "__int__")
@@ -42,6 +45,19 @@ def watch_numpy(shadow: Shadow) -> None:
         return method(tensor, **options)
 
     _replace("numpy", read)
+
+
+def on_clock(notify: Callable[[], None]) -> None:
+    """Calls `notify` whenever the user's code reads the time."""
+
+    def read(clock: Callable[[], float]) -> float:
+        if user_code.is_users(str(sys._getframe(1).f_globals.get("__name__"))):
+            notify()
+        return clock()
+
+    for clock in ("time", "monotonic", "perf_counter", "process_time"):
+        for name in (clock, f"{clock}_ns"):
+            setattr(time, name, functools.partial(read, getattr(time, name)))
 
 
 def _replace_readers(read: Callable[..., Any]) -> None:

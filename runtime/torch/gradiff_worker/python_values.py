@@ -17,8 +17,9 @@ from gradiff_worker.wire import text
 SEQUENCES = (list, tuple, collections.deque)
 _PRINTABLE = (str, bytes, complex, range, enum.Enum, torch.dtype, torch.device)
 _LARGEST_EXACT = 2**53
-# `id()` gives such integers, and they differ from run to run.
-_ADDRESSES = range(2**46, 2**48)
+# `id()` gives integers close to these, and they differ from run to run.
+_SOME_ADDRESSES = (id(object()), id(type), id(torch.Tensor))
+_ADDRESS_SPAN = 2**37
 _ADDRESS_IN_TEXT = re.compile(r"0x[0-9a-f]{12}")
 
 
@@ -30,6 +31,8 @@ class PythonValue:
     # length or keys, since each item is a value of its own.
     key: float | str
     source: Any = dataclasses.field(default=None, compare=False)
+    # Set for a NumPy scalar that is rounded, to its dtype's name.
+    numpy_dtype: str = ""
 
     def as_tensor(self) -> torch.Tensor:
         number = self.key
@@ -37,7 +40,9 @@ class PythonValue:
             # Six bytes, so that float64 holds it exactly.
             digest = hashlib.sha1(number.encode(errors="replace")).digest()
             number = int.from_bytes(digest[:6], "little")
-        dtype = torch.float64 if self.kind == "float" else torch.int64
+        dtype = (
+            getattr(torch, self.numpy_dtype or "float64") if self.kind == "float" else torch.int64
+        )
         return torch.tensor(number, dtype=dtype, device="cpu")
 
     def __str__(self) -> str:
@@ -53,18 +58,24 @@ def is_numpy(value: Any, *names: str) -> bool:
     return numpy is not None and issubclass(type(value), tuple(getattr(numpy, n) for n in names))
 
 
+def _is_address(number: int) -> bool:
+    return number > _ADDRESS_SPAN and any(abs(number - a) < _ADDRESS_SPAN for a in _SOME_ADDRESSES)
+
+
 def is_stable_key(key: Any) -> bool:
     """Whether a dict's key has the same text in every run."""
     if isinstance(key, tuple):
         return all(map(is_stable_key, key))
     if isinstance(key, int):
-        return int(key) not in _ADDRESSES
+        return not _is_address(key)
     return key is None or isinstance(key, (float, *_PRINTABLE))
 
 
 def of_scalar(value: Any) -> PythonValue | None:
     # Dynamo returns a NumPy scalar as an array without dims.
     if is_numpy(value, "generic", "ndarray") and not value.shape:
+        if value.dtype.name in ("float16", "float32", "float64"):
+            return PythonValue("float", value.item(), value.item(), value.dtype.name)
         value = value.item()
     if value is None:
         return PythonValue("object", "None")
@@ -72,7 +83,7 @@ def of_scalar(value: Any) -> PythonValue | None:
         return PythonValue("bool", int(value), value)
     if isinstance(value, float):
         return PythonValue("float", float(value), value)
-    if isinstance(value, int) and int(value) in _ADDRESSES:
+    if isinstance(value, int) and _is_address(value):
         return PythonValue("object", "an address")
     if isinstance(value, int) and abs(value) <= _LARGEST_EXACT:
         return PythonValue("int", int(value), value)

@@ -18,6 +18,9 @@ from gradiff_worker import gpu, python_values, user_code
 from gradiff_worker.python_values import SEQUENCES, PythonValue
 from gradiff_worker.report import is_plain
 
+# Larger tensors are taken for data sets: they are neither copied to detect writes nor compared at
+# the end.
+DATA_SET_BYTES = 128 << 20
 _DEEPEST = 5
 _MOST_ITEMS = 1000
 # Under one root, so that a data set in a global name does not take all the time.
@@ -25,6 +28,13 @@ _MOST_VALUES = 100_000
 _MODULE_INTERNALS = frozenset(vars(torch.nn.Module())) - {"training"}
 # Dynamo sets these in an optimizer's groups to suit itself.
 _GROUP_INTERNALS = ("params", "capturable", "foreach")
+_LIBRARY_TYPES_WITH_STATE = (
+    argparse.Namespace,
+    types.SimpleNamespace,
+    torch.amp.GradScaler,
+    torch.distributions.Distribution,
+    torch.optim.lr_scheduler.LRScheduler,
+)
 
 Named = dict[str, torch.Tensor]
 Children = Iterator[tuple[str, Any]]
@@ -56,10 +66,17 @@ class _Walk:
         self._once = once
         # It holds each object, so that no temporary one passes its id on.
         self._seen: dict[int, Any] = {}
+        self._roots: dict[str, list[Any]] = {}
         self._budget = 0
 
     def from_root(self, name: str, value: Any) -> None:
         self._budget = _MOST_VALUES
+        # Two functions on the stack may each have a `model` of their own.
+        namesakes = self._roots.setdefault(name, [])
+        if any(value is other for other in namesakes):
+            return
+        namesakes.append(value)
+        name += f"#{len(namesakes)}" if len(namesakes) > 1 else ""
         self.found.roots.add(name)
         self._visit(name, value, 0)
 
@@ -70,7 +87,13 @@ class _Walk:
             if id(value) not in self._seen or not self._once:
                 self._seen[id(value)] = value
                 self._visit_tensor(name, value)
-        elif scalar := python_values.of_scalar(value):
+            return
+        # A weak proxy whose object is gone raises even in `isinstance`.
+        with contextlib.suppress(ReferenceError):
+            self._visit_python(name, value, depth)
+
+    def _visit_python(self, name: str, value: Any, depth: int) -> None:
+        if scalar := python_values.of_scalar(value):
             self.found.values.setdefault(name, scalar)
         elif python_values.is_numpy(value, "ndarray"):
             self._visit_array(name, value)
@@ -105,6 +128,13 @@ class _Walk:
         elif tensor.is_nested:
             for index, part in enumerate(tensor.unbind()):
                 self._visit(f"{name}[{index}]", part, 0)
+        elif (
+            tensor.layout != torch.strided
+            and tensor.numel() * tensor.element_size() > DATA_SET_BYTES
+        ):
+            # Other sparse tensors are made dense to compare them, which this one is too large for.
+            stored = tensor._values() if tensor.is_sparse else tensor.values()
+            self._visit(f"{name}.values()", stored, 0)
         elif tensor.layout != torch.strided or tensor.is_quantized or is_plain(tensor):
             if not gpu.is_overwritten(tensor):
                 self.found.tensors.setdefault(name, tensor)
@@ -147,8 +177,8 @@ def _children(value: Any) -> Children:
     elif isinstance(value, torch.optim.Optimizer):
         yield from _of_optimizer(value)
     elif isinstance(value, dict):
-        items = itertools.islice(list(value.items()), _MOST_ITEMS)
-        yield from ((f"[{key!r}]", item) for key, item in items if python_values.is_stable_key(key))
+        for index, (key, item) in enumerate(list(value.items())[:_MOST_ITEMS]):
+            yield f"[{key!r}]" if python_values.is_stable_key(key) else f"[key {index}]", item
     elif isinstance(value, SEQUENCES):
         # Both ends, since lists grow at the end.
         half, size = _MOST_ITEMS // 2, len(value)
@@ -185,7 +215,7 @@ def _holds_state(value: Any) -> bool:
     """Loggers, locks and the like have state too, but it is not the script's."""
     if isinstance(value, type):
         return user_code.is_users(str(value.__module__))
-    if isinstance(value, types.SimpleNamespace | argparse.Namespace):
+    if isinstance(value, _LIBRARY_TYPES_WITH_STATE):
         return True
     package = str(type(value).__module__).partition(".")[0]
     is_plumbing = package in sys.stdlib_module_names or package in ("torch", "gradiff_worker")

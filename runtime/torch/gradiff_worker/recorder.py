@@ -6,6 +6,7 @@ their own, so every step starts from the same state and rounding does not compou
 
 import collections
 import contextlib
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,13 +17,11 @@ from gradiff_worker import effects, gpu, python_values, report, user_code
 from gradiff_worker.compiles import Compiles
 from gradiff_worker.effects import Item, keeps_grad
 from gradiff_worker.python_values import PythonValue
-from gradiff_worker.reachable import Reachable, reachable_from, without_transforms
+from gradiff_worker.reachable import DATA_SET_BYTES, Reachable, reachable_from, without_transforms
 from gradiff_worker.shadow import NUMPY, Shadow
 from gradiff_worker.threads import Turns
 from gradiff_worker.trace import Trace
 from gradiff_worker.wire import Message, Wire, text
-
-_FIRST_ROUND = 9
 
 
 class Recorder:
@@ -34,6 +33,8 @@ class Recorder:
             if request["side"] == "shadow"
             else None
         )
+        # Whether a compiled call has looked at the time, so that Python values may depend on it.
+        self.has_read_clock = False
         self._wire = wire
         self._request = request
         self._compiles = compiles
@@ -45,11 +46,12 @@ class Recorder:
         self._bytes = 0
         self._occurrences: collections.Counter[str] = collections.Counter()
         self._backward_contexts: set[str] = set()
-        # What compiled calls were given since the last backward, which may have no other name.
+        # What compiled calls were given since the last backward. A temporary that gets a gradient
+        # can be found only here.
         self._passed: dict[str, Any] = {}
         self._first_shadowed = 0
-        # The first round follows everything. Later ones are about one step, and many.
-        if self.shadow and request["runs"][0] >= _FIRST_ROUND:
+        # Later rounds have many runs and want one step, so they skip the iterations before it.
+        if self.shadow and not request["is_first_round"]:
             self._first_shadowed = self._trace.start_of_iteration_with(self._wanted)
             self.shadow.waiting = self._first_shadowed > 0
         # The roots of the call that is under way, and the Python values that compiling changed.
@@ -61,13 +63,14 @@ class Recorder:
         self._watch_backward()
 
     def finish(self, failure: Message | None) -> None:
+        if error := self._turns.first_error:
+            failure = failure or report.failure(error, user_code.main_file())
         with self._turns.step(), self._unobserved():
             found = reachable_from([] if gpu.is_broken() else _globals())
             named = {
                 name: t
                 for name, t in found.tensors.items()
-                if name not in found.arrays
-                and (t.layout != torch.strided or t.nbytes <= effects.DATA_SET_BYTES)
+                if name not in found.arrays and t.numel() * t.element_size() <= DATA_SET_BYTES
             }
             gradients = {f"{name}.grad": t.grad for name, t in named.items() if keeps_grad(t)}
             items = [
@@ -124,7 +127,7 @@ class Recorder:
 
     def _changes(self, before: effects.Snapshot, suffix: str) -> list[Item]:
         after = self._reachable()
-        if self._request["saves"]:
+        if self._request["is_first_run"]:
             return before.changes(after, None)
         in_eager = self._trace.roles(self._steps)
         items = before.changes(after, lambda label: text(label + suffix) in in_eager)
@@ -231,7 +234,7 @@ class Recorder:
         if self.shadow and not self._wanted:
             self._stop("")
         if self._steps >= self._request["max_steps"] or (
-            self._request["saves"] and self._bytes > self._request["max_bytes"]
+            self._request["is_first_run"] and self._bytes > self._request["max_bytes"]
         ):
             self._stop("limit")
 
@@ -249,11 +252,15 @@ class Recorder:
             return
         tensor = item.value.as_tensor() if isinstance(item.value, PythonValue) else item.value
         unfollowed = NUMPY if item.is_array else shadow.unfollowed_in(tensor) or shadow.unfollowed
+        if isinstance(item.value, PythonValue) and not unfollowed:
+            unfollowed = (
+                NUMPY if item.value.numpy_dtype else "the clock" if self.has_read_clock else ""
+            )
         report.send_twins(self._wire, item.label, shadow.twins_of(tensor), unfollowed)
         self._wanted.remove(item.label)
 
     def _carry(self, items: list[Item], is_call: bool) -> None:
-        if self._request["saves"]:
+        if self._request["is_first_run"]:
             self._trace.save(self._steps, items, is_call)
             return
         carried = [item for item in items if item.carried or self._request["replaces_results"]]
@@ -273,13 +280,24 @@ class Recorder:
         ]
         return [*local, *_globals(), *self._passed.items()]
 
-    def _unobserved(self) -> contextlib.ExitStack:
-        stack = contextlib.ExitStack()
-        stack.enter_context(torch._C.DisableTorchFunction())
-        stack.enter_context(torch._functorch.pyfunctorch.temporarily_clear_interpreter_stack())
-        if self.shadow:
-            stack.enter_context(self.shadow.paused())
-        return stack
+    @contextlib.contextmanager
+    def _unobserved(self) -> Iterator[None]:
+        """The script must neither see the recorder's own work nor get the blame for its errors."""
+        try:
+            with (
+                torch._C.DisableTorchFunction(),
+                torch._functorch.pyfunctorch.temporarily_clear_interpreter_stack(),
+                self.shadow.paused() if self.shadow else contextlib.nullcontext(),
+                warnings.catch_warnings(),
+            ):
+                warnings.simplefilter("ignore")
+                yield
+        except Exception as error:
+            why = text(f"gradiff cannot observe this script ({type(error).__name__}: {error})", 300)
+            self._wire.send(
+                {"type": "step", "label": "", "state": [], "failure": {"unsupported": why}}
+            )
+            self._stop("error")
 
 
 def _globals() -> list[tuple[str, Any]]:

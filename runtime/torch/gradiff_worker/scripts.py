@@ -41,8 +41,10 @@ class ScriptRun:
         compiles.dropped_options = request["dropped_compile_options"]
         interpreter.switch(request["interpreter"] if compiles.enabled else None)
         self._recorder = Recorder(wire, request, compiles, lambda why: self._end({"stopped": why}))
-        self._own_checks = OwnChecks(None if request["saves"] else request["failing_in_eager"])
-        # Only the first eager run fills these.
+        self._own_checks = OwnChecks(
+            None if request["is_first_run"] else request["failing_in_eager"]
+        )
+        # What the first eager run learns of the script, for later runs and for experiments.
         self._stock_settings: dict[str, str] = {}
         self._own_settings: dict[str, Message] = {}
         self._numbers_read = {"reads_numbers": False, "reads_numbers_in_call": False}
@@ -88,9 +90,10 @@ class ScriptRun:
             keep_freed_memory()
             python_numbers.keep_optimizer_steps_in_tensors(lambda: self._compiles.depth > 0)
             python_numbers.watch_numpy(shadow)
+            python_numbers.on_clock(self._note_clock)
             if self._request["follows_numbers"]:
                 python_numbers.read_from_twins(shadow)
-        if self._request["saves"]:
+        if self._request["is_first_run"]:
             self._watch_first_run()
         as_python.set_up_streams(self._wire, self._request["input"])
         as_python.on_hard_exit(lambda status: self._finish(_describe(SystemExit(status))))
@@ -107,6 +110,9 @@ class ScriptRun:
             self._numbers_read["reads_numbers_in_call"] |= self._compiles.depth > 0
 
         python_numbers.on_read(note_number)
+
+    def _note_clock(self) -> None:
+        self._recorder.has_read_clock |= self._compiles.depth > 0
 
     def _ask_for_restart(self, variables: dict[str, str]) -> None:
         self._finish(None, variables=variables, stock_settings=self._stock_settings)
@@ -127,7 +133,7 @@ class ScriptRun:
 
     def _end(self, fields: Message) -> NoReturn:
         summary = {**self._compiles.counts(), "failed_comparisons": self._own_checks.failures}
-        if self._request["saves"]:
+        if self._request["is_first_run"]:
             summary.update(
                 backends=self._compiles.backends_named,
                 compile_options=self._compiles.options_named,

@@ -129,7 +129,7 @@ class Shadow(TorchDispatchMode):
         return real
 
     def _run_without_data(self, op: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
-        """Views share their base's twins. These are the ways around that."""
+        """A view needs no twins of its own, but these ops can bring in values that have none."""
         real = op(*args, **kwargs)
         if op is torch.ops.aten.view.dtype:
             is_same = real.dtype.to_real() == args[0].dtype.to_real()
@@ -180,11 +180,12 @@ class Shadow(TorchDispatchMode):
         tensors = call.results + call.operands
         dtype = next((t.dtype.to_real() for t in tensors if noise.is_rounded(t)), None)
         on_gpu = any(gpu_noise.is_gpu(tensor.device) for tensor in tensors)
+        is_complex = any(tensor.is_complex() for tensor in tensors)
         noise_class = noise.class_of_call(
             call.plan.noise_class,
             call.plan.name,
             call.named,
-            is_complex=any(tensor.is_complex() for tensor in tensors),
+            is_complex=is_complex,
             in_backward=_is_in_backward(),
         )
         amounts = noise.amounts_for(noise_class, dtype) if dtype else noise.Amounts()
@@ -194,6 +195,14 @@ class Shadow(TorchDispatchMode):
         for tensor in filter(noise.is_rounded, call.operands):
             is_factor = any(tensor is factor for factor in factors)
             rows = call.rows[id(tensor)]
+            # Like a Python number, a tensor without dims may be converted to the result's dtype.
+            if (
+                dtype
+                and not tensor.dim()
+                and tensor.dtype.to_real().itemsize > dtype.itemsize
+                and noise_class != "copy"
+            ):
+                rows = self._noise.round(rows, dtype)
             call.rows[id(tensor)] = self._noise.perturb_operand(rows, amounts, is_factor)
         kernel = call.float64_kernel(on_gpu) if random_state is None else None
         outputs = self._in_float64(call, kernel, dtype) if kernel else None
@@ -220,6 +229,9 @@ class Shadow(TorchDispatchMode):
                 # Rounding a mere copy would break its tie with the original.
                 if noise_class != "copy" or call.converts_to(grid):
                     values = self._noise.round(values, grid)
+            elif call.plan.name in ("eq", "ne") and dtype and not (call.written or is_complex):
+                left, right = (call.rows_as_result(name) for name in ("self", "other"))
+                noise.allow_chance_equality(values, left, right, equal=call.plan.name == "eq")
             self._twins.write(tensor, values)
         return None
 

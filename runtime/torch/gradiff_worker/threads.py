@@ -20,6 +20,8 @@ from typing import Any
 _POLL_SECONDS = 0.01
 # A thread that is busy for longer may be waiting in a loop, and is not waited for again.
 _PATIENCE_SECONDS = 10
+# Waiting is slow, so after this many hand-overs without a step the threads are left to run freely.
+_MOST_IDLE_HANDOVERS = 100
 
 
 @dataclasses.dataclass
@@ -54,7 +56,10 @@ class Turns:
     def __init__(
         self, others: set[int], around_thread: Callable[[], contextlib.AbstractContextManager[Any]]
     ) -> None:
+        # The first exception that ended a thread.
+        self.first_error: Exception | None = None
         self._others = others
+        self._idle_handovers = 0
         self._around_thread = around_thread
         self._process = os.getpid()
         self._numbers = itertools.count(1)
@@ -79,7 +84,7 @@ class Turns:
         if own and threading.get_ident() in self._others:
             self._wait(own, (0, own.number))
         with self._stepping:
-            self._is_stepping = True
+            self._is_stepping, self._idle_handovers = True, 0
             self._others.discard(threading.get_ident())
             if own:
                 own.rank = None
@@ -102,8 +107,10 @@ class Turns:
             if is_scripts and before:
                 before(target)
             result = method(target, *args, **kwargs)
-            if is_scripts and own:
-                self._wait(own, (1, -next(self._pauses)))
+            if is_scripts and own and self._idle_handovers < _MOST_IDLE_HANDOVERS:
+                self._idle_handovers += 1
+                # A step may itself be waiting for the next item of a queue.
+                self._wait(own, (1, -next(self._pauses)), outlasts_steps=name != "put")
                 own.rank = None
             return result
 
@@ -118,6 +125,9 @@ class Turns:
             try:
                 with self._around_thread():
                     run()
+            except Exception as error:
+                self.first_error = self.first_error or error
+                raise
             finally:
                 self._others.discard(threading.get_ident())
                 del self._threads[thread]
@@ -126,10 +136,12 @@ class Turns:
             thread.run = run_in_turns
             self._threads[thread] = own
 
-    def _wait(self, own: _Thread, rank: tuple[int, int]) -> None:
+    def _wait(self, own: _Thread, rank: tuple[int, int], outlasts_steps: bool = True) -> None:
         own.rank = rank
         busy_since = time.monotonic()
         while rest := [t for t in list(self._threads.values()) if t is not own]:
+            if self._is_stepping and not outlasts_steps:
+                return
             running = [t for t in rest if t.rank is None and not t.is_ignored]
             before = [t.activity() for t in running]
             time.sleep(_POLL_SECONDS)
