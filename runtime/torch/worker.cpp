@@ -58,7 +58,7 @@ std::optional<Failure> Worker::exchange(const Json& request, double timeout_seco
       if (usable_) return std::nullopt;
       if (on_read_input && done.contains("type") && done["type"] == "read_input") {
         on_read_input();
-        if (!child_.channel.send(done)) break;
+        if (!child_.channel.send({{"op", "go_on"}})) break;
       } else {
         listen(done, payload);
       }

@@ -119,6 +119,11 @@ class ShadowRuns(unittest.TestCase):
         result, truth, runs = twins(lambda: F.layer_norm(x, [2], bias=bias, eps=0).float().sum())
         self.assert_inside(result, truth, runs)
 
+    def test_a_rows_statistics_get_no_noise_from_other_rows(self):
+        x = torch.randn(2, 8) * torch.tensor([[1.0], [1e15]])
+        _, truth, runs = twins(lambda: torch.native_layer_norm(x, [8], None, None, 1e-5)[2])
+        self.assertLess((runs / truth - 1).abs().max(), 1e-4)
+
     def test_a_scaled_addition_may_round_its_product(self):
         a, b = torch.randn(2, 2000)
         self.assert_inside(a + b * 3, *twins(lambda: torch.add(a, b, alpha=3))[1:])

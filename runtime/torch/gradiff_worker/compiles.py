@@ -1,6 +1,7 @@
 """Stands in for `torch.compile`: makes it the identity or lets it work, and watches the calls."""
 
 import contextlib
+import copy
 import functools
 import inspect
 import reprlib
@@ -24,8 +25,6 @@ CallHandler = Callable[[Any, Callable[[], Any], tuple[Any, ...], dict[str, Any]]
 
 # How the names of PyTorch's own backends start.
 _PYTORCHS_BACKENDS = ("eager", "aot_", "cudagraphs", "inductor")
-# Marks a compiled module as the user's, and so its copies too.
-_IS_WATCHED = "_gradiff_is_watched"
 
 
 class Compiles:
@@ -59,7 +58,6 @@ class Compiles:
         torch.compile = self._stand_in()
         self._count_graphs()
         self._watch_frames()
-        self._watch_copies()
         self._switch_compiled_autograd()
         _hide_from_dynamo(Compiles.is_inside_step)
 
@@ -121,25 +119,19 @@ class Compiles:
         if not isinstance(model, torch.nn.Module):
             return self._watch(self._compile(model, **options) if self.enabled else model, model)
         # Both sides get PyTorch's wrapper, so that attributes and parameter names are the same.
-        wrapper = self._compile(model, **options)
-        vars(wrapper)[_IS_WATCHED] = True
-        self._watch_module(wrapper, model)
-        return wrapper
+        return self._watch_module(self._compile(model, **options), model)
 
-    def _watch_module(self, wrapper: Any, model: torch.nn.Module) -> None:
+    def _watch_module(self, wrapper: Any, model: torch.nn.Module) -> Any:
         wrapper.forward = self._watch(wrapper.forward if self.enabled else model.__call__, model)
 
-    def _watch_copies(self) -> None:
-        """A copy of a compiled module, such as an average of its weights, gets a new `forward`."""
-        wrapper_class = torch._dynamo.eval_frame.OptimizedModule
-        restore = wrapper_class.__setstate__
+        # A copy, such as one that averages the weights, is built anew with PyTorch's `forward`.
+        def watched_copy(memo: dict[int, Any]) -> Any:
+            build, arguments = wrapper.__reduce__()
+            copied = build(*copy.deepcopy(arguments, memo))
+            return self._watch_module(copied, copied._orig_mod)
 
-        def restore_and_watch(wrapper: Any, state: dict[str, Any]) -> None:
-            restore(wrapper, state)
-            if state.get(_IS_WATCHED):
-                self._watch_module(wrapper, wrapper._orig_mod)
-
-        wrapper_class.__setstate__ = restore_and_watch
+        vars(wrapper)["__deepcopy__"] = watched_copy
+        return wrapper
 
     def _watch(self, function: Function, model: Any) -> Function:
         # `wraps` also copies the attribute by which Dynamo sees through its own wrappers.

@@ -15,7 +15,7 @@ _NAMES = {
     "watching compiles": """
         torch._dynamo.compiled_autograd._enable
         torch._dynamo.convert_frame._compile
-        torch._dynamo.eval_frame.OptimizedModule.__setstate__
+        torch._dynamo.eval_frame.OptimizedModule
         torch._dynamo.eval_frame._stance
         torch._dynamo.eval_frame.skip_code
         torch._dynamo.list_backends

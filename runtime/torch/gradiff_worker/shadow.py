@@ -6,6 +6,7 @@ is computed from them carry its name, and the oracle then claims no divergence i
 """
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -225,6 +226,9 @@ class Shadow(TorchDispatchMode):
                     )
                 elif noise_class == "norm" and index == 0:
                     own = noise.for_normalized(own, call.named.get("weight"), *call.results[1:3])
+                elif noise_class == "norm":
+                    # Each statistic belongs to another row, so the others' size says nothing of it.
+                    own = dataclasses.replace(own, of_row=0)
                 values = self._noise.perturb_result(values, own, first)
                 # Rounding a mere copy would break its tie with the original.
                 if noise_class != "copy" or call.converts_to(grid):
