@@ -67,6 +67,12 @@ y = layer_norm(x, [4])
 backward(y, c))",
        "x.grad",
        {5e-19, 0, -5e-19, 0}},
+      {"InstanceNormWithoutEpsGivesZerosForAConstantChannel",
+       R"(
+x = literal(f32, [1, 2, 2], [2, 2, 3, 1])
+y = instance_norm(x, eps=0.0))",
+       "y",
+       {0, 0, 1, -1}},
       {"AddmmScalesItsGradientAfterTheProduct",
        R"(
 x = literal(f16, [1, 1], [1], requires_grad)

@@ -15,10 +15,15 @@ Var standardize_gradient(const Derivative& d, Var gradient, std::span<const Var>
 
 // PyTorch's kernels differ in where their float32 statistics overflow or cancel, so these are taken
 // in float64. The gradient is stated because that of rsqrt has a cube, which underflows.
-Var standardize(Var x, Axes axes, const Arguments& a) {
+Var standardize(Var x, Axes axes, const Arguments& a, bool as_batch_norm = false) {
   const Var wide = in_accumulator(detach(x));
   const Var centered = wide - mean(wide, axes);
-  const Var inverse_deviation = map<Rsqrt>(mean(centered * centered, axes) + a.number("eps"));
+  const Var variance = mean(centered * centered, axes) + a.number("eps");
+  Var inverse_deviation = map<Rsqrt>(variance);
+  // With no eps, batch norm's kernel gives zeros for a constant channel, and the others give NaN.
+  if (as_batch_norm && a.number("eps") == 0)
+    inverse_deviation =
+        masked_fill(inverse_deviation, compare(variance, scalar::Compare::kEqual, 0), 0);
   const Var result = centered * inverse_deviation;
   return a.tape().with_derivative(cast(result, x->dtype), x, {standardize_gradient, axes},
                                   {result, inverse_deviation});
@@ -45,7 +50,7 @@ Var affine(Var x, const Arguments& a, bool by_channel) {
 Var batch_norm(Var x, const Arguments& a) {
   if (a.flag("training")) {
     if (a.has("running_mean")) throw Unsupported("batch_norm's writes to its statistics");
-    return affine(standardize(x, axes_from(x, 0) & ~axis_bit(1), a), a, true);
+    return affine(standardize(x, axes_from(x, 0) & ~axis_bit(1), a, true), a, true);
   }
   const Var centered = x - parameter(x, a, "running_mean", true);
   return affine(centered * map<Rsqrt>(parameter(x, a, "running_var", true) + a.number("eps")), a,
@@ -65,7 +70,7 @@ void define_norms(Definitions& d) {
   });
   d.add_fused("batch_norm", batch_norm);
   d.add_fused("instance_norm", [](Var x, const Arguments& a) {
-    return affine(standardize(x, axes_from(x, 2), a), a, true);
+    return affine(standardize(x, axes_from(x, 2), a, true), a, true);
   });
   d.add_fused("group_norm", [](Var x, const Arguments& a) {
     const int groups = x.size(0) * a.integer("num_groups");

@@ -26,12 +26,10 @@ _SHORTEST_ROW = 4
 _DITHER = 0.25
 _DITHER_BINS = 16
 # Of every four runs, the one that rounds only results and to the nearest, the one that truncates to
-# TF32, the one that flushes subnormals, and the one whose partial results err alike where operands
-# are equal.
+# TF32, and the one that flushes subnormals.
 _ROUNDING_ONCE_RUN = 0
 _TRUNCATING_RUN = 1
 _FLUSHING_RUN = 2
-_BY_VALUE_RUN = 3
 
 # These compare their argument `self` with Python numbers, and jump where it crosses one.
 COMPARING_OPS = frozenset(
@@ -192,9 +190,7 @@ class Noise:
         if values.is_complex():
             return _on_parts(lambda parts: self.perturb_operand(parts, amounts, is_factor), values)
         if amounts.narrow and any(self._runs):
-            by_value = self._hash(values.abs()).double().mul_(2**-63)
-            draws = self._in_some_runs(_BY_VALUE_RUN, by_value, self._uniform(values))
-            noisy = self._noisy(values, values * draws.mul_(amounts.narrow).add_(1))
+            noisy = self._noisy(values, values * (self._uniform(values) * amounts.narrow).add_(1))
             if amounts.truncates and is_factor:
                 noisy = self._in_some_runs(_TRUNCATING_RUN, _truncate_to_tf32(values), noisy)
             # A kernel that rounds only once moves equal elements alike, which noise would blur.
