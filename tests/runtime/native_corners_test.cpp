@@ -73,6 +73,13 @@ x = literal(f32, [1, 2, 2], [2, 2, 3, 1])
 y = instance_norm(x, eps=0.0))",
        "y",
        {0, 0, 1, -1}},
+      {"AddmmScalesBeforeItRoundsToHalfPrecision",
+       R"(
+x = literal(f16, [1, 1], [300])
+b = literal(f16, [1, 1], [0])
+y = addmm(x, x, b, alpha=0.5))",
+       "y",
+       {44992}},
       {"AddmmScalesItsGradientAfterTheProduct",
        R"(
 x = literal(f16, [1, 1], [1], requires_grad)

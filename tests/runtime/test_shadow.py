@@ -119,6 +119,22 @@ class ShadowRuns(unittest.TestCase):
         result, truth, runs = twins(lambda: F.layer_norm(x, [2], bias=bias, eps=0).float().sum())
         self.assert_inside(result, truth, runs)
 
+    def test_a_row_that_rounding_makes_constant_is_constant_in_some_run(self):
+        x = torch.randn(1, 8)
+        runs = twins(lambda: torch.native_layer_norm(x + 1e19, [8], None, None, 1e-4)[2])[2]
+        self.assertAlmostEqual(float(runs.max()), 100, places=2)
+
+    def test_a_zero_of_log_softmax_may_be_a_little_less(self):
+        x = torch.tensor([0.0, -40, -40, -40], dtype=torch.float64)
+        _, truth, runs = twins(lambda: x.log_softmax(0))
+        self.assert_inside(truth - 2**-52, truth, runs)
+
+    def test_gelus_gradient_may_be_taken_from_its_formula_in_float32(self):
+        x = torch.linspace(3, 6, 500, requires_grad=True)
+        formula = x / 2 * (1 + (0.7978845608028654 * (x + 0.044715 * x**3)).tanh())
+        runs = twins(lambda: torch.autograd.grad(F.gelu(x, approximate="tanh").sum(), x)[0])
+        self.assert_inside(torch.autograd.grad(formula.sum(), x)[0], *runs[1:])
+
     def test_a_rows_statistics_get_no_noise_from_other_rows(self):
         x = torch.randn(2, 8) * torch.tensor([[1.0], [1e15]])
         _, truth, runs = twins(lambda: torch.native_layer_norm(x, [8], None, None, 1e-5)[2])

@@ -24,13 +24,19 @@ Var scaled_product(Var x, Var other, double alpha) {
 Var biased_product(const Arguments& a) {
   if (a.number("alpha") == 0)
     throw Unsupported("an alpha of 0, with which BLAS may or may not see a NaN");
-  const Var result = scaled_product(a.x(), a.tensor("other"), a.number("alpha"));
+  // With an alpha, the product alone may overflow half precision where the result does not.
+  const auto working = [&](const char* name) {
+    return a.number("alpha") == 1 ? a.tensor(name) : widen(a.tensor(name));
+  };
+  const Var result = scaled_product(working("x"), working("other"), a.number("alpha"));
   const double beta = a.number("beta");
-  const Var bias = expand(a.tensor("bias"), result->shape);
-  if (beta != 0) return map<scalar::Add>(result, bias, beta);
+  const Var bias = expand(working("bias"), result->shape);
   // With a beta of 0, a NaN in the bias does not reach the result. One in the result's gradient
   // does reach the bias.
-  return result + with_gradient_to(bias, 0, ramp(a.tape(), *bias.cell().value, 0));
+  const Var sum = beta != 0
+                      ? map<scalar::Add>(result, bias, beta)
+                      : result + with_gradient_to(bias, 0, ramp(a.tape(), *bias.cell().value, 0));
+  return cast(sum, a.x()->dtype);
 }
 
 // By addition, as PyTorch does it, so that a NaN shows through.

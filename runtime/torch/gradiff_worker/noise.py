@@ -30,6 +30,9 @@ _DITHER_BINS = 16
 _ROUNDING_ONCE_RUN = 0
 _TRUNCATING_RUN = 1
 _FLUSHING_RUN = 2
+# Of every eight runs, the one that is only rounded. A row that rounding makes constant stays
+# constant there, which matters to a norm.
+_NOISELESS_RUN = 4
 
 # These compare their argument `self` with Python numbers, and jump where it crosses one.
 COMPARING_OPS = frozenset(
@@ -113,6 +116,8 @@ class Amounts:
     of_operand: float = 0
     # The least size that a row counts as having.
     least_row: float = 0
+    # Whether an exact zero is structure, such as a masked or padded element, and gets no noise.
+    keeps_zeros: bool = True
     # Whether the order of its steps decides if an infinity stays one or becomes NaN.
     blurs_infinities: bool = False
     # Whether some runs truncate the factors to TF32, which unlike `narrow` does not average out.
@@ -138,12 +143,15 @@ def amounts_for(noise_class: str, dtype: torch.dtype) -> Amounts:
         "function": Amounts(hashed=function),
         "stepwise": Amounts(hashed=function, narrow=stepwise),
         "cancelling": Amounts(hashed=function, of_operand=function),
+        # Gelu's gradient multiplies the error of `1 - tanh**2` by a cubic of the input.
+        "saturating": Amounts(hashed=function, of_operand=16 * function),
         "piecewise": Amounts(results=function, of_operand=2 * function + stepwise),
         "sum": Amounts(summing, summing),
         "product": Amounts(summing, summing),
         "biased_product": Amounts(summing, summing, narrow=stepwise),
         "convolution": Amounts(summing, summing, narrow=stepwise),
-        "guarded": guarded,
+        # The logarithm of a sum near 1 may or may not come out as zero.
+        "guarded": dataclasses.replace(guarded, keeps_zeros=False),
         "fused": fused,
         "norm": fused,
     }[noise_class]
@@ -219,8 +227,8 @@ class Noise:
                 shift += self._uniform(
                     values[(slice(None), first, slice(None), *[first] * (values.dim() - 3))]
                 )
-            # An exact zero is structure, such as a masked or padded element, and not rounding.
-            shift *= values != 0
+            if amounts.keeps_zeros:
+                shift *= values != 0
             values = self._noisy(
                 values, torch.addcmul(values, shift, typical, value=amounts.of_row)
             )
@@ -284,7 +292,7 @@ class Noise:
             for row in range(len(self._runs))
         ]
         rounded.masked_fill_(rounded > self._column(limits, values, torch.float64), math.inf)
-        return self._noisy(values, rounded.copysign_(values))
+        return self._except_in_truth(values, rounded.copysign_(values))
 
     def _is_fused(self, run: int, dtype: torch.dtype) -> bool:
         # Chance alone would hardly ever skip every one of a long chain of overflows.
@@ -308,9 +316,14 @@ class Noise:
         return self._noisy(values, values * (factor * (independent or hashed)).add_(1))
 
     def _noisy(self, exact: torch.Tensor, noisy: torch.Tensor) -> torch.Tensor:
+        quiet = slice((_NOISELESS_RUN - self._runs.start) % 8, None, 8)
+        noisy[quiet] = exact[quiet]
+        return self._except_in_truth(exact, noisy)
+
+    def _except_in_truth(self, exact: torch.Tensor, changed: torch.Tensor) -> torch.Tensor:
         if self._runs.start == 0:
-            noisy[0] = exact[0]
-        return noisy
+            changed[0] = exact[0]
+        return changed
 
     def _hash(self, magnitude: torch.Tensor) -> torch.Tensor:
         multipliers = [self._random.getrandbits(63) | 1 for _ in self._runs]
