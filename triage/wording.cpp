@@ -72,7 +72,11 @@ std::string numbers_of_divergence(const Figures& figures, const Sides& sides) {
 
 std::string why_it_is_harmless(const Figures& figures, const Sides& sides) {
   if (!is_float(figures.dtype)) return " It is not the same in all the float64 runs either.";
-  if (figures.width == 0) return " Rounding alone decides whether that element is finite.";
+  if (figures.width == 0) {
+    return " Rounding alone decides whether that element is finite: the problem is "
+           "ill-conditioned, "
+           "or on the edge of overflow.";
+  }
   std::string text = distances(figures, sides);
   constexpr double kNearZero = 100;
   constexpr double kMostOfIt = 0.1;
