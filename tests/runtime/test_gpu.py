@@ -8,7 +8,7 @@ from unittest import mock
 
 import torch
 
-from gradiff_worker import gpu, names, private_names, report
+from gradiff_worker import gpu, private_names, reachable, report
 
 WORKER = Path(private_names.__file__).parent
 
@@ -75,7 +75,7 @@ class CudaGraphs(unittest.TestCase):
         # The two calls with which CUDA graph trees retire an output.
         torch._C._set_storage_access_error_msg(output, message)
         torch._C._set_storage_data_ptr_access_error_msg(base.untyped_storage()._cdata, message)
-        found = names.tensors_under([("kept", [output, view, live])])
+        found = reachable.reachable_from([("kept", [output, view, live])]).tensors
         self.assertEqual(list(found), ["kept[2]"])
 
 

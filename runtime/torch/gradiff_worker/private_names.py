@@ -14,9 +14,10 @@ from gradiff_worker.wire import Message
 _NAMES = {
     "watching compiles": """
         torch._dynamo.compiled_autograd._enable
+        torch._dynamo.config.disable
         torch._dynamo.convert_frame._compile
         torch._dynamo.eval_frame.OptimizedModule
-        torch._dynamo.eval_frame._stance
+        torch._dynamo.eval_frame._stance.stance
         torch._dynamo.eval_frame.skip_code
         torch._dynamo.list_backends
         torch._dynamo.output_graph.OutputGraph.call_user_compiler
@@ -55,8 +56,9 @@ _NAMES = {
         torch._dynamo.compiled_autograd.compiled_autograd_enabled
     """,
     "float64 runs": """
+        torch._C.DispatchKey.CompositeExplicitAutograd
         torch._C.DispatchKey.CompositeImplicitAutograd
-        torch._C._TorchDispatchModeKey
+        torch._C._TorchDispatchModeKey.__members__.values
         torch._C._current_graph_task_id
         torch._C._dispatch_has_kernel
         torch._C._dispatch_has_kernel_for_dispatch_key
