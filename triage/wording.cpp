@@ -65,7 +65,7 @@ std::string numbers_of_divergence(const Figures& figures, const Sides& sides) {
     return fmt::format(" Float64 gives {:.8g} there. In all, this affects {} of {}.", figures.truth,
                        figures.outside, counted(figures.elements, "element"));
   }
-  const std::string values = fmt::format(" In {}, {}.", figures.label, both_values(figures, sides));
+  std::string values = fmt::format(" In {}, {}.", figures.label, both_values(figures, sides));
   if (!is_float(figures.dtype)) return values;
   return values + in_float64(figures) + distances(figures, sides) + lost_precision(figures, sides);
 }
