@@ -52,6 +52,23 @@ Ref with_vector_loop(Statement op, Rewriter& r) {
   return r.emit(make("contiguous", {first}));
 }
 
+// The float32 kernels' sums of squares overflow for values near 1e19. Layer norm's gradient also
+// cancels for a row that is far from zero, and subtracting the row's mean changes nothing else.
+Ref with_float64_norm(Statement op, Rewriter& r) {
+  const Ref original = r.emit(op);
+  for (const char* operand : {"x", "weight", "bias"}) {
+    if (!op[operand].is_none()) op[operand] = r.emit(make("to", {op[operand], "f64"}));
+  }
+  if (op.is("layer_norm")) {
+    Value::List dims;
+    for (int64_t dim = -std::ssize(op["normalized_shape"].items()); dim < 0; ++dim)
+      dims.emplace_back(dim);
+    const Ref mean = r.emit(make("mean", {op["x"], dims, true}));
+    op["x"] = r.emit(make("sub", {op["x"], r.emit(make("detach", {mean}))}));
+  }
+  return r.emit(make("type_as", {r.emit(std::move(op)), original}));
+}
+
 struct EagerCause {
   std::string_view name;
   std::vector<std::string_view> ops;
@@ -62,7 +79,8 @@ const std::vector<EagerCause>& eager_causes() {
   static const std::vector<EagerCause> all{
       {"eager-batch-norm-layout", {"batch_norm", "instance_norm"}, with_contiguous_layouts},
       {"eager-attention-nonfinite", {"scaled_dot_product_attention"}, with_math_attention},
-      {"eager-gradient-at-nan", {"elu", "hardtanh", "relu6"}, with_vector_loop}};
+      {"eager-gradient-at-nan", {"elu", "hardtanh", "relu6"}, with_vector_loop},
+      {"eager-norm-overflow", {"group_norm", "layer_norm"}, with_float64_norm}};
   return all;
 }
 

@@ -1,4 +1,4 @@
-"""Shows, with PyTorch alone, three ways in which eager on the CPU contradicts itself.
+"""Shows, with PyTorch alone, four ways in which eager on the CPU contradicts itself.
 
 Each is a known cause in triage/assets/known_causes.json, and has a program in this folder.
 """
@@ -43,7 +43,20 @@ def gradient_at_nan() -> None:
         print(f"{op.__name__} at NaN: first gradient {gradient[0]}, last {gradient[-1]}")
 
 
+def norm_overflow() -> None:
+    """Neither scaling a norm's input up nor shifting it changes the result or the gradient."""
+    x = torch.tensor([[[3.0, -3.0, 1.0, -1.0]]])
+    for scale in [1, 1e19]:
+        print(f"group_norm, scaled by {scale}: {functional.group_norm(x * scale, 1).tolist()}")
+    cotangent = torch.tensor([0.3, -1.1, 0.7, 2.0])
+    for shift in [0.0, 1e19]:
+        row = torch.full((4,), shift, requires_grad=True)
+        (gradient,) = torch.autograd.grad(functional.layer_norm(row, [4]), row, cotangent)
+        print(f"layer_norm's gradient, shifted by {shift}: {gradient.tolist()}")
+
+
 if __name__ == "__main__":
     batch_norm_layout()
     attention_nonfinite()
     gradient_at_nan()
+    norm_overflow()

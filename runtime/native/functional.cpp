@@ -1,5 +1,9 @@
 #include "runtime/native/functional.h"
 
+#include <numeric>
+
+#include "program/args.h"
+
 namespace gradiff::native {
 namespace {
 
@@ -66,6 +70,23 @@ Var gather(Var x, const Layout& layout) {
 
 Var scatter(Var x, const Layout& layout, const Dims& shape) {
   return x.tape->apply({Scatter{layout}, {x->dtype, shape}}, {x});
+}
+
+Var permute(Var x, const Dims& order) {
+  const Layout source = contiguous(x->shape);
+  Layout layout = source;
+  for (int dim = 0; dim < x.rank(); ++dim) {
+    layout.sizes[dim] = x.size(order[dim]);
+    layout.strides[dim] = source.strides[wrap_dim(order[dim], x.rank())];
+  }
+  return gather(x, layout);
+}
+
+Var transpose(Var x, int first, int second) {
+  Dims order(x.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[first], order[second]);
+  return permute(x, order);
 }
 
 Var detach(Var x) { return x.tape->add({x.cell().value}); }
@@ -137,7 +158,7 @@ Var matmul(Var left, Var right, const Matmul& options) {
   Product product{{1, count_of(left->shape) / k, n, k, false, options.transpose_right},
                   options.gradient_is_autocast};
   // Otherwise the left operand's batch is folded into its rows.
-  if (count_of(batch_of(right)) > 1) {
+  if (right.rank() > 2) {
     product.batch = count_of(batch);
     product.m = left.rank() > 1 ? left.size(-2) : 1;
     left = with_batch(left, batch);

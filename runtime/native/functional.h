@@ -15,6 +15,8 @@ inline Axes axes_from(Var x, int first) { return axis_bit(x.rank()) - axis_bit(f
 Var cast(Var x, DType dtype);
 Var with_shape(Var x, const Dims& shape);
 Var expand(Var x, const Dims& shape);
+Var permute(Var x, const Dims& order);
+Var transpose(Var x, int first, int second);
 // Always a new tensor, as a view is.
 Var reshape(Var x, const Dims& shape);
 Var gather(Var x, const Layout& layout);

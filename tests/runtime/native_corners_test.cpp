@@ -136,6 +136,47 @@ x = literal(f32, [2, 2, 2], [2049, 0, 0, 0, 0, -2048, 0, 0])
 y = sum(x, dim=[0, 2], dtype=f16))",
        "y",
        {1, 0}},
+      {"MatmulRoundsTheGradientOfEachBatchThatItDoesNotFold",
+       R"(
+x = literal(f32, [1, 2, 1, 1], [2048, 1])
+w = literal(f32, [1, 1, 1], [1], requires_grad)
+y = matmul(x, w)
+c = tensor(f32, [1, 2, 1, 1], ones)
+autocast(f16) {
+  backward(y, c)
+})",
+       "w.grad",
+       {2049}},
+      {"MatmulFoldsTheBatchForASharedRightOperand",
+       R"(
+x = literal(f32, [2, 1, 1], [2048, 1])
+w = literal(f32, [1, 1, 1], [1], requires_grad)
+y = matmul(x, w)
+c = tensor(f32, [2, 1, 1], ones)
+autocast(f16) {
+  backward(y, c)
+})",
+       "w.grad",
+       {2048}},
+      {"MatmulFoldsTheBatchForASharedLeftOperand",
+       R"(
+w = literal(f32, [1, 1], [1], requires_grad)
+x = literal(f32, [2, 1, 1], [2048, 1])
+y = matmul(w, x)
+c = tensor(f32, [2, 1, 1], ones)
+autocast(f16) {
+  backward(y, c)
+})",
+       "w.grad",
+       {2048}},
+      {"ALongFloat64SumKeepsTheLastBitsOfItsTerms",
+       R"(
+x = literal(f64, [1], [1.0000000000000568])
+e = expand(x, [4096])
+s = sum(e)
+y = sub(s, 4096))",
+       "y",
+       {0x1p-32}},
       {"CatKeepsTheSignOfAZero",
        R"(
 x = literal(f32, [2], [-0.0, 0.0])

@@ -144,6 +144,13 @@ class ShadowRuns(unittest.TestCase):
         a, b = torch.randn(2, 2000)
         self.assert_inside(a + b * 3, *twins(lambda: torch.add(a, b, alpha=3))[1:])
 
+    def test_equal_partial_results_may_all_be_rounded_the_same_way(self):
+        x, other = torch.full((64, 1, 1), 0.7).bfloat16(), torch.full((64, 1, 1), 6.0).bfloat16()
+        bias = torch.tensor([-4.0]).bfloat16()
+        _, truth, runs = twins(torch.baddbmm, bias, x, other)
+        unfused = (bias + x @ other).double()
+        self.assertGreater((runs - truth).mean(1).abs().max(), (unfused - truth).mean().abs())
+
     def test_gradients_may_be_added_up_in_another_order(self):
         x, g = torch.zeros(2000, requires_grad=True), torch.randn(3, 2000)
         _, truth, runs = twins(lambda: torch.autograd.grad(torch.stack([x, x, x]), x, g)[0])

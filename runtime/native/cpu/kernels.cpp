@@ -60,6 +60,19 @@ void map_elements(const MapSpec& spec, const T* x, const T* y, const T* g, T* __
   }
 }
 
+// Combines each element of `in` with the total that the layout maps it to.
+template <class Total, class Fold>
+void fold_into(std::vector<Total>& totals, const Layout& layout, const Buffer& in, Fold fold) {
+  with_data(in, [&](const auto* from) {
+    for_each_row(layout, in.size, [&](int index, int position, int count, int stride) {
+      Total* to = &totals[position];
+      if (stride == 0)
+        return void(*to = std::accumulate(from + index, from + index + count, *to, fold));
+      for (int i = 0; i < count; ++i) to[i * stride] = fold(to[i * stride], from[index + i]);
+    });
+  });
+}
+
 void multiply_in_float64(const ProductSpec& spec, const Buffer& left, const Buffer& right,
                          const Buffer& out) {
   const auto widened = [](const Buffer& in) {
@@ -121,10 +134,21 @@ class CpuKernels final : public Kernels {
 
   void scatter(const Layout& layout, Combine combine, const Buffer& in,
                const Buffer& out) override {
-    if (combine == Combine::kSum) return scatter(layout, in, out, 0, std::plus<double>());
-    scatter(
-        layout, in, out, -std::numeric_limits<double>::infinity(),
-        [](double peak, double value) { return value > peak || value != value ? value : peak; });
+    if (combine == Combine::kMax) {
+      sums_.assign(out.size, -std::numeric_limits<double>::infinity());
+      fold_into(sums_, layout, in, [](double peak, double value) {
+        return value > peak || value != value ? value : peak;
+      });
+    } else if (in.dtype == DType::kF64) {
+      // PyTorch sums in a tree. A running sum matches that accuracy only in a wider type.
+      std::vector<long double> wide(out.size);
+      fold_into(wide, layout, in, std::plus<long double>());
+      sums_.assign(wide.begin(), wide.end());
+    } else {
+      sums_.assign(out.size, 0);
+      fold_into(sums_, layout, in, std::plus<double>());
+    }
+    upload(sums_, out);
   }
 
   void product(const ProductSpec& spec, const KernelOptions& /*options*/, const Buffer& left,
@@ -153,20 +177,6 @@ class CpuKernels final : public Kernels {
   }
 
  private:
-  template <class Fold>
-  void scatter(const Layout& layout, const Buffer& in, const Buffer& out, double start, Fold fold) {
-    sums_.assign(out.size, start);
-    with_data(in, [&](const auto* from) {
-      for_each_row(layout, in.size, [&](int index, int position, int count, int stride) {
-        double* to = &sums_[position];
-        if (stride == 0)
-          return void(*to = std::accumulate(from + index, from + index + count, *to, fold));
-        for (int i = 0; i < count; ++i) to[i * stride] = fold(to[i * stride], from[index + i]);
-      });
-    });
-    upload(sums_, out);
-  }
-
   std::vector<double> sums_;
 };
 

@@ -5,8 +5,21 @@ namespace {
 
 using scalar::Compare;
 
+Var without_batch(Var x) { return reshape(x, {x.size(1), x.size(2)}); }
+
+// Where an operand that requires grad is shared by a batch, `torch.matmul` folds the batch into one
+// product. The gradient is then rounded once, and not once for each member of the batch.
 Var product(Var x, Var other) {
   floating(x->dtype);
+  if (x.rank() == 3 && other.rank() == 3 && x.size(0) != other.size(0)) {
+    if (x.size(0) == 1 && x.cell().requires_grad) return product(without_batch(x), other);
+    if (other.size(0) == 1 && other.cell().requires_grad) return product(x, without_batch(other));
+  }
+  if (x.rank() <= 2 && other.rank() > 2 && x.cell().requires_grad) {
+    const auto flipped = [](Var m) { return transpose(m, m.rank() - 2, m.rank() - 1); };
+    return x.rank() == 1 ? product(flipped(other), x)
+                         : flipped(product(flipped(other), flipped(x)));
+  }
   // With a vector on the right the gradient is made of `mv`, which only CUDA's autocast lowers.
   const bool lowered = other.rank() > 1 || (x.tape->device() == Device::kCuda && x.rank() > 1);
   return matmul(x, other, {.gradient_is_autocast = lowered});

@@ -7,23 +7,6 @@
 namespace gradiff::native {
 namespace {
 
-Var permute(Var x, const Dims& order) {
-  const Layout source = contiguous(x->shape);
-  Layout layout = source;
-  for (int dim = 0; dim < x.rank(); ++dim) {
-    layout.sizes[dim] = x.size(order[dim]);
-    layout.strides[dim] = source.strides[wrap_dim(order[dim], x.rank())];
-  }
-  return gather(x, layout);
-}
-
-Var transpose(Var x, int first, int second) {
-  Dims order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[first], order[second]);
-  return permute(x, order);
-}
-
 Var slice(Var x, int dim, int start, int length, int step = 1) {
   Layout layout = contiguous(x->shape);
   layout.offset = start * layout.strides[dim];

@@ -26,10 +26,11 @@ _SHORTEST_ROW = 4
 _DITHER = 0.25
 _DITHER_BINS = 16
 # Of every four runs, the one that rounds only results and to the nearest, the one that truncates to
-# TF32, and the one that flushes subnormals.
+# TF32, the one that flushes subnormals, and the one whose partial results err by their value.
 _ROUNDING_ONCE_RUN = 0
 _TRUNCATING_RUN = 1
 _FLUSHING_RUN = 2
+_ROUNDING_ALIKE_RUN = 3
 # Of every eight runs, the one that is only rounded. A row that rounding makes constant stays
 # constant there, which matters to a norm.
 _NOISELESS_RUN = 4
@@ -198,7 +199,11 @@ class Noise:
         if values.is_complex():
             return _on_parts(lambda parts: self.perturb_operand(parts, amounts, is_factor), values)
         if amounts.narrow and any(self._runs):
-            noisy = self._noisy(values, values * (self._uniform(values) * amounts.narrow).add_(1))
+            errors = self._uniform(values) * amounts.narrow
+            # Equal partial results are rounded alike, so their errors do not average out.
+            alike = slice((_ROUNDING_ALIKE_RUN - self._runs.start) % 4, None, 4)
+            errors[alike] = self._hash(values[alike].abs()).double() * (amounts.narrow * 2**-63)
+            noisy = self._noisy(values, values * errors.add_(1))
             if amounts.truncates and is_factor:
                 noisy = self._in_some_runs(_TRUNCATING_RUN, _truncate_to_tf32(values), noisy)
             # A kernel that rounds only once moves equal elements alike, which noise would blur.
@@ -326,7 +331,7 @@ class Noise:
         return changed
 
     def _hash(self, magnitude: torch.Tensor) -> torch.Tensor:
-        multipliers = [self._random.getrandbits(63) | 1 for _ in self._runs]
+        multipliers = [self._random.getrandbits(63) | 1 for _ in range(len(magnitude))]
         # Without the last bits, so that values equal but for float64's own error hash alike.
         bits = (magnitude.view(torch.int64) + 2**9) >> 10
         return bits.mul_(self._column(multipliers, magnitude, torch.int64))
