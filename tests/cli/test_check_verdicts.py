@@ -174,6 +174,32 @@ class Bugs(ScriptTest):
         self.assertEqual(report["kind"], "state")
         self.assert_says(report, "meter.sums['loss'][0] after the call", "is 3.0 in eager, but 6.0")
 
+    def test_an_ordered_dict_in_the_wrong_order(self):
+        report = self.check(
+            """
+            import collections
+            cache = collections.OrderedDict(a=1, b=2)
+            @torch.compile(backend="eager")
+            def step(x):
+                if not torch.compiler.is_compiling():
+                    cache.move_to_end("a")
+                return x + 1
+            step(torch.ones(3))
+            """,
+            status=1,
+        )
+        self.assert_says(report, "[('b', 2), ('a', 1)]) in eager", "[('a', 1), ('b', 2)]")
+
+    def test_a_list_in_place_of_a_tuple(self):
+        report = self.check(
+            """
+            step = lambda x: [x + 1] if torch.compiler.is_compiling() else (x + 1,)
+            torch.compile(step, backend="eager")(torch.ones(3))
+            """,
+            status=1,
+        )
+        self.assert_says(report, "(tensor(...),) in eager", "[tensor(...)]")
+
     def test_a_copy_of_a_compiled_module_behind_a_name_that_is_used_twice(self):
         report = self.check(
             """

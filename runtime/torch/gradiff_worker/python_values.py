@@ -95,10 +95,14 @@ def of_scalar(value: Any) -> PythonValue | None:
 
 
 def of_container(value: Any) -> PythonValue | None:
+    """As with `==`, a list is no tuple, and order counts in an OrderedDict but not in a dict."""
     if isinstance(value, SEQUENCES):
-        return PythonValue("object", f"{len(value)} items", value)
+        kind = "tuple" if isinstance(value, tuple) else "list"
+        return PythonValue("object", f"a {kind} of {len(value)} items", value)
     if isinstance(value, dict | set | frozenset):
-        keys = sorted(repr(key) for key in list(value) if is_stable_key(key))
+        keys = [repr(key) for key in list(value) if is_stable_key(key)]
+        if not isinstance(value, collections.OrderedDict):
+            keys.sort()
         return PythonValue("object", f"{len(value)} keys: {keys}", value)
     return None
 
@@ -124,6 +128,9 @@ class _Short(reprlib.Repr):
     def repr1(self, x: Any, level: int) -> str:
         if isinstance(x, torch.Tensor):
             return "tensor(...)"
+        # `repr_dict` sorts the keys, which would hide a difference of order.
+        if isinstance(x, collections.OrderedDict):
+            return f"OrderedDict({self.repr_list(list(x.items()), level + 1)})"
         if isinstance(x, dict):
             return self.repr_dict(x, level)
         if isinstance(x, SEQUENCES) and level == self.maxlevel and len(x) > self.maxlist:
