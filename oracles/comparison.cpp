@@ -44,6 +44,10 @@ std::string how_it_is_outside(Finding finding, const Figures& figures, const Sid
       return "is scaled by more than rounding explains";
     case Finding::kNoisy:
       return "is less precise than rounding explains";
+    case Finding::kNarrowed:
+      return fmt::format("is rounded to {} {}, but not {}",
+                         torch_name(figures.compiled_grid.value()), sides.when_compiled(),
+                         sides.in_eager());
     default:
       return fmt::format("is outside the rounding envelope in {} of {}", figures.outside,
                          counted(figures.elements, "element"));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 
 #include "support/containers.h"
 
@@ -128,6 +129,7 @@ Assessment Envelope::assess(const Array& candidate, double excess_by_chance) con
       !assessment.is_ill_conditioned) {
     assess_in_bulk(candidate, assessment);
     if (assessment.excess <= excess_by_chance) assessment.finding = Finding::kInside;
+    if (assessment.finding == Finding::kInside) assess_precision(candidate, assessment);
   }
   measure(candidate, assessment);
   if (assessment.finding == Finding::kInside) {
@@ -307,6 +309,39 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
   if (!(std::max(bias_excess, noise_excess) > 1)) return;
   assessment.finding = bias_excess > 1 ? Finding::kBiased : Finding::kNoisy;
   assessment.excess = std::max(bias_excess, noise_excess);
+}
+
+// A step that wrongly ran in half precision is lost in the noise of those that rightly did, but it
+// leaves the last bits of every element zero.
+void Envelope::assess_precision(const Array& candidate, Assessment& assessment) const {
+  const std::optional<DType> grid = narrower_grid(candidate, *eager_);
+  if (!grid) return;
+  // Exact results and what is left after a cancellation also have few bits, and prove nothing.
+  constexpr double kEpsilonsOffGrid = 64;
+  constexpr double kMostRelativeWidth = 0.25;
+  const double least_gap = kEpsilonsOffGrid * epsilon(candidate.type.dtype);
+  const auto is_off_grid = [&](double value) {
+    return std::abs(round_to(*grid, value) - value) > least_gap * std::abs(value);
+  };
+  // An index for each different magnitude.
+  std::map<double, size_t> evidence;
+  for (size_t i = 0; i < candidate.size(); i += sample_step_) {
+    if (is_settled(i) && width(i) < kMostRelativeWidth * std::abs(truth_[i]) &&
+        is_off_grid((*eager_)[i]) && is_off_grid(truth_[i]) && std::isfinite(candidate[i])) {
+      evidence.emplace(std::abs(candidate[i]), i);
+    }
+  }
+  if (evidence.size() < kFewestInBulk) return;
+  // Eager may be off the grid only by noise that was added to a result which is rightly on it.
+  for (const std::vector<double>& errors : sampled_errors_) {
+    const auto off_grid = std::ranges::count_if(evidence, [&](const auto& entry) {
+      return is_off_grid(truth_[entry.second] + errors[entry.second / sample_step_]);
+    });
+    if (2 * off_grid < std::ssize(evidence)) return;
+  }
+  assessment.finding = Finding::kNarrowed;
+  assessment.excess = kInfinity;
+  assessment.witness = witness::Precision{*grid};
 }
 
 void Envelope::measure(const Array& candidate, Assessment& assessment) const {

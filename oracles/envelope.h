@@ -19,6 +19,8 @@ struct Assessment {
     // Many elements are off in the same direction, or by more than in any reference.
     kBiased,
     kNoisy,
+    // Every element has been rounded to a narrower dtype, and eager's have not.
+    kNarrowed,
   };
 
   Finding finding = Finding::kInside;
@@ -68,6 +70,7 @@ class Envelope {
   bool is_swamped() const;
   bool may_be_flips(size_t outliers, double largest_error) const;
   void assess_in_bulk(const Array& candidate, Assessment& assessment) const;
+  void assess_precision(const Array& candidate, Assessment& assessment) const;
   Sample sample(const Array& candidate, size_t index) const;
   void point_at(size_t index, const Array& candidate, Figures& figures) const;
   void measure(const Array& candidate, Assessment& assessment) const;

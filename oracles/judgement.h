@@ -49,6 +49,10 @@ struct Scale {
 struct Distance {
   double bound;
 };
+// The narrower `dtype` holds all the values exactly in both or in neither.
+struct Precision {
+  DType dtype;
+};
 // This Python expression of the tensor `t` is equal.
 struct Property {
   std::string expression;
@@ -69,7 +73,7 @@ struct Outcome {
 }  // namespace witness
 
 using Witness = std::variant<witness::Outcome, witness::Element, witness::Scale, witness::Distance,
-                             witness::Property, witness::Alias, witness::State>;
+                             witness::Precision, witness::Property, witness::Alias, witness::State>;
 
 struct Divergence {
   DivergenceKind kind;

@@ -52,55 +52,54 @@ Ref with_vector_loop(Statement op, Rewriter& r) {
   return r.emit(make("contiguous", {first}));
 }
 
-// The float32 kernels' sums of squares overflow for values near 1e19. Layer norm's gradient also
-// cancels for a row that is far from zero, and subtracting the row's mean changes nothing else.
-Ref with_float64_norm(Statement op, Rewriter& r) {
-  const Ref original = r.emit(op);
-  for (const char* operand : {"x", "weight", "bias"}) {
-    if (!op[operand].is_none()) op[operand] = r.emit(make("to", {op[operand], "f64"}));
-  }
-  if (op.is("layer_norm")) {
-    Value::List dims;
-    for (int64_t dim = -std::ssize(op["normalized_shape"].items()); dim < 0; ++dim)
-      dims.emplace_back(dim);
-    const Ref mean = r.emit(make("mean", {op["x"], dims, true}));
-    op["x"] = r.emit(make("sub", {op["x"], r.emit(make("detach", {mean}))}));
-  }
-  return r.emit(make("type_as", {r.emit(std::move(op)), original}));
-}
-
-struct EagerCause {
-  std::string_view name;
-  std::vector<std::string_view> ops;
-  Ref (*rewrite)(Statement op, Rewriter&);
-};
-
-const std::vector<EagerCause>& eager_causes() {
-  static const std::vector<EagerCause> all{
-      {"eager-batch-norm-layout", {"batch_norm", "instance_norm"}, with_contiguous_layouts},
-      {"eager-attention-nonfinite", {"scaled_dot_product_attention"}, with_math_attention},
-      {"eager-gradient-at-nan", {"elu", "hardtanh", "relu6"}, with_vector_loop},
-      {"eager-norm-overflow", {"group_norm", "layer_norm"}, with_float64_norm}};
-  return all;
-}
+using OpNames = std::vector<std::string_view>;
 
 // Each rewritten op becomes a call, so that the program observes the same tensors as before.
-Program on_other_kernels(Program program, std::span<const EagerCause> causes) {
+template <Ref (*kRewrite)(Statement op, Rewriter&)>
+void rewrite_ops(Program& program, const OpNames& ops) {
   NameSource names(program);
   std::vector<Function> added;
   for_each_statement(program, [&](Statement& statement) {
-    const auto cause = std::ranges::find_if(
-        causes, [&](const EagerCause& each) { return contains(each.ops, statement.op->name); });
-    if (cause == causes.end()) return;
+    if (!contains(ops, statement.op->name)) return;
     Function& function = added.emplace_back(Function{.name = names.next("f")});
     Rewriter rewriter(names);
-    function.returns = {cause->rewrite(statement, rewriter).name};
+    function.returns = {kRewrite(statement, rewriter).name};
     function.body = std::move(rewriter.body);
     Statement call = close_over(program, function, {}, names);
     call.results = statement.results;
     statement = std::move(call);
   });
   program.functions.insert(program.functions.begin(), added.begin(), added.end());
+}
+
+void turn_weight_cache_off(Program& program, const OpNames& ops) {
+  for_each_statement(program, [&](Statement& statement) {
+    if (contains(ops, statement.op->name)) statement["cache_enabled"] = false;
+  });
+}
+
+struct EagerCause {
+  std::string_view name;
+  OpNames ops;
+  // Makes PyTorch compute the same function in its other way.
+  void (*avoid)(Program&, const OpNames&);
+};
+
+const std::vector<EagerCause>& eager_causes() {
+  static const std::vector<EagerCause> all{
+      {"eager-batch-norm-layout",
+       {"batch_norm", "instance_norm"},
+       rewrite_ops<with_contiguous_layouts>},
+      {"eager-attention-nonfinite",
+       {"scaled_dot_product_attention"},
+       rewrite_ops<with_math_attention>},
+      {"eager-gradient-at-nan", {"elu", "hardtanh", "relu6"}, rewrite_ops<with_vector_loop>},
+      {"eager-autocast-cache", {"autocast"}, turn_weight_cache_off}};
+  return all;
+}
+
+Program avoiding(Program program, std::span<const EagerCause> causes) {
+  for (const EagerCause& cause : causes) cause.avoid(program, cause.ops);
   return program;
 }
 
@@ -114,7 +113,7 @@ std::optional<std::string_view> eager_inconsistency(Engine& engine, const Progra
                                                     const Judgement& judgement,
                                                     const Target& target) {
   const DivergenceKind kind = judgement.divergence.value().kind;
-  if (kind != DivergenceKind::kValue && kind != DivergenceKind::kGradient) return std::nullopt;
+  if (kind == DivergenceKind::kCrash || kind == DivergenceKind::kHang) return std::nullopt;
   const std::vector<EagerCause> suspects = filter(eager_causes(), [&](const EagerCause& cause) {
     return std::ranges::any_of(cause.ops, [&](std::string_view op) { return uses(program, op); });
   });
@@ -122,7 +121,7 @@ std::optional<std::string_view> eager_inconsistency(Engine& engine, const Progra
   Program original = program;
   make_names_unique(original);
   // All are rewritten at once, since one program may show several causes.
-  const Program all_rewritten = on_other_kernels(original, suspects);
+  const Program all_rewritten = avoiding(original, suspects);
   if (!passes(all_rewritten, target.device, Rigor::kLenient)) return std::nullopt;
 
   engine.forget();
@@ -131,7 +130,7 @@ std::optional<std::string_view> eager_inconsistency(Engine& engine, const Progra
   const Observations native = trial->run(Side::kCompiled);
   const auto contradicts_first = [&](const EagerCause& cause) {
     Observations second =
-        engine.prepare(on_other_kernels(original, {&cause, 1}), target)->run(Side::kEager);
+        engine.prepare(avoiding(original, {&cause, 1}), target)->run(Side::kEager);
     // Without this, the oracle would take the second eager run for a failure to compile.
     second.calls = native.calls;
     return !second.failure() && judge(*trial, first, second).diverges();

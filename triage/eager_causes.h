@@ -1,7 +1,7 @@
 #pragma once
 
 // Known causes for which eager PyTorch, and not the native engine, is the wrong side. In each,
-// PyTorch has two kernels for one op, and they give different results for the same values.
+// PyTorch has two ways to compute an op, and they give different results for the same values.
 
 #include <optional>
 #include <string_view>
@@ -15,9 +15,9 @@ namespace gradiff {
 bool is_eager_cause(std::string_view name);
 
 // The name of the cause of a divergence between native eager and PyTorch eager, if it is known.
-// The program is rewritten so that PyTorch computes the same function with its other kernel.
+// The program is rewritten so that PyTorch computes the same function in its other way.
 // PyTorch must then contradict its own first result and agree with the native run of the original
-// program. A fault of the native engine is not hidden, because it would disagree with both kernels.
+// program. A fault of the native engine is not hidden, because it would disagree with both.
 std::optional<std::string_view> eager_inconsistency(Engine& engine, const Program& program,
                                                     const Judgement& judgement,
                                                     const Target& target);

@@ -46,6 +46,13 @@ class Ending {
   std::string operator()(const witness::Distance& distance) const {
     return in_bulk("(compiled - eager).norm() / eager.norm()", distance.bound);
   }
+  std::string operator()(const witness::Precision& precision) const {
+    const std::string_view dtype = torch_name(precision.dtype);
+    return observed(fmt::format("    t = run()[\"{}\"]\n"
+                                "    return not (t - t.to(torch.{})).nan_to_num().any()\n",
+                                divergence_.label, dtype),
+                    fmt::format("{} is rounded to {}", divergence_.label, dtype));
+  }
   std::string operator()(const witness::Property& property) const {
     return observed(fmt::format("    t = run()[\"{}\"]\n    return {}\n", divergence_.label,
                                 property.expression),

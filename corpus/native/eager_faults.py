@@ -43,20 +43,18 @@ def gradient_at_nan() -> None:
         print(f"{op.__name__} at NaN: first gradient {gradient[0]}, last {gradient[-1]}")
 
 
-def norm_overflow() -> None:
-    """Neither scaling a norm's input up nor shifting it changes the result or the gradient."""
-    x = torch.tensor([[[3.0, -3.0, 1.0, -1.0]]])
-    for scale in [1, 1e19]:
-        print(f"group_norm, scaled by {scale}: {functional.group_norm(x * scale, 1).tolist()}")
-    cotangent = torch.tensor([0.3, -1.1, 0.7, 2.0])
-    for shift in [0.0, 1e19]:
-        row = torch.full((4,), shift, requires_grad=True)
-        (gradient,) = torch.autograd.grad(functional.layer_norm(row, [4]), row, cotangent)
-        print(f"layer_norm's gradient, shifted by {shift}: {gradient.tolist()}")
+def autocast_cache() -> None:
+    """The cache is only meant to save time."""
+    weight = torch.ones(2, 2, requires_grad=True)
+    for cached in [False, True]:
+        with torch.autocast("cpu", torch.float16, cache_enabled=cached):
+            with torch.autocast("cpu", torch.bfloat16):
+                weight.mm(weight)
+            print(f"mm under float16 autocast, cache_enabled={cached}: {weight.mm(weight).dtype}")
 
 
 if __name__ == "__main__":
     batch_norm_layout()
     attention_nonfinite()
     gradient_at_nan()
-    norm_overflow()
+    autocast_cache()

@@ -150,7 +150,8 @@ Segment::Artifact Segment::compile(const std::vector<Bound>& inputs, const Tape&
   Tracer tracer;
   Tape traced(tracer, tape.device());
   traced.modes = tape.modes;
-  traced.enter_autocast();
+  // Only the outermost autocast clears the weight cache, and that may be the caller's.
+  if (tape.modes.autocast_on) traced.enter_autocast();
 
   std::vector<Var> primals;
   std::vector<Bound> stand_ins;

@@ -93,6 +93,29 @@ TEST(Envelope, SeesFloat32ThatWentThroughBfloat16) {
   EXPECT_EQ(assessment.figures.compiled_grid, DType::kBF16);
 }
 
+Values in_bfloat16(Values values) {
+  for (double& value : values) value = round_to(DType::kBF16, value);
+  return values;
+}
+
+TEST(Envelope, SeesALastStepInBfloat16BeneathTheNoiseOfEarlierOnes) {
+  const Scene scene(DType::kF32, ramp(64), 2 * epsilon(DType::kBF16));
+  EXPECT_EQ(scene.with(in_bfloat16(scene.truth)).finding, Finding::kNarrowed);
+}
+
+TEST(Envelope, TakesNoShortValuesForBfloat16WhereTermsCancelOrValuesAreFew) {
+  const Scene cancelling(DType::kF32, ramp(64), 1);
+  EXPECT_EQ(cancelling.with(in_bfloat16(cancelling.truth)).finding, Finding::kInside);
+  const Scene constant(DType::kF32, Values(64, 0.3), 2 * epsilon(DType::kBF16));
+  EXPECT_EQ(constant.with(in_bfloat16(constant.truth)).finding, Finding::kInside);
+}
+
+TEST(Envelope, AcceptsBfloat16ValuesIfSomeRunHasThemToo) {
+  Scene scene(DType::kF32, ramp(64), 2 * epsilon(DType::kBF16));
+  scene.envelope.add_run(in_bfloat16(scene.truth));
+  EXPECT_EQ(scene.with(in_bfloat16(scene.truth)).finding, Finding::kInside);
+}
+
 TEST(Envelope, SeesASmallBiasThatNoOneElementShows) {
   const Scene scene(DType::kBF16, ramp(512), epsilon(DType::kBF16));
   Values scaled = scene.truth;

@@ -58,7 +58,7 @@ TEST_F(EagerCauses, AreShownByPyTorchsOtherKernel) {
     GTEST_SKIP() << "these faults were measured on PyTorch 2.14 to 2.16";
   EXPECT_EQ(outcome("eager_batch_norm_layout"), "eager-batch-norm-layout");
   EXPECT_EQ(outcome("eager_attention_nonfinite"), "eager-attention-nonfinite");
-  EXPECT_EQ(outcome("eager_norm_overflow"), "eager-norm-overflow");
+  EXPECT_EQ(outcome("eager_autocast_cache"), "eager-autocast-cache");
   if (release < std::vector{2, 15}) {
     EXPECT_EQ(outcome("eager_gradient_at_nan"), "eager-gradient-at-nan");
   } else if (release >= std::vector{2, 16}) {
@@ -69,16 +69,14 @@ TEST_F(EagerCauses, AreShownByPyTorchsOtherKernel) {
 TEST_F(EagerCauses, DoNotHideAFaultOfTheNativeEngineInTheSameOp) {
   plant("instance_norm", "eps", 0.01);
   EXPECT_EQ(outcome("eager_batch_norm_layout"), "unexplained");
-  plant("layer_norm", "eps", 0.01);
-  EXPECT_EQ(outcome("eager_norm_overflow"), "unexplained");
   plant("hardtanh", "max_val", 0.25);
   EXPECT_EQ(outcome("eager_gradient_at_nan"), "unexplained");
 }
 
 TEST_F(EagerCauses, AreShippedWithTheirDescriptions) {
   const KnownCauses known;
-  for (const char* name :
-       {"eager-batch-norm-layout", "eager-attention-nonfinite", "eager-gradient-at-nan", "eager-norm-overflow"}) {
+  for (const char* name : {"eager-batch-norm-layout", "eager-attention-nonfinite",
+                           "eager-gradient-at-nan", "eager-autocast-cache"}) {
     EXPECT_TRUE(is_eager_cause(name));
     EXPECT_THAT(known.tried(name).description, testing::HasSubstr("native engine"));
   }

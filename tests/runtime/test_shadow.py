@@ -151,6 +151,32 @@ class ShadowRuns(unittest.TestCase):
         unfused = (bias + x @ other).double()
         self.assertGreater((runs - truth).mean(1).abs().max(), (unfused - truth).mean().abs())
 
+    def test_a_fused_float16_op_may_hold_partial_results_as_subnormals(self):
+        x, weight = torch.full((1, 1, 4), 2e-7).half(), torch.ones(1, 1, 4).half()
+        _, truth, runs = twins(F.conv1d, x, weight)
+        self.assertGreaterEqual((runs - truth).abs().max(), 2**-24)
+
+    def test_attentions_math_kernel_allows_for_the_fused_kernels_gradient(self):
+        query, cotangent = torch.randn(1, 1, 8, 4) * 100, torch.randn(1, 1, 8, 4)
+
+        def gradient(kernel):
+            value = torch.ones(1, 1, 8, 4, requires_grad=True)
+            with torch.nn.attention.sdpa_kernel(kernel):
+                result = F.scaled_dot_product_attention(query, query, value, scale=0.3)
+            return torch.autograd.grad(result, value, cotangent)[0]
+
+        kernels = torch.nn.attention.SDPBackend
+        self.assert_inside(gradient(kernels.FLASH_ATTENTION), *twins(gradient, kernels.MATH)[1:])
+
+    def test_a_norm_without_one_right_digit_is_not_followed(self):
+        x = torch.tensor([[[3.0, -3.0, 1.0, -1.0]]])
+        with Shadow(range(3), lambda: True) as shadow:
+            ordinary = F.group_norm(x + 1000, 1) + F.layer_norm(x + 1e10, [4])
+            scaled, shifted = F.group_norm(x * 1e19, 1), F.instance_norm(x + 1e10)
+        self.assertEqual(shadow.unfollowed_in(ordinary), "")
+        self.assertIn("native_group_norm", shadow.unfollowed_in(scaled))
+        self.assertIn("native_batch_norm", shadow.unfollowed_in(shifted))
+
     def test_gradients_may_be_added_up_in_another_order(self):
         x, g = torch.zeros(2000, requires_grad=True), torch.randn(3, 2000)
         _, truth, runs = twins(lambda: torch.autograd.grad(torch.stack([x, x, x]), x, g)[0])

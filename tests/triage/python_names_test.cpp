@@ -70,6 +70,7 @@ std::set<std::string> identifiers_in_scripts_and_repros() {
                                        witness::Element{{0}, 0},
                                        witness::Scale{1},
                                        witness::Distance{1},
+                                       witness::Precision{DType::kBF16},
                                        witness::Property{"t.dtype"},
                                        witness::Alias{"zqx0"},
                                        witness::State{"min(torch.is_grad_enabled(), 1)"}};

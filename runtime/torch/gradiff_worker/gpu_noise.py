@@ -27,7 +27,16 @@ _OPS_WITH_PRODUCTS = {
 }
 _OTHER_CONVOLUTIONS = {"_convolution", "cudnn_convolution", "cudnn_convolution_transpose"}
 # Triton flushes subnormals in libdevice's functions, but not in plain arithmetic or comparisons.
-_FLUSHING_CLASSES = ("function", "stepwise", "cancelling", "saturating", "guarded", "fused", "norm")
+_FLUSHING_CLASSES = (
+    "function",
+    "stepwise",
+    "cancelling",
+    "saturating",
+    "guarded",
+    "fused",
+    "norm",
+    "attention_weights",
+)
 _FLUSHING_OPS = ("_softmax", "ceil", "floor")
 # A tensor core adds this many terms to its accumulator at a time.
 _TERMS_PER_STEP = 16

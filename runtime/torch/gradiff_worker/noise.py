@@ -115,6 +115,10 @@ class Amounts:
     # Added to results, relative to their row or to the first operand.
     of_row: float = 0
     of_operand: float = 0
+    # Added to results, where partial results may be subnormals of a narrower dtype.
+    absolute: float = 0
+    # Relative to results, for each row, and times the largest element in that row of the operand.
+    of_peak: float = 0
     # The least size that a row counts as having.
     least_row: float = 0
     # Whether an exact zero is structure, such as a masked or padded element, and gets no noise.
@@ -135,26 +139,32 @@ def amounts_for(noise_class: str, dtype: torch.dtype) -> Amounts:
     summing, function = _SUM_NOISE * working, _FUNCTION_NOISE * working
     # Partial results of half-precision ops may be stored in half precision.
     stepwise = epsilon / 2 if epsilon > working else 0
-    guarded = Amounts(summing, summing, narrow=stepwise, of_row=function)
+    # Only float16's subnormals are large enough to be met.
+    absolute = epsilon * torch.finfo(dtype).smallest_normal if dtype == torch.float16 else 0
+    partial_sums = Amounts(summing, summing, narrow=stepwise, absolute=absolute)
+    guarded = dataclasses.replace(partial_sums, of_row=function)
     fused = dataclasses.replace(guarded, blurs_infinities=True)
     return {
         "copy": Amounts(),
         "rounded": Amounts(hashed=epsilon if dtype == torch.float64 else 0),
         "accumulation": Amounts(narrow=epsilon),
         "function": Amounts(hashed=function),
-        "stepwise": Amounts(hashed=function, narrow=stepwise),
+        "stepwise": Amounts(hashed=function, narrow=stepwise, absolute=absolute),
         "cancelling": Amounts(hashed=function, of_operand=function),
         # Gelu's gradient multiplies the error of `1 - tanh**2` by a cubic of the input.
         "saturating": Amounts(hashed=function, of_operand=16 * function),
         "piecewise": Amounts(results=function, of_operand=2 * function + stepwise),
         "sum": Amounts(summing, summing),
         "product": Amounts(summing, summing),
-        "biased_product": Amounts(summing, summing, narrow=stepwise),
-        "convolution": Amounts(summing, summing, narrow=stepwise),
+        "biased_product": partial_sums,
+        "convolution": partial_sums,
         # The logarithm of a sum near 1 may or may not come out as zero.
         "guarded": dataclasses.replace(guarded, keeps_zeros=False),
         "fused": fused,
         "norm": fused,
+        # A fused kernel's backward gets the weights back as exp(score - logsumexp), and the
+        # rounding of a large score does not cancel there as it does in a softmax.
+        "attention_weights": dataclasses.replace(fused, of_peak=function),
     }[noise_class]
 
 
@@ -247,6 +257,14 @@ class Noise:
                     value=amounts.of_operand,
                 ),
             )
+        if amounts.absolute:
+            shift = self._uniform(values) * (values != 0)
+            values = self._noisy(values, torch.add(values, shift, alpha=amounts.absolute))
+        if amounts.of_peak and operand is not None and values.dim() > 1 and values.numel():
+            sizes = operand.amax(-1, keepdim=True).abs() * amounts.of_peak
+            # Losing every digit, as a row that is masked by a huge number would, is not rounding.
+            sizes = torch.where(sizes < 1, sizes, 0)
+            values = self._noisy(values, values * (self._uniform(sizes) * sizes).add_(1))
         if amounts.blurs_infinities and not values.isfinite().all():
             values = self._blur_infinities(values)
         if amounts.flushes:

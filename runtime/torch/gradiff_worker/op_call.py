@@ -127,6 +127,24 @@ class OpCall:
         is_cast = self.op.__name__.startswith(("_to_copy", "copy"))
         return not (sources if is_cast else floating) <= {dtype}
 
+    def is_norm_out_of_range(self) -> bool:
+        """Whether a row's variance overflows, or its deviation is below its mean's rounding.
+
+        Eager then has no right digit, and each kernel is wrong in its own way, in float64 too.
+        """
+        if self.plan.name == "native_layer_norm_backward":
+            mean, inverse_std = self.named["mean"], self.named["rstd"]
+        elif self.plan.noise_class == "norm":
+            mean, inverse_std = self.results[1:3]
+        else:
+            return False
+        is_lost = inverse_std == 0
+        # Only this kernel subtracts the mean before it scales, which is right for a constant row.
+        if self.plan.name != "native_layer_norm":
+            epsilon = min(torch.finfo(mean.dtype).eps, torch.finfo(torch.float32).eps)
+            is_lost |= (mean.double() * inverse_std).abs().nan_to_num(0, 0) * epsilon > 1
+        return bool(is_lost.any())
+
     def matches_real_in_float64(self, number: Callable[[float], float]) -> bool:
         """Whether the op gives the real result on the real operands, with these Python numbers."""
         (result,) = self._apply(self.op, lambda t: t.to(wide(t.dtype)), _widening(number))

@@ -167,6 +167,8 @@ class Shadow(TorchDispatchMode):
             "_like"
         )
         unfollowed = self._unfollowed_among(call.operands if reads_values else [])
+        if call.is_norm_out_of_range():
+            unfollowed = unfollowed or f"{op} on values this far from zero"
         try:
             self._follow(call, random_state)
         except _REFUSALS:

@@ -34,6 +34,24 @@ class Native : public testing::Test {
   NativeEngine engine{Device::kCpu};
 };
 
+TEST_F(Native, ClearsTheWeightCacheBetweenTwoAutocastsOfOneCompiledFunction) {
+  const Program program = program_of(kInputs + R"(
+def f(a, b) compile(backward_autocast=off) {
+  autocast(bf16) {
+    first = mm(a, b)
+  }
+  autocast(bf16) {
+    second = mm(b, a)
+  }
+  both = add(first, second)
+  return both
+}
+y = f(c, w)
+backward(y, c)
+)");
+  EXPECT_EQ(judge(engine, program, {}).verdict, Verdict::kAgree);
+}
+
 TEST_F(Native, ShowsTheIslandCaseExactlyWhenTheAssumptionIsFalse) {
   Program program = parse(kIsland);
   EXPECT_TRUE(judge(engine, program, {}).diverges());
