@@ -46,7 +46,7 @@ gradiff_layer(generators PUBLIC gradiff_program)
 gradiff_layer(runtime PUBLIC gradiff_program nlohmann_json::nlohmann_json Boost::headers
               PRIVATE Eigen3::Eigen ${CMAKE_DL_LIBS})
 # g++ 12 reports this inside Boost's small_vector.
-set_source_files_properties(runtime/native/interpreter.cpp runtime/native/ops/definitions.cpp
+set_source_files_properties(runtime/native/eager/interpreter.cpp runtime/native/ops/definitions.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overread>)
 # Vectorised, but with no liberties that would change a result.
 set_source_files_properties(runtime/native/cpu/kernels.cpp runtime/native/cpu/loops.cpp runtime/array.cpp

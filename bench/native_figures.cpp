@@ -6,15 +6,15 @@
 
 #include "cli/commands.h"
 #include "cli/shared_options.h"
-#include "fuzz/core_selection.h"
-#include "fuzz/proposer.h"
+#include "fuzz/search/core_selection.h"
+#include "fuzz/search/proposer.h"
 #include "generators/builder.h"
 #include "generators/generate.h"
-#include "program/assumption.h"
-#include "program/lifter.h"
-#include "program/text.h"
+#include "program/check/assumption.h"
+#include "program/python/lifter.h"
+#include "program/text/text.h"
+#include "runtime/engine_pool.h"
 #include "runtime/native/engine.h"
-#include "runtime/systems.h"
 #include "runtime/torch/engine.h"
 #include "runtime/torch/standalone.h"
 #include "support/clock.h"
@@ -22,9 +22,9 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "triage/eager_causes.h"
-#include "triage/explain.h"
-#include "triage/judge.h"
+#include "triage/confirm/judge.h"
+#include "triage/explain/eager_causes.h"
+#include "triage/explain/explain.h"
 
 namespace gradiff {
 namespace {
@@ -189,9 +189,9 @@ class Measures {
 
   // Divergences with a known cause are counted, but not saved.
   void against_torch(const std::function<Program(uint64_t index)>& program_at) {
-    const Target target{.backend = std::string(kNativeBackend), .reference = "torch"};
-    Systems systems({choose_python(options_.text("python")), Device::kCpu}, {target});
-    const std::unique_ptr<Engine> engine = systems.make_engine(false);
+    const Target target{.backend = std::string(native_backend().name), .reference = "torch"};
+    EnginePool pool({choose_python(options_.text("python")), Device::kCpu}, {target});
+    const std::unique_ptr<Engine> engine = pool.make_engine(false);
     std::map<std::string_view, int> causes;
     tally(program_at, 10000, [&](const Program& program) {
       const std::unique_ptr<Trial> trial = engine->prepare(program, target);
@@ -215,7 +215,8 @@ class Measures {
     profile.grad_share = 0.8;
     profile.usual_elements = 200;
     Program program;
-    Builder b(program, Checker(program, Device::kCpu, Rigor::kStrict), program.main, profile, rng);
+    Builder b(program, Checker(program, Device::kCpu, Strictness::kStrict), program.main, profile,
+              rng);
     const auto emit = [&](const std::function<void()>& fill) {
       if (rng.chance(0.8)) return fill();
       b.in_scope(make("autocast", {rng.pick({DType::kBF16, DType::kF16})}), fill);

@@ -14,14 +14,14 @@
 #include "generators/input_sets.h"
 #include "oracles/comparison.h"
 #include "oracles/structure.h"
-#include "program/checker.h"
-#include "program/edit.h"
-#include "program/text.h"
+#include "program/check/checker.h"
+#include "program/ir/edit.h"
+#include "program/text/text.h"
 #include "runtime/torch/engine.h"
 #include "support/console.h"
 #include "support/containers.h"
 #include "support/text.h"
-#include "triage/judge.h"
+#include "triage/confirm/judge.h"
 
 namespace gradiff {
 namespace {
@@ -46,16 +46,17 @@ class RememberingTrial final : public Trial {
 
   Observations run(Side side) override { return side == Side::kEager ? eager_ : trial_->run(side); }
 
-  std::optional<Failure> shadow(const ShadowRequest& request, const ShadowSink& sink) override {
+  std::optional<Failure> run_in_float64(const Float64Request& request,
+                                        const Float64Sink& sink) override {
     if (request.end_run > runs_made_) {
-      ShadowRequest all{request.first_run, request.end_run, {}};
+      Float64Request all{request.first_run, request.end_run, {}};
       all.on_unfollowed = [&](const std::string& label, const std::string& op) {
         unfollowed_[label] = op;
       };
       for (const TensorObservation& tensor : eager_.steps[0].tensors) {
         if (tensor.array) all.labels.push_back(tensor.label);
       }
-      auto failure = trial_->shadow(
+      auto failure = trial_->run_in_float64(
           all, [&](const std::string& label, int run, std::span<const double> values) {
             runs_[{label, run}].assign(values.begin(), values.end());
           });
@@ -204,7 +205,7 @@ class Bench {
   void plant_dropped_term(const Program& program, RememberingTrial& trial,
                           const Observations& compiled, Rng& rng) {
     const Program dropped = with_dropped_term(program, rng);
-    if (!passes(dropped, target_.device, Rigor::kStrict)) return;
+    if (!passes(dropped, target_.device, Strictness::kStrict)) return;
     const Observations other = engine_.prepare(dropped, target_)->run(Side::kEager);
     plant("dropped term", program, trial, compiled, rng,
           [&](const TensorObservation& tensor) -> std::optional<Array> {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/text.h"
-#include "triage/finding.h"
+#include "triage/store/finding.h"
 
 namespace gradiff {
 

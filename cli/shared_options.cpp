@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "program/setting_trust.h"
+#include "program/target/setting_trust.h"
 #include "runtime/native/engine.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -54,7 +54,7 @@ KnownCauses read_known_causes(const Options& options) {
   return known;
 }
 
-void add_rig_options(Options& options) {
+void add_engine_options(Options& options) {
   options.add("reference", "ENGINE",
               "whose eager engine judges: torch or native (default: the backend's own)");
   add_torch_options(options);
@@ -64,7 +64,7 @@ void add_rig_options(Options& options) {
   add_known_option(options);
 }
 
-RigOptions read_rig_options(const Options& options) {
+EngineOptions read_engine_options(const Options& options) {
   std::vector<std::string> others = options.texts("python");
   if (!others.empty()) others.erase(others.begin());
   return {with_first_python(options), others, options.text("baseline"), read_known_causes(options)};
@@ -85,14 +85,14 @@ void add_target_options(Options& options, const std::string& default_backend) {
 
 Target read_target(const Options& options, const std::string& backend) {
   Target target{backend, Device::kCpu, options.text("mode")};
-  const bool is_native = backend == kNativeBackend;
+  const bool is_native = backend_named(backend).is_native;
   for (const std::string& text : options.texts("config")) {
     Setting setting = read_config_argument(text);
     if (setting.is_native() == is_native) target.settings.push_back(std::move(setting));
   }
   if (options.has("reference")) {
     const std::string reference = options.choice("reference", {"torch", "native"});
-    if ((reference == kNativeBackend) != is_native) target.reference = reference;
+    if (backend_named(reference).is_native != is_native) target.reference = reference;
   }
   return target;
 }
@@ -103,7 +103,7 @@ std::vector<Target> read_targets(const Options& options, const std::vector<std::
     append_unique(backends, backend);
   if (options.has("backend") && contains(backends, ""))
     throw InputError("--backend: expected a name");
-  if (options.has("mode") && std::ranges::none_of(backends, is_inductor) &&
+  if (options.has("mode") && std::ranges::none_of(backends, &Backend::is_inductor, backend_named) &&
       !contains(backends, "")) {
     throw InputError("--mode applies only to inductor; add --backend inductor");
   }
@@ -150,7 +150,8 @@ unsigned read_jobs(const Options& options) {
     uint64_t bytes = physical_memory();
     // Each worker on a GPU holds a CUDA context of its own there.
     const bool is_on_cpu =
-        options.text("device") == "cpu" || contains(options.texts("backend"), kTritonBackend);
+        options.text("device") == "cpu" ||
+        std::ranges::any_of(options.texts("backend"), &Backend::is_interpreted, backend_named);
     if (const auto on_gpu = is_on_cpu ? std::nullopt : free_gpu_memory())
       bytes = std::min(bytes, *on_gpu);
     return std::clamp<uint64_t>(bytes / kBytesPerJob, 1, core_count());

@@ -3,8 +3,8 @@
 // Options that several commands take. Each `add_` has its `read_`.
 
 #include "cli/options.h"
-#include "generators/features.h"
-#include "triage/rig.h"
+#include "generators/selection.h"
+#include "triage/confirm/engines.h"
 
 namespace gradiff {
 
@@ -16,8 +16,8 @@ void add_known_option(Options& options);
 KnownCauses read_known_causes(const Options& options);
 
 // Both of the above, with further Pythons, `--reference` and `--baseline`.
-void add_rig_options(Options& options);
-RigOptions read_rig_options(const Options& options);
+void add_engine_options(Options& options);
+EngineOptions read_engine_options(const Options& options);
 
 // `default_backend` completes "(default: ...)".
 void add_target_options(Options& options, const std::string& default_backend);

@@ -4,7 +4,7 @@
 // so every command that uses them takes them from here, where unsafe settings are refused.
 
 #include "cli/output.h"
-#include "triage/finding.h"
+#include "triage/store/finding.h"
 
 namespace gradiff {
 

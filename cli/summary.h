@@ -3,7 +3,7 @@
 // What `fuzz`, `triage` and `merge` say of a campaign folder.
 
 #include "cli/output.h"
-#include "triage/store.h"
+#include "triage/store/store.h"
 
 namespace gradiff {
 

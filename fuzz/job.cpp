@@ -5,21 +5,20 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
-#include "fuzz/feedback.h"
-#include "fuzz/libfuzzer.h"
-#include "fuzz/proposer.h"
-#include "fuzz/shares.h"
-#include "fuzz/triager.h"
+#include "fuzz/search/feedback.h"
+#include "fuzz/search/libfuzzer.h"
+#include "fuzz/search/proposer.h"
+#include "fuzz/search/time_budget.h"
+#include "fuzz/triage/triager.h"
 #include "generators/generate.h"
 #include "generators/input_sets.h"
-#include "program/block_sizes.h"
-#include "program/lifter.h"
-#include "program/text.h"
-#include "runtime/torch/screen.h"
+#include "program/python/lifter.h"
+#include "program/target/block_sizes.h"
+#include "program/text/text.h"
 #include "support/containers.h"
 #include "support/interrupt.h"
 #include "support/text.h"
-#include "triage/judge.h"
+#include "triage/confirm/judge.h"
 
 namespace gradiff {
 namespace {
@@ -38,7 +37,7 @@ constexpr double kShareSensitive = 0.2;
 constexpr double kDivergenceYield = 50;
 constexpr double kFeatureYield = 0.2;
 
-enum Origin : uint8_t { kFresh, kPacked, kVariant };
+enum Origin : uint8_t { kFresh, kBatched, kVariant };
 
 std::optional<Program> parse_input(std::string_view text) {
   // libFuzzer starts from inputs of its own.
@@ -73,7 +72,7 @@ std::vector<Lane> lanes_for(const Plan& plan, Device device) {
     lanes.push_back({target, target, {selection, target, plan.is_guided}});
     // What is recorded must run without gradiff's worker.
     const bool may_screen = plan.is_guided && plan.record.empty();
-    if (const std::optional<Target> screen = may_screen ? screen_for(target) : std::nullopt)
+    if (const std::optional<Target> screen = may_screen ? passes_only_target(target) : std::nullopt)
       lanes.push_back({target, *screen, {selection, *screen, true}});
   }
   return lanes;
@@ -83,17 +82,17 @@ class Job final : public FuzzTarget {
  public:
   Job(Plan& plan, const Store& store, const Channel& supervisor)
       : plan_(plan), store_(store), supervisor_(supervisor) {
-    Systems& systems = rig_->systems();
+    EnginePool& pool = engines_->pool();
     import_corpus();
     for (Program& seed : plan.seeds) {
       seed.expectations.clear();
       backlog_.push_back(print(seed));
     }
-    const PyTorch* torch = systems.torch();
+    const PyTorch* torch = pool.torch();
     tell(supervisor,
-         job_news::Ready{systems.describe(), torch != nullptr && !torch->info().can_trace_lines()});
+         job_news::Ready{pool.describe(), torch != nullptr && !torch->info().can_trace_lines()});
     clock_ = {};
-    systems.on_wait([this] { tick(); });
+    pool.on_wait([this] { tick(); });
   }
 
   std::string vary(std::string_view input, std::string_view other, uint32_t seed) override {
@@ -142,7 +141,7 @@ class Job final : public FuzzTarget {
     // The process ends without unwinding.
     search_.reset();
     triager_.reset();
-    rig_.reset();
+    engines_.reset();
     tell(supervisor_, end_by(error_));
     return 0;
   }
@@ -188,7 +187,7 @@ class Job final : public FuzzTarget {
     since_import_ = {};
     for (const std::string& name : store_.corpus_names()) {
       if (!imported_.insert(name).second) continue;
-      std::optional<CorpusEntry> entry = store_.load_entry(name, rig_->systems().torch_version());
+      std::optional<CorpusEntry> entry = store_.load_entry(name, engines_->pool().torch_version());
       if (!entry) continue;
       backlog_.push_back(print(entry->program));
       stored_lines_[hash64(backlog_.back())] = std::move(entry->lines);
@@ -212,12 +211,12 @@ class Job final : public FuzzTarget {
     std::optional<Program> sensitive =
         rng.chance(kShareSensitive) ? proposer.sensitive(rng) : std::nullopt;
     if (sensitive) return *std::move(sensitive);
-    origin_ = origin == kPacked ? kPacked : kFresh;
-    return origin == kPacked ? proposer.packed(rng) : proposer.fresh(rng);
+    origin_ = origin == kBatched ? kBatched : kFresh;
+    return origin == kBatched ? proposer.batched(rng) : proposer.fresh(rng);
   }
 
   Feedback::Gain note(const Program& program, const std::vector<uint32_t>& lines) {
-    Feedback::Gain gain = feedback_.add(features_of(program, rig_->systems().device()), lines);
+    Feedback::Gain gain = feedback_.add(features_of(program, engines_->pool().device()), lines);
     append(unreported_lines_, gain.new_lines);
     return gain;
   }
@@ -229,7 +228,7 @@ class Job final : public FuzzTarget {
     Feedback::Gain gain = outcome.is_valid ? note(program, outcome.lines) : Feedback::Gain{};
     if (gain.any())
       imported_.insert(
-          store_.add_to_corpus({program, gain.new_lines}, rig_->systems().torch_version()));
+          store_.add_to_corpus({program, gain.new_lines}, engines_->pool().torch_version()));
     // Its variants would mostly diverge in the same way.
     if (outcome.diverges) gain.counters.clear();
     // The first programs reach what any would, so a windfall counts for less than its size.
@@ -311,14 +310,14 @@ class Job final : public FuzzTarget {
   const Store& store_;
   const Channel& supervisor_;
   Stopwatch clock_;
-  std::optional<Rig> rig_{std::in_place, plan_.rig, plan_.targets};
-  std::unique_ptr<Engine> search_ = rig_->systems().make_engine(true);
-  std::optional<Triager> triager_{std::in_place, plan_, *rig_, store_, supervisor_, clock_};
+  std::optional<Engines> engines_{std::in_place, plan_.engines, plan_.targets};
+  std::unique_ptr<Engine> search_ = engines_->pool().make_engine(true);
+  std::optional<Triager> triager_{std::in_place, plan_, *engines_, store_, supervisor_, clock_};
 
   Feedback feedback_;
-  std::vector<Lane> lanes_ = lanes_for(plan_, rig_->systems().device());
-  Shares lane_shares_{lanes_.size()};
-  Shares origins_{3};
+  std::vector<Lane> lanes_ = lanes_for(plan_, engines_->pool().device());
+  TimeBudget lane_shares_{lanes_.size()};
+  TimeBudget origins_{3};
   // Of the program that libFuzzer was last given.
   size_t lane_ = 0;
   Origin origin_ = kFresh;

@@ -2,7 +2,7 @@
 
 #include "fuzz/job_link.h"
 #include "fuzz/plan.h"
-#include "triage/store.h"
+#include "triage/store/store.h"
 
 namespace gradiff {
 

@@ -8,7 +8,7 @@
 namespace gradiff {
 namespace job_news {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, systems, lacks_lines)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, pool, lacks_lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, counts, new_lines, pending, activity)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Remark, text, finding)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(End, error, is_bad_input, is_fatal)

@@ -6,15 +6,15 @@
 #include <optional>
 #include <variant>
 
-#include "runtime/torch/channel.h"
-#include "triage/runs.h"
+#include "runtime/torch/process/channel.h"
+#include "triage/store/runs.h"
 
 namespace gradiff {
 namespace job_news {
 
 struct Ready {
   // "PyTorch 2.14.1 on cpu".
-  std::string systems;
+  std::string pool;
   // Whether PyTorch is under test, but its Python cannot trace lines.
   bool lacks_lines = false;
 };

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "generators/features.h"
-#include "triage/rig.h"
+#include "generators/selection.h"
+#include "triage/confirm/engines.h"
 
 namespace gradiff {
 
@@ -13,7 +13,7 @@ struct Plan {
   // A job's place among its siblings, by which they divide what is pending.
   unsigned job = 0;
   unsigned jobs = 1;
-  RigOptions rig = {};
+  EngineOptions engines = {};
   std::vector<Target> targets = {};
   // Given the device, once that is known.
   std::function<Selection(Device)> selection = {};

@@ -139,7 +139,7 @@ class Supervisor {
         "Fuzzing {} against {}, {}, {}, seed {}, into {}",
         join(map_to_vector(plan_.targets, [](const Target& each) { return each.backend; })),
         plan_.targets[0].reference.empty() ? "eager" : plan_.targets[0].reference + " eager",
-        ready.systems, counted(plan_.jobs, "job"), plan_.seed, store_.folder().string()));
+        ready.pool, counted(plan_.jobs, "job"), plan_.seed, store_.folder().string()));
     if (ready.lacks_lines) {
       console_.say(
           "This Python is older than 3.12, so only program features guide the search, and not the "

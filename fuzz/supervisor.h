@@ -4,7 +4,7 @@
 
 #include "fuzz/plan.h"
 #include "support/console.h"
-#include "triage/store.h"
+#include "triage/store/store.h"
 
 namespace gradiff {
 

@@ -88,7 +88,7 @@ Ref Builder::apply(std::string_view op, std::vector<Value> positional, Keywords 
 }
 
 Statement Builder::draw(const Op& op, const std::vector<Value>& leading) {
-  Args args(op, Rigor::kStrict, checker().device());
+  Args args(op, Strictness::kStrict, checker().device());
   Statement statement{.op = &op};
   const double option_share = rng_.pick({0.0, 0.3, 0.5, 0.8});
   for (const Param& param : op.params) {

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "generators/profile.h"
-#include "program/checker.h"
-#include "program/domains.h"
-#include "program/edit.h"
+#include "program/check/checker.h"
+#include "program/ir/edit.h"
+#include "program/language/domains.h"
 
 namespace gradiff {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "generators/moves.h"
-#include "program/constructs/callees.h"
+#include "program/check/callees.h"
 #include "support/containers.h"
 
 namespace gradiff {
@@ -25,7 +25,7 @@ std::vector<Name> loose_ends(Builder& b, const Block& body) {
   std::vector<Name> ends;
   if (contains(defined, b.cursor()) && contains(usable, b.cursor())) ends.push_back(b.cursor());
   for (auto name = defined.rbegin();
-       name != defined.rend() && ends.size() < kMostResults * b.profile().selection->strands;
+       name != defined.rend() && ends.size() < kMostResults * b.profile().selection->subgraphs;
        ++name) {
     if (!contains(consumed, *name) && contains(usable, *name)) append_unique(ends, *name);
   }

@@ -5,7 +5,7 @@
 
 #include "generators/moves.h"
 #include "generators/triton.h"
-#include "program/assumption.h"
+#include "program/check/assumption.h"
 #include "support/containers.h"
 
 namespace gradiff {
@@ -102,7 +102,7 @@ void add_round(Builder& b, const std::function<std::vector<Name>()>& call) {
 }
 
 // Training code often compiles its loss too, whose gradient is one number stretched to a shape.
-void grow_strand(Builder& b, int ops) {
+void grow_subgraph(Builder& b, int ops) {
   grow(b, ops);
   if (!b.rng().chance(0.2) || b.checker().find(b.cursor()) == nullptr) return;
   b.attempt([&] { b.apply(b.rng().pick({"sum", "sum", "mean"}), {Ref{b.cursor()}}); });
@@ -116,10 +116,10 @@ void add_compiled_function(Builder& b, int ops, const Fusion* fusion = nullptr) 
     wrappers[0]["in_place"] = wrappers.size() > 1 && b.rng().chance(0.4);
     call = call_new_function(b, std::move(wrappers), [&] {
       const bool is_fused = fusion != nullptr && b.attempt([&] { fusion->add(b); }, 3);
-      grow_strand(b, is_fused ? ops / 4 : ops);
-      for (int strand = 1; strand < b.profile().selection->strands; ++strand) {
+      grow_subgraph(b, is_fused ? ops / 4 : ops);
+      for (int subgraph = 1; subgraph < b.profile().selection->subgraphs; ++subgraph) {
         b.cursor() = b.new_input({{b.beside(b.profile().dtype), b.shape({1, 4})}}).name;
-        grow_strand(
+        grow_subgraph(
             b, static_cast<int>(b.rng().between(1, b.profile().selection->for_triton ? 3 : 7)));
       }
       // With the flag, only a backward inside a compiled function is compiled.
@@ -139,8 +139,8 @@ void add_compiled_function(Builder& b, int ops, const Fusion* fusion = nullptr) 
 Generated build(const Profile& profile, Rng& rng) {
   const Selection& selection = *profile.selection;
   Program program;
-  Builder b(program, Checker(program, selection.device(), Rigor::kStrict), program.main, profile,
-            rng);
+  Builder b(program, Checker(program, selection.device(), Strictness::kStrict), program.main,
+            profile, rng);
   const Fusion* fusion = draw_fusion(b);
   add_settings(b, fusion);
   add_prologue(b);
@@ -168,7 +168,7 @@ void state_true_assumptions(Program& program, const Checker& checker, Rng& rng) 
 // Whether autocast's state during backward decides the precision of some compiled op's gradient,
 // and is not the assumed one.
 bool assumption_matters(const Program& program, Device device) {
-  const Checker checker = check(program, device, Rigor::kStrict);
+  const Checker checker = check(program, device, Strictness::kStrict);
   return std::ranges::any_of(checker.facts().backward_steps, [&](const BackwardStep& step) {
     if (step.forward.compiled.empty() || step.op->cast_on(device) != Cast::kLower) return false;
     const Autocast assumed = assumed_context(*program.function(step.forward.compiled))
@@ -194,7 +194,7 @@ bool finish(Program& program, Device device, bool keep_false_assumptions, Rng& r
   remove_unused(program);
   renumber(program);
   try {
-    const Checker checker = check(program, device, Rigor::kStrict);
+    const Checker checker = check(program, device, Strictness::kStrict);
     if (!keep_false_assumptions) state_true_assumptions(program, checker, rng);
     drop_slow_settings(program, checker);
   } catch (const ProgramError&) {

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "generators/features.h"
-#include "program/program.h"
+#include "generators/selection.h"
+#include "program/ir/program.h"
 #include "support/rng.h"
 
 namespace gradiff {

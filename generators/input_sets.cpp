@@ -17,7 +17,8 @@ std::vector<Program> input_sets(const Program& program, int count, Device device
       if (set % 2 == 1 && plain && rng.chance(0.5)) draw_edge_values(input, rng);
     }
     // Ties make the gradients of some ops undefined.
-    sets.push_back(passes(edgy, device, Rigor::kStrict) ? std::move(edgy) : std::move(reseeded));
+    sets.push_back(passes(edgy, device, Strictness::kStrict) ? std::move(edgy)
+                                                             : std::move(reseeded));
   }
   return sets;
 }

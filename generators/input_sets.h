@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "program/program.h"
+#include "program/ir/program.h"
 #include "support/rng.h"
 
 namespace gradiff {

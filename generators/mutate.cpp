@@ -154,7 +154,7 @@ class Mutation {
     const Place place = at(choose([](const Statement& s) { return s.is("call"); }));
     require(place.owner == nullptr, "a call in main");
     const Statement call = place.statement();
-    append(program_.main, build(check(program_, device(), Rigor::kStrict), [&](Builder& b) {
+    append(program_.main, build(check(program_, device(), Strictness::kStrict), [&](Builder& b) {
              const Statement changed = change_call(b, call);
              std::vector<Name> outputs;
              in_some_scopes(b, [&] { outputs = b.emit(changed); });
@@ -223,7 +223,7 @@ class Mutation {
 
   Checker state_before(const Program& program, const Statement& wanted) const {
     std::optional<Checker> state;
-    Checker checker(program, device(), Rigor::kStrict);
+    Checker checker(program, device(), Strictness::kStrict);
     checker.observe([&](const Statement& statement, const Checker& now) {
       if (&statement == &wanted && !state) state = now;
     });
@@ -272,7 +272,7 @@ class Mutation {
 };
 
 bool is_small(const Program& program, Device device) {
-  const Checker checker = check(program, device, Rigor::kStrict);
+  const Checker checker = check(program, device, Strictness::kStrict);
   const auto fits = [](const Tensor& tensor) { return tensor.numel() <= kMostElementsAfterResize; };
   return op_count(program) <= kMostOps && std::ranges::all_of(checker.facts().tensors, fits);
 }

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "generators/features.h"
-#include "program/program.h"
+#include "generators/selection.h"
+#include "program/ir/program.h"
 #include "support/rng.h"
 
 // Both give a program that differs from `parent` and passes the strict checker, or nothing if a

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "generators/features.h"
+#include "generators/selection.h"
 #include "support/rng.h"
 
 namespace gradiff {

@@ -1,6 +1,6 @@
 // A compiled function is called again after something has changed that its guards should notice.
 #include "generators/moves.h"
-#include "program/rules.h"
+#include "program/language/rules.h"
 #include "support/containers.h"
 
 namespace gradiff {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "generators/moves.h"
-#include "program/edit.h"
+#include "program/ir/edit.h"
 
 namespace gradiff {
 namespace {

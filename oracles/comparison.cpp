@@ -122,9 +122,9 @@ Assessment Comparison::assess(const Difference& difference, const Array& candida
   return difference.envelope.assess(candidate, excess_by_chance(differing_elements_));
 }
 
-std::optional<ShadowRequest> Comparison::next_request() {
+std::optional<Float64Request> Comparison::next_request() {
   if (shadow_failure_) return std::nullopt;
-  std::optional<ShadowRequest> request;
+  std::optional<Float64Request> request;
   size_t step = 0;
   for (Difference& difference : differences_) {
     const int runs = difference.envelope.runs();

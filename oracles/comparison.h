@@ -20,7 +20,7 @@ class Comparison {
 
   // More runs can only widen an envelope, so it asks for few first, and for more only while a
   // tensor is still outside.
-  std::optional<ShadowRequest> next_request();
+  std::optional<Float64Request> next_request();
   void fold(const std::string& label, int run, std::span<const double> values);
   // The requested runs could not be made.
   void give_up(const Failure& failure);

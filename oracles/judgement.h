@@ -5,7 +5,7 @@
 #include <string_view>
 #include <variant>
 
-#include "program/tensor.h"
+#include "program/ir/tensor.h"
 
 namespace gradiff {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "program/tensor.h"
+#include "program/ir/tensor.h"
 
 namespace gradiff {
 

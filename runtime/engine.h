@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "program/program.h"
-#include "program/spelling.h"
+#include "program/ir/program.h"
+#include "program/target/target.h"
 #include "runtime/observations.h"
 
 namespace gradiff {
@@ -15,7 +15,7 @@ namespace gradiff {
 enum class Side : uint8_t { kEager, kCompiled };
 
 // Run 0 is eager in float64. Each later one adds its own rounding noise.
-struct ShadowRequest {
+struct Float64Request {
   int first_run = 0;
   int end_run = 0;
   std::vector<std::string> labels;
@@ -24,7 +24,7 @@ struct ShadowRequest {
 };
 
 // Gets one tensor's values in one run. For each label, runs come in order.
-using ShadowSink = std::function<void(const std::string& label, int run, std::span<const double>)>;
+using Float64Sink = std::function<void(const std::string& label, int run, std::span<const double>)>;
 
 // One program on one set of inputs, or one script: all that the oracles need to judge it.
 // Its methods throw Interrupted and EnvironmentError, but whatever the code under test does, a
@@ -34,7 +34,8 @@ class Trial {
   virtual ~Trial() = default;
   virtual Observations run(Side side) = 0;
   // Returns what went wrong, if the runs could not be made.
-  virtual std::optional<Failure> shadow(const ShadowRequest& request, const ShadowSink& sink) = 0;
+  virtual std::optional<Failure> run_in_float64(const Float64Request& request,
+                                                const Float64Sink& sink) = 0;
 };
 
 // Runs programs. What it compiles for one trial may serve later ones that differ only in their

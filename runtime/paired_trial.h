@@ -17,8 +17,9 @@ class PairedTrial final : public Trial {
         subject_side_(subject_side) {}
 
   Observations run(Side side) override;
-  std::optional<Failure> shadow(const ShadowRequest& request, const ShadowSink& sink) override {
-    return reference_->shadow(request, sink);
+  std::optional<Failure> run_in_float64(const Float64Request& request,
+                                        const Float64Sink& sink) override {
+    return reference_->run_in_float64(request, sink);
   }
 
  private:

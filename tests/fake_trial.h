@@ -29,7 +29,8 @@ struct FakeTrial final : Trial {
     return side == Side::kEager ? eager_again.value_or(eager) : compiled;
   }
 
-  std::optional<Failure> shadow(const ShadowRequest& request, const ShadowSink& sink) override {
+  std::optional<Failure> run_in_float64(const Float64Request& request,
+                                        const Float64Sink& sink) override {
     shadow_runs = request.end_run;
     for (int run = request.first_run; run < request.end_run && !shadow_failure; ++run) {
       for (const TensorObservation& tensor : eager.steps[0].tensors) {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "program/text.h"
+#include "program/text/text.h"
 
 namespace gradiff {
 

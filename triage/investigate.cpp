@@ -1,19 +1,18 @@
 #include "triage/investigate.h"
 
-#include "program/block_sizes.h"
-#include "program/edit.h"
-#include "program/expectation.h"
+#include "program/ir/edit.h"
+#include "program/target/block_sizes.h"
+#include "program/target/expectation.h"
 #include "runtime/torch/diagnosis.h"
-#include "runtime/torch/screen.h"
 #include "support/clock.h"
 #include "support/containers.h"
 #include "support/interrupt.h"
-#include "triage/issue_draft.h"
-#include "triage/judge.h"
-#include "triage/reducer.h"
-#include "triage/repro.h"
-#include "triage/same_failure.h"
-#include "triage/signature.h"
+#include "triage/confirm/judge.h"
+#include "triage/explain/signature.h"
+#include "triage/reduce/reducer.h"
+#include "triage/reduce/same_failure.h"
+#include "triage/report/issue_draft.h"
+#include "triage/report/repro.h"
 
 namespace gradiff {
 namespace {
@@ -33,25 +32,23 @@ Block expectations_for(const Target& target, const std::string& cause,
 }
 
 // The parts of a case that need no further run.
-Case case_from(Systems& systems, Program program, const Target& target,
+Case case_from(EnginePool& pool, Program program, const Target& target,
                const Explanation& explanation, const InvestigationOptions& options) {
   Case found;
   // A script can show only what is between PyTorch and itself.
   if (!uses_native(target)) {
-    found.repro =
-        write_repro(program, target, explanation, {systems.describe(), options.with_same});
-    found.issue = draft_issue(program, target, explanation, *systems.torch());
+    found.repro = write_repro(program, target, explanation, {pool.describe(), options.with_same});
+    found.issue = draft_issue(program, target, explanation, *pool.torch());
   }
-  found.finding = make_finding(program, target, explanation, systems.torch_version());
+  found.finding = make_finding(program, target, explanation, pool.torch_version());
   if (const auto& figures = explanation.judgement.figures) found.samples = figures->samples;
-  program.expectations =
-      expectations_for(target, explanation.cause_name(), systems.torch_version());
+  program.expectations = expectations_for(target, explanation.cause_name(), pool.torch_version());
   found.program = std::move(program);
   return found;
 }
 
-std::optional<Case> write_up(Rig& rig, Engine& engine, Program program, const Target& target,
-                             const InvestigationOptions& options) {
+std::optional<Case> write_up(Engines& engines, Engine& engine, Program program,
+                             const Target& target, const InvestigationOptions& options) {
   program.expectations.clear();
   if (options.renumber) {
     make_names_unique(program);
@@ -59,26 +56,25 @@ std::optional<Case> write_up(Rig& rig, Engine& engine, Program program, const Ta
   }
   // Its lines are no longer those of the original file.
   for_each_statement(program, [](Statement& statement) { statement.location = {}; });
-  Explanation explanation = explain(rig, engine, program, target);
+  Explanation explanation = explain(engines, engine, program, target);
   if (!explanation.judgement.diverges()) return std::nullopt;
 
-  Systems& systems = rig.systems();
+  EnginePool& pool = engines.pool();
   std::string graphs;
   if (!uses_native(target)) {
     const std::string repro =
-        write_repro(program, target, explanation, {systems.describe(), options.with_same});
+        write_repro(program, target, explanation, {pool.describe(), options.with_same});
     const DivergenceKind kind = explanation.judgement.divergence->kind;
     const bool spoils_its_process = kind == DivergenceKind::kState ||
                                     kind == DivergenceKind::kCrash || kind == DivergenceKind::kHang;
-    const bool has_parts = is_inductor(explanation.first_backend) ||
-                           explanation.first_backend == "aot_eager_decomp_partition";
+    const bool has_parts = backend_named(explanation.first_backend).can_be_bisected;
     if (has_parts && !spoils_its_process && explanation.causes.empty()) {
-      explanation.blame = bisect(*systems.torch(), repro, explanation.first_backend);
+      explanation.blame = bisect(*pool.torch(), repro, explanation.first_backend);
     }
-    if (kind != DivergenceKind::kHang) graphs = compiler_logs(*systems.torch(), repro);
+    if (kind != DivergenceKind::kHang) graphs = compiler_logs(*pool.torch(), repro);
   }
-  const auto baseline = rig.on_baseline(program, target, explanation.judgement);
-  Case found = case_from(systems, std::move(program), target, explanation, options);
+  const auto baseline = engines.on_baseline(program, target, explanation.judgement);
+  Case found = case_from(pool, std::move(program), target, explanation, options);
   found.graphs = std::move(graphs);
   if (baseline) found.finding.note_baseline(*baseline);
   return found;
@@ -86,12 +82,12 @@ std::optional<Case> write_up(Rig& rig, Engine& engine, Program program, const Ta
 
 // From what the reduction saw of `best`, because the user who pressed Ctrl-C will not wait for
 // more.
-Case interrupted_case(Systems& systems, const Diverging& best, const Target& target,
+Case interrupted_case(EnginePool& pool, const Diverging& best, const Target& target,
                       const std::string& first_backend, const InvestigationOptions& options) {
   Explanation explanation{best.judgement, first_backend};
   if (best.cause) explanation.causes.push_back(*best.cause);
   if (target.is_interpreted()) explanation.interpreter = {block_sizes_of(best.program, target)};
-  Case found = case_from(systems, best.program, target, explanation, options);
+  Case found = case_from(pool, best.program, target, explanation, options);
   found.finding.reduced = false;
   found.finding.explanation.emplace_back(
       "The reduction was interrupted, so this case has not been confirmed in a fresh process. "
@@ -101,19 +97,20 @@ Case interrupted_case(Systems& systems, const Diverging& best, const Target& tar
 
 }  // namespace
 
-Investigation investigate(Rig& rig, std::span<const std::unique_ptr<Engine>> engines,
+Investigation investigate(Engines& engines,
+                          std::span<const std::unique_ptr<Engine>> reduction_engines,
                           const Program& program, const Target& target,
                           const InvestigationOptions& options) {
-  Engine& engine = *engines[0];
+  Engine& engine = *reduction_engines[0];
   engine.restart();
   const Judgement first = judge(engine, program, target);
   if (!first.diverges()) return outcome::Flaky{first};
-  const Diverging found = find_cause(rig, engine, {program, first}, target);
+  const Diverging found = find_cause(engines, engine, {program, first}, target);
 
   // Most bugs show below Inductor too, where an attempt costs a tenth as much.
   Target cheapest = target;
   cheapest.backend = first_backend(
-      target.backend, found.divergence().kind, rig.systems().torch(),
+      target.backend, found.divergence().kind, engines.pool().torch(),
       [&](const std::string& backend) {
         cheapest.backend = backend;
         Judgement judgement = judge(engine, found.program, cheapest);
@@ -123,20 +120,21 @@ Investigation investigate(Rig& rig, std::span<const std::unique_ptr<Engine>> eng
   const auto fails_on = [&](const Program& candidate, const Target& where) {
     return is_same_failure(found.divergence(), judge(engine, candidate, where));
   };
-  std::optional<Target> screen = options.may_use_screen ? screen_for(cheapest) : std::nullopt;
+  std::optional<Target> screen =
+      options.may_use_screen ? passes_only_target(cheapest) : std::nullopt;
   if (screen && !fails_on(found.program, *screen)) screen.reset();
   // Triton's interpreter is quicker than the C++ compiler.
-  if (!screen && options.may_use_screen && target.is_interpreted() &&
-      cheapest.backend == kInductorBackend)
+  if (!screen && options.may_use_screen && target.is_interpreted() && cheapest.is_inductor() &&
+      !cheapest.is_interpreted())
     screen = target;
 
-  SameFailure same(rig, found, screen.value_or(cheapest));
+  SameFailure same(engines, found, screen.value_or(cheapest));
   const bool is_early = is_recognised_early(found.divergence(), found.cause_name());
   std::string duplicate;
   const Stopwatch watch;
   const Reduced reduced = reduce(
       found.program, target.device,
-      map_to_vector(engines,
+      map_to_vector(reduction_engines,
                     [&](const std::unique_ptr<Engine>& each) -> StillFails {
                       return [&](const Program& candidate) { return same.test(*each, candidate); };
                     }),
@@ -157,12 +155,12 @@ Investigation investigate(Rig& rig, std::span<const std::unique_ptr<Engine>> eng
       best = &found.program;
       InvestigationOptions unscreened = options;
       unscreened.may_use_screen = false;
-      return investigate(rig, engines, program, target, unscreened);
+      return investigate(engines, reduction_engines, program, target, unscreened);
     }
     if (const auto source = options.seeks_source && reduced.complete
                                 ? same.source_of(reduced.program, engine)
                                 : std::nullopt) {
-      Investigation nearer = investigate(rig, engines, *source, target, options);
+      Investigation nearer = investigate(engines, reduction_engines, *source, target, options);
       if (auto* written = std::get_if<Case>(&nearer)) written->finding.reduction_seconds += seconds;
       if (!std::holds_alternative<outcome::Flaky>(nearer)) return nearer;
     }
@@ -173,7 +171,7 @@ Investigation investigate(Rig& rig, std::span<const std::unique_ptr<Engine>> eng
                                         {&reduced.program, &cheapest},
                                         {&found.program, &target}}) {
       best = source;
-      std::optional<Case> written = write_up(rig, engine, *source, *where, options);
+      std::optional<Case> written = write_up(engines, engine, *source, *where, options);
       if (!written) continue;
       written->finding.reduced = reduced.complete && source != &found.program;
       written->finding.reduction_seconds = seconds;
@@ -181,7 +179,7 @@ Investigation investigate(Rig& rig, std::span<const std::unique_ptr<Engine>> eng
     }
   } catch (const Interrupted&) {
     if (!options.keeps_interrupted) throw;
-    Case kept = interrupted_case(rig.systems(), {*best, same.judgement_of(*best), found.cause},
+    Case kept = interrupted_case(engines.pool(), {*best, same.judgement_of(*best), found.cause},
                                  target, cheapest.backend, options);
     kept.finding.reduction_seconds = seconds;
     return kept;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "triage/finding.h"
+#include "triage/store/finding.h"
 
 namespace gradiff {
 
@@ -48,7 +48,8 @@ using Investigation = std::variant<Case, outcome::Flaky, outcome::Duplicate, out
 // Confirms a divergence in a fresh process, reduces it while it stays the same failure with the
 // same known cause or none, and explains the result in another fresh process. Candidates are tried
 // on all `engines` at once.
-Investigation investigate(Rig& rig, std::span<const std::unique_ptr<Engine>> engines,
+Investigation investigate(Engines& engines,
+                          std::span<const std::unique_ptr<Engine>> reduction_engines,
                           const Program& program, const Target& target,
                           const InvestigationOptions& options);
 

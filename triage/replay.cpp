@@ -4,32 +4,32 @@
 
 #include <future>
 
-#include "program/checker.h"
+#include "program/check/checker.h"
 #include "support/clock.h"
 #include "support/containers.h"
 #include "support/text.h"
-#include "triage/wording.h"
+#include "triage/report/wording.h"
 
 namespace gradiff {
 namespace {
 
 using Status = Replayed::Status;
 
-Explanation explain_if_it_fits(Rig& rig, const ReplayCase& each) {
+Explanation explain_if_it_fits(Engines& engines, const ReplayCase& each) {
   if (each.target.is_interpreted()) {
-    PyTorch& torch = *rig.systems().torch();
+    PyTorch& torch = *engines.pool().torch();
     if (const std::string lack = torch.why_no_interpreter(); !lack.empty())
       return {{Verdict::kSkipped, split(lack, '\n')[0]}};
     torch.prepare(each.target);
   }
   try {
-    check(each.program, each.target.device, Rigor::kLenient);
+    check(each.program, each.target.device, Strictness::kLenient);
   } catch (const ProgramError& error) {
     return {{Verdict::kSkipped,
              fmt::format("autocast on {} gives it other dtypes: line {}: {}",
                          name_of(each.target.device), error.location().line, error.what())}};
   }
-  return explain(rig, *rig.systems().make_engine(), each.program, each.target);
+  return explain(engines, *engines.pool().make_engine(), each.program, each.target);
 }
 
 Status status_of(const Explanation& explanation, const Expectation& expected) {
@@ -44,14 +44,14 @@ Status status_of(const Explanation& explanation, const Expectation& expected) {
                                                              : Status::kChanged;
 }
 
-Replayed replay_one(Rig& rig, const ReplayCase& each) {
+Replayed replay_one(Engines& engines, const ReplayCase& each) {
   const Stopwatch watch;
-  Replayed result{explain_if_it_fits(rig, each),
-                  expectation_for(each.program, each.target, rig.systems().torch_version())};
+  Replayed result{explain_if_it_fits(engines, each),
+                  expectation_for(each.program, each.target, engines.pool().torch_version())};
   result.status = status_of(result.explanation, result.expected);
   result.fails = result.status != Status::kAsExpected && result.status != Status::kSkipped;
   const Judgement& judgement = result.explanation.judgement;
-  if (result.fails) result.baseline = rig.on_baseline(each.program, each.target, judgement);
+  if (result.fails) result.baseline = engines.on_baseline(each.program, each.target, judgement);
   if (result.baseline) {
     // Against a baseline, only getting worse fails. A case that eager can no longer run is worse,
     // since it has stopped guarding anything.
@@ -102,7 +102,7 @@ std::string remark_on(const Replayed& replayed) {
 }
 
 std::vector<Replayed> replay(
-    Rig& rig, const std::vector<ReplayCase>& cases, unsigned jobs,
+    Engines& engines, const std::vector<ReplayCase>& cases, unsigned jobs,
     const std::function<void(const ReplayCase&, const Replayed&)>& report) {
   std::vector<std::optional<Replayed>> results(cases.size());
   std::mutex reporting;
@@ -111,7 +111,7 @@ std::vector<Replayed> replay(
   const auto work = [&] {
     try {
       for (size_t index = next++; index < cases.size(); index = next++) {
-        Replayed result = replay_one(rig, cases[index]);
+        Replayed result = replay_one(engines, cases[index]);
         const std::scoped_lock lock(reporting);
         results[index] = std::move(result);
         for (; reported < cases.size() && results[reported]; ++reported)
@@ -130,7 +130,7 @@ std::vector<Replayed> replay(
 }
 
 std::string junit_xml(const std::vector<ReplayCase>& cases, const std::vector<Replayed>& results,
-                      const std::string& systems) {
+                      const std::string& pool) {
   std::string body;
   double seconds = 0;
   for (size_t i = 0; i < cases.size(); ++i) {
@@ -159,7 +159,7 @@ std::string junit_xml(const std::vector<ReplayCase>& cases, const std::vector<Re
       "  <testsuite name=\"gradiff replay with {}\" tests=\"{}\" failures=\"{}\" errors=\"0\" "
       "skipped=\"{}\" time=\"{:.2f}\">\n"
       "{}  </testsuite>\n</testsuites>\n",
-      xml_escape(systems), cases.size(), std::ranges::count(results, true, &Replayed::fails),
+      xml_escape(pool), cases.size(), std::ranges::count(results, true, &Replayed::fails),
       std::ranges::count(results, Status::kSkipped, &Replayed::status), seconds, body);
 }
 

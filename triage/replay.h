@@ -1,7 +1,7 @@
 #pragma once
 
-#include "program/expectation.h"
-#include "triage/explain.h"
+#include "program/target/expectation.h"
+#include "triage/explain/explain.h"
 
 namespace gradiff {
 
@@ -44,10 +44,10 @@ std::string remark_on(const Replayed& replayed);
 
 // Judges each case in a fresh process, `jobs` at once. `report` is told of each in order, by one
 // thread at a time.
-std::vector<Replayed> replay(Rig& rig, const std::vector<ReplayCase>& cases, unsigned jobs,
+std::vector<Replayed> replay(Engines& engines, const std::vector<ReplayCase>& cases, unsigned jobs,
                              const std::function<void(const ReplayCase&, const Replayed&)>& report);
 
 std::string junit_xml(const std::vector<ReplayCase>& cases, const std::vector<Replayed>& results,
-                      const std::string& systems);
+                      const std::string& pool);
 
 }  // namespace gradiff

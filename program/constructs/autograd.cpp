@@ -1,9 +1,9 @@
 // Backward passes, hooks on tensors, and the flags that autograd keeps on a tensor.
 #include <fmt/core.h>
 
-#include "program/checker.h"
-#include "program/constructs/callees.h"
-#include "program/table.h"
+#include "program/check/callees.h"
+#include "program/check/checker.h"
+#include "program/language/table.h"
 #include "support/containers.h"
 #include "support/text.h"
 

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "program/checker.h"
-#include "program/constructs/callees.h"
-#include "program/table.h"
+#include "program/check/callees.h"
+#include "program/check/checker.h"
+#include "program/language/table.h"
 #include "support/containers.h"
 #include "support/text.h"
 
@@ -199,7 +199,7 @@ std::string spell_compile(const Spelling& s) {
   std::string text = "backend=" + s.target().backend_in_python();
   // Other backends would get `mode` as a keyword that they do not know.
   const std::string& mode = s.value("mode").is_none() ? s.target().mode : s.value("mode").word();
-  if (is_inductor(s.target().backend) && !mode.empty()) text += ", mode=" + python_quote(mode);
+  if (s.target().is_inductor() && !mode.empty()) text += ", mode=" + python_quote(mode);
   return text + s.keywords({"dynamic", "fullgraph"});
 }
 

@@ -1,9 +1,9 @@
 // Input tensors. What each distribution means is frozen with the format: see distributions.h.
 #include <fmt/core.h>
 
-#include "program/checker.h"
-#include "program/distributions.h"
-#include "program/table.h"
+#include "program/check/checker.h"
+#include "program/language/table.h"
+#include "program/python/distributions.h"
 #include "support/containers.h"
 
 namespace gradiff {

@@ -1,8 +1,8 @@
 // Scopes, and the actions that only make sense beside them.
 #include <fmt/core.h>
 
-#include "program/checker.h"
-#include "program/table.h"
+#include "program/check/checker.h"
+#include "program/language/table.h"
 #include "support/text.h"
 
 namespace gradiff {

@@ -2,8 +2,8 @@
 // to expect.
 #include <fmt/core.h>
 
-#include "program/checker.h"
-#include "program/table.h"
+#include "program/check/checker.h"
+#include "program/language/table.h"
 #include "support/text.h"
 
 namespace gradiff {

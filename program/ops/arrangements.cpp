@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "program/table.h"
+#include "program/language/table.h"
 
 namespace gradiff {
 namespace {

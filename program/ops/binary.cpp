@@ -1,7 +1,7 @@
 // Pointwise ops of several operands, with broadcasting and type promotion.
 #include <array>
 
-#include "program/table.h"
+#include "program/language/table.h"
 #include "support/containers.h"
 
 namespace gradiff {

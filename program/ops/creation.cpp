@@ -1,5 +1,5 @@
 // Tensors made inside a program, constant or random.
-#include "program/table.h"
+#include "program/language/table.h"
 
 namespace gradiff {
 namespace {

@@ -1,7 +1,7 @@
 // Reads and writes through index tensors. Each write is declared both functional and in place.
 #include <algorithm>
 
-#include "program/table.h"
+#include "program/language/table.h"
 
 namespace gradiff {
 namespace {

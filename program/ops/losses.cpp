@@ -1,5 +1,5 @@
 // Losses and distances.
-#include "program/table.h"
+#include "program/language/table.h"
 
 namespace gradiff {
 namespace {

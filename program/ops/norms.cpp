@@ -1,7 +1,7 @@
 // Normalisations and softmax.
 #include <algorithm>
 
-#include "program/table.h"
+#include "program/language/table.h"
 
 namespace gradiff {
 namespace {

@@ -1,7 +1,7 @@
 // Matrix products and attention.
 #include <fmt/core.h>
 
-#include "program/table.h"
+#include "program/language/table.h"
 
 namespace gradiff {
 namespace {

@@ -1,7 +1,7 @@
 // Reductions, scans and order statistics.
 #include <limits>
 
-#include "program/table.h"
+#include "program/language/table.h"
 
 namespace gradiff {
 namespace {

@@ -1,5 +1,5 @@
 // Pointwise ops of one tensor.
-#include "program/table.h"
+#include "program/language/table.h"
 
 namespace gradiff {
 namespace {

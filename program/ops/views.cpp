@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "program/checker.h"
-#include "program/table.h"
+#include "program/check/checker.h"
+#include "program/language/table.h"
 #include "support/containers.h"
 
 namespace gradiff {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "program/table.h"
+#include "program/language/table.h"
 
 namespace gradiff {
 namespace {

@@ -1,5 +1,5 @@
 // In-place ops. They have no result: later uses of the operand, and of its views, see the write.
-#include "program/table.h"
+#include "program/language/table.h"
 
 namespace gradiff {
 namespace {

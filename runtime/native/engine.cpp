@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "program/checker.h"
-#include "program/lifter.h"
-#include "runtime/native/compiler.h"
-#include "runtime/native/evaluator.h"
-#include "runtime/native/inputs.h"
+#include "program/check/checker.h"
+#include "program/python/lifter.h"
+#include "runtime/native/aot/compiler.h"
+#include "runtime/native/eager/evaluator.h"
+#include "runtime/native/eager/inputs.h"
 #include "runtime/native/ops/definitions.h"
 #include "support/error.h"
 
@@ -58,7 +58,7 @@ class NativeTrial final : public Trial {
         program_(program),
         device_(target.device),
         faults_(faults_of(target)),
-        observed_(observed_tensors(check(program, device_, Rigor::kLenient), program)) {}
+        observed_(observed_tensors(check(program, device_, Strictness::kLenient), program)) {}
 
   Observations run(Side side) override {
     Observations observations{{{"the program"}}};
@@ -82,11 +82,12 @@ class NativeTrial final : public Trial {
     return observations;
   }
 
-  std::optional<Failure> shadow(const ShadowRequest& request, const ShadowSink& sink) override {
+  std::optional<Failure> run_in_float64(const Float64Request& request,
+                                        const Float64Sink& sink) override {
     try {
       for (int run = request.first_run; run < request.end_run; ++run) {
         on_wait_();
-        ShadowEvaluator evaluator(cpu_, device_, kernel_options(program_, Side::kEager), run);
+        Float64Evaluator evaluator(cpu_, device_, kernel_options(program_, Side::kEager), run);
         Tape tape(evaluator, device_);
         Interpreter interpreter(program_, tape, inputs(evaluator, tape));
         interpreter.run(program_.main);

@@ -7,7 +7,6 @@ namespace native {
 class Kernels;
 }
 
-inline constexpr std::string_view kNativeBackend = "native";
 // The `Setting` that lists the faults to plant in the AOT engine.
 inline constexpr std::string_view kPlantSetting = "native.plant";
 

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "runtime/torch/worker.h"
+#include "runtime/torch/process/worker.h"
 
 namespace gradiff {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "program/block_sizes.h"
-#include "program/checker.h"
-#include "program/lifter.h"
+#include "program/check/checker.h"
+#include "program/python/lifter.h"
+#include "program/target/block_sizes.h"
 #include "runtime/torch/requests.h"
 
 namespace gradiff {
@@ -58,9 +58,10 @@ class TorchEngine::ProgramTrial final : public Trial {
     return observed;
   }
 
-  std::optional<Failure> shadow(const ShadowRequest& runs, const ShadowSink& sink) override {
+  std::optional<Failure> run_in_float64(const Float64Request& runs,
+                                        const Float64Sink& sink) override {
     Worker& worker = engine_.worker_for(request_);
-    auto failure = collect_shadow(worker, request_, runs, timeout(true), sink);
+    auto failure = collect_float64_runs(worker, request_, runs, timeout(true), sink);
     if (failure) engine_.restart();
     return failure;
   }

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "runtime/engine.h"
-#include "runtime/torch/worker.h"
+#include "runtime/torch/process/worker.h"
 
 namespace gradiff {
 

@@ -7,10 +7,10 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "program/expectation.h"
-#include "program/setting_trust.h"
+#include "program/target/expectation.h"
+#include "program/target/setting_trust.h"
+#include "runtime/torch/process/worker.h"
 #include "runtime/torch/requests.h"
-#include "runtime/torch/worker.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/interrupt.h"

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "program/spelling.h"
-#include "runtime/torch/launcher.h"
+#include "program/target/target.h"
+#include "runtime/torch/process/launcher.h"
 
 namespace gradiff {
 

@@ -92,8 +92,8 @@ void read_summary(const Json& done, Observations& observed) {
   });
 }
 
-std::optional<Failure> read_shadow(const Json& message, const std::string& payload,
-                                   const ShadowRequest& runs, const ShadowSink& sink) {
+std::optional<Failure> read_float64_run(const Json& message, const std::string& payload,
+                                        const Float64Request& runs, const Float64Sink& sink) {
   return reading([&]() -> std::optional<Failure> {
     if (message.at("type") == "step") {
       return message.contains("failure") ? std::optional(read_failure(message["failure"]))

@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "runtime/engine.h"
-#include "runtime/torch/channel.h"
+#include "runtime/torch/process/channel.h"
 
 // The reading of what workers answer. The code under test shares a worker's memory, so nothing in
 // a reply is trusted.
@@ -25,7 +25,7 @@ void read_observation(const Json& message, std::string& payload, Observations& o
 // Adds what a run's last message says of the whole. Afterwards there is at least one step.
 void read_summary(const Json& done, Observations& observed);
 // Gives a tensor's twins to the sink. A step yields its failure, if it has one.
-std::optional<Failure> read_shadow(const Json& message, const std::string& payload,
-                                   const ShadowRequest& runs, const ShadowSink& sink);
+std::optional<Failure> read_float64_run(const Json& message, const std::string& payload,
+                                        const Float64Request& runs, const Float64Sink& sink);
 
 }  // namespace gradiff

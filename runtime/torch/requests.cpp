@@ -88,15 +88,15 @@ Observations observe(Worker& worker, const Json& request, double timeout_seconds
   return observed;
 }
 
-std::optional<Failure> collect_shadow(Worker& worker, Json request, const ShadowRequest& runs,
-                                      double timeout_seconds, const ShadowSink& sink,
-                                      const StepListener& on_step) {
+std::optional<Failure> collect_float64_runs(Worker& worker, Json request,
+                                            const Float64Request& runs, double timeout_seconds,
+                                            const Float64Sink& sink, const StepListener& on_step) {
   request.update(
-      {{"side", "shadow"}, {"runs", {runs.first_run, runs.end_run}}, {"labels", runs.labels}});
+      {{"side", "float64"}, {"runs", {runs.first_run, runs.end_run}}, {"labels", runs.labels}});
   std::optional<Failure> raised;
   size_t received = 0;
   const auto listen = [&](const Json& message, std::string& payload) {
-    if (auto failure = read_shadow(message, payload, runs, sink)) raised = std::move(failure);
+    if (auto failure = read_float64_run(message, payload, runs, sink)) raised = std::move(failure);
     if (message["type"] != "step") return void(++received);
     if (on_step) on_step(message);
   };

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "runtime/engine.h"
-#include "runtime/torch/worker.h"
+#include "runtime/torch/process/worker.h"
 
 // The requests that programs and scripts share.
 namespace gradiff {
@@ -17,9 +17,10 @@ Observations observe(Worker& worker, const Json& request, double timeout_seconds
                      const StepListener& on_step = {});
 
 // Sends `request` as one for these shadow runs.
-std::optional<Failure> collect_shadow(Worker& worker, Json request, const ShadowRequest& runs,
-                                      double timeout_seconds, const ShadowSink& sink,
-                                      const StepListener& on_step = {});
+std::optional<Failure> collect_float64_runs(Worker& worker, Json request,
+                                            const Float64Request& runs, double timeout_seconds,
+                                            const Float64Sink& sink,
+                                            const StepListener& on_step = {});
 
 inline constexpr std::string_view kToolchainRemedy =
     "Inductor needs a C++ compiler and Python's headers, and on a GPU Triton too; 'gradiff doctor' "

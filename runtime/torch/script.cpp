@@ -32,7 +32,7 @@ int runs_per_pass(const PyTorch& torch, uint64_t eager_bytes) {
 // Python's arithmetic on a tensor's value can be followed only by a pass that has a single run.
 // That is slow, so it is kept to the early rounds, and to the second of them if no compiled call
 // computes in that way.
-bool follows_numbers(const Script::Facts& facts, const ShadowRequest& runs) {
+bool follows_numbers(const Script::Facts& facts, const Float64Request& runs) {
   constexpr int kMostSingleRuns = 33;
   return runs.end_run <= kMostSingleRuns &&
          (facts.reads_numbers_in_call || (facts.reads_numbers && runs.first_run > 0));
@@ -63,18 +63,19 @@ class Script::ScriptTrial final : public Trial {
     return observed;
   }
 
-  std::optional<Failure> shadow(const ShadowRequest& all, const ShadowSink& sink) override {
+  std::optional<Failure> run_in_float64(const Float64Request& all,
+                                        const Float64Sink& sink) override {
     Json request = script_.request(target_, {}, Side::kEager);
     const bool is_single = follows_numbers(script_.facts_, all);
     request.update({{"follows_numbers", is_single}, {"is_first_round", all.first_run == 0}});
     const int stride = is_single ? 1 : runs_per_pass(script_.torch_, script_.facts_.memory_bytes);
-    for (ShadowRequest runs = all; runs.first_run < all.end_run; runs.first_run += stride) {
+    for (Float64Request runs = all; runs.first_run < all.end_run; runs.first_run += stride) {
       runs.end_run = std::min(runs.first_run + stride, all.end_run);
       Worker worker(script_.torch_);
       worker.on_read_input = script_.input_reader();
       const auto on_step =
           script_.progress(fmt::format("float64 run {} of {}", runs.end_run, all.end_run));
-      if (auto failure = collect_shadow(worker, request, runs, timeout(true), sink, on_step))
+      if (auto failure = collect_float64_runs(worker, request, runs, timeout(true), sink, on_step))
         return failure;
     }
     return std::nullopt;

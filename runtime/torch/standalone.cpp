@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "program/block_sizes.h"
-#include "program/lifter.h"
+#include "program/python/lifter.h"
+#include "program/target/block_sizes.h"
 #include "runtime/torch/worker_files.h"
 #include "support/text.h"
 

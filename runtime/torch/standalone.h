@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "program/spelling.h"
+#include "program/ir/program.h"
+#include "program/target/target.h"
 
 namespace gradiff {
 

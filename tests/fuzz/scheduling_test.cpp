@@ -2,14 +2,14 @@
 
 #include <set>
 
-#include "fuzz/feedback.h"
-#include "fuzz/interactions.h"
-#include "fuzz/proposer.h"
-#include "fuzz/shares.h"
-#include "fuzz/triage_queue.h"
+#include "fuzz/search/feedback.h"
+#include "fuzz/search/interactions.h"
+#include "fuzz/search/proposer.h"
+#include "fuzz/search/time_budget.h"
+#include "fuzz/triage/triage_queue.h"
 #include "programs.h"
 #include "support/text.h"
-#include "triage/explain.h"
+#include "triage/explain/explain.h"
 
 namespace gradiff {
 namespace {
@@ -72,10 +72,10 @@ TEST(Proposer, PacksManyOpsIntoOneGraphUnlessTheUserWantsBreaks) {
   with_breaks.select_features("graph_break=5");
   Rng rng(1);
   for (int i = 0; i < 5; ++i) {
-    const Program packed = Proposer(Selection(), {}, true).packed(rng);
-    EXPECT_GT(op_count(packed), 20);
-    EXPECT_FALSE(uses(packed, "graph_break"));
-    EXPECT_TRUE(uses(Proposer(with_breaks, {}, false).packed(rng), "graph_break"));
+    const Program batched = Proposer(Selection(), {}, true).batched(rng);
+    EXPECT_GT(op_count(batched), 20);
+    EXPECT_FALSE(uses(batched, "graph_break"));
+    EXPECT_TRUE(uses(Proposer(with_breaks, {}, false).batched(rng), "graph_break"));
   }
 }
 
@@ -93,8 +93,8 @@ TEST(Proposer, MakesFalseAssumptionsRareOnceTold) {
   EXPECT_FALSE(proposer.sensitive(rng));
 }
 
-TEST(Shares, FollowTheYieldButStarveNone) {
-  Shares shares(2);
+TEST(TimeBudget, FollowTheYieldButStarveNone) {
+  TimeBudget shares(2);
   std::array<double, 2> seconds{};
   for (int turn = 0; turn < 2000; ++turn) {
     const size_t arm = shares.next();
@@ -124,10 +124,10 @@ TEST(TriageQueue, PutsNewSilentErrorsFirstAndRepeatsLast) {
     queue.push({{}, "wrong gradient", DivergenceKind::kGradient});
   }
   queue.push({{}, "KeyError", DivergenceKind::kException});
-  EXPECT_EQ(queue.take(true)->likeness, "wrong gradient");
+  EXPECT_EQ(queue.take(true)->similarity_key, "wrong gradient");
   EXPECT_FALSE(queue.take(true));
   std::vector<std::string> order;
-  while (const auto entry = queue.take(false)) order.push_back(entry->likeness);
+  while (const auto entry = queue.take(false)) order.push_back(entry->similarity_key);
   EXPECT_THAT(order, testing::ElementsAre("wrong gradient", "None", "KeyError", "None"));
 }
 

@@ -6,9 +6,9 @@
 
 #include "generators/input_sets.h"
 #include "generators/mutate.h"
-#include "program/checker.h"
-#include "program/lifter.h"
-#include "program/text.h"
+#include "program/check/checker.h"
+#include "program/python/lifter.h"
+#include "program/text/text.h"
 
 namespace gradiff {
 namespace {
@@ -121,7 +121,7 @@ TEST(Mutation, GivesADifferentProgramThatPassesTheStrictChecker) {
       if (!child) continue;
       ++children;
       EXPECT_NE(*child, parent);
-      EXPECT_TRUE(passes(*child, Device::kCpu, Rigor::kStrict));
+      EXPECT_TRUE(passes(*child, Device::kCpu, Strictness::kStrict));
     }
   }
   EXPECT_GT(children, 550);

@@ -2,8 +2,8 @@
 # with sanitizers and coverage, and the linker takes the rest from the ordinary libraries.
 file(GLOB_RECURSE readers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/program/*.cpp")
 set(others support/text.cpp runtime/array.cpp runtime/torch/replies.cpp oracles/comparison.cpp
-           oracles/envelope.cpp oracles/outcome.cpp oracles/structure.cpp triage/finding.cpp
-           triage/known_causes.cpp triage/runs.cpp triage/store.cpp)
+           oracles/envelope.cpp oracles/outcome.cpp oracles/structure.cpp triage/store/finding.cpp
+           triage/explain/known_causes.cpp triage/store/runs.cpp triage/store/store.cpp)
 list(TRANSFORM others PREPEND "${PROJECT_SOURCE_DIR}/")
 set(sanitized -O0 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all)
 

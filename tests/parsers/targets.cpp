@@ -4,15 +4,15 @@
 #include <stdexcept>
 
 #include "oracles/comparison.h"
-#include "program/checker.h"
-#include "program/lifter.h"
-#include "program/text.h"
+#include "program/check/checker.h"
+#include "program/python/lifter.h"
+#include "program/text/text.h"
 #include "runtime/torch/replies.h"
 #include "runtime/torch/standalone.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "triage/store.h"
-#include "triage/wording.h"
+#include "triage/report/wording.h"
+#include "triage/store/store.h"
 
 namespace gradiff {
 namespace {
@@ -45,7 +45,7 @@ void fuzz_programs(std::string_view input) {
     return;
   }
   if (parse(print(program)) != program) throw std::logic_error("printing changed the program");
-  passes(program, Device::kCuda, Rigor::kStrict);
+  passes(program, Device::kCuda, Strictness::kStrict);
   lift_script(program, {});
 }
 
@@ -63,13 +63,14 @@ void fuzz_replies(std::string_view input) {
     const Observations eager = read_run();
     const Observations compiled = read_run();
     Comparison comparison(eager, compiled);
-    const ShadowSink fold = [&](const std::string& label, int run, std::span<const double> values) {
+    const Float64Sink fold = [&](const std::string& label, int run,
+                                 std::span<const double> values) {
       comparison.fold(label, run, values);
     };
     for (; next != messages.end(); ++next) {
-      const std::optional<ShadowRequest> runs = comparison.next_request();
+      const std::optional<Float64Request> runs = comparison.next_request();
       if (!runs) break;
-      if (const auto failure = read_shadow(next->header, next->payload, *runs, fold))
+      if (const auto failure = read_float64_run(next->header, next->payload, *runs, fold))
         comparison.give_up(*failure);
     }
     if (comparison.next_request()) comparison.give_up({.message = "no more runs"});

@@ -1,9 +1,9 @@
-#include "program/checker.h"
+#include "program/check/checker.h"
 
 #include <gtest/gtest.h>
 
-#include "program/assumption.h"
-#include "program/expectation.h"
+#include "program/check/assumption.h"
+#include "program/target/expectation.h"
 #include "programs.h"
 
 namespace gradiff {
@@ -14,7 +14,7 @@ const std::string kInputs =
 
 DType dtype_of_y(const std::string& statements, Device device = Device::kCpu) {
   const Program program = program_of(kInputs + statements);
-  return check(program, device, Rigor::kLenient).tensor("y").dtype;
+  return check(program, device, Strictness::kLenient).tensor("y").dtype;
 }
 
 TEST(Checker, FollowsEachDevicesAutocastPolicy) {
@@ -45,8 +45,8 @@ TEST(Checker, RefusesHazardsOnlyWhenStrict) {
                                 y = batch_norm(x, running_mean=s, running_var=s, training))",
                              "def f() compile(fullgraph) {\ngraph_break()\n}\nf()"}) {
     const Program program = program_of(kInputs + hazard);
-    EXPECT_TRUE(passes(program, Device::kCpu, Rigor::kLenient)) << hazard;
-    EXPECT_FALSE(passes(program, Device::kCpu, Rigor::kStrict)) << hazard;
+    EXPECT_TRUE(passes(program, Device::kCpu, Strictness::kLenient)) << hazard;
+    EXPECT_FALSE(passes(program, Device::kCpu, Strictness::kStrict)) << hazard;
   }
 }
 

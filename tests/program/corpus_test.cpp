@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "program/expectation.h"
-#include "program/text.h"
+#include "program/target/expectation.h"
+#include "program/text/text.h"
 #include "support/files.h"
 
 namespace gradiff {

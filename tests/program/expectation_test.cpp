@@ -1,4 +1,4 @@
-#include "program/expectation.h"
+#include "program/target/expectation.h"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
-#include "program/lifter.h"
+#include "program/python/lifter.h"
 
 #include <gmock/gmock.h>
 
-#include "program/python_names.h"
+#include "program/python/python_names.h"
 #include "programs.h"
 #include "runtime/torch/standalone.h"
 

@@ -1,4 +1,4 @@
-#include "program/setting_trust.h"
+#include "program/target/setting_trust.h"
 
 #include <gtest/gtest.h>
 

@@ -1,11 +1,11 @@
-#include "program/text.h"
+#include "program/text/text.h"
 
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
 #include "generators/generate.h"
 #include "generators/mutate.h"
-#include "program/checker.h"
+#include "program/check/checker.h"
 #include "programs.h"
 #include "support/text.h"
 

@@ -6,8 +6,7 @@
 #include "oracles/structure.h"
 #include "programs.h"
 #include "real_torch.h"
-#include "runtime/torch/screen.h"
-#include "triage/judge.h"
+#include "triage/confirm/judge.h"
 
 namespace gradiff {
 namespace {
@@ -87,7 +86,7 @@ backward(y, y))");
         .backend = "inductor",
         .settings = {{"torch._inductor.config.cpp.cxx", "('/nonexistent',)"},
                      {"torch._inductor.config.post_grad_custom_post_pass", pass}}};
-    return judge(engine, program, screen_for(inductor).value());
+    return judge(engine, program, passes_only_target(inductor).value());
   };
   EXPECT_TRUE(verdict_with("None").agrees());
   // A planted pass that turns each exp into a cosine.
@@ -96,7 +95,7 @@ backward(y, y))");
                 .divergence.value()
                 .kind,
             DivergenceKind::kValue);
-  EXPECT_FALSE(screen_for({.backend = "aot_eager"}));
+  EXPECT_FALSE(passes_only_target({.backend = "aot_eager"}));
 }
 
 TEST(TorchEngine, ReplacesAWorkerThatDiesOrLeaksState) {

@@ -7,9 +7,9 @@
 #include "generators/generate.h"
 #include "generators/mutate.h"
 #include "oracles/structure.h"
-#include "program/checker.h"
-#include "program/edit.h"
-#include "program/text.h"
+#include "program/check/checker.h"
+#include "program/ir/edit.h"
+#include "program/text/text.h"
 #include "real_torch.h"
 #include "support/text.h"
 
@@ -30,7 +30,8 @@ Program exposed(Program program) {
         program.function(statement["function"].name())->wrapper("autograd") != nullptr)
       continue;
     Program inlined = program;
-    if (inline_call(inlined, places(inlined)[i]) && passes(inlined, Device::kCpu, Rigor::kStrict)) {
+    if (inline_call(inlined, places(inlined)[i]) &&
+        passes(inlined, Device::kCpu, Strictness::kStrict)) {
       program = std::move(inlined);
       --i;
     }
@@ -39,7 +40,7 @@ Program exposed(Program program) {
 }
 
 void expect_predicted_types(const Program& program, const Observations& eager) {
-  const Checker checker = check(program, Device::kCpu, Rigor::kStrict);
+  const Checker checker = check(program, Device::kCpu, Strictness::kStrict);
   for (const Name& name : checker.visible_tensors()) {
     const TensorObservation* observed = find_tensor(eager.steps[0], name);
     if (!observed->array || observed->array->type == checker.tensor(name).type()) continue;

@@ -2,18 +2,18 @@
 
 #include <nlohmann/json.hpp>
 
-#include "fuzz/core_selection.h"
+#include "fuzz/search/core_selection.h"
 #include "generators/builder.h"
 #include "generators/generate.h"
-#include "program/lifter.h"
-#include "program/text.h"
+#include "program/python/lifter.h"
+#include "program/text/text.h"
 #include "real_torch.h"
 #include "runtime/native/engine.h"
 #include "runtime/paired_trial.h"
 #include "runtime/torch/engine.h"
 #include "runtime/torch/standalone.h"
 #include "support/text.h"
-#include "triage/judge.h"
+#include "triage/confirm/judge.h"
 
 namespace gradiff {
 namespace {
@@ -46,7 +46,8 @@ std::optional<Program> under_autocast(const Op& op, DType input, DType lower, Rn
   profile.grad_share = 0;
   profile.sizes = {2, 3, 4};
   Program program;
-  Builder b(program, Checker(program, Device::kCuda, Rigor::kStrict), program.main, profile, rng);
+  Builder b(program, Checker(program, Device::kCuda, Strictness::kStrict), program.main, profile,
+            rng);
   const bool drawn =
       b.attempt([&] { b.in_scope(make("autocast", {lower}), [&] { b.emit(b.draw(op)); }); }, 50);
   return drawn ? std::optional(program) : std::nullopt;

@@ -1,13 +1,13 @@
 #include <gmock/gmock.h>
 
-#include "program/expectation.h"
-#include "program/text.h"
+#include "program/target/expectation.h"
+#include "program/text/text.h"
 #include "real_torch.h"
 #include "runtime/native/engine.h"
 #include "runtime/paired_trial.h"
-#include "triage/eager_causes.h"
-#include "triage/judge.h"
-#include "triage/known_causes.h"
+#include "triage/confirm/judge.h"
+#include "triage/explain/eager_causes.h"
+#include "triage/explain/known_causes.h"
 
 namespace gradiff {
 namespace {

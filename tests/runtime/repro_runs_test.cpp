@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-#include "program/text.h"
+#include "program/text/text.h"
 #include "real_torch.h"
 #include "support/files.h"
 #include "support/text.h"
-#include "triage/judge.h"
-#include "triage/repro.h"
+#include "triage/confirm/judge.h"
+#include "triage/report/repro.h"
 
 namespace gradiff {
 namespace {

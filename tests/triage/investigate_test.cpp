@@ -12,10 +12,10 @@ namespace {
 Finding investigated(const std::string& faults, const Program& program, bool seeks_source) {
   std::vector<Target> targets{
       {.backend = "native", .settings = {{std::string(kPlantSetting), faults}}}};
-  Rig rig({.torch = {.device = Device::kCpu}}, targets);
-  const std::unique_ptr<Engine> engine = rig.systems().make_engine();
-  return std::get<Case>(
-             investigate(rig, {&engine, 1}, program, targets[0], {.seeks_source = seeks_source}))
+  Engines engines({.torch = {.device = Device::kCpu}}, targets);
+  const std::unique_ptr<Engine> engine = engines.pool().make_engine();
+  return std::get<Case>(investigate(engines, {&engine, 1}, program, targets[0],
+                                    {.seeks_source = seeks_source}))
       .finding;
 }
 

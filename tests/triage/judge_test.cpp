@@ -1,4 +1,4 @@
-#include "triage/judge.h"
+#include "triage/confirm/judge.h"
 
 #include <gmock/gmock.h>
 

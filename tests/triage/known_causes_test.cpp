@@ -1,10 +1,10 @@
-#include "triage/known_causes.h"
+#include "triage/explain/known_causes.h"
 
 #include <gmock/gmock.h>
 
 #include "programs.h"
 #include "support/error.h"
-#include "triage/signature.h"
+#include "triage/explain/signature.h"
 
 namespace gradiff {
 namespace {

@@ -1,4 +1,4 @@
-#include "program/python_names.h"
+#include "program/python/python_names.h"
 
 #include <gmock/gmock.h>
 
@@ -6,11 +6,11 @@
 #include <set>
 
 #include "generators/generate.h"
-#include "program/edit.h"
+#include "program/ir/edit.h"
 #include "programs.h"
 #include "runtime/torch/standalone.h"
 #include "support/text.h"
-#include "triage/repro.h"
+#include "triage/report/repro.h"
 
 namespace gradiff {
 namespace {

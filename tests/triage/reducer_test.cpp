@@ -1,4 +1,4 @@
-#include "triage/reducer.h"
+#include "triage/reduce/reducer.h"
 
 #include <gtest/gtest.h>
 
@@ -6,8 +6,8 @@
 #include <set>
 
 #include "generators/generate.h"
-#include "program/checker.h"
-#include "program/text.h"
+#include "program/check/checker.h"
+#include "program/text/text.h"
 #include "programs.h"
 #include "support/interrupt.h"
 
@@ -35,7 +35,7 @@ TEST(Reducer, ShrinksGeneratedProgramsToThePlantedOp) {
     std::set<std::string> tried;
     const Reduced reduced = reduce_with(program, [&](const Program& candidate) {
       EXPECT_TRUE(tried.insert(print(candidate)).second);
-      EXPECT_TRUE(passes(candidate, Device::kCpu, Rigor::kStrict));
+      EXPECT_TRUE(passes(candidate, Device::kCpu, Strictness::kStrict));
       return differentiates(candidate, "matmul");
     });
     EXPECT_TRUE(reduced.complete && differentiates(reduced.program, "matmul"));
@@ -47,12 +47,12 @@ TEST(Reducer, ShrinksGeneratedProgramsToThePlantedOp) {
 }
 
 TEST(Reducer, FindsTheOneStrandToBlameWithoutRunningTheRestAgain) {
-  Selection packed;
-  packed.select_features("layout");
-  packed.strands = 8;
+  Selection batched;
+  batched.select_features("layout");
+  batched.subgraphs = 8;
   for (int index = 0, programs = 0; programs < 5; ++index) {
     Rng rng = rng_for(4, index);
-    const Program program = generate(packed, rng).program;
+    const Program program = generate(batched, rng).program;
     if (!differentiates(program, "linear")) continue;
     ++programs;
     int large_attempts = 0;

@@ -1,9 +1,9 @@
-#include "triage/repro.h"
+#include "triage/report/repro.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "program/text.h"
+#include "program/text/text.h"
 
 namespace gradiff {
 namespace {

@@ -1,10 +1,10 @@
-#include "triage/store.h"
+#include "triage/store/store.h"
 
 #include <gmock/gmock.h>
 
 #include "programs.h"
 #include "support/error.h"
-#include "triage/repro.h"
+#include "triage/report/repro.h"
 
 namespace gradiff {
 namespace {

@@ -1,6 +1,6 @@
 // The CPU's kernels. Half-precision buffers hold floats that are already rounded, so every loop
 // is over float or double.
-#include "runtime/native/kernels.h"
+#include "runtime/native/core/kernels.h"
 
 #include <Eigen/Core>
 #include <algorithm>

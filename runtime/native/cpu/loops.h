@@ -2,7 +2,7 @@
 
 // The CPU's heavier loops, for float and double.
 
-#include "runtime/native/kernels.h"
+#include "runtime/native/core/kernels.h"
 
 namespace gradiff::native::cpu {
 

@@ -1,7 +1,7 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
-#include "runtime/native/kernels.h"
+#include "runtime/native/core/kernels.h"
 #include "support/error.h"
 #include "support/files.h"
 

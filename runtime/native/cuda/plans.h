@@ -3,7 +3,7 @@
 // The arguments of each cuBLAS and cuDNN call, worked out without CUDA so that they can be tested
 // on any machine.
 
-#include "runtime/native/kernels.h"
+#include "runtime/native/core/kernels.h"
 
 namespace gradiff::native::cuda {
 

@@ -1,8 +1,8 @@
 #include "runtime/native/ops/definitions.h"
 
-#include "program/args.h"
-#include "program/autocast_policy.h"
-#include "program/rules.h"
+#include "program/ir/autocast_policy.h"
+#include "program/language/args.h"
+#include "program/language/rules.h"
 
 namespace gradiff::native {
 namespace {

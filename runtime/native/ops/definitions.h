@@ -5,7 +5,7 @@
 
 #include <unordered_map>
 
-#include "runtime/native/functional.h"
+#include "runtime/native/core/functional.h"
 
 namespace gradiff::native {
 

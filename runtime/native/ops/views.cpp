@@ -1,7 +1,7 @@
 // Nothing is written in place here, so a copy serves as a view.
 #include <numeric>
 
-#include "program/args.h"
+#include "program/language/args.h"
 #include "runtime/native/ops/definitions.h"
 
 namespace gradiff::native {

@@ -60,7 +60,7 @@ class ProgramRunner:
         self._has_compiled |= self._compiles.enabled
         self._compiles.reset_counts()
         with self._wire.batch():
-            if request["side"] == "shadow":
+            if request["side"] == "float64":
                 self._send_shadow(request)
             else:
                 summary["seconds"] = self._send_observations(request) - start

@@ -30,7 +30,7 @@ class Recorder:
     ) -> None:
         self.shadow = (
             Shadow(range(*request["runs"]), lambda: compiles.depth > 0)
-            if request["side"] == "shadow"
+            if request["side"] == "float64"
             else None
         )
         # Whether a compiled call has looked at the time, so that Python values may depend on it.

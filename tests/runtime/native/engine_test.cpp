@@ -2,14 +2,14 @@
 
 #include <gmock/gmock.h>
 
-#include "fuzz/core_selection.h"
+#include "fuzz/search/core_selection.h"
 #include "generators/generate.h"
 #include "oracles/structure.h"
 #include "programs.h"
-#include "runtime/native/faults.h"
+#include "runtime/native/aot/faults.h"
 #include "support/error.h"
-#include "triage/explain.h"
-#include "triage/judge.h"
+#include "triage/confirm/judge.h"
+#include "triage/explain/explain.h"
 
 namespace gradiff {
 namespace {

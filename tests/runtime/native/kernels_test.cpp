@@ -1,11 +1,11 @@
 // One suite for every device. Expected values come from plain loops in double.
-#include "runtime/native/kernels.h"
+#include "runtime/native/core/kernels.h"
 
 #include <gtest/gtest.h>
 
 #include "reference.h"
 #include "runtime/array.h"
-#include "runtime/native/term.h"
+#include "runtime/native/core/term.h"
 #include "support/error.h"
 
 namespace gradiff::native {

@@ -1,8 +1,8 @@
-#include "runtime/native/passes.h"
+#include "runtime/native/aot/passes.h"
 
 #include <gtest/gtest.h>
 
-#include "runtime/native/functional.h"
+#include "runtime/native/core/functional.h"
 
 namespace gradiff::native {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/native/kernels.h"
+#include "runtime/native/core/kernels.h"
 #include "support/rng.h"
 
 namespace gradiff::native {

@@ -4,7 +4,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "runtime/native/kernels.h"
+#include "runtime/native/core/kernels.h"
 
 namespace gradiff::native::cuda {
 

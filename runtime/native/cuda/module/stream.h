@@ -5,7 +5,7 @@
 #include <string>
 #include <type_traits>
 
-#include "runtime/native/kernels.h"
+#include "runtime/native/core/kernels.h"
 #include "support/error.h"
 
 namespace gradiff::native::cuda {

@@ -1,0 +1,57 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "generators/selection.h"
+#include "runtime/native/engine.h"
+#include "support/containers.h"
+
+namespace gradiff {
+namespace {
+
+void list_by_group(const std::vector<const Op*>& ops) {
+  std::vector<std::string> groups;
+  for (const Op* op : ops) append_unique(groups, op->group);
+  for (const std::string& group : groups) {
+    fmt::print("  {}\n", group);
+    for (const Op* op : ops) {
+      if (op->group == group)
+        fmt::print("  {} {}\n", has_native_definition(*op) ? '*' : ' ', signature(*op));
+    }
+  }
+}
+
+nlohmann::json op_json(const Op* op) {
+  return {{"name", op->name},
+          {"native", has_native_definition(*op)},
+          {"group", op->group},
+          {"signature", signature(*op)}};
+}
+
+}  // namespace
+
+int ops_command(Options& options) {
+  options.parse();
+  const auto ops = filter(all_ops(), [](const Op* op) { return op->form == Form::kTensorOp; });
+  if (options.has("json")) {
+    const auto features = map_to_vector(all_features(), [](const FeatureInfo& info) {
+      return nlohmann::json{{"name", info.name}, {"description", info.description}};
+    });
+    print_json({{"ops", map_to_vector(ops, op_json)}, {"features", features}});
+    return kNothingToActOn;
+  }
+  fmt::print("{} ops, by group (for --ops); the native engines have those with a *:\n", ops.size());
+  list_by_group(ops);
+  fmt::print("\nThe rest of the language:\n");
+  list_by_group(filter(
+      all_ops(), [](const Op* op) { return op->form != Form::kTensorOp && op->name != "call"; }));
+  fmt::print("\n{} features (for --features):\n", all_features().size());
+  for (const FeatureInfo& info : all_features())
+    fmt::print("  {:<20}{}\n", info.name, info.description);
+  return kNothingToActOn;
+}
+
+}  // namespace gradiff

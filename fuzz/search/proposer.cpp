@@ -1,0 +1,155 @@
+#include "fuzz/search/proposer.h"
+
+#include "fuzz/search/core_selection.h"
+#include "generators/generate.h"
+#include "generators/mutate.h"
+#include "runtime/engine_pool.h"
+#include "runtime/native/engine.h"
+#include "support/error.h"
+#include "triage/confirm/judge.h"
+#include "triage/explain/explain.h"
+
+namespace gradiff {
+namespace {
+
+constexpr int kCandidates = 12;
+constexpr int kInductorCandidates = 48;
+constexpr int kSensitiveCandidates = 12;
+constexpr double kInterpretedCostlyWeight = 0.05;
+// What a diverging program is made of would mostly diverge in the same way again.
+constexpr int kDivergenceFamiliarity = 4;
+
+// Roughly, in units of one op in a static graph.
+double compile_cost(const Program& program, double graph_cost) {
+  int graphs = 0;
+  bool is_dynamic = false;
+  bool compiles_backward = false;
+  for_each_statement(program, [&](const Statement& each) {
+    graphs += each.is("compile") || each.is("graph_break") ? 1 : 0;
+    is_dynamic |= each.is("mark_dynamic") || (each.is("compile") && each["dynamic"] == true);
+    compiles_backward |= each.is("compiled_autograd") ||
+                         (each.is("backward") && each.flag("compiled")) ||
+                         (each.is("config") && each["compiled_autograd"] == true);
+  });
+  // About half of the later calls compile again.
+  double rounds = 0.5;
+  for_each_statement(program.main,
+                     [&](const Statement& each) { rounds += each.is("call") ? 0.5 : 0; });
+  return rounds * (graph_cost * graphs +
+                   op_count(program) * (is_dynamic ? 3 : 1) * (compiles_backward ? 4 : 1));
+}
+
+// These features multiply the cost of a compile, and mostly test Dynamo and AOTAutograd.
+Selection with_costly_features(Selection selection, double weight) {
+  using enum Feature;
+  for (const Feature costly :
+       {kAutocastObject, kFalseAssumption, kGradMode, kGraphBreak, kNestedCall, kCompileOptions,
+        kModule, kTensorHook, kCustomFunction, kCheckpoint, kInnerBackward, kSeveralBackwards,
+        kCreateGraph, kCompiledAutograd, kCaughtError, kRepeatCall}) {
+    selection.suggest(costly, weight);
+  }
+  return selection;
+}
+
+std::optional<Selection> with_false_assumptions(const Selection& selection) {
+  if (selection.weight(Feature::kFalseAssumption) == 0 || selection.weight(Feature::kAutocast) == 0)
+    return std::nullopt;
+  try {
+    Selection core = within_core(selection);
+    core.select_features("false_assumption=100");
+    return core;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Proposer::Proposer(const Selection& selection, const Target& target, bool is_guided)
+    : selection_(uses_native(target) ? within_core(selection) : selection),
+      batched_selection_(selection_),
+      // Natively, a run costs no more than a draw.
+      candidates_(is_guided && uses_torch(target) ? kCandidates : 1),
+      graph_cost_(target.backend_record().cost.graph_in_ops) {
+  if (!uses_native(target)) {
+    batched_selection_ = with_costly_features(selection_, 0);
+    batched_selection_.subgraphs = target.backend_record().cost.batched_subgraphs;
+  }
+  // Hooks, graph breaks and the like reach no more Triton code, and aot_eager tests them cheaply.
+  if (target.is_interpreted()) {
+    selection_ = with_costly_features(selection_, kInterpretedCostlyWeight);
+    // These cost little to compile, but what they find is AOTAutograd's and takes time to reduce.
+    for (const Feature feature : {Feature::kUnusedOutput, Feature::kGradFlags}) {
+      selection_.suggest(feature, kInterpretedCostlyWeight);
+      batched_selection_.suggest(feature, 0);
+    }
+  }
+  selection_.subgraphs = target.backend_record().cost.subgraphs;
+  if (is_guided && target.is_inductor()) candidates_ = kInductorCandidates;
+  selection_.for_triton = batched_selection_.for_triton = target.generates_triton();
+  // Dynamo alone traces no backward, and a false assumption has nothing to do with Triton.
+  if (is_guided && !uses_native(target) && target.backend_record().traces_backward &&
+      !target.is_interpreted())
+    sensitive_selection_ = with_false_assumptions(selection);
+}
+
+Program Proposer::fresh(Rng& rng) const {
+  return best_of(rng.chance(0.7) ? Aim::kConstructs : Aim::kOps,
+                 [&] { return generate(selection_, rng).program; });
+}
+
+Program Proposer::batched(Rng& rng) const {
+  return best_of(Aim::kOps, [&] { return generate(batched_selection_, rng).program; });
+}
+
+Program Proposer::variant(const Program& parent, const Program* donor, Rng& rng) const {
+  return best_of(rng.pick({Aim::kConstructs, Aim::kOps}), [&] {
+    std::optional<Program> child = donor != nullptr && rng.chance(0.5)
+                                       ? splice(parent, *donor, selection_, rng)
+                                       : mutate(parent, selection_, rng);
+    return child ? *std::move(child) : generate(selection_, rng).program;
+  });
+}
+
+std::optional<Program> Proposer::sensitive(Rng& rng) const {
+  NativeEngine native(Device::kCpu);
+  for (int i = 0; sensitive_selection_ && i < kSensitiveCandidates; ++i) {
+    Program program = generate(*sensitive_selection_, rng).program;
+    if (judge(native, program, {.device = selection_.device()}).diverges()) return program;
+  }
+  return std::nullopt;
+}
+
+void Proposer::note(const Program& program, bool diverged) {
+  if (candidates_ == 1) return;
+  familiarity_.add(interactions_of(program, selection_.device()),
+                   diverged ? kDivergenceFamiliarity : 1);
+}
+
+void Proposer::leave_false_assumptions() {
+  selection_.suggest(Feature::kFalseAssumption, 0.15);
+  sensitive_selection_.reset();
+}
+
+Program Proposer::best_of(Aim aim, const std::function<Program()>& draw) const {
+  if (candidates_ == 1) return draw();
+  Program best;
+  double best_score = -1;
+  for (int i = 0; i < candidates_; ++i) {
+    Program candidate = draw();
+    const Interactions interactions = interactions_of(candidate, selection_.device());
+    double score =
+        familiarity_.novelty(aim == Aim::kOps ? interactions.of_ops : interactions.of_constructs) /
+        compile_cost(candidate, graph_cost_);
+    // A backward under two autocasts has no true assumption, whatever the features are.
+    if (score > best_score && selection_.weight(Feature::kFalseAssumption) < 1 &&
+        may_assume_falsely(candidate, selection_.device())) {
+      score /= 2;
+    }
+    if (score > best_score) best = std::move(candidate);
+    best_score = std::max(best_score, score);
+  }
+  return best;
+}
+
+}  // namespace gradiff

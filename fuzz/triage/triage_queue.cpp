@@ -1,0 +1,59 @@
+#include "fuzz/triage/triage_queue.h"
+
+#include <algorithm>
+
+#include "triage/explain/signature.h"
+
+namespace gradiff {
+namespace {
+
+bool is_numeric(DivergenceKind kind) {
+  return kind == DivergenceKind::kValue || kind == DivergenceKind::kGradient;
+}
+
+}  // namespace
+
+void TriageQueue::push(Entry entry) {
+  std::vector<std::string> names = signature_terms(entry.suspect.program);
+  entries_.push_back({std::move(entry), std::move(names)});
+}
+
+void TriageQueue::learn(const std::string& similarity_key, const Program& reduced) {
+  findings_.emplace(similarity_key, signature_terms(reduced));
+}
+
+bool TriageQueue::resembles_a_finding(const Waiting& entry) const {
+  const auto [first, end] = findings_.equal_range(entry.similarity_key);
+  return std::any_of(first, end, [&](const auto& finding) {
+    return std::ranges::includes(entry.signature_terms, finding.second);
+  });
+}
+
+std::vector<TriageQueue::Entry> TriageQueue::take_all(const std::string& similarity_key) {
+  const auto is_like = [&](const Entry& entry) { return entry.similarity_key == similarity_key; };
+  std::vector<Entry> taken;
+  std::ranges::copy_if(entries_, std::back_inserter(taken), is_like);
+  std::erase_if(entries_, is_like);
+  return taken;
+}
+
+std::optional<TriageQueue::Entry> TriageQueue::take(bool only_urgent) {
+  const auto is_urgent = [&](const Entry& entry) {
+    return is_numeric(entry.kind) && times_taken_[entry.similarity_key] == 0;
+  };
+  const auto best = std::ranges::max_element(entries_, {}, [&](const Waiting& entry) {
+    // Wrong numbers look alike whatever their cause, so a repeat there says less.
+    const double promise =
+        (is_numeric(entry.kind) ? 4.0 : 1.0) / (1 + times_taken_[entry.similarity_key]);
+    // A wrong number with a known cause is quick to reduce, and then its repeats cost nothing.
+    return std::tuple(is_urgent(entry), is_urgent(entry) && !entry.suspect.is_new,
+                      !resembles_a_finding(entry), promise, -op_count(entry.suspect.program));
+  });
+  if (best == entries_.end() || (only_urgent && !is_urgent(*best))) return std::nullopt;
+  Entry entry = std::move(*best);
+  entries_.erase(best);
+  ++times_taken_[entry.similarity_key];
+  return entry;
+}
+
+}  // namespace gradiff

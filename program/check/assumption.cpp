@@ -1,0 +1,63 @@
+#include "program/check/assumption.h"
+
+#include "support/containers.h"
+
+namespace gradiff {
+namespace {
+
+void wrap_backward_calls(Block& block) {
+  for (Statement& statement : block) {
+    wrap_backward_calls(statement.body);
+    if (!statement.is("backward") && !statement.is("grad")) continue;
+    Statement scope = make("autocast", {"off"});
+    scope.body.push_back(std::move(statement));
+    statement = std::move(scope);
+  }
+}
+
+}  // namespace
+
+std::map<Name, BackwardTruth> backward_truths(const Checker& finished) {
+  std::map<Name, BackwardTruth> truths;
+  for (const BackwardStep& step : finished.facts().backward_steps) {
+    if (step.forward.compiled.empty()) continue;
+    BackwardTruth& truth = truths[step.forward.compiled];
+    const Autocast context = step.backward.autocast();
+    append_unique(truth.contexts, context);
+    // After a graph break, an autocast inside the function may be the one around the next graph.
+    truth.matches_forward &= step.forward.around_compiled == context &&
+                             step.forward.autocast() == context && !step.forward.has_other_autocast;
+  }
+  return truths;
+}
+
+std::optional<Autocast> assumed_context(const Function& compiled) {
+  const Value& assumption = (*compiled.wrapper("compile"))["backward_autocast"];
+  if (assumption == "same_as_forward") return std::nullopt;
+  return std::optional<Autocast>(std::in_place, find_dtype(assumption.items().back().word()));
+}
+
+Value assumption_for(Autocast context) {
+  return context ? Value(Value::List{*context}) : Value("off");
+}
+
+Program with_true_assumptions(Program program, Device device) {
+  if (!passes(program, device, Strictness::kLenient)) return program;
+  for (const auto& [name, truth] : backward_truths(check(program, device, Strictness::kLenient))) {
+    if (truth.contexts.size() != 1) continue;
+    (*program.function(name)->wrapper("compile"))["backward_autocast"] =
+        assumption_for(truth.contexts[0]);
+  }
+  return program;
+}
+
+Program with_backward_outside_autocast(Program program) {
+  wrap_backward_calls(program.main);
+  for (Function& function : program.functions) {
+    wrap_backward_calls(function.body);
+    if (Statement* compile = function.wrapper("compile")) (*compile)["backward_autocast"] = "off";
+  }
+  return program;
+}
+
+}  // namespace gradiff

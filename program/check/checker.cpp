@@ -1,0 +1,277 @@
+#include "program/check/checker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "program/check/tensor_op.h"
+#include "program/ir/autocast_policy.h"
+#include "support/containers.h"
+#include "support/text.h"
+
+namespace gradiff {
+namespace {
+
+template <class Frame>
+auto* find_entry(Frame& frame, const Name& name) {
+  const auto found =
+      std::ranges::find_if(frame, [&](const auto& entry) { return entry.name == name; });
+  return found == frame.end() ? nullptr : &*found;
+}
+
+void require_depth(const Context& context) {
+  if (context.depth <= limits::kNesting) return;
+  throw RuleError(fmt::format("scopes and calls nest past the limit of {}", limits::kNesting));
+}
+
+}  // namespace
+
+Checker::Checker(const Program& program, Device device, Strictness strictness)
+    : program_(&program), device_(device), strictness_(strictness) {
+  context_.autocast_dtype = default_autocast_dtype(device);
+}
+
+void Checker::observe(Observer before, Observer after) {
+  before_ = std::move(before);
+  after_ = std::move(after);
+}
+
+void Checker::run(const Statement& statement) {
+  if (before_) before_(statement, *this);
+  try {
+    execute(statement);
+  } catch (const RuleError& error) {
+    const Name& subject = statement.is("call") ? statement.args[0].name() : statement.op->name;
+    throw ProgramError(subject + ": " + error.what(), statement.location, &statement);
+  }
+  if (after_) after_(statement, *this);
+}
+
+void Checker::run(const Block& block) {
+  for (const Statement& statement : block) run(statement);
+}
+
+void Checker::run_program() {
+  run(program_->declarations);
+  run(program_->main);
+}
+
+void Checker::declare(const Statement& declaration) {
+  Context inner = std::exchange(context_, {});
+  std::vector<Frame> frames = std::exchange(frames_, {});
+  run(declaration);
+  context_ = std::move(inner);
+  frames_ = std::move(frames);
+}
+
+void Checker::execute(const Statement& statement) {
+  if (++executed_ > limits::kExecutedStatements) {
+    throw RuleError(fmt::format("the program runs more than the limit of {} statements",
+                                limits::kExecutedStatements));
+  }
+  const Op& op = *statement.op;
+  if (op.form == Form::kScope) return run_scope(statement);
+  const Args args = resolve(statement);
+  const size_t names_before = frame().size();
+  if (op.form == Form::kTensorOp) apply_tensor_op(*this, statement, args);
+  if (op.effect) op.effect(*this, statement, args);
+  require(frame().size() == names_before + statement.results.size(), "no result to be named");
+}
+
+void Checker::run_scope(const Statement& scope) {
+  const size_t names_before = frame().size();
+  Context outer = enter(scope);
+  run(scope.body);
+  context_ = std::move(outer);
+  // An error may skip any of these definitions.
+  for (size_t i = names_before; scope.is("try") && i < frame().size(); ++i) {
+    frame()[i].visible = false;
+  }
+}
+
+Context Checker::enter(const Statement& scope) {
+  Context inner = context_;
+  ++inner.depth;
+  require_depth(inner);
+  scope.op->enter(inner, resolve(scope), *this);
+  return std::exchange(context_, std::move(inner));
+}
+
+std::vector<Binding> Checker::invoke(const Function& function,
+                                     const std::vector<Binding>& arguments, Context context) {
+  if (arguments.size() != function.params.size()) {
+    throw RuleError(fmt::format("expected {} for {}, not {}",
+                                counted(function.params.size(), "argument"), function.name,
+                                arguments.size()));
+  }
+  ++context.depth;
+  require_depth(context);
+  append_unique(facts_.called_functions, function.name);
+  Context outer = std::exchange(context_, std::move(context));
+  frames_.emplace_back();
+  for (size_t i = 0; i < arguments.size(); ++i) define(function.params[i], arguments[i]);
+  run(function.body);
+  auto results = map_to_vector(function.returns, [&](const Name& name) { return binding(name); });
+  frames_.pop_back();
+  context_ = std::move(outer);
+  return results;
+}
+
+Args Checker::resolve(const Statement& statement) const {
+  Args args(*statement.op, strictness_, device_);
+  args.errors_are_caught = context_.catches_errors;
+  for (size_t i = 0; i < statement.args.size(); ++i) {
+    args.push(resolve(statement.op->params[i], statement.args[i]));
+  }
+  return args;
+}
+
+Args::Argument Checker::resolve(const Param& param, const Value& value) const {
+  Args::Argument argument{value, {}};
+  const Kind kind = param.domain.kind;
+  if (kind == Kind::kName) return argument;
+  if (value.is<Value::List>()) {
+    for (const Value& item : value.as<Value::List>()) {
+      append(argument.tensors, resolve(param, item).tensors);
+    }
+  }
+  if (!value.is<Ref>()) return argument;
+
+  const bool takes_tensor = kind != Kind::kNumber && kind != Kind::kInteger;
+  const bool takes_number = kind != Kind::kTensor && kind != Kind::kTensors;
+  const Value* number = std::get_if<Value>(&binding(value.name()));
+  if (takes_tensor && (number == nullptr || !takes_number)) {
+    argument.tensors.push_back(tensor(value.name()));
+  } else if (number != nullptr && (kind != Kind::kInteger || number->is<int64_t>())) {
+    if (kind == Kind::kInteger && std::abs(number->number()) > limits::kAttribute) {
+      throw RuleError(fmt::format("expected '{}' to be within the limit of {}", value.name(),
+                                  limits::kAttribute));
+    }
+    argument.value = *number;
+  } else {
+    throw RuleError(fmt::format("expected '{}' to be {}", value.name(),
+                                kind == Kind::kInteger ? "an integer" : "a number"));
+  }
+  return argument;
+}
+
+bool Checker::is_local(const Name& name) const {
+  return in_function() && find_entry(frames_.back(), name) != nullptr;
+}
+
+const Binding* Checker::find(const Name& name) const {
+  const Entry* entry = find_entry(is_local(name) ? frames_.back() : globals_, name);
+  return entry != nullptr && entry->visible ? &entry->binding : nullptr;
+}
+
+const Binding& Checker::binding(const Name& name) const {
+  if (const Binding* found = find(name)) return *found;
+  throw RuleError(fmt::format("expected a name that is defined here, not '{}'{}", name,
+                              suggestion(name, visible_tensors())));
+}
+
+TensorId Checker::tensor_id(const Name& name) const {
+  if (const auto* id = std::get_if<TensorId>(&binding(name))) return *id;
+  throw RuleError(fmt::format("expected '{}' to be a tensor", name));
+}
+
+const Function& Checker::function(const Name& name) const {
+  if (const Function* found = program_->function(name)) return *found;
+  throw RuleError(fmt::format("expected '{}' to be a function", name));
+}
+
+template <class Id>
+std::vector<Name> Checker::visible() const {
+  std::vector<Name> names;
+  const auto collect = [&](const Frame& entries, bool global) {
+    for (const Entry& entry : entries) {
+      const bool hidden = !entry.visible || (global && is_local(entry.name));
+      if (!hidden && std::holds_alternative<Id>(entry.binding)) names.push_back(entry.name);
+    }
+  };
+  collect(globals_, true);
+  if (in_function()) collect(frames_.back(), false);
+  return names;
+}
+
+std::vector<Name> Checker::visible_tensors() const { return visible<TensorId>(); }
+
+std::vector<Name> Checker::visible_autocast_objects() const { return visible<AutocastObjectId>(); }
+
+Tensor Checker::fresh(TensorType type) {
+  if (type.rank() > limits::kRank) {
+    throw RuleError(fmt::format("{} dims are past the limit of {}", type.rank(), limits::kRank));
+  }
+  Shape nonempty = type.shape;
+  for (int64_t& size : nonempty) {
+    require(size >= 0, "sizes that are not negative");
+    size = std::max<int64_t>(size, 1);
+  }
+  if (element_count(nonempty) > limits::kTensorElements) {
+    throw RuleError(fmt::format("shape {} is past the limit of {} elements in a tensor",
+                                to_string(type.shape), limits::kTensorElements));
+  }
+  if ((elements_ += type.numel()) > limits::kProgramElements) {
+    throw RuleError(fmt::format("the tensors so far are past the limit of {} elements in a program",
+                                limits::kProgramElements));
+  }
+  Tensor tensor;
+  tensor.dtype = type.dtype;
+  tensor.shape = std::move(type.shape);
+  tensor.storage = tensor.family = facts_.graph.new_storage();
+  tensor.inference = context_.inference;
+  return tensor;
+}
+
+TensorId Checker::add(Tensor tensor) {
+  facts_.tensors.push_back(std::move(tensor));
+  return static_cast<TensorId>(facts_.tensors.size() - 1);
+}
+
+void Checker::define_results(const Statement& statement, const std::vector<Binding>& results) {
+  if (statement.results.empty()) return;
+  if (statement.results.size() != results.size()) {
+    throw RuleError(fmt::format("expected {} before '=', not {}", counted(results.size(), "name"),
+                                statement.results.size()));
+  }
+  for (size_t i = 0; i < results.size(); ++i) define(statement.results[i], results[i]);
+}
+
+void Checker::define(const Name& name, Binding binding) {
+  if (find_entry(frame(), name) != nullptr || program_->function(name) != nullptr) {
+    throw RuleError(fmt::format("expected a new name, but '{}' is already defined", name));
+  }
+  frame().push_back({name, std::move(binding)});
+}
+
+void Checker::avoid(bool hazard, std::string_view what) const {
+  if (hazard && strictness_ == Strictness::kStrict)
+    throw RuleError(fmt::format("avoided {}", what));
+}
+
+Checker check(const Program& program, Device device, Strictness strictness) {
+  Checker checker(program, device, strictness);
+  checker.run_program();
+  return checker;
+}
+
+Checker check(const Program& program) {
+  try {
+    return check(program, Device::kCpu, Strictness::kLenient);
+  } catch (const ProgramError&) {
+    if (!passes(program, Device::kCuda, Strictness::kLenient)) throw;
+    return check(program, Device::kCuda, Strictness::kLenient);
+  }
+}
+
+bool passes(const Program& program, Device device, Strictness strictness) {
+  try {
+    check(program, device, strictness);
+    return true;
+  } catch (const ProgramError&) {
+    return false;
+  }
+}
+
+}  // namespace gradiff

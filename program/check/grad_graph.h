@@ -1,0 +1,47 @@
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "program/check/context.h"
+#include "program/language/op.h"
+
+namespace gradiff {
+
+// A cautious model of autograd's graph and version counters: enough to tell which backward calls
+// will work, and under which autocast each part of a compiled function is differentiated.
+class GradGraph {
+ public:
+  struct Node {
+    std::vector<NodeId> parents = {};
+    // Null for leaves and for nodes that stand for a whole function.
+    const Op* op = nullptr;
+    DType dtype = DType::kF32;
+    Context context = {};
+    // Storages that backward reads, with the version that it expects.
+    std::vector<std::pair<StorageId, int>> saved = {};
+    bool freed = false;
+    bool once_differentiable = false;
+    // Only a plain `backward()` may pass through, as with reentrant checkpoints.
+    bool plain_backward_only = false;
+  };
+
+  StorageId new_storage();
+  StorageId next_storage() const { return static_cast<StorageId>(versions_.size()); }
+  void write(StorageId storage) { ++versions_[static_cast<size_t>(storage)]; }
+  void save(Node& node, const Tensor& tensor) const;
+  // Whether the node's saved tensors have been neither freed nor overwritten.
+  bool is_intact(const Node& node) const;
+
+  NodeId add(Node node);
+  Node& operator[](NodeId id) { return nodes_[static_cast<size_t>(id)]; }
+  const Node& operator[](NodeId id) const { return nodes_[static_cast<size_t>(id)]; }
+  // `root` and all that a gradient flows to from it.
+  std::vector<NodeId> reachable(NodeId root) const;
+
+ private:
+  std::vector<Node> nodes_;
+  std::vector<int> versions_;
+};
+
+}  // namespace gradiff

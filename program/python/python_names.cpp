@@ -1,0 +1,75 @@
+#include "program/python/python_names.h"
+
+#include <set>
+#include <string_view>
+
+#include "program/python/distributions.h"
+#include "support/text.h"
+
+namespace gradiff {
+namespace {
+
+constexpr std::string_view kClassSuffix = "_module";
+constexpr std::string_view kUserPrefix = "user";
+
+constexpr std::string_view kPythonKeywords =
+    "False None True and as assert async await break class continue def del elif else except "
+    "finally for from global if import in is lambda nonlocal not or pass raise return try while "
+    "with yield";
+
+// All the functions and types, since the bytecode that Dynamo writes looks them up too.
+constexpr std::string_view kBuiltins =
+    "abs aiter all anext any ascii bin bool breakpoint bytearray bytes callable chr classmethod "
+    "compile complex delattr dict dir divmod enumerate eval exec filter float format frozenset "
+    "getattr globals hasattr hash hex id input int isinstance issubclass iter len list locals map "
+    "max memoryview min next object oct open ord pow print property range repr reversed round set "
+    "setattr slice sorted staticmethod str sum super tuple type vars zip "
+    "AssertionError AttributeError Ellipsis Exception ImportError IndexError NotImplemented "
+    "RuntimeError";
+
+constexpr std::string_view kNamesInLiftedSource =
+    "F backward checkpoint ctx device forward grads inputs_are_made run self torch "
+    // The functions that make inputs.
+    "count dim exponent high order pick rand seed shape sign special value values";
+
+constexpr std::string_view kNamesInRepros =
+    "Float64 args compiled eager error exact finite func is_float kwargs observe result results "
+    "sys t types "
+    // The part that starts Triton's interpreter.
+    "folder give_up main name package pathlib reason source tempfile triton_on_cpu";
+
+bool is_reserved(const std::string& name) {
+  static const std::set<std::string> reserved = [] {
+    std::set<std::string> all;
+    for (const auto words : {kPythonKeywords, kBuiltins, kNamesInLiftedSource, kNamesInRepros}) {
+      for (const std::string& word : split(words, ' ')) all.insert(word);
+    }
+    for (const Distribution& distribution : distributions()) all.insert(distribution.name);
+    return all;
+  }();
+  return reserved.contains(name) || name.ends_with(kClassSuffix);
+}
+
+// "_x" becomes "user_x", so "user_x" must become "useruser_x", and so on.
+bool needs_prefix(std::string_view name) {
+  while (name.starts_with(kUserPrefix)) name.remove_prefix(kUserPrefix.size());
+  return name.starts_with('_');
+}
+
+}  // namespace
+
+std::string python_name(const Name& name) {
+  const std::string shown = needs_prefix(name) ? std::string(kUserPrefix) + name : name;
+  // "lambda" becomes "lambda_", so "lambda_" must become "lambda__".
+  return is_reserved(shown.substr(0, shown.find_last_not_of('_') + 1)) ? shown + "_" : shown;
+}
+
+std::string module_class_name(const Name& name) {
+  return python_name(name) + std::string(kClassSuffix);
+}
+
+std::string attribute_name(const Name& name, bool is_parameter) {
+  return (is_parameter ? "param_" : "buffer_") + name;
+}
+
+}  // namespace gradiff

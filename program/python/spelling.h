@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "program/ir/program.h"
+#include "program/target/target.h"
+
+namespace gradiff {
+
+// Spells one statement and its arguments in Python.
+class Spelling {
+ public:
+  using Namer = std::function<std::string(const Name&)>;
+
+  Spelling(const Statement& statement, const Target& target, Namer namer)
+      : statement_(statement), target_(target), namer_(std::move(namer)) {}
+
+  // The statement without its results. It may span lines.
+  std::string text() const;
+
+  const Value& value(std::string_view param) const { return statement_[param]; }
+  bool flag(std::string_view param) const { return statement_.flag(param); }
+  const Statement& statement() const { return statement_; }
+  const Target& target() const { return target_; }
+
+  // One argument.
+  std::string operator[](std::string_view param) const;
+  // Fills in a template as described at `Op::python`.
+  std::string fill(std::string_view pattern) const;
+  // ", name=value" for each of `params` that does not hold its default.
+  std::string keywords(std::initializer_list<std::string_view> params) const;
+  // Subscripts the first operand with `index` along `dim`: "x[:, 2:5]".
+  std::string subscript(const std::string& index) const;
+  // "2:5:2", from `start`, `end` and `step`.
+  std::string range() const;
+
+ private:
+  std::string spell(const Value& value, Kind kind) const;
+  std::string argument(size_t index) const;
+  std::string keyword(size_t index) const;
+  std::string call() const;
+
+  const Statement& statement_;
+  const Target& target_;
+  Namer namer_;
+};
+
+}  // namespace gradiff

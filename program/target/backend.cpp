@@ -1,0 +1,83 @@
+#include "program/target/backend.h"
+
+#include <algorithm>
+#include <array>
+
+namespace gradiff {
+namespace {
+
+constexpr Backend kEager{.name = "eager", .stage = "Dynamo's tracing", .traces_backward = false};
+
+constexpr Backend kAotEager{.name = "aot_eager", .simpler = &kEager, .stage = "AOTAutograd"};
+
+constexpr Backend kDecomposed{.name = "aot_eager_decomp_partition",
+                              .simpler = &kAotEager,
+                              .stage = "Inductor's decompositions or the partitioner",
+                              .can_be_bisected = true};
+
+// gradiff's worker registers this backend, which runs the graph that Inductor's passes leave op by
+// op. It only shows where to look: a divergence counts once Inductor itself shows it.
+constexpr Backend kInductorPasses{
+    .name = "inductor_passes", .simpler = &kDecomposed, .stage = "Inductor's passes"};
+
+constexpr Backend kInductor{.name = "inductor",
+                            .simpler = &kDecomposed,
+                            .stage = "Inductor's passes or code generation",
+                            .cost = {.subgraphs = 3, .reduction_seconds = 300},
+                            .passes_only = &kInductorPasses,
+                            .is_inductor = true,
+                            .can_be_bisected = true};
+
+constexpr Backend kInductorTriton{.name = "inductor_triton",
+                                  .torch_alias = kInductor.name,
+                                  .simpler = &kInductor,
+                                  .stage = "Inductor's Triton code or its choices for a GPU",
+                                  .setup = WorkerSetup::kTritonInterpreter,
+                                  .cost = {.graph_in_ops = 1, .batched_subgraphs = 2},
+                                  .is_inductor = true,
+                                  .can_be_bisected = true};
+
+constexpr Backend kCudaGraphs{.name = "cudagraphs",
+                              .simpler = &kDecomposed,
+                              .stage = "the recording or replay of CUDA graphs",
+                              .always_uses_cuda_graphs = true};
+
+constexpr Backend kNative{.name = "native", .cost = {.batched_subgraphs = 1}, .is_native = true};
+
+constexpr Backend kThirdParty{.name = "", .simpler = &kDecomposed, .stage = "that backend"};
+
+constexpr std::array kBuiltin{&kEager,    &kAotEager,       &kDecomposed,
+                              &kInductor, &kInductorTriton, &kNative};
+
+// `gradiff doctor` leaves these out, because they are internal or need a GPU.
+constexpr std::array kUnlisted{&kInductorPasses, &kCudaGraphs};
+
+}  // namespace
+
+const Backend& default_backend() { return kAotEager; }
+const Backend& inductor_backend() { return kInductor; }
+const Backend& native_backend() { return kNative; }
+
+std::span<const Backend* const> builtin_backends() { return kBuiltin; }
+
+const Backend& backend_named(std::string_view name) {
+  for (const auto list : {builtin_backends(), std::span<const Backend* const>(kUnlisted)}) {
+    const auto found = std::ranges::find(list, name, &Backend::name);
+    if (found != list.end()) return **found;
+  }
+  return kThirdParty;
+}
+
+std::vector<const Backend*> simpler_backends(const Backend& backend) {
+  std::vector<const Backend*> below;
+  for (const Backend* each = backend.simpler; each != nullptr; each = each->simpler)
+    below.insert(below.begin(), each);
+  return below;
+}
+
+std::string_view name_in_torch(std::string_view backend) {
+  const std::string_view alias = backend_named(backend).torch_alias;
+  return alias.empty() ? backend : alias;
+}
+
+}  // namespace gradiff

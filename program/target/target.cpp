@@ -1,0 +1,20 @@
+#include "program/target/target.h"
+
+#include "support/text.h"
+
+namespace gradiff {
+
+std::string Target::device_in_python() const {
+  return picks_device ? "device" : python_quote(name_of(device));
+}
+
+std::string Target::backend_in_python() const { return python_quote(name_in_torch(backend)); }
+
+std::optional<Target> passes_only_target(Target target) {
+  const Backend* passes_only = target.backend_record().passes_only;
+  if (passes_only == nullptr) return std::nullopt;
+  target.backend = passes_only->name;
+  return target;
+}
+
+}  // namespace gradiff

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "program/ir/dtype.h"
+#include "program/target/backend.h"
+#include "program/target/setting.h"
+
+namespace gradiff {
+
+// What a program's text leaves open: the device that it runs on, and what compiles it.
+struct Target {
+  std::string backend = std::string(default_backend().name);
+  Device device = Device::kCpu;
+  // Inductor's `torch.compile(mode=...)`, for the functions that name no mode of their own.
+  std::string mode = {};
+  std::vector<Setting> settings = {};
+  // The eager engine to compare with: "torch", "native", or empty for the backend's own.
+  std::string reference = {};
+  // The seed of the block sizes in Triton's interpreter, unless the program's `config` has one.
+  int64_t block_sizes = 0;
+  // If set, the Python source uses a GPU when it finds one, whatever `device` is.
+  bool picks_device = false;
+
+  const Backend& backend_record() const { return backend_named(backend); }
+  bool is_native() const { return backend_record().is_native; }
+  bool is_inductor() const { return backend_record().is_inductor; }
+  bool is_interpreted() const { return backend_record().is_interpreted(); }
+  bool generates_triton() const {
+    return is_interpreted() || (is_inductor() && device == Device::kCuda);
+  }
+
+  // A native backend may be compared with eager PyTorch, and PyTorch's with the native eager
+  // engine.
+  bool has_torch_reference() const { return reference == "torch"; }
+  bool has_native_reference() const { return reference == "native"; }
+
+  std::string device_in_python() const;
+  std::string backend_in_python() const;
+  bool operator==(const Target&) const = default;
+};
+
+// The same target on the backend that only runs its graph passes. Empty if there is no such
+// backend.
+std::optional<Target> passes_only_target(Target target);
+
+}  // namespace gradiff

@@ -1,0 +1,97 @@
+#include "runtime/native/aot/compiler.h"
+
+#include <algorithm>
+
+#include "program/check/assumption.h"
+#include "program/ir/edit.h"
+
+namespace gradiff::native {
+
+CompilingInterpreter::CompilingInterpreter(const Program& program, Tape& tape, Frame globals,
+                                           CompilerOptions options)
+    : Interpreter(program, tape, std::move(globals)), options_(options) {
+  for_each_statement(program, [&](const Statement& statement) {
+    if (statement.op->form == Form::kTensorOp) return;
+    has_compiled_autograd_flag_ |= statement.is("config") && statement["compiled_autograd"] == true;
+    observes_intermediates_ |= statement.is("hook") || statement.is("retain_grad");
+    if (!statement.is("backward") && !statement.is("grad")) return;
+    for (const Value& input : statement["inputs"].items()) {
+      observes_intermediates_ |= find_input(program, input.name()) == nullptr;
+    }
+  });
+}
+
+void CompilingInterpreter::execute(const Statement& statement) {
+  const int entered = statement.is("compiled_autograd") ? 1 : 0;
+  compiled_autograd_depth_ += entered;
+  Interpreter::execute(statement);
+  compiled_autograd_depth_ -= entered;
+}
+
+void CompilingInterpreter::run_body(const Function& function) {
+  const bool is_outermost = compiled_ == nullptr;
+  if (is_outermost && function.wrapper("compile") == nullptr) return run(function.body);
+  const Autocast outer = around_;
+  const Modes modes = tape().modes;
+  if (is_outermost) {
+    compiled_ = &function;
+    ++calls_;
+  }
+  // As in Dynamo, a callee with a graph break is compiled as a frame of its own.
+  if (is_outermost || !are_traceable(function.body)) around_ = tape().modes.autocast();
+  run_in_segments(function, function.body);
+  around_ = outer;
+  tape().modes = modes;
+  if (is_outermost) compiled_ = nullptr;
+}
+
+void CompilingInterpreter::run_in_segments(const Function& function, const Block& block) {
+  const auto joins = [&](const Statement& statement) {
+    return !observes_intermediates_ && is_traceable(statement);
+  };
+  for (auto next = block.begin(); next != block.end();) {
+    const Statement& first = *next;
+    if (first.op->form == Form::kTensorOp || joins(first)) {
+      const auto end = std::find_if_not(next + 1, block.end(), joins);
+      Segment& segment =
+          segments_.try_emplace(&first, program(), function, std::span(next, end), options_)
+              .first->second;
+      graphs_built_ +=
+          segment.run(*this, tape(), assumed_context(*compiled_).value_or(around_)) ? 1 : 0;
+      next = end;
+      continue;
+    }
+    if (first.op->form == Form::kScope) {
+      in_scope(first, [&] { run_in_segments(function, first.body); });
+    } else {
+      execute(first);
+    }
+    if (first.is("graph_break") && options_.faults.has(Fault::kAutocastLostAtBreak)) {
+      tape().modes.autocast_on = false;
+    }
+    ++next;
+  }
+}
+
+bool CompilingInterpreter::is_traceable(const Statement& statement) const {
+  if (statement.op->form == Form::kScope) return are_traceable(statement.body);
+  if (!statement.is("call")) return statement.op->form == Form::kTensorOp;
+  return are_traceable(program().function(statement["function"].name())->body);
+}
+
+bool CompilingInterpreter::are_traceable(const Block& block) const {
+  return std::ranges::all_of(block, [&](const Statement& each) { return is_traceable(each); });
+}
+
+std::vector<Term> CompilingInterpreter::run_sweep(const Statement& statement, const Sweep& sweep,
+                                                  const Term& seed) {
+  const bool is_captured = compiled_autograd_depth_ > 0 ||
+                           (has_compiled_autograd_flag_ && compiled_ != nullptr) ||
+                           (statement.is("backward") && statement.flag("compiled"));
+  if (!is_captured) return Interpreter::run_sweep(statement, sweep, seed);
+  ++calls_;
+  return compiled_autograd_.run(tape(), sweep, seed,
+                                [this](const auto&... all) { return run_hook(all...); });
+}
+
+}  // namespace gradiff::native

@@ -1,0 +1,39 @@
+#include "runtime/native/aot/graph.h"
+
+#include <algorithm>
+
+#include "support/containers.h"
+
+namespace gradiff::native {
+
+std::vector<Term> Graph::run(Executor& executor, std::span<const Term> inputs) const {
+  std::vector<Term> values;
+  values.reserve(nodes.size());
+  auto input = inputs.begin();
+  for (const Node& node : nodes) {
+    Operands operands;
+    for (const int operand : node.operands) operands.push_back(values[operand]);
+    if (node.call.as<Placeholder>() != nullptr) {
+      values.push_back(*input++);
+    } else if (node.call.as<Accumulate>() != nullptr) {
+      values.push_back(executor.accumulate(operands[0], operands[1]));
+    } else {
+      values.push_back(contains(operands, nullptr) ? nullptr : executor.apply(node.call, operands));
+    }
+  }
+  return map_to_vector(outputs, [&](int node) { return node == kAbsent ? nullptr : values[node]; });
+}
+
+Term Tracer::apply(const Call& call, const Operands& operands) {
+  Graph::Node& node = graph_.nodes.emplace_back(Graph::Node{call});
+  for (const Term& operand : operands) node.operands.push_back(operand->node);
+  return make_term(call.result, Buffer{}, static_cast<int>(graph_.nodes.size()) - 1);
+}
+
+Graph Tracer::finish(const std::vector<Term>& outputs) {
+  graph_.outputs =
+      map_to_vector(outputs, [](const Term& term) { return term ? term->node : Graph::kAbsent; });
+  return std::move(graph_);
+}
+
+}  // namespace gradiff::native

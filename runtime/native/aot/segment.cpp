@@ -1,0 +1,248 @@
+#include "runtime/native/aot/segment.h"
+
+#include "runtime/native/core/functional.h"
+#include "support/containers.h"
+
+namespace gradiff::native {
+namespace {
+
+using Names = std::vector<const Name*>;
+
+void collect_names(std::span<const Statement> statements, Names& used, Names& defined) {
+  for (const Statement& statement : statements) {
+    for_each_use(statement, [&](const Name& name) { used.push_back(&name); });
+    for (const Name& name : statement.results) defined.push_back(&name);
+    collect_names(statement.body, used, defined);
+  }
+}
+
+ptrdiff_t count(const Names& names, const Name& name) {
+  return std::ranges::count_if(names, [&](const Name* each) { return *each == name; });
+}
+
+// Tracing is the eager interpreter over a tracer. This only adds the faults that can be planted.
+class TracingInterpreter final : public Interpreter {
+ public:
+  TracingInterpreter(const Program& program, Tape& tape, Frame globals, Faults faults)
+      : Interpreter(program, tape, std::move(globals)), faults_(faults) {}
+
+ private:
+  void execute(const Statement& statement) override {
+    if (faults_.has(Fault::kIgnoredNoGrad) && statement.is("no_grad")) return run(statement.body);
+    const bool skipped = (faults_.has(Fault::kIgnoredDetach) && statement.is("detach")) ||
+                         (faults_.has(Fault::kDroppedCast) && statement.is("to") &&
+                          statement["dtype"] == DType::kF64);
+    if (!skipped || statement.results.empty()) return Interpreter::execute(statement);
+    const Var x = tensor(statement["x"]);
+    define(statement.results[0], reshape(x, x->shape));
+  }
+
+  Faults faults_;
+};
+
+void plant_gradient_faults(Graph& joint, const Faults& faults) {
+  for (Graph::Node& node : joint.nodes) {
+    if (!faults.has(Fault::kLostAccumulation) || node.call.as<Accumulate>() == nullptr) continue;
+    node = {{Reshape{}, node.call.result}, {node.operands[0]}};
+  }
+}
+
+}  // namespace
+
+// All that a trace depends on.
+struct Segment::Guards {
+  struct Input {
+    Type type = {};
+    bool requires_grad = false;
+    // Autocast's cache takes only some tensors for weights.
+    bool is_weight = false;
+    // The first input that is the same tensor.
+    ptrdiff_t same_as = 0;
+    Value number = {};
+
+    bool operator==(const Input&) const = default;
+  };
+
+  Modes modes;
+  Autocast assumed;
+  std::vector<Input> inputs = {};
+
+  bool operator==(const Guards&) const = default;
+};
+
+struct Segment::Artifact {
+  // For each distinct tensor among the inputs, its first position there.
+  std::vector<size_t> primals = {};
+  // What autograd knows about each new tensor. Those that require grad come first.
+  std::vector<Cell> results = {};
+  int differentiable = 0;
+  // For each output, its position among the primals followed by the results.
+  std::vector<size_t> sources = {};
+  Graph forward = {};
+  std::shared_ptr<const Graph> backward = {};
+};
+
+Segment::Segment(const Program& program, const Function& function,
+                 std::span<const Statement> statements, const CompilerOptions& options)
+    : program_(program), statements_(statements), options_(options) {
+  Names used;
+  Names defined;
+  collect_names(statements, used, defined);
+  std::vector<Name> globals;
+  for (const Name* name : used) {
+    if (const Function* callee = program.function(*name)) {
+      collect_globals(program, *callee, globals);
+    } else if (count(defined, *name) == 0) {
+      append_unique(inputs_, *name);
+    }
+  }
+  free_inputs_ = inputs_.size();
+  append(inputs_, std::move(globals));
+
+  Names used_anywhere;
+  Names defined_anywhere;
+  collect_names(function.body, used_anywhere, defined_anywhere);
+  outputs_ = filter(std::move(defined), [&](const Name* name) {
+    return contains(function.returns, *name) || count(used_anywhere, *name) > count(used, *name);
+  });
+}
+
+Segment::~Segment() = default;
+
+bool Segment::run(Interpreter& caller, Tape& tape, Autocast assumed) {
+  std::vector<Bound> inputs;
+  inputs.reserve(inputs_.size());
+  for (const Name& name : inputs_) {
+    inputs.push_back(inputs.size() < free_inputs_ ? caller.lookup(name) : caller.global(name));
+    if (inputs.back() == Bound(Var{})) throw Unsupported("a use of None");
+  }
+  Guards guards = guards_for(inputs, tape, assumed);
+  auto entry = std::ranges::find_if(cache_, [&](const auto& each) { return each.first == guards; });
+  const bool is_new = entry == cache_.end();
+  if (is_new) entry = cache_.emplace(entry, std::move(guards), compile(inputs, tape, assumed));
+  launch(entry->second, inputs, caller, tape);
+  return is_new;
+}
+
+Segment::Guards Segment::guards_for(const std::vector<Bound>& inputs, const Tape& tape,
+                                    Autocast assumed) const {
+  const Faults& faults = options_.faults;
+  Guards guards{tape.modes, assumed};
+  if (faults.has(Fault::kStaleAutocastGuard)) {
+    guards = {{.grad = tape.modes.grad, .inference = tape.modes.inference}, std::nullopt};
+  }
+  for (const Bound& input : inputs) {
+    Guards::Input& guard = guards.inputs.emplace_back();
+    if (const Var* var = std::get_if<Var>(&input)) {
+      const Cell& cell = var->cell();
+      guard = {*cell.value, cell.requires_grad && !faults.has(Fault::kStaleGradGuard),
+               cell.leaf && !cell.view, std::ranges::find(inputs, input) - inputs.begin()};
+    } else {
+      guard.number = faults.has(Fault::kStaleNumberGuard) ? Value(0) : std::get<Value>(input);
+    }
+  }
+  return guards;
+}
+
+Segment::Artifact Segment::compile(const std::vector<Bound>& inputs, const Tape& tape,
+                                   Autocast assumed) const {
+  Artifact artifact;
+  Tracer tracer;
+  Tape traced(tracer, tape.device());
+  traced.modes = tape.modes;
+  // Only the outermost autocast clears the weight cache, and that may be the caller's.
+  if (tape.modes.autocast_on) traced.enter_autocast();
+
+  std::vector<Var> primals;
+  std::vector<Bound> stand_ins;
+  Frame locals;
+  Frame globals;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const size_t first = std::ranges::find(inputs, inputs[i]) - inputs.begin();
+    Bound stand_in = first < i ? stand_ins[first] : inputs[i];
+    if (const Var* var = std::get_if<Var>(&inputs[i]); var != nullptr && first == i) {
+      const Cell& cell = var->cell();
+      stand_in = primals.emplace_back(
+          traced.add({tracer.input(*cell.value), cell.requires_grad, cell.leaf, cell.view}));
+      artifact.primals.push_back(i);
+    }
+    (i < free_inputs_ ? locals : globals).emplace_back(&inputs_[i], stand_in);
+    stand_ins.push_back(std::move(stand_in));
+  }
+
+  TracingInterpreter interpreter(program_, traced, std::move(globals), options_.faults);
+  std::vector<Var> outputs;
+  interpreter.in_frame(locals, [&] {
+    interpreter.run(statements_);
+    for (const Name* name : outputs_) {
+      const Var* var = std::get_if<Var>(&interpreter.lookup(*name));
+      if (var == nullptr) throw Unsupported("a function that returns a number");
+      outputs.push_back(*var);
+    }
+  });
+
+  std::vector<Var> results;
+  for (const bool requires_grad : {true, false}) {
+    for (const Var output : outputs) {
+      if (output.cell().requires_grad == requires_grad && !contains(primals, output))
+        append_unique(results, output);
+    }
+    if (requires_grad) artifact.differentiable = static_cast<int>(results.size());
+  }
+  std::vector<Var> known = primals;
+  append(known, results);
+  for (const Var output : outputs)
+    artifact.sources.push_back(std::ranges::find(known, output) - known.begin());
+
+  std::vector<Term> joint_outputs;
+  std::vector<Term> tangents;
+  for (const Var result : results) {
+    joint_outputs.push_back(result.cell().value);
+    artifact.results.push_back(result.cell());
+    if (result.cell().requires_grad) tangents.push_back(tracer.input(*result.cell().value));
+  }
+  const Sweep sweep = traced.plan(std::span(results).first(tangents.size()), primals);
+  const std::vector<Term> gradients = traced.run(sweep, tangents, {tracer, assumed});
+  for (const Var primal : primals) {
+    const auto sink = std::ranges::find(sweep.sinks, primal.id);
+    Term gradient = sink == sweep.sinks.end() ? nullptr : gradients[sink - sweep.sinks.begin()];
+    if (!gradient && primal.cell().requires_grad && options_.faults.has(Fault::kZerosForNone)) {
+      gradient = tracer.apply({Ramp{0, 0}, *primal.cell().value}, {});
+    }
+    joint_outputs.push_back(std::move(gradient));
+  }
+
+  Graph joint = tracer.finish(joint_outputs);
+  plant_gradient_faults(joint, options_.faults);
+  optimize(joint, options_);
+  Partition parts = partition(joint, primals.size(), results.size(), options_);
+  artifact.forward = std::move(parts.forward);
+  artifact.backward = std::make_shared<const Graph>(std::move(parts.backward));
+  return artifact;
+}
+
+void Segment::launch(const Artifact& artifact, const std::vector<Bound>& inputs,
+                     Interpreter& caller, Tape& tape) const {
+  std::vector<Var> known =
+      map_to_vector(artifact.primals, [&](size_t i) { return std::get<Var>(inputs[i]); });
+  const std::vector<Term> values = artifact.forward.run(
+      tape.executor(), map_to_vector(known, [](Var primal) { return primal.cell().value; }));
+
+  Record record{.step = artifact.backward, .outputs = artifact.differentiable};
+  for (size_t i = 0; i < known.size(); ++i) {
+    const bool gets_gradient = artifact.backward->outputs[i] != Graph::kAbsent;
+    record.edges.push_back(gets_gradient ? known[i].id : Record::kNoEdge);
+  }
+  record.saved.assign(values.begin() + std::ssize(artifact.results), values.end());
+  for (size_t i = 0; i < artifact.results.size(); ++i) {
+    Cell cell = artifact.results[i];
+    cell.value = values[i];
+    known.push_back(tape.add(std::move(cell)));
+    if (i == 0) record.first_output = known.back().id;
+  }
+  if (record.outputs > 0) tape.record(std::move(record));
+  for (size_t i = 0; i < outputs_.size(); ++i)
+    caller.define(*outputs_[i], known[artifact.sources[i]]);
+}
+
+}  // namespace gradiff::native

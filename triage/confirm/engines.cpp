@@ -1,0 +1,59 @@
+#include "triage/confirm/engines.h"
+
+#include "support/containers.h"
+#include "support/error.h"
+#include "triage/confirm/judge.h"
+
+namespace gradiff {
+namespace {
+
+VersionVerdict judge_on(EnginePool& pool, const Program& program, const Target& target) {
+  return {pool.torch_version(), judge(*pool.make_engine(), program, target).verdict};
+}
+
+}  // namespace
+
+Engines::Engines(const EngineOptions& options, std::vector<Target>& targets,
+                 const std::function<void()>& on_wait)
+    : options_(options), pool_(options.torch, targets) {
+  pool_.on_wait(on_wait);
+  std::vector<Target> distinct;
+  for (Target& target : targets) {
+    target.device = pool_.device();
+    append_unique(distinct, target);
+  }
+  for (const Target& target : distinct) pool_.prepare(target);
+  if (!options.baseline.empty()) baseline_ = start_beside(options.baseline, distinct);
+  for (const std::string& python : options.other_pythons)
+    others_.push_back(start_beside(python, distinct));
+}
+
+std::unique_ptr<EnginePool> Engines::start_beside(const std::string& python,
+                                                  const std::vector<Target>& targets) {
+  if (pool_.torch() == nullptr)
+    throw InputError("--baseline and a second --python need a PyTorch backend");
+  TorchOptions options = options_.torch;
+  options.python = python;
+  options.device = pool_.device();
+  auto other = std::make_unique<EnginePool>(options, targets);
+  other->on_wait([this] { pool_.keep_waiting(); });
+  for (const Target& target : targets) other->prepare(target);
+  return other;
+}
+
+std::optional<VersionVerdict> Engines::on_baseline(const Program& program, const Target& target,
+                                                   const Judgement& seen) {
+  if (!baseline_) return std::nullopt;
+  const Judgement old = judge(*baseline_->make_engine(), program, target);
+  return VersionVerdict{
+      baseline_->torch_version(), old.verdict,
+      old.divergence && seen.divergence && old.divergence->kind != seen.divergence->kind};
+}
+
+std::vector<VersionVerdict> Engines::on_other_versions(const Program& program,
+                                                       const Target& target) {
+  return map_to_vector(others_,
+                       [&](const auto& other) { return judge_on(*other, program, target); });
+}
+
+}  // namespace gradiff

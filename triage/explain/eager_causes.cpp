@@ -1,0 +1,145 @@
+#include "triage/explain/eager_causes.h"
+
+#include <span>
+
+#include "program/check/checker.h"
+#include "program/ir/edit.h"
+#include "support/containers.h"
+#include "triage/confirm/judge.h"
+
+namespace gradiff {
+namespace {
+
+// Collects the statements that stand in for one op.
+class Rewriter {
+ public:
+  explicit Rewriter(NameSource& names) : names_(names) {}
+
+  Ref emit(Statement statement) {
+    statement.results = {names_.next("t")};
+    return {body.emplace_back(std::move(statement)).results[0]};
+  }
+
+  Block body;
+
+ private:
+  NameSource& names_;
+};
+
+// The cotangent becomes contiguous too, since `select` writes its gradient into a new tensor.
+Ref with_contiguous_layouts(Statement op, Rewriter& r) {
+  op["x"] = r.emit(make("contiguous", {op["x"]}));
+  const Ref result = r.emit(std::move(op));
+  return r.emit(make("select", {r.emit(make("unsqueeze", {result, 0})), 0, 0}));
+}
+
+// The CPU's fused kernel refuses values that are wider than the keys, so a column is added to the
+// values and dropped from the result.
+Ref with_math_attention(Statement op, Rewriter& r) {
+  op["value"] = r.emit(make("pad", {op["value"], Value::List{0, 1}}));
+  const Ref wider = r.emit(std::move(op));
+  return r.emit(make("pad", {wider, Value::List{0, -1}}));
+}
+
+// A pointwise kernel uses its scalar loop only for strided operands and for the elements left over
+// at the end. So each element is padded to a row as long as the longest step of a vector loop.
+Ref with_vector_loop(Statement op, Rewriter& r) {
+  constexpr int kLongestStep = 64;
+  const Ref column = r.emit(make("unsqueeze", {op["x"], -1}));
+  const Ref rows = r.emit(make("pad", {column, Value::List{0, kLongestStep - 1}}));
+  op["x"] = r.emit(make("contiguous", {rows}));
+  const Ref first = r.emit(make("select", {r.emit(std::move(op)), -1, 0}));
+  return r.emit(make("contiguous", {first}));
+}
+
+using OpNames = std::vector<std::string_view>;
+
+// Each rewritten op becomes a call, so that the program observes the same tensors as before.
+template <Ref (*kRewrite)(Statement op, Rewriter&)>
+void rewrite_ops(Program& program, const OpNames& ops) {
+  NameSource names(program);
+  std::vector<Function> added;
+  for_each_statement(program, [&](Statement& statement) {
+    if (!contains(ops, statement.op->name)) return;
+    Function& function = added.emplace_back(Function{.name = names.next("f")});
+    Rewriter rewriter(names);
+    function.returns = {kRewrite(statement, rewriter).name};
+    function.body = std::move(rewriter.body);
+    Statement call = close_over(program, function, {}, names);
+    call.results = statement.results;
+    statement = std::move(call);
+  });
+  program.functions.insert(program.functions.begin(), added.begin(), added.end());
+}
+
+void turn_weight_cache_off(Program& program, const OpNames& ops) {
+  for_each_statement(program, [&](Statement& statement) {
+    if (contains(ops, statement.op->name)) statement["cache_enabled"] = false;
+  });
+}
+
+struct EagerCause {
+  std::string_view name;
+  OpNames ops;
+  // Makes PyTorch compute the same function in its other way.
+  void (*avoid)(Program&, const OpNames&);
+};
+
+const std::vector<EagerCause>& eager_causes() {
+  static const std::vector<EagerCause> all{
+      {"eager-batch-norm-layout",
+       {"batch_norm", "instance_norm"},
+       rewrite_ops<with_contiguous_layouts>},
+      {"eager-attention-nonfinite",
+       {"scaled_dot_product_attention"},
+       rewrite_ops<with_math_attention>},
+      {"eager-gradient-at-nan", {"elu", "hardtanh", "relu6"}, rewrite_ops<with_vector_loop>},
+      {"eager-autocast-cache", {"autocast"}, turn_weight_cache_off}};
+  return all;
+}
+
+Program avoiding(Program program, std::span<const EagerCause> causes) {
+  for (const EagerCause& cause : causes) cause.avoid(program, cause.ops);
+  return program;
+}
+
+}  // namespace
+
+bool is_eager_cause(std::string_view name) {
+  return std::ranges::count(eager_causes(), name, &EagerCause::name) > 0;
+}
+
+std::optional<std::string_view> eager_inconsistency(Engine& engine, const Program& program,
+                                                    const Judgement& judgement,
+                                                    const Target& target) {
+  const DivergenceKind kind = judgement.divergence.value().kind;
+  if (kind == DivergenceKind::kCrash || kind == DivergenceKind::kHang) return std::nullopt;
+  const std::vector<EagerCause> suspects = filter(eager_causes(), [&](const EagerCause& cause) {
+    return std::ranges::any_of(cause.ops, [&](std::string_view op) { return uses(program, op); });
+  });
+  if (suspects.empty()) return std::nullopt;
+  Program original = program;
+  make_names_unique(original);
+  // All are rewritten at once, since one program may show several causes.
+  const Program all_rewritten = avoiding(original, suspects);
+  if (!passes(all_rewritten, target.device, Strictness::kLenient)) return std::nullopt;
+
+  engine.forget();
+  const std::unique_ptr<Trial> trial = engine.prepare(original, target);
+  const Observations first = trial->run(Side::kEager);
+  const Observations native = trial->run(Side::kCompiled);
+  const auto contradicts_first = [&](const EagerCause& cause) {
+    Observations second =
+        engine.prepare(avoiding(original, {&cause, 1}), target)->run(Side::kEager);
+    // Without this, the oracle would take the second eager run for a failure to compile.
+    second.calls = native.calls;
+    return !second.failure() && judge(*trial, first, second).diverges();
+  };
+  const auto cause = std::ranges::find_if(suspects, contradicts_first);
+  if (cause == suspects.end()) return std::nullopt;
+  const std::unique_ptr<Trial> other = engine.prepare(all_rewritten, target);
+  if (!judge(*other, other->run(Side::kEager), native).agrees()) return std::nullopt;
+  return cause->name;
+}
+
+}  // namespace gradiff

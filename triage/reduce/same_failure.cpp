@@ -1,0 +1,116 @@
+#include "triage/reduce/same_failure.h"
+
+#include <algorithm>
+
+#include "program/text/text.h"
+#include "runtime/native/engine.h"
+#include "support/interrupt.h"
+#include "support/text.h"
+#include "triage/confirm/judge.h"
+#include "triage/explain/signature.h"
+
+namespace gradiff {
+namespace {
+
+bool compiles_something(const Program& program) {
+  bool compiles = false;
+  for_each_statement(program, [&](const Statement& each) {
+    compiles = compiles || each.is("compile") || each.is("compiled_autograd") ||
+               (each.is("backward") && each.flag("compiled"));
+  });
+  return compiles;
+}
+
+bool is_silent(const Divergence& divergence) {
+  return divergence.kind == DivergenceKind::kValue ||
+         divergence.kind == DivergenceKind::kGradient ||
+         divergence.kind == DivergenceKind::kStructure;
+}
+
+int statement_count(const Program& program) {
+  int count = 0;
+  for_each_statement(program, [&](const Statement& each) {
+    count += each.op->form == Form::kDeclaration ? 0 : 1;
+  });
+  return count;
+}
+
+}  // namespace
+
+bool is_same_failure(const Divergence& original, const Judgement& judgement) {
+  if (!judgement.diverges() || judgement.divergence->kind != original.kind) return false;
+  return original.symptom.starts_with("NaN") || original.symptom == judgement.divergence->symptom;
+}
+
+SameFailure::SameFailure(Engines& engines, const Diverging& original, Target target)
+    : engines_(engines),
+      original_(original),
+      target_(std::move(target)),
+      is_assumption_(original.cause_name() == kAssumptionCause),
+      may_assume_falsely_(may_assume_falsely(original.program, target_.device)),
+      native_predicts_(is_assumption_ && !uses_native(target_) &&
+                       natively(original.program).diverges()) {}
+
+bool SameFailure::test(Engine& engine, const Program& candidate) {
+  const bool false_assumption = may_assume_falsely(candidate, target_.device);
+  if (!compiles_something(candidate)) return false;
+  if (is_assumption_ ? !false_assumption : false_assumption && !may_assume_falsely_) return false;
+  const Judgement predicted = native_predicts_ ? natively(candidate) : Judgement{Verdict::kSkipped};
+  if (predicted.agrees()) return false;
+
+  engine.forget();
+  const std::unique_ptr<Trial> trial = engine.prepare(candidate, target_);
+  const Observations eager = trial->run(Side::kEager);
+  if (is_hopeless(eager)) return false;
+  const Judgement judgement = judge(*trial, eager, trial->run(Side::kCompiled));
+  if (!is_same_failure(original_.divergence(), judgement)) {
+    const std::scoped_lock lock(mutex_);
+    if (judgement.diverges() && is_silent(*judgement.divergence) && !false_assumption)
+      other_failures_.push_back({candidate, judgement});
+    return false;
+  }
+  const bool has_same_cause =
+      original_.cause
+          ? predicted.diverges() ||
+                find_cause(engines_, engine, {candidate, judgement}, target_).cause_name() ==
+                    original_.cause_name()
+          : !recognise(engines_, engine, candidate, judgement, target_);
+  const std::scoped_lock lock(mutex_);
+  if (has_same_cause) passed_.emplace(hash64(print(candidate)), judgement);
+  return has_same_cause;
+}
+
+const Judgement& SameFailure::judgement_of(const Program& program) const {
+  const auto found = passed_.find(hash64(print(program)));
+  return found == passed_.end() ? original_.judgement : found->second;
+}
+
+std::optional<Program> SameFailure::source_of(const Program& reduced, Engine& engine) const {
+  if (original_.cause || !is_silent(original_.divergence())) return std::nullopt;
+  const std::vector<std::string> whole = signature_terms(reduced);
+  const Program* smallest = &reduced;
+  for (const Diverging& other : other_failures_) {
+    if (statement_count(other.program) < statement_count(*smallest) &&
+        std::ranges::includes(whole, signature_terms(other.program)) &&
+        !recognise(engines_, engine, other.program, other.judgement, target_)) {
+      smallest = &other.program;
+    }
+  }
+  return smallest == &reduced ? std::nullopt : std::optional(*smallest);
+}
+
+Judgement SameFailure::natively(const Program& program) const {
+  NativeEngine native(Device::kCpu, stop_if_interrupted);
+  return judge(native, program, {.device = target_.device});
+}
+
+bool SameFailure::is_hopeless(const Observations& eager) const {
+  const Divergence& divergence = original_.divergence();
+  if (eager.failure().has_value() != divergence.symptom.starts_with("only eager")) return true;
+  return divergence.kind == DivergenceKind::kGradient &&
+         std::ranges::none_of(eager.steps[0].tensors, [](const TensorObservation& tensor) {
+           return tensor.role == Role::kGradient && tensor.array;
+         });
+}
+
+}  // namespace gradiff

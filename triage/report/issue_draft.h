@@ -1,0 +1,11 @@
+#pragma once
+
+#include "triage/explain/explain.h"
+
+namespace gradiff {
+
+// Markdown in the shape of PyTorch's torch.compile bug template, for a person to check and file.
+std::string draft_issue(const Program& program, const Target& target,
+                        const Explanation& explanation, const PyTorch& torch);
+
+}  // namespace gradiff

@@ -1,0 +1,82 @@
+#include "triage/report/page.h"
+
+#include <nlohmann/json.hpp>
+
+#include "program/text/text.h"
+#include "support/error.h"
+#include "support/text.h"
+#include "triage/assets.h"
+
+namespace gradiff {
+namespace {
+
+using nlohmann::json;
+
+// Each call holds its function's body, so that the page can draw what runs inside what.
+json outline(const Program& program, const Block& block) {
+  json nodes = json::array();
+  for (const Statement& statement : block) {
+    json node{{"text", print(statement)},
+              {"op", statement.op->name},
+              {"results", statement.results},
+              {"uses", json::array()}};
+    for_each_use(statement, [&](const Name& name) { node["uses"].push_back(name); });
+    if (statement.op->form == Form::kScope) node["body"] = outline(program, statement.body);
+    if (statement.is("call")) {
+      const Function& function = *program.function(statement["function"].name());
+      node.update({{"body", outline(program, function.body)},
+                   {"params", function.params},
+                   {"returns", function.returns},
+                   {"arguments", json::array()},
+                   {"wrappers", json::array()}});
+      for (const Value& argument : statement["arguments"].items())
+        node["arguments"].push_back(to_string(argument));
+      for (const Statement& wrapper : function.wrappers) node["wrappers"].push_back(print(wrapper));
+    }
+    nodes.push_back(std::move(node));
+  }
+  return nodes;
+}
+
+json details(const Store& store, const Finding& finding, const Store::Warn& warn) {
+  constexpr size_t kMostBytes = 1U << 20U;
+  json entry = finding;
+  entry.update({{"state", finding.state()}, {"marks", finding.marks}});
+  const Path folder = store.folder_of(finding.id);
+  const auto text_of = [&](const char* name) {
+    return std::filesystem::exists(folder / name) ? read_file(folder / name, kMostBytes) : "";
+  };
+  try {
+    entry["repro"] = text_of("repro.py");
+    entry["errors"] = text_of("errors.tsv");
+    Program program = load_program(folder / "case.prog");
+    entry["program"] = print(program);
+    program.main.insert(program.main.begin(), program.declarations.begin(),
+                        program.declarations.end());
+    entry["outline"] = outline(program, program.main);
+  } catch (const InputError& error) {
+    warn(std::string("skipped: ") + error.what());
+  }
+  return entry;
+}
+
+}  // namespace
+
+std::string render_page(const Store& store, const std::vector<Finding>& findings,
+                        const Store::Warn& warn) {
+  json data{{"name", std::filesystem::weakly_canonical(store.folder()).filename().string()},
+            {"runs", store.runs()},
+            {"flaky", store.flaky().size()},
+            {"findings", json::array()}};
+  for (const Finding& finding : findings) data["findings"].push_back(details(store, finding, warn));
+  std::string page(asset("page.html"));
+  page = replace_all(page, "/* page.css */", asset("page.css"));
+  page = replace_all(page, "/* scripts */",
+                     std::string(asset("drawings.js")) + std::string(asset("page.js")));
+  // Without a '<', no text can end the script element that holds it.
+  return replace_all(
+      page, "/* data */",
+      replace_all(data.dump(-1, ' ', false, json::error_handler_t::replace), "<", "\\u003c"));
+}
+
+}  // namespace gradiff

@@ -1,0 +1,228 @@
+#include "triage/scripts/script_check.h"
+
+#include <fmt/core.h>
+
+#include <cctype>
+
+#include "oracles/outcome.h"
+#include "support/containers.h"
+#include "support/text.h"
+#include "triage/confirm/judge.h"
+#include "triage/scripts/script_causes.h"
+#include "triage/scripts/script_failures.h"
+
+namespace gradiff {
+namespace {
+
+// The most capable backend that the script names, which does all that the others do.
+std::string named_backend(const Script::Facts& facts) {
+  for (const Backend* each = &inductor_backend(); each->traces_backward; each = each->simpler) {
+    if (contains(facts.backends, each->name)) return std::string(each->name);
+  }
+  return facts.backends.empty() || facts.backends[0].empty() ? "the script's own backend"
+                                                             : facts.backends[0];
+}
+
+std::string capitalized(std::string text) {
+  text.at(0) = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
+  return text;
+}
+
+// One compiled run of a script, judged.
+struct CompiledRun {
+  CompiledRun(const JudgedScript& judged, const ScriptChanges& changes)
+      : trial(judged.script.trial(judged.target, changes)),
+        observed(trial->run(Side::kCompiled)),
+        own_failure(failed_own_check(judged.script, judged.eager, observed)),
+        comparison(judged.eager, observed),
+        judgement(judge(*trial, comparison)) {}
+
+  std::unique_ptr<Trial> trial;
+  Observations observed;
+  std::optional<Failure> own_failure;
+  Comparison comparison;
+  Judgement judgement;
+};
+
+class ScriptCheck {
+ public:
+  ScriptCheck(const JudgedScript& judged, const KnownCauses& known)
+      : judged_(judged),
+        known_(known),
+        report_{.backend = judged.target.backend.empty() ? named_backend(judged.script.facts())
+                                                         : judged.target.backend,
+                .steps = static_cast<int>(judged.eager.steps.size())} {}
+
+  ScriptReport run() && {
+    if (auto decided = judge_eager_run(judged_.torch, judged_.eager)) {
+      report_.explanation = {*std::move(decided)};
+      return std::move(report_);
+    }
+    prepare_backend();
+    compare({});
+    if (judgement().agrees() && facts().draws) compare_with_inductors_random_numbers();
+    if (judgement().agrees()) require_whole_script_was_compared();
+    if (judged_.target.is_interpreted())
+      report_.explanation.interpreter = {judged_.target.block_sizes};
+    if (facts().stopped_at_limit) {
+      report_.notes.push_back(fmt::format(
+          "Only the first {} compiled calls and backward passes were compared.", report_.steps));
+    }
+    return std::move(report_);
+  }
+
+ private:
+  const Script::Facts& facts() const { return judged_.script.facts(); }
+  Judgement& judgement() { return report_.explanation.judgement; }
+
+  void prepare_backend() {
+    if (!contains(judged_.torch.info().backends, report_.backend)) return;
+    Target target = judged_.target;
+    target.backend = report_.backend;
+    judged_.torch.prepare(target, facts().uses_gpu ? Device::kCuda : Device::kCpu);
+  }
+
+  void compare(const ScriptChanges& changes) {
+    const CompiledRun compiled(judged_, changes);
+    judgement() = compiled.judgement;
+    fails_when_compiled_ =
+        compiled.observed.failure() && compiled.observed.steps.size() == judged_.eager.steps.size();
+    if (compiled.own_failure && judgement().agrees()) return examine_own_check(compiled);
+    if (judgement().agrees()) return explain_rounding(compiled);
+    if (compiled.own_failure && !judgement().diverges())
+      report_.notes.push_back(capitalized(describe_own_check(*compiled.own_failure)) + ".");
+    if (!judgement().diverges()) return;
+    if (!judgement().figures &&
+        is_singular_by_rounding(*compiled.trial, judged_.eager, compiled.observed)) {
+      judgement() = {Verdict::kInconclusive,
+                     "the problem is ill-conditioned, so that rounding decides whether a matrix is "
+                     "singular: " +
+                         judgement().reason};
+      return;
+    }
+    // Float64 runs of a whole model take minutes, so experiments reuse the envelope.
+    explain_divergence([&](const Target& target, ScriptChanges more) {
+      more.replaces_results = changes.replaces_results;
+      return compiled.comparison.retest(judged_.script.trial(target, more)->run(Side::kCompiled));
+    });
+  }
+
+  // If the check passes on eager's values, only differences that are rounding made it fail.
+  void examine_own_check(const CompiledRun& compiled) {
+    const auto on_eagers_values = [&](const Target& target, ScriptChanges changes) -> Judgement {
+      changes.replaces_results = true;
+      const Observations observed = judged_.script.trial(target, changes)->run(Side::kCompiled);
+      const auto failure = failed_own_check(judged_.script, judged_.eager, observed);
+      const bool fails_otherwise = observed.failure() && !judged_.eager.failure();
+      if (!failure) return {fails_otherwise ? Verdict::kInconclusive : Verdict::kAgree};
+      return {Verdict::kDiverge,
+              describe_own_check(*failure) +
+                  ", even if every compared tensor is given eager's values. So it sees something "
+                  "else that differs, such as strides, types or other state",
+              Divergence{DivergenceKind::kException, "the script's own check fails", "",
+                         failure->line}};
+    };
+    const std::string failure = describe_own_check(compiled.own_failure.value());
+    const Judgement again = on_eagers_values(judged_.target, {});
+    if (again.diverges() && compiled.comparison.has_python_differences()) {
+      judgement().verdict = Verdict::kInconclusive;
+      judgement().reason = failure +
+                           ". Python numbers differ by rounding, but whether that is the reason "
+                           "could not be tested";
+    } else if (again.diverges()) {
+      judgement() = again;
+      explain_divergence(on_eagers_values);
+    } else if (!again.agrees()) {
+      judgement().verdict = Verdict::kInconclusive;
+      judgement().reason = failure + ", and the run that was to show why fails in another way";
+    } else if (judgement().verdict == Verdict::kAgree) {
+      judgement() = {Verdict::kInconclusive,
+                     failure + " in one run and not in the next, while no observed value differs"};
+    } else {
+      report_.notes.push_back(capitalized(failure) +
+                              ". Rounding is the reason: the check passes when the compiled "
+                              "results are replaced by eager's.");
+      // Where the check ended the script, the steps after it have yet to be compared.
+      if (compiled.observed.failure()) return compare_past_own_check();
+      explain_rounding(compiled);
+    }
+  }
+
+  void compare_past_own_check() {
+    if (std::exchange(is_past_own_check_, true)) {
+      judgement() = {Verdict::kInconclusive, "the script's own check fails in some runs only"};
+      return;
+    }
+    compare({.replaces_results = true});
+  }
+
+  void explain_rounding(const CompiledRun& compiled) {
+    if (!backend_named(report_.backend).is_inductor) return;
+    if (auto cause = find_skipped_cast(judged_, compiled.comparison))
+      report_.explanation.causes.push_back(*std::move(cause));
+  }
+
+  void explain_divergence(const ScriptExperiment& experiment) {
+    Explanation& explanation = report_.explanation;
+    explanation.first_backend = first_backend(report_.backend, judgement().divergence.value(),
+                                              &judged_.torch, [&](const std::string& backend) {
+                                                Target simpler = judged_.target;
+                                                simpler.backend = backend;
+                                                return experiment(simpler, {});
+                                              });
+    explanation.causes = find_script_causes(judged_, known_, judgement(), experiment);
+    if (contains(facts().identifiers, "is_compiling")) {
+      report_.notes.emplace_back(
+          "The script asks is_compiling(), so the difference may be one that it intends.");
+    }
+  }
+
+  // Users do not set `fallback_random`. Without it values cannot be compared, but all else can.
+  void compare_with_inductors_random_numbers() {
+    const auto judge_without_values = [&](Target target, const ScriptChanges& changes) {
+      target.settings.push_back({"torch._inductor.config.fallback_random", "False"});
+      const Observations unseeded = judged_.script.trial(target, changes)->run(Side::kCompiled);
+      return Comparison(judged_.eager, unseeded).judgement();
+    };
+    if (Judgement result = judge_without_values(judged_.target, {}); result.diverges()) {
+      judgement() = std::move(result);
+      explain_divergence(judge_without_values);
+    }
+  }
+
+  void require_whole_script_was_compared() {
+    if (judged_.eager.failure()) {
+      judgement() = judge_early_end(judged_.eager, fails_when_compiled_, judgement());
+    } else if (!facts().unreadable_type.empty()) {
+      judgement() = {
+          Verdict::kInconclusive,
+          fmt::format("a compiled call returns a {}, whose values cannot be read. Otherwise, {}",
+                      facts().unreadable_type, judgement().reason)};
+    }
+  }
+
+  JudgedScript judged_;
+  const KnownCauses& known_;
+  ScriptReport report_;
+  bool is_past_own_check_ = false;
+  // Whether the compiled run ends in an error after as many steps as eager.
+  bool fails_when_compiled_ = false;
+};
+
+}  // namespace
+
+ScriptReport check_script(PyTorch& torch, const KnownCauses& known, Script& script,
+                          const Observations& eager, const Target& target) {
+  constexpr int kBlockSizeChoices = 3;
+  ScriptReport first = ScriptCheck({torch, script, eager, target}, known).run();
+  if (!target.is_interpreted() || !first.explanation.judgement.agrees()) return first;
+  for (Target tuned = target; ++tuned.block_sizes < kBlockSizeChoices;) {
+    ScriptReport report = ScriptCheck({torch, script, eager, tuned}, known).run();
+    if (!report.explanation.judgement.agrees()) return report;
+  }
+  first.notes.push_back(
+      fmt::format("The script was compared with {} choices of block sizes.", kBlockSizeChoices));
+  return first;
+}
+
+}  // namespace gradiff
