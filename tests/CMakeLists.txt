@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-file(GLOB unit_sources CONFIGURE_DEPENDS support/*.cpp program/*.cpp generators/*.cpp oracles/*.cpp
+file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS support/*.cpp program/*.cpp generators/*.cpp oracles/*.cpp
      triage/*.cpp fuzz/*.cpp runtime/native/*.cpp)
 list(FILTER unit_sources EXCLUDE REGEX "/kernels_test\\.cpp$")
 file(GLOB torch_sources CONFIGURE_DEPENDS runtime/*.cpp)
