@@ -3,8 +3,8 @@
 
 #include <gtest/gtest.h>
 
-#include "reference.h"
 #include "runtime/array.h"
+#include "runtime/native/core/reference_kernels.h"
 #include "runtime/native/core/term.h"
 #include "support/error.h"
 

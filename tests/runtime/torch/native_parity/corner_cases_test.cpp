@@ -6,8 +6,8 @@
 
 #include "oracles/structure.h"
 #include "programs.h"
-#include "real_torch.h"
 #include "runtime/native/engine.h"
+#include "runtime/torch/real_torch.h"
 
 namespace gradiff {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "oracles/structure.h"
 #include "programs.h"
-#include "real_torch.h"
+#include "runtime/torch/real_torch.h"
 #include "triage/confirm/judge.h"
 
 namespace gradiff {

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "program/text/text.h"
-#include "real_torch.h"
+#include "runtime/torch/real_torch.h"
 #include "support/files.h"
 #include "support/text.h"
 #include "triage/confirm/judge.h"

@@ -2,9 +2,9 @@
 
 #include "program/target/expectation.h"
 #include "program/text/text.h"
-#include "real_torch.h"
 #include "runtime/native/engine.h"
 #include "runtime/paired_trial.h"
+#include "runtime/torch/real_torch.h"
 #include "triage/confirm/judge.h"
 #include "triage/explain/eager_causes.h"
 #include "triage/explain/known_causes.h"

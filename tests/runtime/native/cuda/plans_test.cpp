@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "reference.h"
+#include "runtime/native/core/reference_kernels.h"
 
 namespace gradiff::native::cuda {
 namespace {

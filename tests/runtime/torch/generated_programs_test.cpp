@@ -10,7 +10,7 @@
 #include "program/check/checker.h"
 #include "program/ir/edit.h"
 #include "program/text/text.h"
-#include "real_torch.h"
+#include "runtime/torch/real_torch.h"
 #include "support/text.h"
 
 namespace gradiff {
