@@ -89,8 +89,9 @@ class Job final : public FuzzTarget {
       backlog_.push_back(print(seed));
     }
     const PyTorch* torch = pool.torch();
-    tell(supervisor,
-         job_news::Ready{pool.describe(), torch != nullptr && !torch->info().can_trace_lines()});
+    send_message(
+        supervisor,
+        job_message::Ready{pool.describe(), torch != nullptr && !torch->info().can_trace_lines()});
     clock_ = {};
     pool.on_wait([this] { tick(); });
   }
@@ -142,7 +143,7 @@ class Job final : public FuzzTarget {
     search_.reset();
     triager_.reset();
     engines_.reset();
-    tell(supervisor_, end_by(error_));
+    send_message(supervisor_, end_message_for(error_));
     return 0;
   }
 
@@ -174,11 +175,11 @@ class Job final : public FuzzTarget {
 
   void report() {
     since_report_ = {};
-    job_news::Progress progress{counts_, std::exchange(unreported_lines_, {}), triager_->pending(),
-                                triager_->activity()};
+    job_message::Progress progress{counts_, std::exchange(unreported_lines_, {}),
+                                   triager_->pending(), triager_->activity()};
     progress.counts.job_seconds = clock_.seconds();
     triager_->add_counts(progress.counts);
-    tell(supervisor_, progress);
+    send_message(supervisor_, progress);
   }
 
   // What earlier runs and other jobs kept goes to libFuzzer with its feedback, and is not run
@@ -295,7 +296,7 @@ class Job final : public FuzzTarget {
   void note_skip(const std::string& reason) {
     ++counts_.skipped;
     if (skip_reasons_.size() < kMostSkipsExplained && skip_reasons_.insert(reason).second)
-      tell(supervisor_, job_news::Remark{"skipped a program: " + reason});
+      send_message(supervisor_, job_message::Remark{"skipped a program: " + reason});
   }
 
   void record(const Program& program, const Target& target, bool is_first) const {
@@ -343,15 +344,16 @@ class Job final : public FuzzTarget {
 
 void run_job(Plan plan, const Path& folder, const Channel& supervisor) {
   try {
-    const Store store = Store::open(
-        folder, [&](const std::string& text) { tell(supervisor, job_news::Remark{text}); });
+    const Store store = Store::open(folder, [&](const std::string& text) {
+      send_message(supervisor, job_message::Remark{text});
+    });
     Job job(plan, store, supervisor);
     run_libfuzzer(job, plan.seed, folder / "logs" / fmt::format("job-{}", plan.job));
   } catch (const std::exception&) {
-    job_news::End end = end_by(std::current_exception());
+    job_message::End end = end_message_for(std::current_exception());
     // What stops a job from starting will stop the next.
     end.is_fatal = true;
-    tell(supervisor, end);
+    send_message(supervisor, end);
   }
   std::_Exit(0);
 }

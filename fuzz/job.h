@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fuzz/job_link.h"
+#include "fuzz/job_messages.h"
 #include "fuzz/plan.h"
 #include "triage/store/store.h"
 

@@ -32,8 +32,8 @@ constexpr size_t kMostMoments = 400;
 struct Slot {
   pid_t pid = -1;
   Channel channel{};
-  job_news::Progress progress = {};
-  std::optional<job_news::End> end = {};
+  job_message::Progress progress = {};
+  std::optional<job_message::End> end = {};
   // Of the slot's earlier processes.
   Counts earlier = {};
   int fruitless_starts = 0;
@@ -124,35 +124,35 @@ class Supervisor {
     if (::poll(waiting.data(), waiting.size(), kMilliseconds) <= 0) return;
     for (unsigned job = 0; job < slots_.size(); ++job) {
       if (waiting[job].revents == 0) continue;
-      if (const std::optional<JobNews> news = hear(slots_[job].channel)) {
-        std::visit([&](const auto& each) { handle(slots_[job], each); }, *news);
+      if (const std::optional<JobMessage> message = receive_message(slots_[job].channel)) {
+        std::visit([&](const auto& each) { handle(slots_[job], each); }, *message);
       } else {
         bury(job);
       }
     }
   }
 
-  void handle(Slot& /*slot*/, const job_news::Ready& ready) {
+  void handle(Slot& /*slot*/, const job_message::Ready& ready) {
     if (clock_) return;
     clock_.emplace();
     console_.say(fmt::format(
         "Fuzzing {} against {}, {}, {}, seed {}, into {}",
         join(map_to_vector(plan_.targets, [](const Target& each) { return each.backend; })),
         plan_.targets[0].reference.empty() ? "eager" : plan_.targets[0].reference + " eager",
-        ready.pool, counted(plan_.jobs, "job"), plan_.seed, store_.folder().string()));
-    if (ready.lacks_lines) {
+        ready.engines, counted(plan_.jobs, "job"), plan_.seed, store_.folder().string()));
+    if (ready.lacks_line_coverage) {
       console_.say(
           "This Python is older than 3.12, so only program features guide the search, and not the "
           "compiler's lines.");
     }
   }
 
-  void handle(Slot& slot, const job_news::Progress& progress) {
+  void handle(Slot& slot, const job_message::Progress& progress) {
     slot.progress = progress;
     lines_.insert(progress.new_lines.begin(), progress.new_lines.end());
   }
 
-  void handle(Slot& /*slot*/, const job_news::Remark& remark) {
+  void handle(Slot& /*slot*/, const job_message::Remark& remark) {
     if (!remark.finding.empty()) {
       result_.new_findings.push_back(remark.finding);
       ++findings_;
@@ -162,16 +162,16 @@ class Supervisor {
       console_.say(printable(fmt::format("{:.0f} s: {}", seconds(), remark.text)));
   }
 
-  void handle(Slot& slot, const job_news::End& end) { slot.end = end; }
+  void handle(Slot& slot, const job_message::End& end) { slot.end = end; }
 
   void bury(unsigned job) {
     Slot& slot = slots_[job];
     int status = 0;
     while (::waitpid(slot.pid, &status, 0) < 0 && errno == EINTR) {
     }
-    job_news::End end = slot.end.value_or(
-        job_news::End{WIFSIGNALED(status) ? ::strsignal(WTERMSIG(status))
-                                          : fmt::format("exit status {}", WEXITSTATUS(status))});
+    job_message::End end = slot.end.value_or(
+        job_message::End{WIFSIGNALED(status) ? ::strsignal(WTERMSIG(status))
+                                             : fmt::format("exit status {}", WEXITSTATUS(status))});
     const Counts counts = slot.progress.counts;
     slot = {.earlier = slot.earlier += counts,
             .fruitless_starts = counts.programs == 0 ? slot.fruitless_starts + 1 : 0};

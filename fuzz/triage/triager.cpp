@@ -143,9 +143,9 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
   } catch (const std::exception& bug) {
     // Left pending, it would stop every later job too.
     entry.is_screened = false;
-    tell(supervisor_,
-         job_news::Remark{fmt::format(
-             "internal error, please report it with the case in flaky/: {}", bug.what())});
+    send_message(supervisor_,
+                 job_message::Remark{fmt::format(
+                     "internal error, please report it with the case in flaky/: {}", bug.what())});
   }
   if (const auto* found = std::get_if<Case>(&result)) return settle(entry, *found);
   if (const auto* duplicate = std::get_if<outcome::Duplicate>(&result)) {
@@ -169,10 +169,10 @@ void Triager::settle(const TriageQueue::Entry& entry, const Case& found) {
   // It stays pending, for the newer gradiff that wrote this finding.
   if (!store_.can_write(finding.id)) return;
   if (store_.add(found, entry.suspect.program)) {
-    tell(supervisor_,
-         job_news::Remark{fmt::format("found {} ({}, {}): {}", finding.id, finding.state(),
-                                      counted(finding.op_count, "op"), finding.title),
-                          finding.id});
+    send_message(supervisor_, job_message::Remark{
+                                  fmt::format("found {} ({}, {}): {}", finding.id, finding.state(),
+                                              counted(finding.op_count, "op"), finding.title),
+                                  finding.id});
   }
   // One that the end cut short stays pending, so that the next run finishes it.
   if (finding.reduced || has_time()) store_.remove_pending(entry.suspect);

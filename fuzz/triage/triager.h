@@ -3,7 +3,7 @@
 #include <deque>
 #include <set>
 
-#include "fuzz/job_link.h"
+#include "fuzz/job_messages.h"
 #include "fuzz/plan.h"
 #include "fuzz/triage/triage_queue.h"
 #include "support/clock.h"

@@ -1,4 +1,4 @@
-#include "fuzz/job_link.h"
+#include "fuzz/job_messages.h"
 
 #include <nlohmann/json.hpp>
 
@@ -6,42 +6,42 @@
 #include "support/interrupt.h"
 
 namespace gradiff {
-namespace job_news {
+namespace job_message {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, pool, lacks_lines)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, engines, lacks_line_coverage)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, counts, new_lines, pending, activity)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Remark, text, finding)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(End, error, is_bad_input, is_fatal)
 
-}  // namespace job_news
+}  // namespace job_message
 namespace {
 
 template <size_t kIndex = 0>
-JobNews read(size_t index, const Json& body) {
-  if constexpr (kIndex + 1 < std::variant_size_v<JobNews>) {
-    if (index != kIndex) return read<kIndex + 1>(index, body);
+JobMessage parse_message(size_t index, const Json& body) {
+  if constexpr (kIndex + 1 < std::variant_size_v<JobMessage>) {
+    if (index != kIndex) return parse_message<kIndex + 1>(index, body);
   }
-  return body.get<std::variant_alternative_t<kIndex, JobNews>>();
+  return body.get<std::variant_alternative_t<kIndex, JobMessage>>();
 }
 
 }  // namespace
 
-void tell(const Channel& channel, const JobNews& news) {
+void send_message(const Channel& channel, const JobMessage& message) {
   std::visit(
       [&](const auto& body) {
-        channel.send({{"index", news.index()}, {"body", body}});
+        channel.send({{"index", message.index()}, {"body", body}});
       },
-      news);
+      message);
 }
 
-std::optional<JobNews> hear(const Channel& channel) {
+std::optional<JobMessage> receive_message(const Channel& channel) {
   Json message;
   std::string payload;
   if (!channel.receive(message, payload, [] {})) return std::nullopt;
-  return read(message.at("index"), message.at("body"));
+  return parse_message(message.at("index"), message.at("body"));
 }
 
-job_news::End end_by(const std::exception_ptr& error) {
+job_message::End end_message_for(const std::exception_ptr& error) {
   try {
     if (error) std::rethrow_exception(error);
     return {};
