@@ -1,5 +1,5 @@
-# All but fmt, which Debian ships only as a shared library, are linked statically, so that the
-# binary can be carried to another machine.
+# Libraries are linked statically, so that the binary can be copied to another machine. The
+# exception is fmt, which Debian ships only as a shared library.
 find_package(fmt)
 find_package(nlohmann_json 3.10)
 find_package(Eigen3 3.4 NO_MODULE)
@@ -21,7 +21,7 @@ add_library(gradiff::libfuzzer STATIC IMPORTED)
 set_target_properties(gradiff::libfuzzer PROPERTIES IMPORTED_LOCATION "${LIBFUZZER_LIBRARY}"
                       INTERFACE_LINK_LIBRARIES "Threads::Threads;${CMAKE_DL_LIBS}")
 
-# `pip install` comes here without scripts/setup, so say in one message all that is missing.
+# `pip install` builds without running scripts/setup, so one message lists every missing package.
 set(results fmt_FOUND nlohmann_json_FOUND Eigen3_FOUND Boost_FOUND XXHASH_LIBRARY LIBFUZZER_LIBRARY)
 set(packages libfmt-dev nlohmann-json3-dev libeigen3-dev libboost-program-options-dev libxxhash-dev
              libclang-rt-dev)

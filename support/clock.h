@@ -4,6 +4,7 @@
 
 namespace gradiff {
 
+// Measures the wall-clock time since its construction.
 class Stopwatch {
  public:
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }

@@ -11,8 +11,8 @@ namespace gradiff {
 
 enum class Colour : uint8_t { kNone = 0, kRed = 31, kGreen = 32, kYellow = 33 };
 
-// Messages and progress for a person. It holds its own copy of the descriptor, so it still works
-// once libFuzzer's chatter has been sent elsewhere.
+// Prints messages and progress for a person. A Console duplicates its file descriptor, so it keeps
+// working after standard error has been redirected to hide libFuzzer's output.
 class Console {
  public:
   explicit Console(int fd);
@@ -20,13 +20,14 @@ class Console {
   Console& operator=(const Console&) = delete;
   ~Console() { clear_status(); }
 
-  // Adds the newline. Throws StorageError if this is standard output and cannot be written. Lost
-  // progress on standard error is no reason to stop the work.
+  // Prints `text` and a newline. A failed write throws StorageError on standard output, and is
+  // ignored on standard error, where only progress is lost.
   void say(std::string_view text);
-  // On a terminal, one line that is rewritten. Elsewhere, a plain line every few seconds.
+  // Shows progress. A terminal gets one line that is rewritten in place, and a file or pipe gets a
+  // new line every few seconds.
   void status(std::string_view text);
   void clear_status();
-  // `text` as it is, unless this is a terminal and NO_COLOR is unset or empty.
+  // Colours `text` if the output is a terminal and NO_COLOR is unset or empty.
   std::string paint(Colour colour, std::string text) const;
 
  private:

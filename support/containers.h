@@ -1,3 +1,4 @@
+// Short forms of the standard algorithms that gradiff uses most on vectors.
 #pragma once
 
 #include <algorithm>

@@ -12,7 +12,7 @@ struct EmbeddedFile {
   std::string_view content;
 };
 
-// For a name that the caller knows to exist.
+// Returns the content of the embedded file called `name`, which must be among `files`.
 inline std::string_view content_of(const std::vector<EmbeddedFile>& files, std::string_view name) {
   return std::ranges::find(files, name, &EmbeddedFile::name)->content;
 }

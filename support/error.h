@@ -1,22 +1,26 @@
+// The errors that end a command, each with its exit status.
 #pragma once
 
 #include <stdexcept>
 
 namespace gradiff {
 
-// The user's command line or file is wrong. The message names the cause. Exit status 2.
+// The user's command line or file is wrong. The message names the cause, and gradiff exits with
+// status 2.
 class InputError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-// This machine cannot do what was asked. The message names the remedy. Exit status 3.
+// This machine cannot do what was asked. The message names the remedy, and gradiff exits with
+// status 3.
 class EnvironmentError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-// A file cannot be written. Unlike a process that died, trying again will not help.
+// A file cannot be written. Callers that retry after an EnvironmentError, such as a worker's death,
+// must not retry after this one.
 class StorageError : public EnvironmentError {
  public:
   using EnvironmentError::EnvironmentError;

@@ -15,7 +15,7 @@
 namespace gradiff {
 namespace {
 
-// False on an error, which `errno` then names.
+// Returns false and sets `errno` if the file cannot be opened, written or closed.
 bool open_and_write(const Path& path, int flags, std::string_view content) {
   const int fd = ::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
   if (fd < 0) return false;
@@ -27,7 +27,8 @@ bool open_and_write(const Path& path, int flags, std::string_view content) {
 bool is_stream(const Path& path) {
   std::error_code ignored;
   const auto status = std::filesystem::status(path, ignored);
-  // These name an open descriptor, which may be that of a regular file.
+  // Paths such as /dev/stdout name an open descriptor, and must not be replaced even when that
+  // descriptor is a regular file.
   const bool is_descriptor = path == "/dev/stdout" || path == "/dev/stderr" ||
                              path.parent_path() == "/dev/fd" ||
                              path.parent_path() == "/proc/self/fd";
@@ -108,7 +109,8 @@ std::vector<Path> list_folder(const Path& folder) {
 Path own_binary() {
   std::error_code ignored;
   const Path running = std::filesystem::read_symlink("/proc/self/exe", ignored);
-  // Started through the loader, as scripts/gpu-check does, that link names the loader.
+  // When gradiff is started through the dynamic loader, as in scripts/gpu-check, /proc/self/exe
+  // names the loader instead.
   const bool is_loader = running.filename().string().starts_with("ld-");
   return is_loader ? std::filesystem::absolute(program_invocation_name) : running;
 }

@@ -1,3 +1,4 @@
+// Reading and writing files, with errors that name the file and the cause.
 #pragma once
 
 #include <cstddef>
@@ -29,8 +30,9 @@ class Descriptor {
   int fd_;
 };
 
-// A private folder under the system's temporary one, removed with its contents. While it exists it
-// holds a lock, by which `remove_abandoned_folders` tells it from the folder of a killed process.
+// A private folder under the system's temporary directory, which the destructor removes with its
+// contents. The folder is locked while in use, so that `remove_abandoned_folders` can tell it from
+// one left by a killed process.
 class TemporaryFolder {
  public:
   TemporaryFolder();
@@ -48,26 +50,26 @@ class TemporaryFolder {
 // Removes the temporary folders that killed processes of this user left on this host.
 void remove_abandoned_folders();
 
-// False on an error, which `errno` then names.
+// Writes all of `content`, retrying short writes. Returns false and sets `errno` on an error.
 bool write_all(int fd, std::string_view content);
 
 // Throws InputError if the file cannot be read or holds more than `max_bytes`.
 std::string read_file(const Path& path, size_t max_bytes);
 
-// Creates the folders above `path`. Readers see the old file or the whole new one, never a part.
-// A device or a pipe is written to, and not replaced. Throws StorageError.
+// Replaces the file atomically, creating its parent folders, so that a reader never sees part of
+// it. A device or a pipe is written to in place. Throws StorageError.
 void write_file(const Path& path, std::string_view content);
 
-// Creates the file if need be. Throws StorageError.
+// Appends `content` to the file, which is created if it is missing. Throws StorageError.
 void append_to_file(const Path& path, std::string_view content);
 
-// What `folder` holds, sorted and without hidden names; nothing if there is no such folder.
+// Lists the entries of `folder` in order, without hidden ones. A missing folder counts as empty.
 std::vector<Path> list_folder(const Path& folder);
 
-// The file that this process was started from.
+// Returns the path of the running gradiff executable.
 Path own_binary();
 
-// The text for the current `errno`.
+// Returns the system's message for the current `errno`.
 std::string last_error();
 
 }  // namespace gradiff

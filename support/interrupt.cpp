@@ -5,7 +5,7 @@
 namespace gradiff {
 namespace {
 
-// A signal handler can reach nothing but a global.
+// This flag is global because a signal handler cannot be given any state.
 volatile std::sig_atomic_t signalled = 0;
 
 }  // namespace

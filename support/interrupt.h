@@ -1,19 +1,21 @@
+// Turns Ctrl-C into an exception, so that a command can clean up and report before it exits.
 #pragma once
 
 #include <exception>
 
 namespace gradiff {
 
-// Thrown by whatever is waiting when the user presses Ctrl-C, or a deadline passes.
+// Code that is waiting throws this exception when the user presses Ctrl-C or a deadline passes.
 class Interrupted : public std::exception {
  public:
   const char* what() const noexcept override { return "interrupted"; }
 };
 
-// From now on SIGINT and SIGTERM set a flag instead of ending the process. A second one ends it.
+// Makes the first SIGINT or SIGTERM set the flag that `interrupted` returns. Repeating the signal
+// ends the process.
 void catch_interrupts();
 bool interrupted();
-// Throws Interrupted once a signal has come.
+// Throws Interrupted if SIGINT or SIGTERM has been caught.
 void stop_if_interrupted();
 
 }  // namespace gradiff

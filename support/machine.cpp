@@ -16,13 +16,13 @@
 namespace gradiff {
 namespace {
 
-// The folders of this process's control group and of those above it, since each may set a limit.
-// Slurm sets a job's on a group several levels above its tasks.
+// Returns the folders of this process's control group and its ancestors, since each may set a
+// limit. Slurm sets a job's limits on a group several levels above the job's tasks.
 std::vector<Path> control_groups(const Path& root, const std::string& controller) {
   std::vector<Path> folders;
   std::ifstream file(root / "proc/self/cgroup");
   for (std::string line; std::getline(file, line);) {
-    // A line is "number:controllers:path". Version 2 has one tree, and names no controller.
+    // Each line reads "number:controllers:path". Under cgroup v2 the controllers are empty.
     const std::vector<std::string> fields = split(line, ':');
     if (fields.size() < 3 || !(fields[1].empty() || contains(split(fields[1], ','), controller)))
       continue;
@@ -33,7 +33,7 @@ std::vector<Path> control_groups(const Path& root, const std::string& controller
   return folders;
 }
 
-// 0 if the variable is not set to a number.
+// Returns the number in an environment variable, or 0 if it is unset or not a number.
 uint64_t number_in_environment(const char* name) {
   const char* text = std::getenv(name);
   return text == nullptr ? 0 : read_whole<uint64_t>(text).value_or(0);
@@ -45,7 +45,7 @@ unsigned core_count(const Path& root) {
   cpu_set_t allowed;
   int64_t cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
   for (const Path& group : control_groups(root, "cpu")) {
-    // It holds "max" where the control group has no quota.
+    // Without a quota cpu.max starts with "max", so the read fails and `period` stays 0.
     int64_t quota = 0;
     int64_t period = 0;
     std::ifstream(group / "cpu.max") >> quota >> period;
@@ -64,7 +64,7 @@ uint64_t physical_memory(const Path& root) {
       limit_to(limit);
     }
   }
-  // Without control groups, Slurm can still kill a job that takes more than these megabytes.
+  // Even without control groups, Slurm may kill a job that exceeds SLURM_MEM_*, in megabytes.
   limit_to(number_in_environment("SLURM_MEM_PER_NODE") << 20U);
   limit_to(number_in_environment("SLURM_MEM_PER_CPU") * number_in_environment("SLURM_CPUS_ON_NODE")
            << 20U);
@@ -75,7 +75,7 @@ std::vector<std::string> visible_gpus() {
   if (const char* listed = std::getenv("CUDA_VISIBLE_DEVICES")) {
     return filter(split(listed, ','), [](const std::string& name) { return !name.empty(); });
   }
-  // CUDA numbers them from 0, whatever their device files are called.
+  // CUDA numbers the GPUs from 0, whatever the numbers in their device files' names.
   std::vector<std::string> gpus;
   for (const Path& file : list_folder("/dev")) {
     const std::string name = file.filename();

@@ -1,3 +1,4 @@
+// The cores, memory and GPUs that this process may use.
 #pragma once
 
 #include <cstdint>
@@ -9,15 +10,15 @@
 
 namespace gradiff {
 
-// Those that this process may use, which under Slurm or in a container are fewer than there are.
-// Tests pass another `root` for /proc and /sys.
+// The core count and the memory, in bytes, respect the limits set by Slurm or a container. Tests
+// pass a `root` that holds a fake /proc and /sys.
 unsigned core_count(const Path& root = "/");
 uint64_t physical_memory(const Path& root = "/");
 
-// What CUDA_VISIBLE_DEVICES would name to select each GPU that this process may use.
+// Lists the GPUs that this process may use, each as a value for CUDA_VISIBLE_DEVICES.
 std::vector<std::string> visible_gpus();
 
-// In bytes, on the first of those GPUs. Empty if nvidia-smi cannot tell.
+// Returns the free bytes on the first visible GPU, or nothing if nvidia-smi cannot tell.
 std::optional<uint64_t> free_gpu_memory();
 
 }  // namespace gradiff

@@ -6,7 +6,8 @@
 
 namespace gradiff {
 
-// The number that all of `text` spells, if it is one and fits.
+// Parses the whole of `text` as a number. Returns nothing if it is not one or does not fit
+// `Number`.
 template <class Number>
 std::optional<Number> read_whole(std::string_view text) {
   Number number{};

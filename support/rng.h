@@ -8,21 +8,23 @@
 
 namespace gradiff {
 
-// SplitMix64 with its own distributions, so that a seed means the same on every standard library.
-// Never draw twice within one function call's arguments: their order is up to the compiler.
+// A seeded random generator (SplitMix64). It has its own distributions, so that a seed gives the
+// same results with every standard library. Never draw twice within one call's arguments, because
+// the compiler chooses their order.
 class Rng {
  public:
   explicit Rng(uint64_t seed) : state_(seed) {}
 
   uint64_t next();
-  // Uniform on [0, 1).
+  // Draws uniformly from [0, 1).
   double unit();
-  // Uniform on [low, high], or `low` when that is empty.
+  // Draws uniformly from [low, high], or returns `low` if that range is empty.
   int64_t between(int64_t low, int64_t high);
-  // Uniform on [0, count), or 0 when that is empty.
+  // Draws uniformly from [0, count), or returns 0 if `count` is 0.
   size_t below(size_t count);
   bool chance(double probability) { return unit() < probability; }
-  // An index drawn in proportion to its weight. At least one weight must be positive.
+  // Draws an index with probability in proportion to its weight. At least one weight must be
+  // positive.
   size_t weighted(const std::vector<double>& weights);
 
   template <class T>

@@ -1,4 +1,4 @@
-// TemporaryFolder, and the removal of those that killed processes left. files.h declares both.
+// Implements TemporaryFolder and `remove_abandoned_folders`, which files.h declares.
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
@@ -17,20 +17,21 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kFolderPattern = "gradiff-XXXXXX";
 
-// The name has the host's, because a shared file system may not show one host's locks to another.
+// The lock file's name includes the host name, because a shared file system may not show one host's
+// locks to another.
 std::string lock_name() {
   std::array<char, 256> host{};
   ::gethostname(host.data(), host.size() - 1);
   return fmt::format(".gradiff-lock-{}", host.data());
 }
 
-// The kernel drops the lock when its process ends, however it ends.
+// The kernel releases a flock when its process ends, even if the process is killed.
 Descriptor try_lock(const Path& file, int flags) {
   Descriptor lock(::open(file.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600));
   return ::flock(lock.get(), LOCK_EX | LOCK_NB) == 0 ? std::move(lock) : Descriptor();
 }
 
-// The lock file goes last, so that a later run can finish a removal that was cut short.
+// The lock file is removed last, so that a later run can finish a removal that was cut short.
 void remove_locked(const Path& folder, Descriptor lock) {
   std::error_code ignored;
   for (const Path& entry : list_folder(folder)) fs::remove_all(entry, ignored);
@@ -58,8 +59,8 @@ TemporaryFolder::TemporaryFolder() {
                     error ? error.message() : last_error()));
   }
   path_ = fs::absolute(pattern);
-  // The file gets its name once it is locked, so that no other run sees it unlocked. Where the file
-  // system has no locks it never does, and other runs leave the folder alone.
+  // The lock file is renamed only after it is locked, so that no other run sees it unlocked. On a
+  // file system without locks it keeps its first name, and other runs leave the folder alone.
   lock_ = try_lock(path_ / ".unlocked", O_CREAT);
   if (lock_.is_open()) fs::rename(path_ / ".unlocked", path_ / lock_name(), error);
 }

@@ -4,8 +4,11 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
+#include <boost/algorithm/string/join.hpp>
+#include <boost/algorithm/string/replace.hpp>
+#include <boost/algorithm/string/split.hpp>
+#include <boost/endian/conversion.hpp>
+#include <boost/locale/encoding_utf.hpp>
 #include <cctype>
 #include <numeric>
 
@@ -14,6 +17,7 @@ namespace {
 
 bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7f; }
 
+// The Levenshtein distance: how many insertions, deletions and replacements turn `a` into `b`.
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -28,51 +32,48 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// The length of the UTF-8 sequence that starts `text`. 0 unless it is well formed and a character
-// that XML allows, which surrogates, U+FFFE and U+FFFF are not.
+// The length in bytes of the character that starts `text`, or 0 if that is not valid UTF-8 or is
+// one of the two code points that XML forbids.
 size_t xml_character_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const auto length = static_cast<size_t>(std::countl_one(lead));
-  if (length == 0) return 1;
-  if (length == 1 || length > 4 || length > text.size()) return 0;
-  uint32_t code = lead & (0x7fU >> length);
-  for (const unsigned char next : text.substr(1, length - 1)) {
-    if (std::countl_one(next) != 1) return 0;
-    code = code << 6U | (next & 0x3fU);
-  }
-  constexpr std::array<uint32_t, 3> kLeastOfLength{0x80, 0x800, 0x10000};
-  const bool is_excluded = (code >= 0xd800 && code < 0xe000) || code == 0xfffe || code == 0xffff;
-  return code >= kLeastOfLength.at(length - 2) && code <= 0x10ffff && !is_excluded ? length : 0;
+  namespace utf = boost::locale::utf;
+  const char* end = text.data();
+  const utf::code_point code = utf::utf_traits<char>::decode(end, text.data() + text.size());
+  const bool is_allowed = utf::is_valid_codepoint(code) && code != 0xfffe && code != 0xffff;
+  return is_allowed ? end - text.data() : 0;
 }
 
 }  // namespace
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string joined;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    if (i > 0) joined += separator;
-    joined += parts[i];
-  }
-  return joined;
+  return boost::join(parts, separator);
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> parts(1);
-  for (const char c : text) {
-    if (c == separator) {
-      parts.emplace_back();
-    } else {
-      parts.back() += c;
-    }
-  }
+  std::vector<std::string> parts;
+  boost::split(parts, text, [=](char c) { return c == separator; });
   return parts;
 }
 
 std::string replace_all(std::string text, std::string_view from, std::string_view to) {
-  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
-    text.replace(at, from.size(), to);
-  }
+  boost::replace_all(text, from, to);
   return text;
+}
+
+std::string decode_text(std::string_view bytes) {
+  namespace conv = boost::locale::conv;
+  if (bytes.starts_with("\xEF\xBB\xBF")) return std::string(bytes.substr(3));
+  const bool is_big_endian = bytes.starts_with("\xFE\xFF");
+  if (!is_big_endian && !bytes.starts_with("\xFF\xFE")) return std::string(bytes);
+  const auto load = is_big_endian ? boost::endian::load_big_u16 : boost::endian::load_little_u16;
+  std::u16string units;
+  for (size_t at = 2; at + 1 < bytes.size(); at += 2)
+    units += load(reinterpret_cast<const unsigned char*>(&bytes[at]));
+  try {
+    // Skipping a lone surrogate would also skip the next character, which may end a comment.
+    return conv::utf_to_utf<char>(units, conv::stop);
+  } catch (const conv::conversion_error&) {
+    return std::string(bytes);
+  }
 }
 
 std::string counted(uint64_t count, std::string_view noun) {
@@ -139,7 +140,7 @@ std::string xml_escape(std::string_view text) {
   for (std::string_view rest = plain; !rest.empty();) {
     const size_t length = xml_character_length(rest);
     if (length == 0) {
-      // Written as a shell would show the byte, so that different file names stay different.
+      // An invalid byte is written as `\xNN`, so that different file names stay different.
       escaped += fmt::format("\\x{:02x}", static_cast<unsigned char>(rest[0]));
     } else if (std::string_view("<>&\"'").find(rest[0]) != std::string_view::npos) {
       escaped += "&#" + std::to_string(rest[0]) + ";";
@@ -154,7 +155,7 @@ std::string xml_escape(std::string_view text) {
 std::string markdown_escape(std::string_view text) {
   std::string escaped;
   for (const char c : printable(text)) {
-    // With '@' and '#', a draft would notify people and issues when it is filed.
+    // '@' and '#' are escaped too, or a draft filed on GitHub would notify users and link issues.
     const bool is_markup = std::string_view("\\`*_[]<>&|~$!#@").find(c) != std::string_view::npos;
     escaped += is_markup ? std::string{'\\', c} : std::string(1, c);
   }

@@ -1,3 +1,4 @@
+// String helpers: splitting and joining, decoding, quoting for other languages, and hashing.
 #pragma once
 
 #include <cstdint>
@@ -8,33 +9,41 @@
 namespace gradiff {
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+// Empty parts are kept, so the result always has one more part than `text` has separators.
 std::vector<std::string> split(std::string_view text, char separator);
 std::string replace_all(std::string text, std::string_view from, std::string_view to);
 
-// "1 op", "3 ops".
+// Turns a file's bytes into UTF-8 without a byte-order mark. A mark selects UTF-8 or UTF-16, where
+// an odd last byte is ignored. Unmarked text and invalid UTF-16 are returned unchanged.
+std::string decode_text(std::string_view bytes);
+
+// Writes a count with its noun in the singular or plural: "1 op", "3 ops".
 std::string counted(uint64_t count, std::string_view noun);
 
-// Breaks at spaces so that lines, with `indent` before each, fit `width` where they can.
+// Breaks `text` at spaces into lines that start with `indent`. Only a line with one long word is
+// wider than `width`.
 std::string wrap(std::string_view text, size_t width, std::string_view indent = "");
 
-// "; did you mean 'x'?" for the closest candidate, or nothing when none is close.
+// Returns "; did you mean 'x'?" for the candidate closest to `typed`, or "" if none is close.
 std::string suggestion(std::string_view typed, const std::vector<std::string>& candidates);
 
-// One word for a POSIX shell, whatever `text` holds.
+// Quotes any text so that a POSIX shell reads it as one word.
 std::string shell_quote(std::string_view text);
 
-// A Python string literal, whatever `text` holds.
+// Quotes any text as a Python string literal.
 std::string python_quote(std::string_view text);
 
-// Text for an XML element or attribute, and for a Markdown paragraph, whatever `text` holds.
+// Escapes any text for use in an XML element or attribute.
 std::string xml_escape(std::string_view text);
+// Escapes any text so that a Markdown paragraph shows it literally.
 std::string markdown_escape(std::string_view text);
 
-// Replaces control characters, so that foreign text cannot steer a terminal.
+// Replaces control characters with spaces, so that untrusted text cannot send escape sequences to a
+// terminal.
 std::string printable(std::string_view text);
 
 uint64_t hash64(std::string_view text);
-// Twelve hex digits that name `text` on every machine and in every release.
+// Hashes `text` to twelve hex digits, which are the same on every machine and in every release.
 std::string content_name(std::string_view text);
 
 }  // namespace gradiff

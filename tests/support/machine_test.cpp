@@ -9,7 +9,7 @@ namespace {
 
 constexpr uint64_t kMegabyte = 1U << 20U;
 
-// Sets a variable of the environment until it goes out of scope.
+// Sets an environment variable, and restores the old value at the end of the scope.
 class Variable {
  public:
   Variable(const char* name, const std::string& value) : name_(name) {
@@ -45,7 +45,7 @@ TEST(Machine, ReadsControlGroupsOfVersion1) {
   EXPECT_EQ(physical_memory(root.path()), 50 * kMegabyte);
 }
 
-TEST(Machine, TakesSlurmsWordWhereThereIsNoControlGroup) {
+TEST(Machine, ReadsSlurmsVariablesWhereThereIsNoControlGroup) {
   const TemporaryFolder root;
   const Variable per_cpu("SLURM_MEM_PER_CPU", "30");
   const Variable cpus("SLURM_CPUS_ON_NODE", "4");

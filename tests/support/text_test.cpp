@@ -2,12 +2,10 @@
 
 #include <gtest/gtest.h>
 
-#include "support/error.h"
-#include "support/files.h"
-#include "support/rng.h"
-
 namespace gradiff {
 namespace {
+
+using std::string_view_literals::operator""sv;
 
 TEST(Quoting, KeepsTextAsText) {
   EXPECT_EQ(shell_quote("plain/path-1.py"), "plain/path-1.py");
@@ -19,7 +17,7 @@ TEST(Quoting, KeepsTextAsText) {
 TEST(Quoting, GivesXmlOnlyCharactersThatItAllows) {
   EXPECT_EQ(xml_escape("<é€😀>\x01"), "&#60;é€😀&#62; ");
   EXPECT_EQ(xml_escape("caf\xe9.prog"), R"(caf\xe9.prog)");
-  // Cut short, overlong, a surrogate, a noncharacter, and past the last code point.
+  // These sequences are truncated, overlong, a surrogate, a noncharacter and above U+10FFFF.
   EXPECT_EQ(xml_escape("\xe2\x82"), R"(\xe2\x82)");
   EXPECT_EQ(xml_escape("\xc0\xbc"), R"(\xc0\xbc)");
   EXPECT_EQ(xml_escape("\xed\xa0\x80"), R"(\xed\xa0\x80)");
@@ -32,24 +30,38 @@ TEST(Suggestion, NamesOnlyACloseCandidate) {
   EXPECT_EQ(suggestion("zebra", {"mm", "matmul"}), "");
 }
 
-// Stored corpora and findings are named by it.
+// Stored programs and findings are named by `content_name`, so its results are a file format.
 TEST(ContentName, NeverChanges) { EXPECT_EQ(content_name(""), "ef46db3751d8"); }
 
-TEST(Rng, IsSplitMix64) { EXPECT_EQ(Rng(0).next(), 0xe220a8397b1dcdafU); }
-
-TEST(Rng, NeverDrawsAZeroWeight) {
-  Rng rng(1);
-  for (int i = 0; i < 1000; ++i) EXPECT_EQ(rng.weighted({0, 2, 0, 1, 0}) % 2, 1);
+TEST(Split, KeepsEmptyPartsSoThatJoinUndoesIt) {
+  EXPECT_EQ(split("", ','), std::vector<std::string>{""});
+  EXPECT_EQ(split(",a,,b,", ','), (std::vector<std::string>{"", "a", "", "b", ""}));
+  EXPECT_EQ(join(split(",a,,b,", ','), ","), ",a,,b,");
+  EXPECT_EQ(join({}), "");
 }
 
-TEST(Files, AreWrittenWholeAndReadWithinALimit) {
-  const TemporaryFolder folder;
-  const Path path = folder.path() / "new folder" / "é.txt";
-  write_file(path, "hello");
-  EXPECT_EQ(read_file(path, 5), "hello");
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(path.parent_path()), {}), 1);
-  EXPECT_THROW(read_file(path, 4), InputError);
-  EXPECT_THROW(write_file(path / "below a file", ""), EnvironmentError);
+TEST(ReplaceAll, DoesNotSearchTheTextThatItInserted) {
+  EXPECT_EQ(replace_all("aaa", "a", "aa"), "aaaaaa");
+  EXPECT_EQ(replace_all("aaa", "aa", ""), "a");
+}
+
+TEST(DecodeText, FollowsTheByteOrderMarkAndRemovesIt) {
+  EXPECT_EQ(decode_text("\xEF\xBB\xBFxé😀"), "xé😀");
+  EXPECT_EQ(decode_text("\xFF\xFEx\0\xE9\0\x3D\xD8\0\xDE"sv), "xé😀");
+  EXPECT_EQ(decode_text("\xFE\xFF\0x\0\xE9\xD8\x3D\xDE\0"sv), "xé😀");
+  EXPECT_EQ(decode_text("\xFF\xFE"), "");
+}
+
+TEST(DecodeText, LeavesBytesWithoutAMarkAsTheyAre) {
+  for (const std::string_view bytes : {"", "\xFF", "xé", "# caf\xE9"})
+    EXPECT_EQ(decode_text(bytes), bytes);
+}
+
+TEST(DecodeText, IgnoresAnOddLastByte) { EXPECT_EQ(decode_text("\xFF\xFEx\0y"sv), "x"); }
+
+TEST(DecodeText, LeavesUtf16WithALoneSurrogateUndecoded) {
+  for (const std::string_view bytes : {"\xFF\xFE#\0\x3D\xD8\n\0"sv, "\xFF\xFE\x3D\xD8"sv})
+    EXPECT_EQ(decode_text(bytes), bytes);
 }
 
 }  // namespace
