@@ -22,8 +22,8 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "triage/confirm/eager_causes.h"
 #include "triage/confirm/judge.h"
-#include "triage/explain/eager_causes.h"
 #include "triage/explain/explain.h"
 
 namespace gradiff {

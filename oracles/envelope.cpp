@@ -10,18 +10,19 @@
 namespace gradiff {
 namespace {
 
-using Finding = Assessment::Finding;
+using Fit = Assessment::Fit;
 
-// How many times the worst reference a statistic may be.
+// Each factor says how many times larger a statistic may be than in the worst reference run.
 constexpr double kOutlierFactor = 4;
 constexpr double kBiasFactor = 1.5;
 constexpr double kNoiseFactor = 2.5;
-// The runs model half precision's rounding closely, but float32 kernels only roughly. So the tight
-// bias factor applies only to errors that float32 arithmetic does not make.
+// The float64 runs model half precision's rounding closely, but float32 kernels only roughly. So a
+// bias below this value, which float32 arithmetic could cause, is always allowed.
 constexpr double kLeastBias = 1e-4;
-// Nor does it apply where cancellation has magnified the runs' errors past this.
+// The bias test is skipped when its limit is above this value, because cancellation has then
+// magnified the reference runs' errors.
 constexpr double kMostBias = 0.05;
-// Fewer elements than this say too little about noise.
+// A tensor with fewer elements than this gives too little evidence for a statistical test.
 constexpr size_t kFewestInBulk = 8;
 constexpr size_t kMostSampled = 1U << 14U;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -47,14 +48,15 @@ class Norm {
   long double sum_ = 0;
 };
 
-// Errors in units of each element's width.
+// Statistics of a whole tensor's errors, with each error measured in its element's envelope width.
 struct Bulk {
-  // The relative error that they have in common.
+  // The bias is the relative error that the elements have in common.
   double bias = 0;
   double noise = 0;
 };
 
-// A value that is finite on one side only counts as the largest difference.
+// Returns the index where the arrays differ most. An element that is finite in only one array
+// counts as the largest difference.
 size_t most_different(const Array& a, const Array& b) {
   size_t found = 0;
   double largest = 0;
@@ -92,7 +94,7 @@ bool Envelope::add_run(std::span<const double> values) {
     spread_.assign(size, 0);
     classes_.resize(size);
     for (size_t i = 0; i < size; ++i) classes_[i] = class_of((*eager_)[i]);
-    // Odd, so that it does not keep to one column of a power-of-two shape.
+    // The step is odd, so that the sample is not confined to one column of a power-of-two shape.
     sample_step_ = size / kMostSampled | 1U;
     return true;
   }
@@ -112,12 +114,13 @@ double Envelope::width(size_t index) const {
   return std::max({spread_[index], std::abs((*eager_)[index] - truth_[index]), last_place / 2});
 }
 
-// Whether all references are finite, so that distances mean something.
-bool Envelope::is_settled(size_t index) const {
+// Distances at an element mean something only if eager and all float64 runs are finite there.
+bool Envelope::has_finite_references(size_t index) const {
   return classes_[index] == kFinite && std::isfinite(truth_[index]);
 }
 
-// Rounding moves it by as much as its size, so the runs may well have missed a NaN by luck.
+// If rounding moves an element by more than its own size, the float64 runs may have avoided a NaN
+// only by luck.
 bool Envelope::is_near_a_pole(size_t index) const {
   return truth_[index] != 0 && spread_[index] > std::abs(truth_[index]);
 }
@@ -125,23 +128,23 @@ bool Envelope::is_near_a_pole(size_t index) const {
 Assessment Envelope::assess(const Array& candidate, double excess_by_chance) const {
   Assessment assessment;
   assess_elements(candidate, excess_by_chance, assessment);
-  if (assessment.finding == Finding::kInside && is_float(candidate.type.dtype) &&
+  if (assessment.fit == Fit::kInside && is_float(candidate.type.dtype) &&
       !assessment.is_ill_conditioned) {
     assess_in_bulk(candidate, assessment);
-    if (assessment.excess <= excess_by_chance) assessment.finding = Finding::kInside;
-    if (assessment.finding == Finding::kInside) assess_precision(candidate, assessment);
+    if (assessment.excess <= excess_by_chance) assessment.fit = Fit::kInside;
+    if (assessment.fit == Fit::kInside) assess_precision(candidate, assessment);
   }
   measure(candidate, assessment);
-  if (assessment.finding == Finding::kInside) {
+  if (assessment.fit == Fit::kInside) {
     if (candidate.size() > 0)
       point_at(most_different(*eager_, candidate), candidate, assessment.figures);
     return assessment;
   }
   constexpr size_t kMostShown = 120;
   for (size_t i = 0; i < candidate.size(); i += candidate.size() / kMostShown | 1U) {
-    const bool is_shown = assessment.finding == Finding::kOutlier &&
-                          candidate.position(i) == assessment.figures.index;
-    if (is_settled(i) && std::isfinite(candidate[i]) && !is_shown) {
+    const bool is_shown =
+        assessment.fit == Fit::kOutlier && candidate.position(i) == assessment.figures.index;
+    if (has_finite_references(i) && std::isfinite(candidate[i]) && !is_shown) {
       assessment.figures.samples.push_back(sample(candidate, i));
     }
   }
@@ -152,7 +155,7 @@ bool Envelope::explains_distance(const Array& candidate) const {
   const DType dtype = eager_->type.dtype;
   Norm distance, spread;
   for (size_t i = 0; i < candidate.size(); ++i) {
-    if (!is_settled(i) || !std::isfinite(candidate[i])) continue;
+    if (!has_finite_references(i) || !std::isfinite(candidate[i])) continue;
     distance.add(candidate[i] - (*eager_)[i]);
     spread.add(std::max(spread_[i], is_float(dtype) ? epsilon(dtype) * std::abs(truth_[i]) : 0));
   }
@@ -168,36 +171,38 @@ template <class Size>
 double Envelope::largest(Size size_at) const {
   double widest = 0;
   for (size_t i = 0; i < spread_.size(); ++i)
-    widest = std::max(widest, is_settled(i) ? size_at(i) : 0);
+    widest = std::max(widest, has_finite_references(i) ? size_at(i) : 0);
   return widest;
 }
 
-// A ReLU that no run happened to flip moves a few elements by far more than their own width, but
-// by no more than others were seen to move.
+// A ReLU whose input changed sign in none of the noisy runs can still do so when compiled. That
+// moves a few elements by far more than their own width, but by no more than other elements were
+// seen to move.
 bool Envelope::may_be_flips(size_t outliers, double largest_error) const {
   constexpr size_t kFewestPerFlip = 100;
   return outliers * kFewestPerFlip <= spread_.size() &&
          largest_error <= 2 * largest([&](size_t i) { return spread_[i]; });
 }
 
-// Whether rounding leaves neither eager nor the runs one right digit of the tensor as a whole.
-bool Envelope::is_swamped() const {
-  constexpr double kMostOfIt = 0.5;
+// Whether rounding leaves the tensor as a whole without one correct digit, both in eager and in the
+// noisy runs.
+bool Envelope::is_all_noise() const {
+  constexpr double kLargestUsefulError = 0.5;
   Norm truth, spread, eager_error;
   for (size_t i = 0; i < spread_.size(); ++i) {
-    if (!is_settled(i)) continue;
+    if (!has_finite_references(i)) continue;
     truth.add(truth_[i]);
     spread.add(spread_[i]);
     eager_error.add((*eager_)[i] - truth_[i]);
   }
-  return std::min(spread.value(), eager_error.value()) > kMostOfIt * truth.value();
+  return std::min(spread.value(), eager_error.value()) > kLargestUsefulError * truth.value();
 }
 
 void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
                                Assessment& assessment) const {
   const Array& eager = *eager_;
   const bool integral = !is_float(eager.type.dtype);
-  // A wrong number is better evidence than a NaN, so it wins although a NaN is infinitely far.
+  // A wrong finite number is better evidence than a NaN, so the report prefers it to a NaN.
   std::optional<size_t> worst;
   std::optional<size_t> non_finite;
   double worst_excess = -1;
@@ -209,8 +214,8 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
     if (value == eager[i] && !integral) continue;
     if (std::isnan(value) && std::isnan(eager[i])) continue;
     ++assessment.figures.differing;
-    if (is_settled(i) && std::isfinite(value)) {
-      // Integers must be equal where all references agree, and are free elsewhere.
+    if (has_finite_references(i) && std::isfinite(value)) {
+      // An integer must be exact where all reference runs agree, and may have any value elsewhere.
       const double excess = integral ? (width(i) == 0 ? kInfinity : 0)
                                      : std::abs(value - truth_[i]) / (kOutlierFactor * width(i));
       assessment.figures.outside += excess > 1 ? 1 : 0;
@@ -223,13 +228,14 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
       continue;
     }
     const bool class_is_wrong =
-        is_settled(i) ? !is_near_a_pole(i)
-                      : (classes_[i] & kFinite) == 0 &&
-                            (std::isfinite(value) || classes_[i] == class_of(eager[i]));
+        has_finite_references(i) ? !is_near_a_pole(i)
+                                 : (classes_[i] & kFinite) == 0 &&
+                                       (std::isfinite(value) || classes_[i] == class_of(eager[i]));
     if (class_is_wrong) {
       ++assessment.figures.outside;
       non_finite = non_finite.value_or(i);
-    } else if (is_settled(i) || (std::isfinite(eager[i]) && (classes_[i] & class_of(value)) == 0)) {
+    } else if (has_finite_references(i) ||
+               (std::isfinite(eager[i]) && (classes_[i] & class_of(value)) == 0)) {
       assessment.too_wide = true;
     }
   }
@@ -237,24 +243,25 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
   // that no number of runs bounds them element by element.
   assessment.is_ill_conditioned = worst_excess > 1 && outliers_are_all_noise &&
                                   largest_error <= largest([&](size_t i) { return width(i); }) &&
-                                  is_swamped();
+                                  is_all_noise();
   assessment.too_wide |= assessment.is_ill_conditioned;
   const bool has_outlier =
       worst_excess > excess_by_chance && !assessment.is_ill_conditioned &&
       !(excess_by_chance > 1 && may_be_flips(assessment.figures.outside, largest_error));
   if (!has_outlier && non_finite) {
-    assessment.finding = Finding::kNonFinite;
+    assessment.fit = Fit::kNonFinite;
     worst = non_finite;
     worst_excess = kInfinity;
   } else if (has_outlier) {
-    assessment.finding = Finding::kOutlier;
+    assessment.fit = Fit::kOutlier;
   }
   if (!worst) return;
   assessment.excess = worst_excess;
   Figures& figures = assessment.figures;
   point_at(*worst, candidate, figures);
-  if (assessment.finding == Finding::kOutlier) figures.samples.push_back(sample(candidate, *worst));
-  // Eager is within one width of the truth, so an outlier is more than three from eager.
+  if (assessment.fit == Fit::kOutlier) figures.samples.push_back(sample(candidate, *worst));
+  // Eager is within one width of the exact value, so an outlier is more than three widths from
+  // eager.
   assessment.witness = witness::Element{figures.index, (kOutlierFactor - 1) * figures.width};
 }
 
@@ -263,16 +270,17 @@ void Envelope::point_at(size_t index, const Array& candidate, Figures& figures) 
   figures.truth = truth_[index];
   figures.eager = (*eager_)[index];
   figures.compiled = candidate[index];
-  figures.width = is_settled(index) ? width(index) : 0;
+  figures.width = has_finite_references(index) ? width(index) : 0;
 }
 
 void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) const {
   std::vector<size_t> sample;
   for (size_t i = 0; i < candidate.size(); i += sample_step_) {
-    if (is_settled(i) && (spread_[i] > 0 || truth_[i] != 0)) sample.push_back(i);
+    if (has_finite_references(i) && (spread_[i] > 0 || truth_[i] != 0)) sample.push_back(i);
   }
   if (sample.empty()) return;
-  // An element whose roundings happen to be slight must not decide the bias alone.
+  // Weights are capped at the upper quartile, so that one element with an unusually narrow envelope
+  // cannot decide the bias alone.
   std::vector<double> sizes =
       map_to_vector(sample, [&](size_t i) { return std::abs(truth_[i]) / width(i); });
   const auto upper_quartile = sizes.begin() + std::ssize(sizes) * 3 / 4;
@@ -285,15 +293,16 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
     for (const size_t i : sample) {
       const double error = error_at(i) / width(i);
       const double size = truth_[i] / width(i);
-      const double say = std::abs(size) > heaviest ? heaviest * heaviest / size : size;
-      along += error * say;
-      weight += size * say;
+      const double capped_size = std::abs(size) > heaviest ? heaviest * heaviest / size : size;
+      along += error * capped_size;
+      weight += size * capped_size;
       noise.add(error);
     }
     return Bulk{weight > 0 ? std::abs(along) / weight : 0, noise.value()};
   };
   const Bulk of_eager = bulk([&](size_t i) { return (*eager_)[i] - truth_[i]; });
-  // One rounded constant shifts all elements alike, and half a width is the least noise to allow.
+  // These limits have floors, because one rounded constant shifts all elements alike, and because
+  // any result may be off by half a width.
   Bulk limit{
       std::max({kLeastBias, kBiasFactor * epsilon(candidate.type.dtype) / 2,
                 kBiasFactor * of_eager.bias}),
@@ -307,12 +316,12 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
   const double bias_excess = limit.bias > kMostBias ? 0 : actual.bias / limit.bias;
   const double noise_excess = sample.size() < kFewestInBulk ? 0 : actual.noise / limit.noise;
   if (!(std::max(bias_excess, noise_excess) > 1)) return;
-  assessment.finding = bias_excess > 1 ? Finding::kBiased : Finding::kNoisy;
+  assessment.fit = bias_excess > 1 ? Fit::kBiased : Fit::kNoisy;
   assessment.excess = std::max(bias_excess, noise_excess);
 }
 
-// A step that wrongly ran in half precision is lost in the noise of those that rightly did, but it
-// leaves the last bits of every element zero.
+// The error of a step that wrongly ran in half precision is lost among the errors of steps that
+// rightly did. Such a step still leaves the last bits of every element zero.
 void Envelope::assess_precision(const Array& candidate, Assessment& assessment) const {
   const std::optional<DType> grid = narrower_grid(candidate, *eager_);
   if (!grid) return;
@@ -323,23 +332,24 @@ void Envelope::assess_precision(const Array& candidate, Assessment& assessment) 
   const auto is_off_grid = [&](double value) {
     return std::abs(round_to(*grid, value) - value) > least_gap * std::abs(value);
   };
-  // An index for each different magnitude.
+  // `evidence` keeps one index for each distinct magnitude, since repeated values add no evidence.
   std::map<double, size_t> evidence;
   for (size_t i = 0; i < candidate.size(); i += sample_step_) {
-    if (is_settled(i) && width(i) < kMostRelativeWidth * std::abs(truth_[i]) &&
+    if (has_finite_references(i) && width(i) < kMostRelativeWidth * std::abs(truth_[i]) &&
         is_off_grid((*eager_)[i]) && is_off_grid(truth_[i]) && std::isfinite(candidate[i])) {
       evidence.emplace(std::abs(candidate[i]), i);
     }
   }
   if (evidence.size() < kFewestInBulk) return;
-  // Eager may be off the grid only by noise that was added to a result which is rightly on it.
+  // If most of these elements fit the narrower dtype in some noisy run, correct rounding can also
+  // produce such values.
   for (const std::vector<double>& errors : sampled_errors_) {
     const auto off_grid = std::ranges::count_if(evidence, [&](const auto& entry) {
       return is_off_grid(truth_[entry.second] + errors[entry.second / sample_step_]);
     });
     if (2 * off_grid < std::ssize(evidence)) return;
   }
-  assessment.finding = Finding::kNarrowed;
+  assessment.fit = Fit::kNarrowed;
   assessment.excess = kInfinity;
   assessment.witness = witness::Precision{*grid};
 }
@@ -360,7 +370,7 @@ void Envelope::measure(const Array& candidate, Assessment& assessment) const {
     truth.add(truth_[i]);
     eager_error.add(expected - truth_[i]);
     candidate_error.add(actual - truth_[i]);
-    if (is_settled(i)) spread.add(spread_[i]);
+    if (has_finite_references(i)) spread.add(spread_[i]);
     distance.add(actual - expected);
     eager_size.add(expected);
     along_signs += expected == 0 ? 0 : (actual - expected) * std::copysign(1.0, expected);
@@ -380,16 +390,15 @@ void Envelope::measure(const Array& candidate, Assessment& assessment) const {
   const bool eager_is_inaccurate =
       eager_error.value() > kOutlierFactor * std::max(candidate_error.value(), spread.value()) &&
       figures.eager_error > epsilon(figures.dtype);
-  figures.eager_is_far =
-      assessment.finding == Finding::kInside && (eager_overflows || eager_is_inaccurate);
-  if (assessment.finding == Finding::kBiased)
+  figures.eager_is_far = assessment.fit == Fit::kInside && (eager_overflows || eager_is_inaccurate);
+  if (assessment.fit == Fit::kBiased)
     assessment.witness = witness::Scale{std::abs(along_signs) / magnitude / 2};
-  if (assessment.finding == Finding::kNoisy)
+  if (assessment.fit == Fit::kNoisy)
     assessment.witness = witness::Distance{distance.relative_to(eager_size) / 2};
-  if (assessment.finding != Finding::kInside)
-    figures.compiled_grid = narrower_grid(candidate, eager);
+  if (assessment.fit != Fit::kInside) figures.compiled_grid = narrower_grid(candidate, eager);
 
-  // Eager has the value to two digits and the candidate not even to one, yet nothing is proven.
+  // If eager has two correct digits and the compiled values have none, "inside the envelope" must
+  // not be reported as agreement.
   constexpr double kAccurate = 0.01;
   constexpr double kWrong = 0.2;
   assessment.too_wide |= is_float(figures.dtype) && figures.eager_error < kAccurate &&

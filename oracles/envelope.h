@@ -1,5 +1,9 @@
 #pragma once
 
+// The rounding envelope says how far correct rounding could move each element of a tensor. It is
+// built from the exact float64 run (the "truth") and from float64 runs with added noise.
+// docs/oracle.md states the rule.
+
 #include <span>
 #include <vector>
 
@@ -8,66 +12,72 @@
 
 namespace gradiff {
 
-// How a candidate for a tensor lies in that tensor's envelope.
+// The result of testing a tensor's compiled values against the tensor's envelope.
 struct Assessment {
-  enum class Finding : uint8_t {
+  enum class Fit : uint8_t {
     kInside,
     // An element is too far from its float64 value.
     kOutlier,
-    // An element is finite where all references are not, or the reverse.
+    // An element is finite where eager and all float64 runs are not, or the reverse.
     kNonFinite,
-    // Many elements are off in the same direction, or by more than in any reference.
+    // The elements share a relative error that no reference run has.
     kBiased,
+    // The elements are noisier than in any reference run.
     kNoisy,
-    // Every element has been rounded to a narrower dtype, and eager's have not.
+    // Every element has been rounded to a narrower dtype, while eager's elements have not.
     kNarrowed,
   };
 
-  Finding finding = Finding::kInside;
-  // How many times its limit the worst statistic is. Above 1 where it is not inside.
+  Fit fit = Fit::kInside;
+  // The ratio of the worst statistic to its limit. A ratio above 1 is outside the envelope.
   double excess = 0;
-  // Inside, but only because the envelope is too wide to exclude a plainly worse result.
+  // True if the values are inside only because the envelope is too wide to exclude a clearly worse
+  // result.
   bool too_wide = false;
-  // Inside although some elements are not, because the whole tensor is nothing but noise.
+  // True if some elements are outside, but the tensor counts as inside because all of it is
+  // rounding noise.
   bool is_ill_conditioned = false;
   Figures figures = {};
   Witness witness = {};
 };
 
-// Whether `grid` holds each of the values exactly.
+// Whether the dtype `grid` can represent every value of `array` exactly.
 bool fits_grid(const Array& array, DType grid);
-// A narrower dtype that holds all the values of `array` but not all those of `other`.
+// Returns a narrower dtype that can represent all values of `array` but not all values of `other`.
 std::optional<DType> narrower_grid(const Array& array, const Array& other);
 
-// How far honest rounding could move each element of one tensor: docs/oracle.md has the rule.
-// Runs are folded in as they come, so memory does not grow with their number.
+// An envelope keeps each element's largest error and a sample of each run, and not the runs
+// themselves, so that large tensors fit in memory.
 class Envelope {
  public:
-  // `eager` must outlive this.
+  // `eager` must outlive the envelope.
   explicit Envelope(const Array& eager) : eager_(&eager) {}
 
-  // The first is the float64 truth, the others are noisy. False if the size is not eager's.
+  // The first run that is added must be the exact float64 run, and later runs have noise. Returns
+  // false if `values` has another size than the eager tensor.
   bool add_run(std::span<const double> values);
-  // Including the truth.
+  // The number of runs added so far, the exact run included.
   int runs() const { return runs_; }
 
-  // `candidate` has eager's type. Needs at least one noisy run.
-  // With `excess_by_chance` above 1, what chance would do to a few of very many elements is inside.
+  // `candidate` must have the eager tensor's type, and at least one noisy run must have been added.
+  // An `excess_by_chance` above 1 tolerates the few outliers that chance produces among very many
+  // elements.
   Assessment assess(const Array& candidate, double excess_by_chance = 1) const;
-  // Whether the noisy runs alone explain its distance from eager. `assess` also counts eager's own
-  // error, which is as wide as any difference if eager ran on other inputs than the truth did.
+  // Whether the noisy runs alone explain how far `candidate` is from eager. `assess` also allows
+  // for eager's own error, which would excuse any difference if eager ran on other inputs than the
+  // float64 runs did.
   bool explains_distance(const Array& candidate) const;
 
  private:
   double width(size_t index) const;
-  bool is_settled(size_t index) const;
+  bool has_finite_references(size_t index) const;
   bool is_near_a_pole(size_t index) const;
   void assess_elements(const Array& candidate, double excess_by_chance,
                        Assessment& assessment) const;
-  // Among the settled elements.
+  // Returns the maximum of `size_at` over the elements whose references are all finite.
   template <class Size>
   double largest(Size size_at) const;
-  bool is_swamped() const;
+  bool is_all_noise() const;
   bool may_be_flips(size_t outliers, double largest_error) const;
   void assess_in_bulk(const Array& candidate, Assessment& assessment) const;
   void assess_precision(const Array& candidate, Assessment& assessment) const;
@@ -78,11 +88,13 @@ class Envelope {
   const Array* eager_;
   int runs_ = 0;
   std::vector<double> truth_;
-  // The largest distance of a noisy run from the truth.
+  // `spread_` holds, for each element, the largest distance of a noisy run from the exact run.
   std::vector<double> spread_;
-  // Which of finite, NaN, +inf and -inf eager and the noisy runs have been, as bits.
+  // `classes_` holds, for each element, one bit for each of finite, NaN, +inf and -inf that eager
+  // or a noisy run produced.
   std::vector<uint8_t> classes_;
-  // Each noisy run's errors at every `sample_step_`th element, for the bulk statistics.
+  // The statistics over a whole tensor use each noisy run's error at every `sample_step_`th
+  // element.
   std::vector<std::vector<double>> sampled_errors_;
   size_t sample_step_ = 1;
 };

@@ -1,10 +1,16 @@
 #pragma once
 
+// What the oracle concludes about one eager run and one compiled run.
+
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
+#include <vector>
 
+#include "oracles/symptom.h"
 #include "program/ir/tensor.h"
 
 namespace gradiff {
@@ -32,40 +38,48 @@ enum class DivergenceKind : uint8_t {
 std::string_view name_of(Verdict verdict);
 std::string_view name_of(DivergenceKind kind);
 
-// What a script with no envelope can test, to tell whether a divergence is still there. Each is a
-// statement about eager and compiled results that holds once it is gone.
+// Whether a divergence of this kind is a wrong number in a result or in a gradient.
+constexpr bool is_numeric(DivergenceKind kind) {
+  return kind == DivergenceKind::kValue || kind == DivergenceKind::kGradient;
+}
+
+// A witness is a simple test that tells whether a divergence is still there. A repro script has no
+// rounding envelope, so it uses a witness. Each witness states what holds once the bug is fixed.
 namespace witness {
 
-// They differ by at most `bound` at `index`, or are the same non-finite value.
+// The eager and compiled tensors differ by at most `bound` at `index`, or have the same non-finite
+// value there.
 struct Element {
   Shape index;
   double bound;
 };
-// Their difference, summed along eager's signs and relative to eager's size, is at most `bound`.
+// The compiled tensor's error, summed along eager's signs and divided by eager's size, is at most
+// `bound`.
 struct Scale {
   double bound;
 };
-// Their distance, relative to eager's norm, is at most `bound`.
+// The distance between the eager and compiled tensors, divided by eager's norm, is at most `bound`.
 struct Distance {
   double bound;
 };
-// The narrower `dtype` holds all the values exactly in both or in neither.
+// The narrower `dtype` represents the tensor exactly in both runs or in neither run.
 struct Precision {
   DType dtype;
 };
-// This Python expression of the tensor `t` is equal.
+// This Python expression of the tensor `t` has equal values in the eager and the compiled run.
 struct Property {
   std::string expression;
 };
-// It overlaps `other` in both or in neither.
+// The tensor shares memory with the tensor `other` in both runs or in neither run.
 struct Alias {
   std::string other;
 };
-// This Python expression is equal afterwards.
+// This Python expression reads global state, and has equal values after the eager and the compiled
+// run.
 struct State {
   std::string expression;
 };
-// Both finish, or neither.
+// The eager and the compiled run both finish, or both fail.
 struct Outcome {
   bool eager_fails = false;
 };
@@ -77,20 +91,20 @@ using Witness = std::variant<witness::Outcome, witness::Element, witness::Scale,
 
 struct Divergence {
   DivergenceKind kind;
-  // What differs, without names or numbers, so that it stays the same while a case is reduced.
-  std::string symptom;
-  // The tensor, if it is about one.
+  Symptom symptom = {};
+  // `label` names the tensor that differs, and is empty if the divergence is not about a tensor.
   std::string label = {};
   int line = 0;
   Witness witness = {};
 };
 
-// One element's distances from its float64 value, and the most that rounding explains.
+// A sample holds one element's distances from its float64 value, and the largest distance that
+// rounding explains.
 struct Sample {
   double limit, eager_error, compiled_error;
 };
 
-// What messages call the two runs.
+// The names that messages use for the two runs that are compared.
 struct Sides {
   std::string eager = "eager";
   std::string compiled = "compiled";
@@ -101,7 +115,8 @@ struct Sides {
   }
 };
 
-// How one tensor compares with its float64 value. Errors are norms relative to that value's.
+// Measurements of one tensor against its exact float64 value. Each error is a norm, divided by the
+// norm of the exact value.
 struct Figures {
   std::string label;
   DType dtype = DType::kF32;
@@ -110,42 +125,50 @@ struct Figures {
   size_t outside = 0;
   double eager_error = 0;
   double compiled_error = 0;
-  // How far the noisy runs are from it.
+  // `spread` says how far the noisy float64 runs are from the exact run.
   double spread = 0;
-  // Between eager and compiled, as `assert_close` would print them.
+  // The largest differences between eager and compiled, as `torch.testing.assert_close` would print
+  // them.
   double largest_difference = 0;
   double largest_relative_difference = 0;
-  // A narrower dtype that holds all the compiled values but not eager's.
+  // This is set to a narrower dtype if that dtype represents all compiled values but not all eager
+  // values.
   std::optional<DType> compiled_grid = {};
-  // Eager is further from float64 than rounding explains, and compiled is not.
+  // True if eager is further from float64 than rounding explains, while the compiled values are
+  // not.
   bool eager_is_far = false;
 
-  // Both sides as they print, if it is a Python value and not a tensor.
+  // These texts are set only for a Python value, and show that value as each run printed it.
   std::string eager_text = {};
   std::string compiled_text = {};
 
-  // The element that is furthest out, measured in envelope widths. If none is outside, the one
-  // with the largest difference.
+  // The next five fields describe the element that is furthest outside its envelope or, if no
+  // element is outside, the element where eager and compiled differ most.
   Shape index = {};
   double truth = 0;
   double eager = 0;
   double compiled = 0;
   double width = 0;
-  // Some of the elements of a tensor that is outside, that one among them.
+  // For a tensor that is outside its envelope, these are the elements that the HTML page plots.
   std::vector<Sample> samples = {};
 };
 
 struct Judgement {
   Verdict verdict = Verdict::kAgree;
-  // One sentence.
+  // The reason is one sentence for the user.
   std::string reason;
   std::optional<Divergence> divergence = {};
-  // Of the diverging tensor, or of the one with the largest difference.
+  // The figures describe the diverging tensor or, without one, the tensor with the largest
+  // difference.
   std::optional<Figures> figures = {};
   Sides sides = {};
 
   bool diverges() const { return verdict == Verdict::kDiverge; }
   bool agrees() const { return verdict == Verdict::kAgree || verdict == Verdict::kRounding; }
 };
+
+inline Judgement inconclusive(std::string reason) {
+  return {Verdict::kInconclusive, std::move(reason)};
+}
 
 }  // namespace gradiff

@@ -1,5 +1,7 @@
 #pragma once
 
+// The oracle's first question is whether the eager and the compiled run both finish a step.
+
 #include <optional>
 #include <string>
 
@@ -8,18 +10,16 @@
 
 namespace gradiff {
 
-// A judgement if exactly one side of a step fails, unless by the script's own choice at its end,
-// or if one side raises an exception where the other does not get that far.
+// Returns a judgement if only one run fails in this step, or if one run raises while the other
+// crashes or hangs. A script's own check that fails in the last step is left to the caller.
 std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compiled, bool is_last,
                                           const Sides& sides);
 
-// For a failure of the kind kNoMemoryLeft, which shows nothing about the compiler.
+// Judges a run for which the machine had no memory left. That says nothing about the compiler, so
+// the verdict is inconclusive.
 Judgement out_of_memory(const Failure& failure);
 
-// The failure without names, numbers and addresses: the same for each instance of one bug.
-std::string normalized_title(const Failure& failure);
-
-// " at line 12", or nothing for line 0.
+// Returns a phrase such as " at line 12", or an empty string for line 0.
 std::string at_line(int line);
 
 }  // namespace gradiff

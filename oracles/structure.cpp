@@ -10,7 +10,9 @@
 namespace gradiff {
 namespace {
 
-Judgement differs(const Sides& sides, const TensorObservation& tensor, std::string symptom,
+using Type = Symptom::Type;
+
+Judgement differs(const Sides& sides, const TensorObservation& tensor, Symptom symptom,
                   const std::string& in_eager, const std::string& when_compiled, Witness witness) {
   return {
       Verdict::kDiverge,
@@ -20,17 +22,31 @@ Judgement differs(const Sides& sides, const TensorObservation& tensor, std::stri
                  std::move(symptom), tensor.label, tensor.line, std::move(witness)}};
 }
 
-std::string presence(const TensorObservation& tensor) {
-  if (!tensor.array) return "is None";
-  if (tensor.is_python()) return "is " + tensor.text;
+// Classifies a value that the compiled run has where the eager run has None.
+Type in_place_of_none(const TensorObservation& tensor) {
+  if (tensor.is_python()) return Type::kPythonValueForNone;
   bool has_nan = false;
   for (size_t i = 0; i < tensor.array->size(); ++i) {
     const double value = (*tensor.array)[i];
     has_nan = has_nan || std::isnan(value);
-    if (value != 0 && !std::isnan(value)) return "is a tensor";
+    if (value != 0 && !std::isnan(value)) return Type::kTensorForNone;
   }
-  // A zero that meets an infinity becomes NaN, which is no other bug.
-  return has_nan ? "is all zeros and NaNs" : "is all zeros";
+  // A zero that is multiplied by an infinity becomes NaN, so NaNs among zeros are not a new bug.
+  return has_nan ? Type::kZerosAndNansForNone : Type::kZerosForNone;
+}
+
+std::string presence(const TensorObservation& tensor) {
+  if (!tensor.array) return "is None";
+  switch (in_place_of_none(tensor)) {
+    case Type::kPythonValueForNone:
+      return "is " + tensor.text;
+    case Type::kZerosAndNansForNone:
+      return "is all zeros and NaNs";
+    case Type::kZerosForNone:
+      return "is all zeros";
+    default:
+      return "is a tensor";
+  }
 }
 
 std::string overlap(const TensorObservation& tensor) {
@@ -39,11 +55,11 @@ std::string overlap(const TensorObservation& tensor) {
 
 std::optional<Judgement> compare_tensors(const TensorObservation& eager,
                                          const TensorObservation& compiled, const Sides& sides) {
-  const std::string noun = eager.role == Role::kGradient ? "a gradient" : "a result";
+  const bool in_gradient = eager.role == Role::kGradient;
   if (eager.array.has_value() != compiled.array.has_value()) {
-    const std::string change =
-        eager.array ? "is None only when compiled" : "that is None in eager " + presence(compiled);
-    return differs(sides, eager, noun + " " + change, presence(eager), presence(compiled),
+    Symptom symptom{eager.array ? Type::kNoneForTensor : in_place_of_none(compiled), in_gradient};
+    if (symptom.type == Type::kPythonValueForNone) symptom.detail = compiled.text;
+    return differs(sides, eager, std::move(symptom), presence(eager), presence(compiled),
                    witness::Property{"t is None"});
   }
   if (!eager.array) return std::nullopt;
@@ -51,28 +67,30 @@ std::optional<Judgement> compare_tensors(const TensorObservation& eager,
     const auto shown = [](const TensorObservation& each) {
       return each.is_python() ? each.text : "a tensor";
     };
-    return differs(sides, eager, "a Python value has another type", "is " + shown(eager),
-                   shown(compiled), witness::Property{"type(t)"});
+    return differs(sides, eager, {Type::kOtherPythonType}, "is " + shown(eager), shown(compiled),
+                   witness::Property{"type(t)"});
   }
   if (eager.dtype != compiled.dtype) {
-    return differs(sides, eager, noun + " has another dtype", "is " + eager.dtype, compiled.dtype,
-                   witness::Property{"t.dtype"});
+    return differs(sides, eager, {Type::kOtherDType, in_gradient}, "is " + eager.dtype,
+                   compiled.dtype, witness::Property{"t.dtype"});
   }
   if (eager.array->type.shape != compiled.array->type.shape) {
-    return differs(sides, eager, noun + " has another shape",
+    return differs(sides, eager, {Type::kOtherShape, in_gradient},
                    "has shape " + to_string(eager.array->type.shape),
                    to_string(compiled.array->type.shape), witness::Property{"t.shape"});
   }
   if (eager.requires_grad != compiled.requires_grad) {
     return differs(
-        sides, eager, noun + (eager.requires_grad ? " loses" : " gains") + " requires_grad",
+        sides, eager,
+        {eager.requires_grad ? Type::kLosesRequiresGrad : Type::kGainsRequiresGrad, in_gradient},
         eager.requires_grad ? "requires grad" : "does not require grad",
         compiled.requires_grad ? "does" : "does not", witness::Property{"t.requires_grad"});
   }
   if (eager.aliases != compiled.aliases) {
     const bool lost = !eager.aliases.empty();
-    return differs(sides, eager, noun + (lost ? " loses" : " gains") + " an alias", overlap(eager),
-                   overlap(compiled), witness::Alias{lost ? eager.aliases : compiled.aliases});
+    return differs(sides, eager, {lost ? Type::kLosesAlias : Type::kGainsAlias, in_gradient},
+                   overlap(eager), overlap(compiled),
+                   witness::Alias{lost ? eager.aliases : compiled.aliases});
   }
   return std::nullopt;
 }
@@ -93,32 +111,36 @@ std::optional<Judgement> compare_structure(const Step& eager, const Step& compil
                      fmt::format("after {}{}, {} is {} {}, but {} {}", eager.label,
                                  at_line(eager.line), state.name, state.value, sides.in_eager(),
                                  compiled.state[i].value, sides.when_compiled()),
-                     Divergence{DivergenceKind::kState, state.name + " is left changed", "",
-                                eager.line, witness::State{state.expression}}};
+                     Divergence{DivergenceKind::kState,
+                                {.type = Type::kGlobalStateChanged, .detail = state.name},
+                                "",
+                                eager.line,
+                                witness::State{state.expression}}};
   }
   for (const TensorObservation& tensor : eager.tensors) {
     const TensorObservation* other = find_tensor(compiled, tensor.label);
-    // A leftover may be missing because the script's own check sent it another way. A missing
-    // Python value shows in what should contain it.
+    // Two kinds of missing value are not reported here. A script's global may be missing because
+    // the script's own check took another branch, and a missing Python value shows up as a
+    // difference in its container.
     if (other != nullptr) {
       if (auto judgement = compare_tensors(tensor, *other, sides)) return judgement;
     } else if (tensor.role == Role::kValue && !tensor.is_python()) {
-      return differs(sides, tensor, "a result is missing", "exists", "not",
+      return differs(sides, tensor, {Type::kMissingTensor}, "exists", "not",
                      witness::Property{"t is None"});
     } else if (tensor.role == Role::kGradient && tensor.array) {
-      return differs(sides, tensor, "a gradient is missing", "exists", "not",
-                     witness::Property{"t is None"});
+      return differs(sides, tensor, {.type = Type::kMissingTensor, .in_gradient = true}, "exists",
+                     "not", witness::Property{"t is None"});
     }
   }
   for (const TensorObservation& tensor : compiled.tensors) {
     if (find_tensor(eager, tensor.label) != nullptr) continue;
     if (tensor.role == Role::kState) {
-      return differs(sides, tensor, "Python state is changed only when compiled", "is unchanged",
+      return differs(sides, tensor, {Type::kExtraPythonState}, "is unchanged",
                      "becomes " + tensor.text, witness::Property{"t is None"});
     }
     if (tensor.role != Role::kValue || tensor.is_python()) continue;
-    return differs(sides, tensor, "a tensor is made or written only when compiled",
-                   "is absent or unchanged", "new", witness::Property{"t is None"});
+    return differs(sides, tensor, {Type::kExtraTensor}, "is absent or unchanged", "new",
+                   witness::Property{"t is None"});
   }
   return std::nullopt;
 }

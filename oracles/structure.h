@@ -1,5 +1,8 @@
 #pragma once
 
+// The oracle's second question is whether the two runs' results differ in anything but their
+// values.
+
 #include <optional>
 
 #include "oracles/judgement.h"
@@ -7,8 +10,8 @@
 
 namespace gradiff {
 
-// A judgement if a step's two sides differ in anything but tensors' values: in global state, or in
-// a tensor's presence, dtype, shape, `requires_grad` or aliasing.
+// Returns a judgement if the runs differ in PyTorch's global state, or in a tensor's presence,
+// dtype, shape, `requires_grad` or aliasing.
 std::optional<Judgement> compare_structure(const Step& eager, const Step& compiled,
                                            const Sides& sides);
 

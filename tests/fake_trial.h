@@ -1,5 +1,7 @@
 #pragma once
 
+// A trial whose observations a test sets by hand, for testing the oracle without an engine.
+
 #include <vector>
 
 #include "runtime/engine.h"
@@ -15,15 +17,15 @@ inline Observations one_step(std::vector<TensorObservation> tensors) {
   return {{{"the program", 0, {}, std::move(tensors)}}, 1};
 }
 
-// Its shadow runs are eager's values, a millionth up and down in turn.
+// The fake float64 runs are eager's values, scaled up and down by a millionth in turn.
 struct FakeTrial final : Trial {
   Observations eager =
       one_step({observed("y", {1, 2}), observed("x.grad", {3, 4}, Role::kGradient)});
   Observations compiled = eager;
   std::optional<Observations> eager_again;
-  std::optional<Failure> shadow_failure;
+  std::optional<Failure> float64_failure;
   std::string unfollowed_op;
-  int shadow_runs = 0;
+  int float64_runs = 0;
 
   Observations run(Side side) override {
     return side == Side::kEager ? eager_again.value_or(eager) : compiled;
@@ -31,8 +33,8 @@ struct FakeTrial final : Trial {
 
   std::optional<Failure> run_in_float64(const Float64Request& request,
                                         const Float64Sink& sink) override {
-    shadow_runs = request.end_run;
-    for (int run = request.first_run; run < request.end_run && !shadow_failure; ++run) {
+    float64_runs = request.end_run;
+    for (int run = request.first_run; run < request.end_run && !float64_failure; ++run) {
       for (const TensorObservation& tensor : eager.steps[0].tensors) {
         if (!unfollowed_op.empty()) request.on_unfollowed(tensor.label, unfollowed_op);
         const double scale = run == 0 ? 1 : 1 + (run % 2 == 0 ? 1e-6 : -1e-6);
@@ -40,7 +42,7 @@ struct FakeTrial final : Trial {
              std::vector{(*tensor.array)[0] * scale, (*tensor.array)[1] * scale});
       }
     }
-    return shadow_failure;
+    return float64_failure;
   }
 };
 

@@ -1,55 +1,57 @@
 #pragma once
 
-#include "triage/store/finding.h"
+// Triage of one diverging program: confirm, reduce, explain, and write up a case for the caller to
+// store. Each folder here includes only the folders before it in this list:
+//
+//   identify/  signatures, ids and known causes; runs no program
+//   confirm/   judging in a fresh process, the first backend, and the experiments for known causes
+//   reduce/    shrinking a program while it fails in the same way
+//   explain/   the experiments on the reduced program
+//   store/     findings and campaign folders
+//   report/    titles, explanations in words, repros, issue drafts and the HTML page
+//   scripts/   `gradiff check`, which judges and explains a user's script instead of a program
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <variant>
+
+#include "triage/confirm/confirm.h"
+#include "triage/reduce/reduce_confirmed.h"
+#include "triage/store/case.h"
 
 namespace gradiff {
 
 struct InvestigationOptions {
-  // Repros also show `torch._dynamo.utils.same` against float64.
+  ReductionOptions reduction = {};
+  // If set, repros also print `torch._dynamo.utils.same` against float64.
   bool with_same = false;
-  // Replaces the program's names with x0, t0 and so on.
+  // If set, the names in the reduced program become x0, t0 and so on.
   bool renumber = true;
-  // Whether to write up a reduction that was cut short although its signature may still change.
+  // If set, a reduction that was cut short is written up, although its id could still change.
   bool keeps_unfinished = true;
-  // Whether Ctrl-C, once reduction has begun, gives the best case so far without another run.
+  // If set, Ctrl-C after reduction has begun gives the smallest case so far and does not throw.
   bool keeps_interrupted = false;
-  // Whether to go on to a part of the reduced program that shows the bug nearer its source, so that
-  // its several symptoms become one finding.
-  bool seeks_source = false;
-  // Whether attempts may run on Inductor's screen, where that shows the failure too.
-  bool may_use_screen = true;
-  // Told the op count of each candidate that is kept.
-  std::function<void(int)> on_progress = {};
-  // Called once reduction has ended. It must let the last few runs go through.
+  // `on_reduced` is called when reduction has ended. A caller that interrupts long reductions must
+  // from then on leave time for the runs that explain the case.
   std::function<void()> on_reduced = {};
-  // Whether there is a finding of this id already. Reduction stops as soon as it gets to one.
-  std::function<bool(const std::string&)> is_known = {};
 };
 
-namespace outcome {
-
-// It did not diverge in a fresh process, but did this.
-struct Flaky {
-  Judgement judgement;
-};
-
+// A program that was reduced to the stored finding with this id.
 struct Duplicate {
   std::string id;
 };
 
+// A reduction that was cut short, and that can be taken up again from `smallest`.
 struct Unfinished {
-  Program best;
+  Program smallest;
 };
 
-}  // namespace outcome
+using Investigation = std::variant<Case, Flaky, Duplicate, Unfinished>;
 
-using Investigation = std::variant<Case, outcome::Flaky, outcome::Duplicate, outcome::Unfinished>;
-
-// Confirms a divergence in a fresh process, reduces it while it stays the same failure with the
-// same known cause or none, and explains the result in another fresh process. Candidates are tried
-// on all `engines` at once.
-Investigation investigate(Engines& engines,
-                          std::span<const std::unique_ptr<Engine>> reduction_engines,
+// Reduction uses all of `workers` at once, and the other stages use the first worker.
+Investigation investigate(Engines& engines, std::span<const std::unique_ptr<Engine>> workers,
                           const Program& program, const Target& target,
                           const InvestigationOptions& options);
 

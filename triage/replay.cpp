@@ -2,7 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+#include <atomic>
 #include <future>
+#include <mutex>
 
 #include "program/check/checker.h"
 #include "support/clock.h"
@@ -15,7 +19,7 @@ namespace {
 
 using Status = Replayed::Status;
 
-Explanation explain_if_it_fits(Engines& engines, const ReplayCase& each) {
+Explanation explain_or_skip(Engines& engines, const ReplayCase& each) {
   if (each.target.is_interpreted()) {
     PyTorch& torch = *engines.pool().torch();
     if (const std::string lack = torch.why_no_interpreter(); !lack.empty())
@@ -46,15 +50,15 @@ Status status_of(const Explanation& explanation, const Expectation& expected) {
 
 Replayed replay_one(Engines& engines, const ReplayCase& each) {
   const Stopwatch watch;
-  Replayed result{explain_if_it_fits(engines, each),
+  Replayed result{explain_or_skip(engines, each),
                   expectation_for(each.program, each.target, engines.pool().torch_version())};
   result.status = status_of(result.explanation, result.expected);
   result.fails = result.status != Status::kAsExpected && result.status != Status::kSkipped;
   const Judgement& judgement = result.explanation.judgement;
   if (result.fails) result.baseline = engines.on_baseline(each.program, each.target, judgement);
   if (result.baseline) {
-    // Against a baseline, only getting worse fails. A case that eager can no longer run is worse,
-    // since it has stopped guarding anything.
+    // With a baseline, a case fails only if it got worse. A case that eager can no longer run
+    // counts as worse, since that case no longer guards against anything.
     const bool is_old = result.baseline->diverges() && judgement.verdict != Verdict::kInvalid;
     result.fails = !judgement.agrees() && !is_old;
     if (!judgement.agrees() && is_old) result.status = Status::kOld;
@@ -130,7 +134,7 @@ std::vector<Replayed> replay(
 }
 
 std::string junit_xml(const std::vector<ReplayCase>& cases, const std::vector<Replayed>& results,
-                      const std::string& pool) {
+                      const std::string& engine_description) {
   std::string body;
   double seconds = 0;
   for (size_t i = 0; i < cases.size(); ++i) {
@@ -159,7 +163,8 @@ std::string junit_xml(const std::vector<ReplayCase>& cases, const std::vector<Re
       "  <testsuite name=\"gradiff replay with {}\" tests=\"{}\" failures=\"{}\" errors=\"0\" "
       "skipped=\"{}\" time=\"{:.2f}\">\n"
       "{}  </testsuite>\n</testsuites>\n",
-      xml_escape(pool), cases.size(), std::ranges::count(results, true, &Replayed::fails),
+      xml_escape(engine_description), cases.size(),
+      std::ranges::count(results, true, &Replayed::fails),
       std::ranges::count(results, Status::kSkipped, &Replayed::status), seconds, body);
 }
 

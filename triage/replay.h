@@ -1,11 +1,18 @@
 #pragma once
 
+// Runs stored programs again and compares each verdict with the program's `expect` lines.
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "program/target/expectation.h"
 #include "triage/explain/explain.h"
 
 namespace gradiff {
 
-// One program on one backend.
+// A replay case is one program on one backend.
 struct ReplayCase {
   Path path;
   Program program;
@@ -15,11 +22,12 @@ struct ReplayCase {
 struct Replayed {
   enum class Status : uint8_t {
     kAsExpected,
-    // It should agree and diverges, or the reverse.
+    // The program is expected to agree, but diverges.
     kRegressed,
+    // The program is expected to diverge, but agrees.
     kFixedUpstream,
     kChanged,
-    // Unexpected, but the baseline diverges too.
+    // The verdict is unexpected, but the baseline PyTorch diverges too.
     kOld,
     kSkipped,
   };
@@ -28,26 +36,27 @@ struct Replayed {
   Expectation expected = {};
   Status status = Status::kAsExpected;
   std::optional<VersionVerdict> baseline = {};
-  // Whether it should fail a CI run.
+  // Whether this result should make a CI run fail.
   bool fails = false;
   double seconds = 0;
 
-  // Whether it was compiled and compared, or else got the very verdict that its file names.
+  // Whether the program was compiled and compared, or else got exactly the verdict that its file
+  // expects.
   bool was_tested() const;
 };
 
-// "as_expected", "regressed", "fixed_upstream", "changed", "old" or "skipped".
+// Returns the status's name in JSON output, such as "as_expected" or "fixed_upstream".
 std::string_view name_of(Replayed::Status status);
 
-// What is remarkable about it, as a phrase, or nothing.
+// Returns a phrase that says how the result departs from the expectation, or an empty string.
 std::string remark_on(const Replayed& replayed);
 
-// Judges each case in a fresh process, `jobs` at once. `report` is told of each in order, by one
-// thread at a time.
+// Judges each case in a fresh process, `jobs` cases at once. `report` is called for the cases in
+// their given order, and never by two threads at once.
 std::vector<Replayed> replay(Engines& engines, const std::vector<ReplayCase>& cases, unsigned jobs,
                              const std::function<void(const ReplayCase&, const Replayed&)>& report);
 
 std::string junit_xml(const std::vector<ReplayCase>& cases, const std::vector<Replayed>& results,
-                      const std::string& pool);
+                      const std::string& engine_description);
 
 }  // namespace gradiff

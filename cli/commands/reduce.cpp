@@ -17,7 +17,8 @@
 namespace gradiff {
 
 int reduce_command(Options& options) {
-  // The first candidate of a batch that fails is kept, so more than a few are wasted.
+  // The reducer keeps only the first failing candidate of each batch, so more jobs than this would
+  // be wasted.
   constexpr unsigned kMostUsefulJobs = 8;
   options.add("out", "DIR",
               "where to write case.prog, repro.py and the rest (default: gradiff-reduced/NAME)");
@@ -46,24 +47,22 @@ int reduce_command(Options& options) {
   std::string status = "starting";
   output.progress.status(status);
   Engines engines(read_engine_options(options), targets, [&] { output.progress.status(status); });
-  std::vector<std::unique_ptr<Engine>> reduction_engines(jobs);
-  for (auto& engine : reduction_engines) engine = engines.pool().make_engine();
+  std::vector<std::unique_ptr<Engine>> workers(jobs);
+  for (auto& engine : workers) engine = engines.pool().make_engine();
+  const auto show_progress = [&](int ops) {
+    status = fmt::format("reducing, {} left; Ctrl-C keeps the best so far", counted(ops, "op"));
+  };
   const InvestigationOptions investigation{
+      .reduction = {.on_progress = show_progress},
       .with_same = options.has("same"),
       .renumber = false,
       .keeps_interrupted = true,
-      .on_progress =
-          [&](int ops) {
-            status =
-                fmt::format("reducing, {} left; Ctrl-C keeps the best so far", counted(ops, "op"));
-          },
       .on_reduced = [&] { status = "explaining; Ctrl-C keeps the reduced case"; }};
 
   std::string verdicts;
   for (const Target& target : targets) {
-    const Investigation result =
-        investigate(engines, reduction_engines, program, target, investigation);
-    if (const auto* flaky = std::get_if<outcome::Flaky>(&result)) {
+    const Investigation result = investigate(engines, workers, program, target, investigation);
+    if (const auto* flaky = std::get_if<Flaky>(&result)) {
       verdicts += fmt::format("\n  {} on {}: {}", name_of(flaky->judgement.verdict), target.backend,
                               flaky->judgement.reason);
       continue;

@@ -1,17 +1,12 @@
 #include "fuzz/triage/triage_queue.h"
 
 #include <algorithm>
+#include <iterator>
+#include <tuple>
 
-#include "triage/explain/signature.h"
+#include "triage/identify/program_terms.h"
 
 namespace gradiff {
-namespace {
-
-bool is_numeric(DivergenceKind kind) {
-  return kind == DivergenceKind::kValue || kind == DivergenceKind::kGradient;
-}
-
-}  // namespace
 
 void TriageQueue::push(Entry entry) {
   std::vector<std::string> names = signature_terms(entry.suspect.program);
@@ -42,12 +37,14 @@ std::optional<TriageQueue::Entry> TriageQueue::take(bool only_urgent) {
     return is_numeric(entry.kind) && times_taken_[entry.similarity_key] == 0;
   };
   const auto best = std::ranges::max_element(entries_, {}, [&](const Waiting& entry) {
-    // Wrong numbers look alike whatever their cause, so a repeat there says less.
-    const double promise =
+    // Wrong numbers share a similarity key whatever their cause, so a repeated key is more likely
+    // to be a new bug than for other kinds.
+    const double priority =
         (is_numeric(entry.kind) ? 4.0 : 1.0) / (1 + times_taken_[entry.similarity_key]);
-    // A wrong number with a known cause is quick to reduce, and then its repeats cost nothing.
+    // An urgent suspect with a known cause goes first, because it is quick to reduce and its
+    // repeats then cost nothing.
     return std::tuple(is_urgent(entry), is_urgent(entry) && !entry.suspect.is_new,
-                      !resembles_a_finding(entry), promise, -op_count(entry.suspect.program));
+                      !resembles_a_finding(entry), priority, -op_count(entry.suspect.program));
   });
   if (best == entries_.end() || (only_urgent && !is_urgent(*best))) return std::nullopt;
   Entry entry = std::move(*best);

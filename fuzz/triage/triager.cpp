@@ -2,18 +2,26 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <limits>
+#include <utility>
+
 #include "support/error.h"
 #include "support/interrupt.h"
 #include "support/text.h"
+#include "triage/confirm/first_backend.h"
 #include "triage/confirm/judge.h"
-#include "triage/explain/signature.h"
+#include "triage/identify/frozen_key.h"
+#include "triage/identify/signature.h"
 
 namespace gradiff {
 namespace {
 
-// A reduction that is under way when time is up gets this long, and its write-up as long again.
+// When the campaign's time is up, a running reduction gets this much longer, and so does the
+// explanation after it.
 constexpr double kGraceSeconds = 15;
-// More of one likeness than this are unlikely to teach anything, and would fill the disk.
+// More waiting suspects than this with one similarity key are unlikely to show a new bug, and would
+// fill the disk.
 constexpr size_t kMostWaitingAlike = 100;
 
 }  // namespace
@@ -35,7 +43,8 @@ Triager::Triager(const Plan& plan, Engines& engines, const Store& store, const C
 }
 
 void Triager::add_counts(Counts& counts) const {
-  counts.triage_seconds += seconds_ + (at_work_ ? at_work_->seconds() : 0);
+  counts.triage_seconds +=
+      seconds_ + (current_investigation_ ? current_investigation_->seconds() : 0);
   counts.flaky += flaky_;
 }
 
@@ -51,12 +60,12 @@ bool Triager::take(Engine& search, Diverging found, const Target& seen_on, const
   found = find_cause(engines_, search, std::move(found), seen_on);
   const Divergence& divergence = found.divergence();
   has_seen_false_assumption_ |= found.cause_name() == kAssumptionCause;
-  const bool is_early = is_recognised_early(divergence, found.cause_name());
+  const bool has_id = is_identified_before_reduction(divergence, found.cause_name());
   const std::string similarity_key =
-      is_early ? signature_of(found.program, target, divergence, found.cause_name(), "")
-                     .id(target.device)
-               : divergence.symptom;
-  const bool is_hit = is_early && is_reduced_finding(similarity_key);
+      has_id ? signature_of(found.program, target, divergence, found.cause_name(), "")
+                   .id(target.device)
+             : frozen_key(divergence.symptom);
+  const bool is_hit = has_id && is_reduced_finding(similarity_key);
   const size_t alike = queue_.count(similarity_key);
   if (is_hit) {
     store_.add_hit(similarity_key, found.program);
@@ -80,20 +89,21 @@ bool Triager::has_time() const { return !plan_.seconds || clock_.seconds() < *pl
 
 void Triager::work() {
   while (plan_.triage_share > 0 && has_time()) {
-    // Only an urgent suspect takes triage past its share.
+    // Once triage has used its share of the time, only urgent suspects are investigated.
     const bool is_over = plan_.seconds && seconds_ > plan_.triage_share * clock_.seconds();
     std::optional<TriageQueue::Entry> entry = queue_.take(is_over);
     if (!entry) return;
-    at_work_.emplace();
+    current_investigation_.emplace();
     activity_ = "confirming a divergence";
     investigate_one(*std::move(entry));
     deadline_.reset();
     activity_.clear();
-    seconds_ += std::exchange(at_work_, std::nullopt)->seconds();
+    seconds_ += std::exchange(current_investigation_, std::nullopt)->seconds();
   }
 }
 
-// Of the campaign's own, so that Inductor need not confirm what aot_eager shows too.
+// Returns the simplest of the campaign's targets that shows the suspect's divergence, so that
+// Inductor need not confirm what aot_eager shows too.
 const Target& Triager::cheapest_target(const TriageQueue::Entry& entry) {
   const auto planned = [&](const std::string& backend) {
     return std::ranges::find(plan_.targets, backend, &Target::backend);
@@ -112,28 +122,28 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
       deadline_ = std::min(clock_.seconds() + seconds,
                            std::max(*plan_.seconds, clock_.seconds()) + kGraceSeconds);
   };
-  // Confirming a hang takes a whole timeout, so a turn begins only with the reduction.
+  // Confirming a hang takes a whole timeout, so the backend's time limit starts only when reduction
+  // does.
   allow(std::numeric_limits<double>::infinity());
   const Target& target = cheapest_target(entry);
-  const double turn = target.backend_record().cost.reduction_seconds;
+  const double reduction_limit = target.backend_record().cost.reduction_seconds;
   bool is_reducing = false;
+  const auto on_progress = [&](int ops) {
+    if (!std::exchange(is_reducing, true) && has_time()) allow(reduction_limit);
+    activity_ = "reducing, " + counted(ops, "op") + " left";
+  };
+  const auto on_reduced = [&] {
+    activity_ = "explaining a finding";
+    allow(std::numeric_limits<double>::infinity());
+  };
+  const auto is_known = [&](const std::string& id) { return is_reduced_finding(id); };
   const InvestigationOptions options{
+      .reduction = {.seeks_source = true, .on_progress = on_progress, .is_known = is_known},
       .with_same = plan_.with_same,
       .keeps_unfinished = false,
-      .seeks_source = true,
-      .on_progress =
-          [&](int ops) {
-            if (!std::exchange(is_reducing, true) && has_time()) allow(turn);
-            activity_ = "reducing, " + counted(ops, "op") + " left";
-          },
-      .on_reduced =
-          [&] {
-            activity_ = "explaining a finding";
-            allow(std::numeric_limits<double>::infinity());
-          },
-      .is_known = [&](const std::string& id) { return is_reduced_finding(id); }};
+      .on_reduced = on_reduced};
   const Suspect suspect = entry.suspect;
-  Investigation result = outcome::Flaky{};
+  Investigation result = Flaky{};
   try {
     result = investigate(engines_, {&engine_, 1}, suspect.program, target, options);
   } catch (const Interrupted&) {
@@ -141,32 +151,33 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
   } catch (const EnvironmentError&) {
     throw;
   } catch (const std::exception& bug) {
-    // Left pending, it would stop every later job too.
-    entry.is_screened = false;
+    // A suspect that causes an internal error is filed as flaky, because it would stop every later
+    // job too if it stayed pending.
+    entry.is_from_passes_only = false;
     send_message(supervisor_,
                  job_message::Remark{fmt::format(
                      "internal error, please report it with the case in flaky/: {}", bug.what())});
   }
-  if (const auto* found = std::get_if<Case>(&result)) return settle(entry, *found);
-  if (const auto* duplicate = std::get_if<outcome::Duplicate>(&result)) {
+  if (const auto* found = std::get_if<Case>(&result)) return store_case(entry, *found);
+  if (const auto* duplicate = std::get_if<Duplicate>(&result)) {
     store_.add_hit(duplicate->id, suspect.program);
-  } else if (const auto* unfinished = std::get_if<outcome::Unfinished>(&result)) {
-    entry.suspect.program = unfinished->best;
+  } else if (const auto* unfinished = std::get_if<Unfinished>(&result)) {
+    entry.suspect.program = unfinished->smallest;
     store_.add_pending(entry.suspect);
     const bool is_unchanged = entry.suspect.program == suspect.program;
     queue_.push(std::move(entry));
     if (is_unchanged) return;
-  } else if (!entry.is_screened) {
+  } else if (!entry.is_from_passes_only) {
     ++flaky_;
     store_.add_flaky(suspect, entry.before);
   }
   store_.remove_pending(suspect);
 }
 
-void Triager::settle(const TriageQueue::Entry& entry, const Case& found) {
+void Triager::store_case(const TriageQueue::Entry& entry, const Case& found) {
   const Finding& finding = found.finding;
   queue_.learn(entry.similarity_key, found.program);
-  // It stays pending, for the newer gradiff that wrote this finding.
+  // If a newer gradiff wrote this finding, the suspect stays pending for that gradiff to count.
   if (!store_.can_write(finding.id)) return;
   if (store_.add(found, entry.suspect.program)) {
     send_message(supervisor_, job_message::Remark{
@@ -174,7 +185,8 @@ void Triager::settle(const TriageQueue::Entry& entry, const Case& found) {
                                               counted(finding.op_count, "op"), finding.title),
                                   finding.id});
   }
-  // One that the end cut short stays pending, so that the next run finishes it.
+  // A suspect whose reduction ran out of campaign time stays pending, so that the next run finishes
+  // it.
   if (finding.reduced || has_time()) store_.remove_pending(entry.suspect);
   for (const TriageQueue::Entry& alike : queue_.take_all(finding.reduced ? finding.id : "")) {
     store_.add_hit(finding.id, alike.suspect.program);

@@ -1,5 +1,8 @@
 #pragma once
 
+// Connects a fuzzing job to triage: it queues the job's divergences, investigates them, and stores
+// the findings.
+
 #include <deque>
 #include <set>
 
@@ -11,26 +14,29 @@
 
 namespace gradiff {
 
-// Turns a job's divergences into findings, within its share of the time.
+// A triager uses at most the plan's `triage_share` of its job's time, except for urgent suspects.
 class Triager {
  public:
-  // `clock` is the job's. Takes up this job's part of what an earlier run left pending.
+  // `clock` measures the job's running time. The constructor queues this job's part of the suspects
+  // that an earlier run left pending.
   Triager(const Plan& plan, Engines& engines, const Store& store, const Channel& supervisor,
           const Stopwatch& clock);
 
-  // Counts a hit if the divergence is recognised at once, and otherwise queues it. It was seen on
-  // `seen_on`, which is `target` or its screen. `before` are the programs that its worker ran last.
-  // True unless it is like many before it.
+  // Counts a hit if the divergence belongs to a stored finding, and otherwise queues the
+  // divergence. `seen_on` is `target` or its passes-only target, and `before` holds the programs
+  // that the worker ran last. Returns true if the divergence is no hit and no similar suspect is
+  // waiting.
   bool take(Engine& search, Diverging found, const Target& seen_on, const Target& target,
             const std::deque<Program>& before);
-  // Investigates what is waiting, as far as its share allows.
+  // Investigates queued suspects until the queue is empty or triage has used its share of the time.
   void work();
 
-  // When to give up the work under way, in seconds on the job's clock.
+  // The time on the job's clock at which the job should interrupt the investigation that is under
+  // way.
   std::optional<double> deadline() const { return deadline_; }
   const std::string& activity() const { return activity_; }
   size_t pending() const { return queue_.size(); }
-  // Adds the time spent and the flaky cases.
+  // Adds triage's time and its number of flaky cases to `counts`.
   void add_counts(Counts& counts) const;
   bool has_seen_false_assumption() const { return has_seen_false_assumption_; }
 
@@ -39,14 +45,15 @@ class Triager {
   bool is_reduced_finding(const std::string& id);
   const Target& cheapest_target(const TriageQueue::Entry& entry);
   void investigate_one(TriageQueue::Entry entry);
-  void settle(const TriageQueue::Entry& entry, const Case& found);
+  void store_case(const TriageQueue::Entry& entry, const Case& found);
 
   const Plan& plan_;
   Engines& engines_;
   const Store& store_;
   const Channel& supervisor_;
   const Stopwatch& clock_;
-  // Its own, so that its fresh processes do not cost the search its warm one.
+  // Triage has an engine of its own, because triage restarts its worker and the search needs a warm
+  // one.
   std::unique_ptr<Engine> engine_;
 
   TriageQueue queue_;
@@ -54,7 +61,7 @@ class Triager {
   std::optional<double> deadline_;
   std::string activity_;
   double seconds_ = 0;
-  std::optional<Stopwatch> at_work_;
+  std::optional<Stopwatch> current_investigation_;
   uint64_t flaky_ = 0;
   bool has_seen_false_assumption_ = false;
 };

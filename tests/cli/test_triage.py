@@ -9,12 +9,12 @@ import sys
 import unittest
 from xml.etree import ElementTree
 
-from support import ISLAND, CommandTest
+from support import ISLAND, ROOT, CommandTest
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\"> ]]> & \x1b[31m"
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
 
-# Uses the page as a person would, and leaves what it saw in the title.
+# This script clicks through the page as a person would, and stores what it saw in the page's title.
 VISIT = """<script>
 const count = (selector) => document.querySelectorAll(selector).length;
 const seen = {rows: count("tr.finding")};
@@ -99,6 +99,22 @@ class Triage(CommandTest):
         self.assertGreater(seen["dots"], 0)
 
 
+class EarlierRelease(CommandTest):
+    def test_a_repeat_of_a_stored_finding_is_counted_under_its_old_id(self):
+        shutil.copytree(ROOT / "tests/formats/1/campaign", self.folder / "out")
+        (self.folder / "seeds").mkdir()
+        shutil.copy(ISLAND, self.folder / "seeds")
+        before = {each["id"]: each for each in self.json("triage", "out", status=0)["findings"]}
+        options = ("--backend=aot_eager", "--device=cpu", "--corpus=seeds", "--jobs=1", "--seed=1")
+        # Without time for reduction, only a divergence that already has a finding is counted.
+        options += ("--runs=1", "--triage-share=0")
+        report = self.json("fuzz", "--out=out", *options, status=0)
+        after = {each["id"]: each for each in report["findings"]}
+        self.assertEqual(after.keys(), before.keys())
+        self.assertGreater(after["5297b1decfb6"]["hits"], before["5297b1decfb6"]["hits"])
+        self.assertEqual(after["cc22cfc558f1"]["title"], before["cc22cfc558f1"]["title"])
+
+
 class Gate(CommandTest):
     def write_corpus(self, backend):
         (self.folder / "corpus").mkdir()
@@ -129,7 +145,7 @@ class Gate(CommandTest):
 
     def test_a_baseline_that_is_right_fails(self):
         self.write_corpus("aot_eager")
-        # With compile off, it gets everything right.
+        # With compiling switched off, the baseline agrees with eager on every program.
         baseline = self.write(
             "python", f'#!/bin/sh\nTORCHDYNAMO_DISABLE=1 exec "{sys.executable}" "$@"\n'
         )

@@ -9,13 +9,14 @@
 namespace gradiff {
 namespace {
 
-using Finding = Assessment::Finding;
+using Fit = Assessment::Fit;
 using Values = std::vector<double>;
 
-// Eager is the truth rounded to nearest, and each run is off by up to `noise`.
-class Scene {
+// Builds an envelope in which eager is the exact value rounded to nearest, and each of 32 runs is
+// off by up to the given noise.
+class NoisyEnvelope {
  public:
-  Scene(DType dtype, Values truth, double relative_noise, double absolute_noise = 0)
+  NoisyEnvelope(DType dtype, Values truth, double relative_noise, double absolute_noise = 0)
       : truth(std::move(truth)),
         type_{dtype, {std::ssize(this->truth)}},
         eager_(Array::from(type_, this->truth)),
@@ -58,9 +59,9 @@ Values ramp(size_t count) {
 }
 
 TEST(Envelope, FindsOneWrongElementAmongAMillion) {
-  const Scene scene(DType::kF32, ramp(1000000), 1e-6);
-  const Assessment assessment = scene.with(777777, scene.truth[777777] * 1.0001);
-  EXPECT_EQ(assessment.finding, Finding::kOutlier);
+  const NoisyEnvelope tensor(DType::kF32, ramp(1000000), 1e-6);
+  const Assessment assessment = tensor.with(777777, tensor.truth[777777] * 1.0001);
+  EXPECT_EQ(assessment.fit, Fit::kOutlier);
   EXPECT_EQ(assessment.figures.index, Shape{777777});
   EXPECT_EQ(assessment.figures.outside, 1);
 }
@@ -68,28 +69,28 @@ TEST(Envelope, FindsOneWrongElementAmongAMillion) {
 TEST(Envelope, InAWholeModelTakesARareSmallOutlierForAFlip) {
   Values truth = ramp(1000);
   std::fill_n(truth.begin(), 50, 0);
-  const Scene scene(DType::kF32, truth, 1e-2);
+  const NoisyEnvelope tensor(DType::kF32, truth, 1e-2);
   Values moved = truth;
   moved[0] = 1e-2;
-  EXPECT_EQ(scene.with(moved).finding, Finding::kOutlier);
-  EXPECT_EQ(scene.with(moved, 4).finding, Finding::kInside);
+  EXPECT_EQ(tensor.with(moved).fit, Fit::kOutlier);
+  EXPECT_EQ(tensor.with(moved, 4).fit, Fit::kInside);
   moved[0] = 1e-1;
-  EXPECT_EQ(scene.with(moved, 4).finding, Finding::kOutlier);
+  EXPECT_EQ(tensor.with(moved, 4).fit, Fit::kOutlier);
   std::fill_n(moved.begin(), 50, 1e-2);
-  EXPECT_EQ(scene.with(moved, 4).finding, Finding::kOutlier);
+  EXPECT_EQ(tensor.with(moved, 4).fit, Fit::kOutlier);
 }
 
 TEST(Envelope, AcceptsAHugeRelativeErrorWhereTermsCancel) {
-  const Scene scene(DType::kF32, {1, 1e-9, -2}, 0, 1e-6);
-  EXPECT_EQ(scene.with(1, -5e-7).finding, Finding::kInside);
+  const NoisyEnvelope tensor(DType::kF32, {1, 1e-9, -2}, 0, 1e-6);
+  EXPECT_EQ(tensor.with(1, -5e-7).fit, Fit::kInside);
 }
 
 TEST(Envelope, SeesFloat32ThatWentThroughBfloat16) {
-  const Scene scene(DType::kF32, ramp(64), 1e-6);
-  Values coarse = scene.truth;
+  const NoisyEnvelope tensor(DType::kF32, ramp(64), 1e-6);
+  Values coarse = tensor.truth;
   for (double& value : coarse) value = round_to(DType::kBF16, value);
-  const Assessment assessment = scene.with(coarse);
-  EXPECT_EQ(assessment.finding, Finding::kOutlier);
+  const Assessment assessment = tensor.with(coarse);
+  EXPECT_EQ(assessment.fit, Fit::kOutlier);
   EXPECT_EQ(assessment.figures.compiled_grid, DType::kBF16);
 }
 
@@ -99,32 +100,32 @@ Values in_bfloat16(Values values) {
 }
 
 TEST(Envelope, SeesALastStepInBfloat16BeneathTheNoiseOfEarlierOnes) {
-  const Scene scene(DType::kF32, ramp(64), 2 * epsilon(DType::kBF16));
-  EXPECT_EQ(scene.with(in_bfloat16(scene.truth)).finding, Finding::kNarrowed);
+  const NoisyEnvelope tensor(DType::kF32, ramp(64), 2 * epsilon(DType::kBF16));
+  EXPECT_EQ(tensor.with(in_bfloat16(tensor.truth)).fit, Fit::kNarrowed);
 }
 
 TEST(Envelope, TakesNoShortValuesForBfloat16WhereTermsCancelOrValuesAreFew) {
-  const Scene cancelling(DType::kF32, ramp(64), 1);
-  EXPECT_EQ(cancelling.with(in_bfloat16(cancelling.truth)).finding, Finding::kInside);
-  const Scene constant(DType::kF32, Values(64, 0.3), 2 * epsilon(DType::kBF16));
-  EXPECT_EQ(constant.with(in_bfloat16(constant.truth)).finding, Finding::kInside);
+  const NoisyEnvelope cancelling(DType::kF32, ramp(64), 1);
+  EXPECT_EQ(cancelling.with(in_bfloat16(cancelling.truth)).fit, Fit::kInside);
+  const NoisyEnvelope constant(DType::kF32, Values(64, 0.3), 2 * epsilon(DType::kBF16));
+  EXPECT_EQ(constant.with(in_bfloat16(constant.truth)).fit, Fit::kInside);
 }
 
 TEST(Envelope, AcceptsBfloat16ValuesIfSomeRunHasThemToo) {
-  Scene scene(DType::kF32, ramp(64), 2 * epsilon(DType::kBF16));
-  scene.envelope.add_run(in_bfloat16(scene.truth));
-  EXPECT_EQ(scene.with(in_bfloat16(scene.truth)).finding, Finding::kInside);
+  NoisyEnvelope tensor(DType::kF32, ramp(64), 2 * epsilon(DType::kBF16));
+  tensor.envelope.add_run(in_bfloat16(tensor.truth));
+  EXPECT_EQ(tensor.with(in_bfloat16(tensor.truth)).fit, Fit::kInside);
 }
 
 TEST(Envelope, SeesASmallBiasThatNoOneElementShows) {
-  const Scene scene(DType::kBF16, ramp(512), epsilon(DType::kBF16));
-  Values scaled = scene.truth;
+  const NoisyEnvelope tensor(DType::kBF16, ramp(512), epsilon(DType::kBF16));
+  Values scaled = tensor.truth;
   for (double& value : scaled) value *= 1.01;
-  EXPECT_EQ(scene.with(scaled).finding, Finding::kBiased);
+  EXPECT_EQ(tensor.with(scaled).fit, Fit::kBiased);
 }
 
 TEST(Envelope, HasNoAbsoluteToleranceToHideTinyGradients) {
-  EXPECT_EQ(Scene(DType::kF32, {1e-30}, 1e-6).with(0, 0).finding, Finding::kOutlier);
+  EXPECT_EQ(NoisyEnvelope(DType::kF32, {1e-30}, 1e-6).with(0, 0).fit, Fit::kOutlier);
 }
 
 TEST(Envelope, DoesNotBlameEagerWhileCompiledIsWrongElsewhere) {
@@ -134,38 +135,38 @@ TEST(Envelope, DoesNotBlameEagerWhileCompiledIsWrongElsewhere) {
   for (int run = 0; run < 2; ++run) envelope.add_run(Values{1, 3});
   EXPECT_TRUE(envelope.assess(Array::from(type, Values{1, 3}), 1).figures.eager_is_far);
   const Assessment wrong = envelope.assess(Array::from(type, Values{1, 0}), 1);
-  EXPECT_EQ(wrong.finding, Finding::kOutlier);
+  EXPECT_EQ(wrong.fit, Fit::kOutlier);
   EXPECT_FALSE(wrong.figures.eager_is_far);
 }
 
 TEST(Envelope, HoldsNonFiniteValuesToWhatAllReferencesAgreeOn) {
-  Scene scene(DType::kF32, {1, INFINITY, 3}, 1e-6);
-  EXPECT_EQ(scene.with(0, NAN).finding, Finding::kNonFinite);
-  EXPECT_EQ(scene.with(1, 5).finding, Finding::kNonFinite);
-  scene.envelope.add_run(Values{NAN, 7, 3});
-  EXPECT_EQ(scene.with(0, NAN).finding, Finding::kInside);
-  EXPECT_EQ(scene.with(1, 5).finding, Finding::kInside);
+  NoisyEnvelope tensor(DType::kF32, {1, INFINITY, 3}, 1e-6);
+  EXPECT_EQ(tensor.with(0, NAN).fit, Fit::kNonFinite);
+  EXPECT_EQ(tensor.with(1, 5).fit, Fit::kNonFinite);
+  tensor.envelope.add_run(Values{NAN, 7, 3});
+  EXPECT_EQ(tensor.with(0, NAN).fit, Fit::kInside);
+  EXPECT_EQ(tensor.with(1, 5).fit, Fit::kInside);
 }
 
 TEST(Envelope, LetsNanStandForInfinityOnlyWhereARunDoes) {
-  Scene scene(DType::kF32, {INFINITY}, 0);
-  EXPECT_EQ(scene.with(0, NAN).finding, Finding::kNonFinite);
-  scene.envelope.add_run(Values{NAN});
-  EXPECT_EQ(scene.with(0, NAN).finding, Finding::kInside);
-  EXPECT_EQ(scene.with(0, 5).finding, Finding::kNonFinite);
+  NoisyEnvelope tensor(DType::kF32, {INFINITY}, 0);
+  EXPECT_EQ(tensor.with(0, NAN).fit, Fit::kNonFinite);
+  tensor.envelope.add_run(Values{NAN});
+  EXPECT_EQ(tensor.with(0, NAN).fit, Fit::kInside);
+  EXPECT_EQ(tensor.with(0, 5).fit, Fit::kNonFinite);
 }
 
 TEST(Envelope, CannotRuleOutNanWhereRoundingLeavesNoDigit) {
-  const Assessment assessment = Scene(DType::kF32, {1, 2}, 3).with(0, NAN);
-  EXPECT_EQ(assessment.finding, Finding::kInside);
+  const Assessment assessment = NoisyEnvelope(DType::kF32, {1, 2}, 3).with(0, NAN);
+  EXPECT_EQ(assessment.fit, Fit::kInside);
   EXPECT_TRUE(assessment.too_wide);
 }
 
 TEST(Envelope, LetsAnIntegerDifferOnlyWhereRoundingFlipsIt) {
-  Scene scene(DType::kI64, {3, 5}, 0);
-  scene.envelope.add_run(Values{3, 6});
-  EXPECT_EQ(scene.with(0, 4).finding, Finding::kOutlier);
-  EXPECT_EQ(scene.with(1, 9).finding, Finding::kInside);
+  NoisyEnvelope tensor(DType::kI64, {3, 5}, 0);
+  tensor.envelope.add_run(Values{3, 6});
+  EXPECT_EQ(tensor.with(0, 4).fit, Fit::kOutlier);
+  EXPECT_EQ(tensor.with(1, 9).fit, Fit::kInside);
 }
 
 TEST(Envelope, ProvesNothingOfATensorThatIsAllNoiseUnlessItIsFarOut) {
@@ -174,14 +175,14 @@ TEST(Envelope, ProvesNothingOfATensorThatIsAllNoiseUnlessItIsFarOut) {
   for (const Values& run : {Values{1e16, 0}, Values{-3e7, 5e6}, Values{1e7, -1e6}})
     envelope.add_run(run);
   const Assessment noise = envelope.assess(Array::from(eager.type, Values{1e7, -9e7}));
-  EXPECT_EQ(noise.finding, Finding::kInside);
+  EXPECT_EQ(noise.fit, Fit::kInside);
   EXPECT_TRUE(noise.too_wide);
-  EXPECT_EQ(envelope.assess(Array::from(eager.type, Values{1e7, 1e20})).finding, Finding::kOutlier);
+  EXPECT_EQ(envelope.assess(Array::from(eager.type, Values{1e7, 1e20})).fit, Fit::kOutlier);
 }
 
 TEST(Envelope, AdmitsWhenItIsTooWideToTell) {
-  const Assessment assessment = Scene(DType::kF32, {1, 2}, 0.5).with({1.6, 3});
-  EXPECT_EQ(assessment.finding, Finding::kInside);
+  const Assessment assessment = NoisyEnvelope(DType::kF32, {1, 2}, 0.5).with({1.6, 3});
+  EXPECT_EQ(assessment.fit, Fit::kInside);
   EXPECT_TRUE(assessment.too_wide);
 }
 

@@ -1,10 +1,12 @@
 # libFuzzer targets for what gradiff reads. The code that does the reading is compiled again here,
 # with sanitizers and coverage, and the linker takes the rest from the ordinary libraries.
 file(GLOB_RECURSE readers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/program/*.cpp")
-set(others support/text.cpp runtime/array.cpp runtime/torch/replies.cpp oracles/comparison.cpp
-           oracles/envelope.cpp oracles/outcome.cpp oracles/structure.cpp triage/store/finding.cpp
-           triage/explain/known_causes.cpp triage/store/runs.cpp triage/store/store.cpp)
-list(TRANSFORM others PREPEND "${PROJECT_SOURCE_DIR}/")
+file(GLOB others CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/oracles/*.cpp"
+     "${PROJECT_SOURCE_DIR}/triage/store/*.cpp")
+foreach(file support/text.cpp runtime/array.cpp runtime/torch/replies.cpp
+             triage/identify/known_causes.cpp)
+  list(APPEND others "${PROJECT_SOURCE_DIR}/${file}")
+endforeach()
 set(sanitized -O0 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all)
 
 add_library(instrumented_readers OBJECT ${readers} ${others})

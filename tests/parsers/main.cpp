@@ -9,7 +9,8 @@ namespace {
 
 constexpr size_t kCounters = 1U << 18U;
 
-// Not a std::array, whose members may be instrumented copies that would call back into the hook.
+// The counters are not a std::array, because its member functions may be instrumented and would
+// then call the coverage hook recursively.
 __attribute__((section("__libfuzzer_extra_counters"), used, aligned(8)))
 uint8_t counters[kCounters];
 
@@ -25,8 +26,8 @@ int run_one(const uint8_t* data, size_t size) {
 extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv,
                                    int (*callback)(const uint8_t*, size_t));
 
-// g++ has only this form of coverage. libFuzzer's own hook for it refuses, so the linker sends it
-// here.
+// g++ offers only `-fsanitize-coverage=trace-pc`. libFuzzer's own hook for that option aborts, so
+// the linker redirects the hook to this function.
 extern "C" __attribute__((no_sanitize("address", "undefined"))) void
 __wrap___sanitizer_cov_trace_pc() {
   const uintptr_t offset = reinterpret_cast<uintptr_t>(__builtin_return_address(0)) -

@@ -22,7 +22,7 @@ struct Message {
   std::string payload;
 };
 
-// Without the lines that `Channel` would refuse.
+// Splits the input into messages, and skips the lines that `Channel` would refuse.
 std::vector<Message> messages_in(std::string_view input) {
   std::vector<Message> messages;
   for (const std::string& line : split(input, '\n')) {

@@ -2,17 +2,17 @@
 
 #include <string_view>
 
-// Each feeds untrusted bytes to a parser, and what it accepts to the code that comes next. A
-// refusal by the documented exception is a pass. Any other exception, like a sanitizer's report, is
-// a bug.
+// Each fuzz target feeds untrusted bytes to a parser, and passes whatever the parser accepts to the
+// code that comes next. The parser may refuse an input with its documented exception. Any other
+// exception, and any sanitizer report, is a bug.
 namespace gradiff {
 
-// A `.prog` file.
+// Reads the input as a `.prog` file.
 void fuzz_programs(std::string_view input);
-// A worker's messages, one a line, each followed by a tab and its payload: an eager run, a compiled
-// run and the float64 runs, each ended by a `done`.
+// Reads each line of the input as a worker's message, followed by a tab and the payload. The
+// messages describe an eager run, a compiled run and the float64 runs, and a `done` ends each.
 void fuzz_replies(std::string_view input);
-// A JSON file, as a finding, a note, a run and a list of known causes.
+// Reads the input as a finding, as a mark, as a run's record and as a list of known causes.
 void fuzz_findings(std::string_view input);
 
 }  // namespace gradiff

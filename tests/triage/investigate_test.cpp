@@ -1,26 +1,32 @@
-// On the native engines, with planted faults.
+// These tests run the whole triage pipeline on the native engines, with planted faults.
 #include "triage/investigate.h"
 
 #include <gtest/gtest.h>
 
 #include "programs.h"
 #include "runtime/native/engine.h"
+#include "support/interrupt.h"
 
 namespace gradiff {
 namespace {
 
-Finding investigated(const std::string& faults, const Program& program, bool seeks_source) {
+Investigation investigate_planted(const std::string& faults, const Program& program,
+                                  const InvestigationOptions& options) {
   std::vector<Target> targets{
       {.backend = "native", .settings = {{std::string(kPlantSetting), faults}}}};
   Engines engines({.torch = {.device = Device::kCpu}}, targets);
   const std::unique_ptr<Engine> engine = engines.pool().make_engine();
-  return std::get<Case>(investigate(engines, {&engine, 1}, program, targets[0],
-                                    {.seeks_source = seeks_source}))
+  return investigate(engines, {&engine, 1}, program, targets[0], options);
+}
+
+Finding investigated(const std::string& faults, const Program& program, bool seeks_source) {
+  return std::get<Case>(
+             investigate_planted(faults, program, {.reduction = {.seeks_source = seeks_source}}))
       .finding;
 }
 
-TEST(Investigation, FollowsASymptomToItsSourceOnlyWhenAsked) {
-  const Program program = program_of(R"(
+Program with_a_cast() {
+  return program_of(R"(
 x = tensor(f16, [8], normal, seed=1)
 def f(a) compile {
   b = to(a, f64)
@@ -29,9 +35,35 @@ def f(a) compile {
   return d
 }
 y = f(x))");
-  EXPECT_EQ(investigated("dropped_cast", program, false).kind, "value");
-  EXPECT_EQ(investigated("dropped_cast", program, true).title,
-            "(planted) a result has another dtype: to");
+}
+
+TEST(Investigation, FollowsASymptomToItsSourceOnlyWhenAsked) {
+  EXPECT_EQ(investigated("dropped_cast", with_a_cast(), false).kind, "value");
+  EXPECT_EQ(investigated("dropped_cast", with_a_cast(), true).signature,
+            "(planted) a result has another dtype: to from native");
+}
+
+TEST(Investigation, CallsAProgramThatDoesNotDivergeFlaky) {
+  const Investigation result = investigate_planted("dropped_bias", with_a_cast(), {});
+  EXPECT_TRUE(std::get<Flaky>(result).judgement.agrees());
+}
+
+TEST(Investigation, StopsReducingAtTheIdOfAStoredFinding) {
+  const std::string id = investigated("dropped_cast", with_a_cast(), false).id;
+  const auto is_known = [&](const std::string& each) { return each == id; };
+  const Investigation result =
+      investigate_planted("dropped_cast", with_a_cast(), {.reduction = {.is_known = is_known}});
+  EXPECT_EQ(std::get<Duplicate>(result).id, id);
+}
+
+TEST(Investigation, HandsBackAnInterruptedReductionOnlyWhenAsked) {
+  InvestigationOptions options{.reduction = {.on_progress = [](int) { throw Interrupted(); }}};
+  EXPECT_FALSE(
+      std::get<Case>(investigate_planted("dropped_cast", with_a_cast(), options)).finding.reduced);
+  options.keeps_unfinished = false;
+  EXPECT_EQ(
+      std::get<Unfinished>(investigate_planted("dropped_cast", with_a_cast(), options)).smallest,
+      with_a_cast());
 }
 
 TEST(Investigation, DropsAutocastScopesThatOnlyGoTogether) {
@@ -47,7 +79,8 @@ autocast(f16) {
 autocast(f16) {
   backward(y, x)
 })");
-  EXPECT_EQ(investigated("lost_accumulation", program, false).title, "(planted) wrong gradient");
+  EXPECT_EQ(investigated("lost_accumulation", program, false).signature,
+            "(planted) wrong gradient from native");
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+// Draws the SVG figures of the findings page: progress, errors and dataflow.
 "use strict";
 
 // Strings become text nodes, so nothing from a program or an exception is ever parsed as markup.
@@ -17,7 +18,7 @@ function figure(caption, width, height, ...shapes) {
 
 const PLOT = {width: 370, height: 170, left: 52, right: 358, top: 10, bottom: 140};
 
-// Ticks are [position from 0 to 1, label].
+// Draws a plot's grid lines and labels. Each tick is a pair of a position from 0 to 1 and a label.
 function axes(xTicks, yTicks) {
   return [
     ...yTicks.flatMap(([at, label]) => [
@@ -31,7 +32,7 @@ const plotX = (at) => PLOT.left + at * (PLOT.right - PLOT.left);
 const plotY = (at) => PLOT.bottom - at * (PLOT.bottom - PLOT.top);
 const duration = (seconds) => seconds < 180 ? `${Math.round(seconds)} s` : `${Math.round(seconds / 60)} min`;
 
-// One line for each run, against that run's own time.
+// Plots one field of the runs' history, with one line for each run against that run's own time.
 function overTime(caption, runs, field) {
   const moments = runs.flatMap((run) => run.history);
   const end = moments.reduce((most, moment) => Math.max(most, moment.seconds), 1);
@@ -44,7 +45,8 @@ function overTime(caption, runs, field) {
     axes([[0, "0"], [1, duration(end)]], [[0, "0"], [1, top.toLocaleString("en")]]), lines);
 }
 
-// `table` is errors.tsv: each element's limit, and each side's distance from float64.
+// Plots errors.tsv, whose rows hold an element's rounding limit and its eager and compiled
+// distances from float64.
 function errorPlot(table) {
   const rows = table.trim().split("\n").slice(1).map((line) => line.split("\t").map(Number))
     .sort((a, b) => a[0] - b[0]);
@@ -68,7 +70,8 @@ function errorPlot(table) {
       svg("tspan", {dx: 12}, "▆ what rounding explains")));
 }
 
-// One row a statement, with calls opened in place. Returns rows, boxes and edges between rows.
+// Lays a program out with one row for each statement, and with each called function's body under
+// its call. Returns the rows, the boxes around scopes and the dataflow edges.
 function layOut(outline) {
   const rows = [], boxes = [], edges = [], globals = new Map();
   const visit = (nodes, depth, names) => {

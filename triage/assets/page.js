@@ -1,3 +1,4 @@
+// Fills in the table of findings from the JSON that triage/report/page.cpp puts into the page.
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const COLUMNS = {id: "id", state: "state", kind: "kind", first_backend: "first backend", op_count: "ops", hits: "hits", title: "title"};

@@ -1,13 +1,22 @@
 #pragma once
 
+// The engines that one command runs programs on, including those of other PyTorch versions.
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "runtime/engine_pool.h"
-#include "triage/explain/known_causes.h"
+#include "triage/identify/known_causes.h"
 
 namespace gradiff {
 
 struct EngineOptions {
   TorchOptions torch;
-  // Further Pythons to try each divergence on, and the one to hold it against, if any.
+  // Each divergence is also tried on `other_pythons`, for information only. A divergence that the
+  // `baseline` Python shows too is not new.
   std::vector<std::string> other_pythons = {};
   std::string baseline = {};
   KnownCauses known = {};
@@ -16,20 +25,20 @@ struct EngineOptions {
 struct VersionVerdict {
   std::string torch;
   Verdict verdict;
-  // It diverges, but in another way than the version under test, as by raising an error where that
-  // one gives a wrong gradient.
+  // True if this version diverges in another way than the version under test, for example by
+  // raising an error instead of giving a wrong gradient.
   bool is_other_kind = false;
 
-  // Whether it has the same bug. A version that could not run or judge the program, or that fails
-  // in another way, has not shown that the bug is old.
+  // Whether this PyTorch version has the same bug. A version that could not run or judge the
+  // program, or that fails in another way, has not shown that the bug is old.
   bool diverges() const { return verdict == Verdict::kDiverge && !is_other_kind; }
 };
 
-// All that a command runs programs on. Several threads may use it.
+// Several threads may use one `Engines` at once.
 class Engines {
  public:
-  // Starts what the targets need, gives them its device and prepares them. Throws InputError and
-  // EnvironmentError.
+  // Starts the engines that the targets need, and sets each target's device to the one that was
+  // chosen. Throws InputError and EnvironmentError.
   Engines(const EngineOptions& options, std::vector<Target>& targets,
           const std::function<void()>& on_wait = {});
 

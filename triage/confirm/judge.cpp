@@ -19,7 +19,7 @@ Judgement judge(Trial& trial, Comparison& comparison) {
   settle();
   if (!comparison.needs_second_eager_run()) return comparison.judgement();
   const Observations eager_again = trial.run(Side::kEager);
-  // Discounting one tensor may bring a later one up for its long rounds.
+  // Once an unrepeatable tensor is set aside, a later tensor may need more float64 runs.
   while (comparison.discount(eager_again)) settle();
   return comparison.judgement();
 }

@@ -1,18 +1,21 @@
 #pragma once
 
+// The oracle runs nothing itself, so these functions make the runs that it needs for a verdict.
+
 #include "oracles/comparison.h"
 #include "runtime/engine.h"
 
 namespace gradiff {
 
-// Makes the shadow runs that the oracles ask for, and a second eager run where the verdict
-// rests on it.
+// Makes the float64 runs that the oracle asks for, and a second eager run if the verdict depends on
+// eager being repeatable.
 Judgement judge(Trial& trial, const Observations& eager, const Observations& compiled);
 
-// The same, for a caller that goes on to use the comparison.
+// Judges through a comparison that the caller owns, so that the caller can go on to use its
+// envelopes.
 Judgement judge(Trial& trial, Comparison& comparison);
 
-// Runs both sides first, compiling anew.
+// Runs the program in eager, compiles and runs it anew, and judges the two runs.
 Judgement judge(Engine& engine, const Program& program, const Target& target);
 
 }  // namespace gradiff

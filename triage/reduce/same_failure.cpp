@@ -7,7 +7,7 @@
 #include "support/interrupt.h"
 #include "support/text.h"
 #include "triage/confirm/judge.h"
-#include "triage/explain/signature.h"
+#include "triage/identify/program_terms.h"
 
 namespace gradiff {
 namespace {
@@ -22,12 +22,10 @@ bool compiles_something(const Program& program) {
 }
 
 bool is_silent(const Divergence& divergence) {
-  return divergence.kind == DivergenceKind::kValue ||
-         divergence.kind == DivergenceKind::kGradient ||
-         divergence.kind == DivergenceKind::kStructure;
+  return is_numeric(divergence.kind) || divergence.kind == DivergenceKind::kStructure;
 }
 
-int statement_count(const Program& program) {
+int non_declaration_count(const Program& program) {
   int count = 0;
   for_each_statement(program, [&](const Statement& each) {
     count += each.op->form == Form::kDeclaration ? 0 : 1;
@@ -37,11 +35,6 @@ int statement_count(const Program& program) {
 
 }  // namespace
 
-bool is_same_failure(const Divergence& original, const Judgement& judgement) {
-  if (!judgement.diverges() || judgement.divergence->kind != original.kind) return false;
-  return original.symptom.starts_with("NaN") || original.symptom == judgement.divergence->symptom;
-}
-
 SameFailure::SameFailure(Engines& engines, const Diverging& original, Target target)
     : engines_(engines),
       original_(original),
@@ -49,19 +42,20 @@ SameFailure::SameFailure(Engines& engines, const Diverging& original, Target tar
       is_assumption_(original.cause_name() == kAssumptionCause),
       may_assume_falsely_(may_assume_falsely(original.program, target_.device)),
       native_predicts_(is_assumption_ && !uses_native(target_) &&
-                       natively(original.program).diverges()) {}
+                       judge_natively(original.program).diverges()) {}
 
 bool SameFailure::test(Engine& engine, const Program& candidate) {
   const bool false_assumption = may_assume_falsely(candidate, target_.device);
   if (!compiles_something(candidate)) return false;
   if (is_assumption_ ? !false_assumption : false_assumption && !may_assume_falsely_) return false;
-  const Judgement predicted = native_predicts_ ? natively(candidate) : Judgement{Verdict::kSkipped};
+  const Judgement predicted =
+      native_predicts_ ? judge_natively(candidate) : Judgement{Verdict::kSkipped};
   if (predicted.agrees()) return false;
 
   engine.forget();
   const std::unique_ptr<Trial> trial = engine.prepare(candidate, target_);
   const Observations eager = trial->run(Side::kEager);
-  if (is_hopeless(eager)) return false;
+  if (rules_out_failure(eager)) return false;
   const Judgement judgement = judge(*trial, eager, trial->run(Side::kCompiled));
   if (!is_same_failure(original_.divergence(), judgement)) {
     const std::scoped_lock lock(mutex_);
@@ -74,7 +68,7 @@ bool SameFailure::test(Engine& engine, const Program& candidate) {
           ? predicted.diverges() ||
                 find_cause(engines_, engine, {candidate, judgement}, target_).cause_name() ==
                     original_.cause_name()
-          : !recognise(engines_, engine, candidate, judgement, target_);
+          : !recognise_cause(engines_, engine, candidate, judgement, target_);
   const std::scoped_lock lock(mutex_);
   if (has_same_cause) passed_.emplace(hash64(print(candidate)), judgement);
   return has_same_cause;
@@ -90,23 +84,23 @@ std::optional<Program> SameFailure::source_of(const Program& reduced, Engine& en
   const std::vector<std::string> whole = signature_terms(reduced);
   const Program* smallest = &reduced;
   for (const Diverging& other : other_failures_) {
-    if (statement_count(other.program) < statement_count(*smallest) &&
+    if (non_declaration_count(other.program) < non_declaration_count(*smallest) &&
         std::ranges::includes(whole, signature_terms(other.program)) &&
-        !recognise(engines_, engine, other.program, other.judgement, target_)) {
+        !recognise_cause(engines_, engine, other.program, other.judgement, target_)) {
       smallest = &other.program;
     }
   }
   return smallest == &reduced ? std::nullopt : std::optional(*smallest);
 }
 
-Judgement SameFailure::natively(const Program& program) const {
+Judgement SameFailure::judge_natively(const Program& program) const {
   NativeEngine native(Device::kCpu, stop_if_interrupted);
   return judge(native, program, {.device = target_.device});
 }
 
-bool SameFailure::is_hopeless(const Observations& eager) const {
+bool SameFailure::rules_out_failure(const Observations& eager) const {
   const Divergence& divergence = original_.divergence();
-  if (eager.failure().has_value() != divergence.symptom.starts_with("only eager")) return true;
+  if (eager.failure().has_value() != divergence.symptom.eager_fails) return true;
   return divergence.kind == DivergenceKind::kGradient &&
          std::ranges::none_of(eager.steps[0].tensors, [](const TensorObservation& tensor) {
            return tensor.role == Role::kGradient && tensor.array;

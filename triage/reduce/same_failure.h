@@ -1,35 +1,37 @@
 #pragma once
 
+// The test that the reducer applies to each candidate: does the candidate still show the original
+// failure?
+
 #include <map>
 #include <mutex>
+#include <optional>
+#include <vector>
 
-#include "triage/explain/explain.h"
+#include "triage/confirm/confirm.h"
 
 namespace gradiff {
 
-// A NaN may become a wrong number on the way with the bug unchanged, and is the better evidence.
-bool is_same_failure(const Divergence& original, const Judgement& judgement);
-
-// Decides which of a reduction's candidates still show its failure, by the cheapest test that can
-// tell. The arguments must outlive it.
+// Each candidate is decided by the cheapest check that can tell. `engines` and `original` must
+// outlive this object.
 class SameFailure {
  public:
   SameFailure(Engines& engines, const Diverging& original, Target target);
 
-  // Several threads may call this.
+  // Several threads may call `test` at once, each with its own engine.
   bool test(Engine& engine, const Program& candidate);
 
-  // The judgement of the original, or of a candidate that passed `test`.
+  // `program` must be the original program or a candidate that passed `test`.
   const Judgement& judgement_of(const Program& program) const;
 
-  // A candidate that is a part of `reduced` and was refused only for diverging in another silent
-  // way, with no known cause. It shows the same bug nearer its source: the wrong dtype behind a
-  // wrong value, or the wrong value behind a wrong gradient.
+  // Looks for a smaller candidate that `test` refused only because it diverges silently in another
+  // way, with no known cause. Such a candidate shows the same bug nearer its source, such as the
+  // wrong dtype behind a wrong value.
   std::optional<Program> source_of(const Program& reduced, Engine& engine) const;
 
  private:
-  Judgement natively(const Program& program) const;
-  bool is_hopeless(const Observations& eager) const;
+  Judgement judge_natively(const Program& program) const;
+  bool rules_out_failure(const Observations& eager) const;
 
   Engines& engines_;
   const Diverging& original_;
@@ -40,7 +42,7 @@ class SameFailure {
 
   std::mutex mutex_;
   std::vector<Diverging> other_failures_;
-  // By the hash of the candidate's text.
+  // The judgements of the candidates that passed are keyed by the hash of each candidate's text.
   std::map<uint64_t, Judgement> passed_;
 };
 

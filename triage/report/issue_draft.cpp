@@ -3,14 +3,14 @@
 #include <fmt/core.h>
 
 #include "support/text.h"
-#include "triage/explain/signature.h"
 #include "triage/report/repro.h"
+#include "triage/report/title.h"
 #include "triage/report/wording.h"
 
 namespace gradiff {
 namespace {
 
-// With a fence longer than any in `text`.
+// Wraps `text` in a Markdown code fence that is longer than any run of backticks in `text`.
 std::string fenced(const std::string& text, std::string_view language) {
   std::string fence = "```";
   while (text.find(fence) != std::string::npos) fence += '`';
@@ -23,22 +23,22 @@ std::string fenced(const std::string& text, std::string_view language) {
 std::string draft_issue(const Program& program, const Target& target,
                         const Explanation& explanation, const PyTorch& torch) {
   const Judgement& judgement = explanation.judgement;
-  const Divergence& divergence = judgement.divergence.value();
-  const Signature signature = signature_of(program, target, divergence, explanation.cause_name(),
-                                           explanation.first_backend);
   std::string text = fmt::format(
       "<!-- A draft. Run the script, search for an existing report and put it in your own words "
       "before filing. -->\n\n# [{}] {}\n\n### 🐛 Describe the bug\n\n",
-      markdown_escape(explanation.first_backend), markdown_escape(signature.title));
+      markdown_escape(explanation.first_backend),
+      markdown_escape(title_of(program, target, explanation)));
   for (const std::string& paragraph : in_words(explanation))
     text += markdown_escape(paragraph) + "\n\n";
-  // A maintainer has a GPU, and no use for the interpreter's stand-ins.
+  // A PyTorch maintainer has a GPU, so the script in the issue uses real Inductor and not Triton's
+  // interpreter.
   Target to_file = target;
   if (target.is_interpreted()) {
     to_file.backend = name_in_torch(target.backend);
     to_file.picks_device = true;
   }
-  // The template asks this comparison of fuzzers' reports.
+  // PyTorch's bug template asks fuzzers' reports to include the `torch._dynamo.utils.same`
+  // comparison.
   text += fenced(
       write_repro(program, to_file, explanation, {torch.describe(), judgement.figures.has_value()}),
       "python");

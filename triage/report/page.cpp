@@ -73,7 +73,7 @@ std::string render_page(const Store& store, const std::vector<Finding>& findings
   page = replace_all(page, "/* page.css */", asset("page.css"));
   page = replace_all(page, "/* scripts */",
                      std::string(asset("drawings.js")) + std::string(asset("page.js")));
-  // Without a '<', no text can end the script element that holds it.
+  // Every '<' in the data is escaped, so that no text from a finding can end the script element.
   return replace_all(
       page, "/* data */",
       replace_all(data.dump(-1, ' ', false, json::error_handler_t::replace), "<", "\\u003c"));

@@ -21,7 +21,7 @@ class Float64(torch.overrides.TorchFunctionMode):
 
 )";
 
-// The lines after `run`, for each kind of witness.
+// Writes the end of a repro: the lines that call `run` in eager and compiled, and test the witness.
 class Ending {
  public:
   Ending(const Divergence& divergence, const Target& target, const ReproOptions& options)
@@ -125,7 +125,8 @@ class Ending {
 
 std::string docstring(const Target& target, const Explanation& explanation,
                       const ReproOptions& options) {
-  // For the reader of a script, the rest is in finding.json.
+  // The native engine's opinion means nothing to someone who has only the script, so the docstring
+  // omits it.
   Explanation brief = explanation;
   brief.native_agrees_with.clear();
   std::vector<std::string> paragraphs = in_words(brief);
@@ -136,7 +137,8 @@ std::string docstring(const Target& target, const Explanation& explanation,
   constexpr size_t kWidth = 97;
   std::string text;
   for (const std::string& paragraph : paragraphs) text += wrap(printable(paragraph), kWidth) + "\n";
-  // An exception's message is foreign text.
+  // Backslashes and quotes are escaped, because an exception's message could otherwise end the
+  // docstring and inject code.
   return R"(""")" + replace_all(replace_all(text, "\\", "\\\\"), R"(""")", R"(\"\"\")") +
          "\"\"\"\n";
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes the standalone Python script that reproduces a finding.
+
 #include <string>
 
 #include "program/ir/program.h"
@@ -8,14 +10,15 @@
 namespace gradiff {
 
 struct ReproOptions {
-  // "PyTorch 2.14.1 on cpu", for the docstring.
+  // The docstring says where the divergence was seen, for example "PyTorch 2.14.1 on cpu".
   std::string seen_on;
-  // Also show `torch._dynamo.utils.same` against float64, as PyTorch's bug template asks.
+  // If set, the script also prints `torch._dynamo.utils.same` against float64, as PyTorch's bug
+  // template asks.
   bool with_same = false;
 };
 
-// A script that needs nothing of gradiff. It exits 1 while the divergence is there, and 0 once it
-// is gone or with compile off. `explanation` must be of a divergence.
+// Returns a script that needs only PyTorch. The script exits 1 while the divergence is there, and 0
+// once the bug is fixed or compiling is off. `explanation` must be of a divergence.
 std::string write_repro(const Program& program, const Target& target,
                         const Explanation& explanation, const ReproOptions& options);
 

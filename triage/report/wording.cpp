@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
-
-#include "runtime/native/engine.h"
 
 #include "support/text.h"
 
@@ -22,21 +21,21 @@ std::string distances(const Figures& figures, const Sides& sides) {
       torch_name(figures.dtype), epsilon(figures.dtype));
 }
 
-// The narrower dtype whose rounding would cause compiled's error, where eager is at its own
-// dtype's.
+// Returns a sentence if the compiled values fit a narrower dtype and their error is about as large
+// as that dtype's rounding.
 std::string lost_precision(const Figures& figures, const Sides& sides) {
-  constexpr double kEpsilonsOfHonestError = 100;
+  constexpr double kEpsilonsOfRounding = 100;
   if (!figures.compiled_grid ||
-      figures.compiled_error > kEpsilonsOfHonestError * epsilon(*figures.compiled_grid) ||
+      figures.compiled_error > kEpsilonsOfRounding * epsilon(*figures.compiled_grid) ||
       figures.compiled_error >= 0.5 ||
-      figures.compiled_error < epsilon(*figures.compiled_grid) / kEpsilonsOfHonestError) {
+      figures.compiled_error < epsilon(*figures.compiled_grid) / kEpsilonsOfRounding) {
     return "";
   }
   return fmt::format(" The {} values have {} precision where {}'s have {}.", sides.compiled,
                      torch_name(*figures.compiled_grid), sides.eager, torch_name(figures.dtype));
 }
 
-// "at [2, 0], eager gives 1.5 and compiled 1.25".
+// Returns a phrase such as "at [2, 0], eager gives 1.5 and compiled 1.25".
 std::string both_values(const Figures& figures, const Sides& sides) {
   const auto shown = [&](const std::string& text, double number) {
     if (!text.empty()) return text;
@@ -58,9 +57,10 @@ std::string in_float64(const Figures& figures) {
 }
 
 std::string numbers_of_divergence(const Figures& figures, const Sides& sides) {
-  // The reason already has both values.
+  // For a Python value, the verdict's reason already shows the eager and the compiled value.
   if (!figures.eager_text.empty()) return in_float64(figures);
-  // The norms leave out what is not finite, so here they would show nothing.
+  // The error norms skip non-finite elements, so they would say nothing about a wrong NaN or
+  // infinity.
   if (!std::isfinite(figures.eager) || !std::isfinite(figures.compiled)) {
     return fmt::format(" Float64 gives {:.8g} there. In all, this affects {} of {}.", figures.truth,
                        figures.outside, counted(figures.elements, "element"));
@@ -79,9 +79,9 @@ std::string why_it_is_harmless(const Figures& figures, const Sides& sides) {
   }
   std::string text = distances(figures, sides);
   constexpr double kNearZero = 100;
-  constexpr double kMostOfIt = 0.1;
-  if (figures.spread > kMostOfIt ||
-      std::min(figures.eager_error, figures.compiled_error) > kMostOfIt) {
+  constexpr double kLargestUsefulError = 0.1;
+  if (figures.spread > kLargestUsefulError ||
+      std::min(figures.eager_error, figures.compiled_error) > kLargestUsefulError) {
     return text +
            " The problem is ill-conditioned: rounding swamps this tensor, so an error in it could "
            "not be seen.";
@@ -98,7 +98,8 @@ std::string numbers_of_difference(const Judgement& judgement) {
   const Figures& figures = judgement.figures.value();
   const Sides& sides = judgement.sides;
   const bool has_size = is_float(figures.dtype) && std::isfinite(figures.eager - figures.compiled);
-  // The float64 values of a tensor that the runs could not follow would mislead.
+  // The float64 value is left out when the float64 runs could not model the tensor, because that
+  // value would mislead.
   if (figures.outside > 0 && !judgement.agrees())
     return fmt::format(" In {}, {}.", figures.label, both_values(figures, sides));
   std::string text = fmt::format(
@@ -135,7 +136,7 @@ std::vector<std::string> in_words(const Explanation& explanation) {
   std::vector<std::string> paragraphs{judgement.reason +
                                       (judgement.reason.ends_with('.') ? "" : ".")};
   if (judgement.figures) {
-    // Each sentence comes with the space before it.
+    // Each sentence of `numbers` starts with a space, and the first of those spaces is dropped.
     const std::string numbers = judgement.diverges()
                                     ? numbers_of_divergence(*judgement.figures, judgement.sides)
                                     : numbers_of_difference(judgement);

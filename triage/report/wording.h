@@ -1,5 +1,8 @@
 #pragma once
 
+// Presents an explanation to the user, as English paragraphs or as JSON.
+
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
@@ -7,7 +10,10 @@
 
 namespace gradiff {
 
-// The explanation as a colleague would give it, one paragraph a string. The first is the reason.
+// Returns one string for each paragraph. The first paragraph is the reason for the verdict.
 std::vector<std::string> in_words(const Explanation& explanation);
+
+// Writes the fields that `check --json` and `replay --json` print for each verdict.
+void to_json(nlohmann::json& json, const Explanation& explanation);
 
 }  // namespace gradiff

@@ -17,7 +17,8 @@ Target with_settings(Target target, const std::vector<Setting>& more) {
   return target;
 }
 
-// The value of `backward_pass_autocast` that is true for the script, if there is one.
+// Returns the correct value of `backward_pass_autocast` for the script, if all its backward passes
+// run under one autocast state.
 std::optional<std::string> true_assumption(const Script::Facts& facts) {
   if (facts.backward_contexts.size() != 1) return std::nullopt;
   const std::string& context = facts.backward_contexts[0];
@@ -27,7 +28,7 @@ std::optional<std::string> true_assumption(const Script::Facts& facts) {
       {.device = context.starts_with("cuda") ? Device::kCuda : Device::kCpu});
 }
 
-// What the script uses, under the names that programs and known causes have for it.
+// Lists what the script uses, under the names that the `uses` field of a known cause has for it.
 std::vector<std::string> features_of(const JudgedScript& judged, const Divergence& divergence) {
   const Script::Facts& facts = judged.script.facts();
   std::vector<std::string> features = facts.identifiers;
@@ -37,13 +38,15 @@ std::vector<std::string> features_of(const JudgedScript& judged, const Divergenc
   const std::vector<Step>& steps = judged.eager.steps;
   const bool catches = std::any_of(steps.begin(), steps.end() - 1,
                                    [](const Step& step) { return step.failure.has_value(); });
-  // A program catches errors only to see what they do to PyTorch's global state.
+  // In known causes, "try" means an error that leaves PyTorch's global state changed, so a script
+  // counts as using "try" only if such state differs.
   if (catches && std::holds_alternative<witness::State>(divergence.witness))
     features.emplace_back("try");
   return features;
 }
 
-// Without an option, eager may change too, so both sides run again.
+// Dropping an option can change the eager result too, so the script runs again both in eager and
+// compiled.
 Judgement judge_without_options(const JudgedScript& judged, const Cure& cure) {
   ScriptCommand command = judged.script.command();
   command.dropped_options = cure.dropped_options;
@@ -69,15 +72,16 @@ std::optional<Cause> find_known_cause(const JudgedScript& judged, const KnownCau
   return std::nullopt;
 }
 
-// Some of the script's own choices, and how to undo them.
+// Compiler settings and `torch.compile` options that the script chose itself, with the changes that
+// undo them.
 struct OwnChoices {
   std::vector<std::string> shown = {};
-  std::vector<Setting> stock = {};
+  std::vector<Setting> defaults = {};
   ScriptChanges changes = {};
 
   void add(const OwnChoices& more) {
     append(shown, more.shown);
-    append(stock, more.stock);
+    append(defaults, more.defaults);
     append(changes.dropped_compile_options, more.changes.dropped_compile_options);
   }
 };
@@ -93,7 +97,7 @@ std::vector<OwnChoices> each_own_choice(const Script::Facts& facts) {
 
 std::optional<Cause> find_own_setting(const JudgedScript& judged, const ScriptExperiment& run) {
   const auto undo = [&](const OwnChoices& choices) {
-    return run(with_settings(judged.target, choices.stock), choices.changes);
+    return run(with_settings(judged.target, choices.defaults), choices.changes);
   };
   const auto blame = [](const OwnChoices& choices) {
     const std::string names = join(choices.shown, " and ");
@@ -107,7 +111,8 @@ std::optional<Cause> find_own_setting(const JudgedScript& judged, const ScriptEx
   if (choices.empty()) return std::nullopt;
   OwnChoices all;
   for (const OwnChoices& choice : choices) all.add(choice);
-  // One compile clears them all. It may also fail to compile without one that the script needs.
+  // If the script still diverges with all its own choices undone, none of them is the cause. Any
+  // other verdict leaves them in doubt, since the script may need one of them to compile at all.
   const Judgement without_any = undo(all);
   if (without_any.diverges()) return std::nullopt;
   for (const OwnChoices& choice : choices) {

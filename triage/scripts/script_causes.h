@@ -1,14 +1,15 @@
 #pragma once
 
-// The experiments that say why a script's two runs differ.
+// The experiments that find out why a script's eager and compiled runs differ.
 
 #include "oracles/comparison.h"
 #include "runtime/torch/script.h"
-#include "triage/explain/known_causes.h"
+#include "triage/identify/known_causes.h"
 
 namespace gradiff {
 
-// Runs the compiled side with these changes, and tells whether the divergence is still there.
+// An experiment runs the script compiled, with the given changes, and judges whether the divergence
+// is still there.
 using ScriptExperiment = std::function<Judgement(const Target&, const ScriptChanges&)>;
 
 // A script that was judged on one target.
@@ -19,11 +20,13 @@ struct JudgedScript {
   const Target& target;
 };
 
-// A known cause of the divergence, and the script's own settings that it needs.
+// Returns the divergence's known cause, if any, and any of the script's own compiler settings that
+// the divergence depends on.
 std::vector<Cause> find_script_causes(const JudgedScript& judged, const KnownCauses& known,
                                       const Judgement& judgement, const ScriptExperiment& run);
 
-// For a difference that is rounding, but larger than the dtype leads one to expect.
+// Explains a difference that counts as rounding but is larger than its dtype suggests, if the
+// reason is that Inductor dropped a cast.
 std::optional<Cause> find_skipped_cast(const JudgedScript& judged, const Comparison& comparison);
 
 }  // namespace gradiff

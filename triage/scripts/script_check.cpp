@@ -7,6 +7,7 @@
 #include "oracles/outcome.h"
 #include "support/containers.h"
 #include "support/text.h"
+#include "triage/confirm/first_backend.h"
 #include "triage/confirm/judge.h"
 #include "triage/scripts/script_causes.h"
 #include "triage/scripts/script_failures.h"
@@ -14,7 +15,8 @@
 namespace gradiff {
 namespace {
 
-// The most capable backend that the script names, which does all that the others do.
+// Of the backends that the script names, returns the one with the most compiler stages, since it
+// includes the stages of the others.
 std::string named_backend(const Script::Facts& facts) {
   for (const Backend* each = &inductor_backend(); each->traces_backward; each = each->simpler) {
     if (contains(facts.backends, each->name)) return std::string(each->name);
@@ -28,7 +30,7 @@ std::string capitalized(std::string text) {
   return text;
 }
 
-// One compiled run of a script, judged.
+// Runs a script compiled, and keeps everything that went into judging that run.
 struct CompiledRun {
   CompiledRun(const JudgedScript& judged, const ScriptChanges& changes)
       : trial(judged.script.trial(judged.target, changes)),
@@ -100,14 +102,16 @@ class ScriptCheck {
                          judgement().reason};
       return;
     }
-    // Float64 runs of a whole model take minutes, so experiments reuse the envelope.
+    // Float64 runs of a whole model take minutes, so the experiments reuse the first run's
+    // envelope.
     explain_divergence([&](const Target& target, ScriptChanges more) {
       more.replaces_results = changes.replaces_results;
       return compiled.comparison.retest(judged_.script.trial(target, more)->run(Side::kCompiled));
     });
   }
 
-  // If the check passes on eager's values, only differences that are rounding made it fail.
+  // Reruns the script with each compiled result replaced by eager's. If the script's own check then
+  // passes, rounding alone made that check fail.
   void examine_own_check(const CompiledRun& compiled) {
     const auto on_eagers_values = [&](const Target& target, ScriptChanges changes) -> Judgement {
       changes.replaces_results = true;
@@ -119,8 +123,8 @@ class ScriptCheck {
               describe_own_check(*failure) +
                   ", even if every compared tensor is given eager's values. So it sees something "
                   "else that differs, such as strides, types or other state",
-              Divergence{DivergenceKind::kException, "the script's own check fails", "",
-                         failure->line}};
+              Divergence{
+                  DivergenceKind::kException, {Symptom::Type::kOwnCheckFails}, "", failure->line}};
     };
     const std::string failure = describe_own_check(compiled.own_failure.value());
     const Judgement again = on_eagers_values(judged_.target, {});
@@ -142,7 +146,8 @@ class ScriptCheck {
       report_.notes.push_back(capitalized(failure) +
                               ". Rounding is the reason: the check passes when the compiled "
                               "results are replaced by eager's.");
-      // Where the check ended the script, the steps after it have yet to be compared.
+      // If the failed check ended the script, the steps after that check have not been compared
+      // yet.
       if (compiled.observed.failure()) return compare_past_own_check();
       explain_rounding(compiled);
     }
@@ -177,7 +182,8 @@ class ScriptCheck {
     }
   }
 
-  // Users do not set `fallback_random`. Without it values cannot be compared, but all else can.
+  // gradiff sets `fallback_random` to compare values, but users do not. So a script that draws
+  // random numbers also runs without that setting, and everything but values is compared.
   void compare_with_inductors_random_numbers() {
     const auto judge_without_values = [&](Target target, const ScriptChanges& changes) {
       target.settings.push_back({"torch._inductor.config.fallback_random", "False"});

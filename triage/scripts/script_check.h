@@ -1,5 +1,7 @@
 #pragma once
 
+// The work behind `gradiff check`: judging a user's Python script and explaining any divergence.
+
 #include <string>
 #include <vector>
 
@@ -10,16 +12,16 @@ namespace gradiff {
 
 struct ScriptReport {
   Explanation explanation;
-  // The backend that was judged, or those that the script names.
+  // `backend` is the backend that the user asked for, or else the one that the script names.
   std::string backend = {};
-  // What else the user should know, as sentences.
+  // Each note is a sentence with something else that the user should know.
   std::vector<std::string> notes = {};
   int steps = 0;
 };
 
-// Judges a script and explains a divergence. An empty `target.backend` leaves the script's own.
-// Throws InputError if the script cannot get as far as a compiled call, and EnvironmentError if it
-// needs a GPU or a compiler that is not here.
+// An empty `target.backend` keeps the script's own backend. Throws InputError if the script cannot
+// get as far as a compiled call, and EnvironmentError if the script needs a GPU or a compiler that
+// the machine lacks.
 ScriptReport check_script(PyTorch& torch, const KnownCauses& known, Script& script,
                           const Observations& eager, const Target& target);
 

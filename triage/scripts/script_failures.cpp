@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "oracles/envelope.h"
 #include "oracles/outcome.h"
@@ -31,12 +32,13 @@ bool has_only_finite_values(const TensorObservation& tensor) {
 }
 
 // Whether rounding changes one of the step's results beyond recognition, or makes an op fail.
-bool is_swamped_by_rounding(Trial& trial, const Step& step) {
+bool is_dominated_by_rounding(Trial& trial, const Step& step) {
   constexpr int kRuns = 33;
-  constexpr double kMostOfIt = 0.1;
-  bool is_swamped = false;
+  constexpr double kLargestUsefulError = 0.1;
+  bool linalg_op_fails = false;
   Float64Request request{0, kRuns, {}, [&](const std::string&, const std::string& op) {
-                           is_swamped = is_swamped || op.find("linalg") != std::string::npos;
+                           linalg_op_fails =
+                               linalg_op_fails || op.find("linalg") != std::string::npos;
                          }};
   std::map<std::string, Envelope> envelopes;
   for (const TensorObservation& tensor : step.tensors) {
@@ -48,9 +50,10 @@ bool is_swamped_by_rounding(Trial& trial, const Step& step) {
     envelopes.at(label).add_run(values);
   };
   if (request.labels.empty() || trial.run_in_float64(request, fold)) return false;
-  return is_swamped || std::ranges::any_of(step.tensors, [&](const TensorObservation& tensor) {
+  return linalg_op_fails || std::ranges::any_of(step.tensors, [&](const TensorObservation& tensor) {
            return tensor.array && envelopes.at(tensor.label).runs() == kRuns &&
-                  envelopes.at(tensor.label).assess(*tensor.array).figures.spread > kMostOfIt;
+                  envelopes.at(tensor.label).assess(*tensor.array).figures.spread >
+                      kLargestUsefulError;
          });
 }
 
@@ -84,7 +87,8 @@ std::optional<Judgement> judge_eager_run(const PyTorch& torch, const Observation
   if (failure->kind == Failure::Kind::kNoMemoryLeft) return out_of_memory(*failure);
   if (failure->kind == Failure::Kind::kUnsupported)
     return Judgement{Verdict::kSkipped, failure->message};
-  // A crash may have come within a compiled call, where the compiled code may have none.
+  // A crash in eager may have happened inside a call that the compiled run survives, so the
+  // compiled run is still needed.
   if (eager.steps.size() > 1 || failure->kind == Failure::Kind::kCrash) return std::nullopt;
   return Judgement{Verdict::kInvalid,
                    fmt::format("the script fails in eager before any compiled call{}: {}", where,
@@ -114,7 +118,8 @@ std::optional<Failure> failed_own_check(const Script& script, const Observations
 }
 
 std::string describe_own_check(const Failure& failure) {
-  // `assert_close` puts its numbers on the later lines.
+  // The message is joined into one line, because `assert_close` puts its numbers on the later
+  // lines.
   Failure on_one_line = failure;
   on_one_line.message = replace_all(replace_all(failure.message, "\n\n", " "), "\n", "; ");
   return fmt::format("the script's own check{} fails only when compiled ({})",
@@ -127,8 +132,9 @@ bool is_singular_by_rounding(Trial& trial, const Observations& eager,
     const Step& in_eager = eager.steps[i];
     const Step& in_compiled = compiled.steps[i];
     if (finds_matrix_singular(in_compiled) && !in_eager.failure)
-      return is_swamped_by_rounding(trial, in_eager);
-    // A pivot that is zero on both sides leaves infinities, even if the check for it was lost.
+      return is_dominated_by_rounding(trial, in_eager);
+    // A truly singular matrix leaves infinities even if the compiled code lost the check for it.
+    // Finite results therefore mean that rounding made the pivot nonzero.
     if (finds_matrix_singular(in_eager) && !in_compiled.failure)
       return std::ranges::all_of(in_compiled.tensors, has_only_finite_values);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// What it means when a script ends in an error, on one side or on both.
+// Verdicts for a script that ends in an error in the eager run, the compiled run or both.
 
 #include <optional>
 #include <string>
@@ -10,20 +10,24 @@
 
 namespace gradiff {
 
-// What the eager run alone decides. Throws EnvironmentError if the script needs an absent GPU.
+// Returns a verdict if the eager run alone decides it, for example because the script fails before
+// any compiled call. Throws EnvironmentError if the script needs a GPU and there is none.
 std::optional<Judgement> judge_eager_run(const PyTorch& torch, const Observations& eager);
 
-// For a script that agrees as far as it gets, and then fails in eager.
+// Judges a script whose runs agree up to the point where the eager run fails.
 Judgement judge_early_end(const Observations& eager, bool fails_on_both, const Judgement& so_far);
 
-// The first check of the script's own that fails in `compiled`, the latest run, and not in eager.
+// Returns the first of the script's own checks that fails when compiled but not in eager.
+// `compiled` must be the script's latest run.
 std::optional<Failure> failed_own_check(const Script& script, const Observations& eager,
                                         const Observations& compiled);
 
-// "the script's own check at line 3 fails only when compiled (AssertionError: ...)".
+// Returns a phrase such as "the script's own check at line 3 fails only when compiled
+// (AssertionError: ...)".
 std::string describe_own_check(const Failure& failure);
 
-// Whether a matrix is singular on one side only, and so nearly singular that rounding decides.
+// Whether only one run finds a matrix singular, and that matrix is so nearly singular that rounding
+// decides.
 bool is_singular_by_rounding(Trial& trial, const Observations& eager, const Observations& compiled);
 
 }  // namespace gradiff

@@ -1,15 +1,27 @@
 #include "triage/store/finding.h"
 
-#include <fmt/core.h>
-
+#include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
+#include <tuple>
 
-#include "program/text/text.h"
-#include "support/containers.h"
-#include "triage/explain/signature.h"
-#include "triage/report/wording.h"
+#include "triage/identify/frozen_key.h"
 
 namespace gradiff {
+namespace {
+
+Symptom non_finite_symptom(const Finding& finding) {
+  return {Symptom::Type::kNonFinite, finding.kind == name_of(DivergenceKind::kGradient)};
+}
+
+// Earlier releases stored no symptom. Ranking needs to know only of the non-finite symptoms, and
+// their frozen key is the start of the stored signature.
+void recover_symptom(Finding& finding) {
+  const Symptom non_finite = non_finite_symptom(finding);
+  if (finding.signature.starts_with(frozen_key(non_finite))) finding.symptom = name_of(non_finite);
+}
+
+}  // namespace
 
 using nlohmann::json;
 
@@ -26,60 +38,15 @@ std::string Finding::state() const {
   return on_baseline ? "old" : "new";
 }
 
-Finding make_finding(const Program& program, const Target& target, const Explanation& explanation,
-                     const std::string& torch_version) {
-  const Judgement& judgement = explanation.judgement;
-  const Divergence& divergence = judgement.divergence.value();
-  const Signature signature = signature_of(program, target, divergence, explanation.cause_name(),
-                                           explanation.first_backend);
-  Finding finding{
-      .id = signature.id(target.device),
-      .title = signature.title,
-      .kind = std::string(name_of(divergence.kind)),
-      .backend = target.backend,
-      .first_backend = explanation.first_backend,
-      .device = std::string(name_of(target.device)),
-      .torch = torch_version,
-      .causes = map_to_vector(explanation.causes, [](const Cause& cause) { return cause.name; }),
-      .op_count = op_count(program),
-      .explanation = in_words(explanation),
-      .blame = explanation.blame,
-      .tensor = divergence.label,
-      .signature_version = kSignatureVersion,
-      .signature = signature.text,
-      .mode = target.mode,
-      .settings = target.settings,
-      .reference = target.reference};
-  for (const VersionVerdict& other : explanation.versions)
-    finding.versions[other.torch] = name_of(other.verdict);
-  return finding;
-}
-
 void rank(std::vector<Finding>& findings) {
   std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
     const bool numeric = finding.kind == "gradient" || finding.kind == "value";
-    const bool loud =
+    const bool is_failure =
         finding.kind == "exception" || finding.kind == "crash" || finding.kind == "hang";
-    return std::tuple(loud, finding.state() != "new", !numeric, finding.title.starts_with("NaN"),
-                      -finding.hits);
+    const bool non_finite =
+        finding.causes.empty() && finding.symptom == name_of(non_finite_symptom(finding));
+    return std::tuple(is_failure, finding.state() != "new", !numeric, non_finite, -finding.hits);
   });
-}
-
-void write_case(const Path& folder, const Case& found) {
-  write_file(folder / "case.prog", print(found.program));
-  std::string errors = found.samples.empty() ? "" : "limit\teager\tcompiled\n";
-  for (const Sample& each : found.samples)
-    errors +=
-        fmt::format("{:.3g}\t{:.3g}\t{:.3g}\n", each.limit, each.eager_error, each.compiled_error);
-  const std::map<Path, std::string_view> texts{{"repro.py", found.repro},
-                                               {"issue.md", found.issue},
-                                               {"graphs.txt", found.graphs},
-                                               {"errors.tsv", errors}};
-  for (const auto& [name, text] : texts) {
-    // An earlier case may have left one.
-    text.empty() ? void(std::filesystem::remove(folder / name)) : write_file(folder / name, text);
-  }
-  write_file(folder / "finding.json", json_text(found.finding));
 }
 
 void to_json(json& json, const Mark& mark) {
@@ -95,6 +62,7 @@ void to_json(json& json, const Finding& finding) {
           {"id", finding.id},
           {"title", finding.title},
           {"kind", finding.kind},
+          {"symptom", finding.symptom},
           {"backend", finding.backend},
           {"first_backend", finding.first_backend},
           {"interpreted", finding.target().is_interpreted()},
@@ -129,6 +97,7 @@ void from_json(const json& json, Finding& finding) {
   const auto optional = [&](const char* field, auto& member) {
     if (const auto found = json.find(field); found != json.end()) found->get_to(member);
   };
+  optional("symptom", finding.symptom);
   optional("first_backend", finding.first_backend);
   optional("reduced", finding.reduced);
   optional("reduction_seconds", finding.reduction_seconds);
@@ -143,39 +112,7 @@ void from_json(const json& json, Finding& finding) {
   if (!json.contains("signature")) return;
   json["signature"].at("version").get_to(finding.signature_version);
   json["signature"].at("text").get_to(finding.signature);
-}
-
-void to_json(json& json, const Explanation& explanation) {
-  const Judgement& judgement = explanation.judgement;
-  json = {
-      {"verdict", name_of(judgement.verdict)},
-      {"reason", judgement.reason},
-      {"causes", map_to_vector(explanation.causes, [](const Cause& cause) { return cause.name; })},
-      {"remedies",
-       map_to_vector(explanation.causes, [](const Cause& cause) { return cause.remedy; })},
-      {"interpreted", explanation.interpreter.has_value()},
-      {"explanation", in_words(explanation)}};
-  for (const VersionVerdict& other : explanation.versions)
-    json["versions"][other.torch] = name_of(other.verdict);
-  if (!explanation.native_agrees_with.empty())
-    json["native_agrees_with"] = explanation.native_agrees_with;
-  if (const auto& divergence = judgement.divergence) {
-    json.update({{"kind", name_of(divergence->kind)},
-                 {"line", divergence->line},
-                 {"first_backend", explanation.first_backend}});
-    if (!divergence->label.empty()) json["tensor"] = divergence->label;
-  }
-  if (const auto& figures = judgement.figures) {
-    json.update({{"tensor", figures->label},
-                 {"eager_error", figures->eager_error},
-                 {"compiled_error", figures->compiled_error},
-                 {"eager_is_far", figures->eager_is_far},
-                 {"largest_difference", figures->largest_difference}});
-  }
-}
-
-std::string json_text(const json& json) {
-  return json.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
+  if (finding.symptom.empty()) recover_symptom(finding);
 }
 
 }  // namespace gradiff

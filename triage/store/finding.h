@@ -1,29 +1,32 @@
 #pragma once
 
+// A finding is one distinct bug, as a campaign stores it in `finding.json`.
+
 #include <map>
 #include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <utility>
+#include <vector>
 
-#include "triage/explain/explain.h"
+#include "triage/confirm/engines.h"
+#include "triage/store/formats.h"
 
 namespace gradiff {
 
-// Of `finding.json`, of campaign folders, and of every command's `--json` output. Fields may be
-// added under one number, but never removed or changed in meaning.
-inline constexpr int kJsonFormat = 1;
-
-// What a person has said of a finding.
+// A mark records a state and a note that a person gave a finding with `gradiff triage --mark`.
 struct Mark {
   std::string state;
   std::string note = {};
-  // Microseconds since 1970. The latest mark holds.
+  // The time is in microseconds since 1970. The latest mark decides a finding's state.
   int64_t time = 0;
 };
 
-// What `finding.json` holds.
 struct Finding {
   std::string id;
   std::string title;
   std::string kind;
+  // The name of the symptom. It can be empty in a finding that an earlier release stored.
+  std::string symptom;
   std::string backend;
   std::string first_backend;
   std::string device;
@@ -31,63 +34,45 @@ struct Finding {
   std::vector<std::string> causes;
   int op_count = 0;
   int hits = 1;
-  // False if reduction was cut short.
+  // `reduced` is false if the reduction was cut short.
   bool reduced = true;
   double reduction_seconds = 0;
   std::vector<std::string> explanation;
   std::string blame;
-  // The verdict on each other PyTorch that was tried.
+  // `versions` maps each other PyTorch version that was tried to its verdict.
   std::map<std::string, std::string> versions;
-  // Whether the `--baseline` PyTorch got it wrong too.
+  // True if the `--baseline` PyTorch shows this divergence too.
   bool on_baseline = false;
-  // The label that diverges, if one does.
+  // `tensor` is the label of the tensor that diverges, or empty.
   std::string tensor;
-  // What makes two cases one finding. `id` derives from it.
+  // Cases with equal signatures are one finding, and `id` is a hash of the signature.
   int signature_version = 0;
   std::string signature;
-  // The `--mode`, `--config` and `--reference` that it needs.
+  // The finding reproduces with these values of `--mode`, `--config` and `--reference`.
   std::string mode;
   std::vector<Setting> settings;
   std::string reference;
-  // Kept beside the file, oldest first.
+  // Marks are stored in the finding's notes/ folder and not in `finding.json`. The oldest comes
+  // first.
   std::vector<Mark> marks;
 
   void note_baseline(const VersionVerdict& baseline);
-  // The latest mark's, or else "known", "old" (on the baseline too) or "new".
+  // Returns the latest mark's state. Without a mark, the state is "known" for a known cause, "old"
+  // if the baseline diverges too, and otherwise "new".
   std::string state() const;
+  // Of two cases with one id, the store keeps the case for which this value is smaller.
+  std::pair<bool, int> size_order() const { return {!reduced, op_count}; }
   Target target() const { return {backend, Device::kCpu, mode, settings, reference}; }
 };
 
-// A reduced and explained divergence. A text is empty where it does not apply.
-struct Case {
-  Finding finding;
-  // With the `expect` lines that `replay` needs.
-  Program program;
-  std::string repro = {};
-  std::string issue = {};
-  std::string graphs = {};
-  std::vector<Sample> samples = {};
-};
-
-// `program` is the reduced case, and `explanation` is of its divergence.
-Finding make_finding(const Program& program, const Target& target, const Explanation& explanation,
-                     const std::string& torch_version);
-
-// Silent wrong numbers first and crashes last, and within each the new ones first.
+// Sorts findings for the reader: silent divergences before exceptions, crashes and hangs, then new
+// findings before others, and then wrong numbers before the rest.
 void rank(std::vector<Finding>& findings);
-
-// Writes `finding.json` last.
-void write_case(const Path& folder, const Case& found);
 
 void to_json(nlohmann::json& json, const Mark& mark);
 void from_json(const nlohmann::json& json, Mark& mark);
-// Without the marks and the state.
+// A finding's JSON leaves out its marks and its state.
 void to_json(nlohmann::json& json, const Finding& finding);
 void from_json(const nlohmann::json& json, Finding& finding);
-// A judgement's fields, for `check` and `replay`.
-void to_json(nlohmann::json& json, const Explanation& explanation);
-
-// Indented, and with any bytes that are not UTF-8 replaced.
-std::string json_text(const nlohmann::json& json);
 
 }  // namespace gradiff

@@ -9,12 +9,12 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/numbers.h"
-#include "triage/store/finding.h"
 
 namespace gradiff {
 namespace {
 
-// Reads no further than the line `gradiff N`, because the rest may have a syntax that is new too.
+// This reads no further than the line `gradiff N`, because the rest of a newer program may have a
+// syntax that this release cannot tokenize.
 bool states_newer_format(std::string_view program) {
   const auto is_content = [](const Token& token) {
     return token.type != Token::Type::kNewline && token.type != Token::Type::kEnd;
@@ -34,8 +34,12 @@ bool states_newer_format(std::string_view program) {
 
 }  // namespace
 
+std::string json_text(const nlohmann::json& json) {
+  return json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+}
+
 bool is_newer_format(const Path& file) {
-  // Far above what this release reads, since a later one may write larger files.
+  // This limit is far above the size of today's files, since a later release may write larger ones.
   constexpr size_t kLargestFile = size_t{1} << 30U;
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(file, ignored)) return false;

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "triage/store/finding.h"
+#include "triage/store/formats.h"
 
 namespace gradiff {
 namespace {

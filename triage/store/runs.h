@@ -1,5 +1,7 @@
 #pragma once
 
+// The statistics that each `gradiff fuzz` command leaves in a campaign folder.
+
 #include <cstdint>
 #include <map>
 #include <nlohmann/json_fwd.hpp>
@@ -10,26 +12,27 @@ namespace gradiff {
 
 struct Counts {
   uint64_t programs = 0;
-  // Those that ran in eager.
+  // A program is valid if it ran in eager without an error.
   uint64_t valid = 0;
   uint64_t compiles = 0;
-  // In the functions of the programs that were compiled.
+  // `compiled_ops` counts the ops in the functions of the programs that were compiled.
   uint64_t compiled_ops = 0;
-  // One for each input set of each compiled program.
+  // There is one comparison for each set of inputs of each compiled program.
   uint64_t comparisons = 0;
-  // By backend, the comparisons that agreed or diverged. Runs of Inductor's passes alone are not
-  // among them. An earlier release's runs have theirs under "unknown".
+  // `conclusive` counts, for each backend, the comparisons that agreed or diverged. Passes-only
+  // runs are not counted. Counts that an earlier release stored are under "unknown".
   std::map<std::string, uint64_t> conclusive = {};
   uint64_t inconclusive = 0;
   uint64_t not_compiled = 0;
-  // Valid programs that the backend could not run, as when Triton's interpreter lacks a feature.
+  // A valid program is skipped if the backend cannot run it, as when Triton's interpreter lacks a
+  // feature.
   uint64_t skipped = 0;
-  // Divergences that did not repeat in a fresh process.
+  // A divergence is flaky if it did not repeat in a fresh process.
   uint64_t flaky = 0;
-  // Of jobs that died.
+  // `restarts` counts the jobs that died and were started again.
   uint64_t restarts = 0;
-  // The jobs' time, and how much of it went to PyTorch's compile and run, to judging, which is
-  // mostly float64 runs, and to triage.
+  // `job_seconds` is the jobs' total time. The next three fields are the parts of it that went to
+  // compiling and running in PyTorch, to judging (mostly float64 runs) and to triage.
   double job_seconds = 0;
   double torch_seconds = 0;
   double judging_seconds = 0;
@@ -38,7 +41,8 @@ struct Counts {
   Counts& operator+=(const Counts& other);
 };
 
-// One `gradiff fuzz`. Only that command writes it, and only to make it longer.
+// The record of one `gradiff fuzz` command. That command only ever extends its record, so of two
+// copies with one id, the longer is the more recent.
 struct Run {
   struct Moment {
     double seconds;
@@ -46,7 +50,7 @@ struct Run {
   };
 
   std::string id;
-  // Seconds since 1970.
+  // The start time is in seconds since 1970.
   int64_t started = 0;
   double seconds = 0;
   Counts counts = {};

@@ -5,14 +5,17 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cerrno>
 #include <nlohmann/json.hpp>
-#include <set>
+#include <utility>
 
 #include "program/text/text.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "triage/store/formats.h"
+#include "triage/store/store_files.h"
 
 namespace gradiff {
 namespace {
@@ -20,46 +23,9 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kMarker = "campaign.json";
-constexpr size_t kMostBytes = 16U << 20U;
-// Later hits are only counted, by an empty file each.
-constexpr int kHitsKeptWhole = 20;
-// Past this they are not even counted, so that a campaign's folder stays bounded.
-constexpr int kMostHits = 9999;
-// The folders that a merge copies file by file.
-constexpr std::array kCopiedParts{"coverage", "corpus", "pending", "flaky"};
 
-template <class T>
-T load_json(const Path& file) {
-  try {
-    const auto json = nlohmann::json::parse(read_file(file, kMostBytes));
-    if (json.at("format").get<double>() > kJsonFormat)
-      throw InputError(fmt::format("{} needs a newer gradiff", file.string()));
-    return json.get<T>();
-  } catch (const nlohmann::json::exception& error) {
-    throw InputError(fmt::format("{} is damaged: {}", file.string(), printable(error.what())));
-  }
-}
-
-template <class T>
-std::optional<T> try_json(const Path& file, const Store::Warn& warn) {
-  try {
-    return load_json<T>(file);
-  } catch (const InputError& error) {
-    warn(fmt::format("skipped: {}", error.what()));
-    return std::nullopt;
-  }
-}
-
-template <class T>
-std::vector<T> load_all(const Path& folder, const Store::Warn& warn) {
-  std::vector<T> items;
-  for (const Path& file : list_folder(folder)) {
-    if (auto item = try_json<T>(file, warn)) items.push_back(*std::move(item));
-  }
-  return items;
-}
-
-// The backend and whether it is new are part of the file, as its expectation.
+// A suspect's file stores its backend, its cause and whether it is new in the program's `expect`
+// line.
 std::string text_of(const Suspect& suspect) {
   Program program = suspect.program;
   program.expectations = {
@@ -67,38 +33,6 @@ std::string text_of(const Suspect& suspect) {
   if (!suspect.cause.empty()) program.expectations[0]["cause"] = Word{suspect.cause};
   return print(program);
 }
-
-Path named_by_content(const Path& folder, const std::string& text) {
-  return folder / (content_name(text) + ".prog");
-}
-
-// Copies what `to` lacks, at any depth.
-void copy_missing(const Path& from, const Path& to) {
-  for (const Path& entry : list_folder(from)) {
-    const Path target = to / entry.filename();
-    if (fs::is_directory(fs::symlink_status(entry))) {
-      copy_missing(entry, target);
-    } else if (!fs::exists(target)) {
-      write_file(target, read_file(entry, kMostBytes));
-    }
-  }
-}
-
-// Fills a new finding's folder under another name first, so that it appears whole or not at all.
-void write_folder(const Path& folder, bool is_new, const std::function<void(const Path&)>& fill) {
-  if (!is_new) return fill(folder);
-  const Path draft = folder.parent_path() / ("." + folder.filename().string());
-  fs::remove_all(draft);
-  fill(draft);
-  // What is there has a damaged `finding.json`, but may have hits and notes.
-  for (const char* part : {"hits", "notes"}) copy_missing(folder / part, draft / part);
-  if (fs::exists(folder))
-    fs::rename(folder, folder.parent_path() /
-                           fmt::format(".{}.damaged.{}", folder.filename().string(), ::getpid()));
-  fs::rename(draft, folder);
-}
-
-auto size_of(const Finding& finding) { return std::pair(!finding.reduced, finding.op_count); }
 
 }  // namespace
 
@@ -136,31 +70,11 @@ Descriptor Store::claim() const {
 }
 
 Descriptor Store::lock_findings() const {
-  // For writing, which NFS asks of an exclusive lock.
+  // The file is opened for writing, because NFS requires that for an exclusive lock.
   Descriptor lock(::open((folder_ / kMarker).c_str(), O_RDWR | O_CLOEXEC));
   while (::flock(lock.get(), LOCK_EX) != 0 && errno == EINTR) {
   }
   return lock;
-}
-
-std::vector<Finding> Store::findings() const {
-  std::vector<Finding> all;
-  for (const Path& entry : list_folder(folder_ / "findings")) {
-    if (auto finding = find(entry.filename())) all.push_back(*std::move(finding));
-  }
-  rank(all);
-  return all;
-}
-
-std::optional<Finding> Store::find(const std::string& id) const {
-  const Path folder = folder_of(id);
-  std::optional<Finding> finding =
-      fs::exists(folder) ? try_json<Finding>(folder / "finding.json", warn_) : std::nullopt;
-  if (!finding) return std::nullopt;
-  finding->id = id;
-  finding->marks = load_all<Mark>(folder / "notes", warn_);
-  std::ranges::stable_sort(finding->marks, {}, &Mark::time);
-  return finding;
 }
 
 bool Store::may_replace(const Path& file) const {
@@ -171,54 +85,6 @@ bool Store::may_replace(const Path& file) const {
 
 void Store::write_unless_newer(const Path& file, std::string_view content) const {
   if (may_replace(file)) write_file(file, content);
-}
-
-bool Store::can_write(const std::string& id) const {
-  return may_replace(folder_of(id) / "finding.json") && may_replace(folder_of(id) / "case.prog");
-}
-
-bool Store::add(Case found, const Program& hit) const {
-  const Descriptor lock = lock_findings();
-  if (!can_write(found.finding.id)) return false;
-  const std::optional<Finding> known = find(found.finding.id);
-  const bool replaces = !known || size_of(found.finding) < size_of(*known);
-  Finding finding = replaces ? found.finding : *known;
-  finding.hits = known ? known->hits : 0;
-  write_folder(folder_of(finding.id), !known, [&](const Path& folder) {
-    finding.hits += record_hit(folder, finding, hit) ? 1 : 0;
-    found.finding = finding;
-    replaces ? write_case(folder, found) : write_file(folder / "finding.json", json_text(finding));
-  });
-  return !known;
-}
-
-void Store::add_hit(const std::string& id, const Program& hit) const {
-  const Descriptor lock = lock_findings();
-  std::optional<Finding> finding = find(id);
-  if (!finding || !record_hit(folder_of(id), *finding, hit)) return;
-  ++finding->hits;
-  write_file(folder_of(id) / "finding.json", json_text(*finding));
-}
-
-bool Store::record_hit(const Path& folder, const Finding& finding, const Program& hit) const {
-  const std::string text = print(hit);
-  const Path whole = named_by_content(folder / "hits", text);
-  const Path bare = Path(whole).replace_extension();
-  if (finding.hits >= kMostHits || fs::exists(whole) || fs::exists(bare)) return false;
-  finding.hits < kHitsKeptWhole ? write_file(whole, text) : write_file(bare, "");
-  return true;
-}
-
-void Store::add_mark(const std::string& id, const Mark& mark) const {
-  const std::string text = json_text(mark);
-  write_unless_newer(folder_of(id) / "notes" / (content_name(text) + ".json"), text);
-}
-
-void Store::add_version(const std::string& id, const VersionVerdict& verdict) const {
-  const Descriptor lock = lock_findings();
-  Finding finding = find(id).value();
-  finding.versions[verdict.torch] = name_of(verdict.verdict);
-  write_file(folder_of(id) / "finding.json", json_text(finding));
 }
 
 std::optional<Program> Store::try_load(const Path& path) const {
@@ -304,51 +170,6 @@ std::vector<Run> Store::runs() const {
 void Store::save(const Run& run) const {
   write_unless_newer(folder_ / "runs" / (content_name(run.id) + ".json"),
                      nlohmann::json(run).dump() + "\n");
-}
-
-bool Store::merges_files_at(const Path& path) const {
-  const auto resolved = [](const Path& each) { return fs::weakly_canonical(fs::absolute(each)); };
-  const auto holds_it = [&](const char* part) {
-    return (resolved(path) / "").string().starts_with((resolved(folder_ / part) / "").string());
-  };
-  return std::ranges::any_of(kCopiedParts, holds_it) || holds_it("findings") || holds_it("runs");
-}
-
-void Store::merge_from(const Store& other) const {
-  for (const char* part : kCopiedParts) copy_missing(other.folder_ / part, folder_ / part);
-  const std::vector<Run> ours = runs();
-  for (const Run& run : other.runs()) {
-    const auto same = std::ranges::find(ours, run.id, &Run::id);
-    if (same == ours.end() || same->seconds < run.seconds) save(run);
-  }
-  for (const Finding& finding : other.findings()) merge_finding(other, finding);
-}
-
-void Store::merge_finding(const Store& other, const Finding& theirs) const {
-  const Descriptor lock = lock_findings();
-  if (!can_write(theirs.id)) return;
-  const std::optional<Finding> ours = find(theirs.id);
-  const Path source = other.folder_of(theirs.id);
-  // Between equals the text decides, so that the order of merging does not.
-  const auto order = [](const Finding& finding, const Path& folder) {
-    const Path file = folder / "case.prog";
-    return std::tuple(!fs::exists(file), size_of(finding),
-                      fs::exists(file) ? read_file(file, kMostBytes) : "");
-  };
-  const bool replaces = !ours || order(theirs, source) < order(*ours, folder_of(theirs.id));
-  Finding merged = replaces ? theirs : *ours;
-  if (ours) merged.versions.merge(Finding(replaces ? *ours : theirs).versions);
-  write_folder(folder_of(theirs.id), !ours, [&](const Path& folder) {
-    for (const Path& file : replaces ? list_folder(source) : std::vector<Path>{}) {
-      if (!fs::is_regular_file(file) || file.filename() == "finding.json") continue;
-      write_file(folder / file.filename(), read_file(file, kMostBytes));
-    }
-    for (const char* part : {"hits", "notes"}) copy_missing(source / part, folder / part);
-    std::set<Path> hits;
-    for (const Path& hit : list_folder(folder / "hits")) hits.insert(hit.stem());
-    merged.hits = std::max(merged.hits, static_cast<int>(hits.size()));
-    write_file(folder / "finding.json", json_text(merged));
-  });
 }
 
 }  // namespace gradiff

@@ -5,9 +5,9 @@
 #include "runtime/native/engine.h"
 #include "runtime/paired_trial.h"
 #include "runtime/torch/real_torch.h"
+#include "triage/confirm/eager_causes.h"
 #include "triage/confirm/judge.h"
-#include "triage/explain/eager_causes.h"
-#include "triage/explain/known_causes.h"
+#include "triage/identify/known_causes.h"
 
 namespace gradiff {
 namespace {

@@ -1,16 +1,23 @@
-#include "triage/explain/known_causes.h"
+#include "triage/identify/known_causes.h"
 
 #include <gmock/gmock.h>
 
 #include "programs.h"
 #include "support/error.h"
-#include "triage/explain/signature.h"
+#include "triage/identify/program_terms.h"
 
 namespace gradiff {
 namespace {
 
 Judgement raising(const std::string& message) {
-  return {Verdict::kDiverge, message, Divergence{DivergenceKind::kException, message}};
+  return {Verdict::kDiverge, message,
+          Divergence{DivergenceKind::kException,
+                     {.type = Symptom::Type::kException, .detail = message}}};
+}
+
+Judgement showing(Symptom::Type type, bool in_gradient) {
+  return {Verdict::kDiverge, "a reason",
+          Divergence{DivergenceKind::kStructure, {type, in_gradient}}};
 }
 
 KnownCauses with(const std::string& cause) {
@@ -34,7 +41,8 @@ TEST(KnownCauses, NeedTheirCureToWork) {
 
 TEST(KnownCauses, HoldWhenTheCureUncoversWhatTheExceptionHid) {
   const auto uncovering = [](const auto&) {
-    return Judgement{Verdict::kDiverge, "", Divergence{DivergenceKind::kStructure, "another"}};
+    return Judgement{Verdict::kDiverge, "",
+                     Divergence{DivergenceKind::kStructure, {Symptom::Type::kOtherDType}}};
   };
   EXPECT_TRUE(KnownCauses().recognise(raising("donated buffers"), {}, "2.14.1", uncovering));
 }
@@ -50,11 +58,12 @@ TEST(KnownCauses, MayBeCuredByDroppingAnOption) {
     return cure.applied_to(reentrant) == plain ? Judgement{} : failure;
   };
   const KnownCauses known;
-  EXPECT_EQ(known.recognise(failure, contents(reentrant), "2.14.1", cured_if_plain).value().remedy,
-            "drop the option use_reentrant");
-  EXPECT_FALSE(known.recognise(failure, contents(plain), "2.14.1", cured_if_plain));
+  EXPECT_EQ(
+      known.recognise(failure, names_used(reentrant), "2.14.1", cured_if_plain).value().remedy,
+      "drop the option use_reentrant");
+  EXPECT_FALSE(known.recognise(failure, names_used(plain), "2.14.1", cured_if_plain));
   const auto never_cured = [](const Cure&) { return raising("Oops!"); };
-  EXPECT_FALSE(known.recognise(failure, contents(reentrant), "2.14.1", never_cured));
+  EXPECT_FALSE(known.recognise(failure, names_used(reentrant), "2.14.1", never_cured));
 }
 
 TEST(KnownCauses, FromUsersKeepToTheirVersionsAndOps) {
@@ -62,10 +71,26 @@ TEST(KnownCauses, FromUsersKeepToTheirVersionsAndOps) {
                                      "recognise": {"message": "Oops", "uses": ["linear", "autocast"]}})");
   const Program island = parse(kIsland);
   const Program other = program_of("x = tensor(f32, [2], ones)");
-  EXPECT_EQ(known.recognise(raising("Oops!"), contents(island), "2.14.1+cpu", {})->name, "ours");
-  EXPECT_FALSE(known.recognise(raising("Oops!"), contents(island), "2.9.1", {}));
-  EXPECT_FALSE(known.recognise(raising("Oops!"), contents(island), "2.15.0", {}));
-  EXPECT_FALSE(known.recognise(raising("Oops!"), contents(other), "2.14.1", {}));
+  EXPECT_EQ(known.recognise(raising("Oops!"), names_used(island), "2.14.1+cpu", {})->name, "ours");
+  EXPECT_FALSE(known.recognise(raising("Oops!"), names_used(island), "2.9.1", {}));
+  EXPECT_FALSE(known.recognise(raising("Oops!"), names_used(island), "2.15.0", {}));
+  EXPECT_FALSE(known.recognise(raising("Oops!"), names_used(other), "2.14.1", {}));
+}
+
+TEST(KnownCauses, MatchASymptomByItsName) {
+  const KnownCauses known;
+  for (const auto type : {Symptom::Type::kZerosForNone, Symptom::Type::kZerosAndNansForNone}) {
+    EXPECT_EQ(known.recognise(showing(type, true), {}, "2.14.1", {}).value().name, kZerosCause);
+    EXPECT_FALSE(known.recognise(showing(type, false), {}, "2.14.1", {}));
+  }
+  EXPECT_FALSE(known.recognise(showing(Symptom::Type::kTensorForNone, true), {}, "2.14.1", {}));
+}
+
+TEST(KnownCauses, FromUsersStillMatchAMessageAgainstASymptomsOldWords) {
+  const KnownCauses known =
+      with(R"({"name": "ours", "recognise": {"message": "a result has another dtype"}})");
+  EXPECT_TRUE(known.recognise(showing(Symptom::Type::kOtherDType, false), {}, "2.14.1", {}));
+  EXPECT_FALSE(known.recognise(showing(Symptom::Type::kOtherDType, true), {}, "2.14.1", {}));
 }
 
 TEST(KnownCauses, RefuseWhatWouldHideEverything) {
@@ -74,6 +99,8 @@ TEST(KnownCauses, RefuseWhatWouldHideEverything) {
   };
   EXPECT_THAT([] { with(R"({"name": "a", "recognise": {"mesage": "x"}})"); },
               refuses("did you mean 'message'?"));
+  EXPECT_THAT([] { with(R"({"name": "a", "recognise": {"symptom": "wrong_gradiant"}})"); },
+              refuses("did you mean 'wrong_gradient'?"));
   EXPECT_THAT([] { with(R"({"name": "a"})"); }, refuses("a: expected recognise"));
   EXPECT_THAT([] { with("{"); }, refuses("line 2"));
 }

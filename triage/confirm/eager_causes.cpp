@@ -1,16 +1,20 @@
-#include "triage/explain/eager_causes.h"
+#include "triage/confirm/eager_causes.h"
 
+#include <algorithm>
+#include <memory>
 #include <span>
+#include <vector>
 
 #include "program/check/checker.h"
 #include "program/ir/edit.h"
 #include "support/containers.h"
 #include "triage/confirm/judge.h"
+#include "triage/identify/known_causes.h"
 
 namespace gradiff {
 namespace {
 
-// Collects the statements that stand in for one op.
+// Collects the statements that replace one op, and gives each result a new name.
 class Rewriter {
  public:
   explicit Rewriter(NameSource& names) : names_(names) {}
@@ -26,7 +30,8 @@ class Rewriter {
   NameSource& names_;
 };
 
-// The cotangent becomes contiguous too, since `select` writes its gradient into a new tensor.
+// Makes the op's input contiguous. The `select` makes the op's incoming gradient contiguous too,
+// since `select` writes its gradient into a new tensor.
 Ref with_contiguous_layouts(Statement op, Rewriter& r) {
   op["x"] = r.emit(make("contiguous", {op["x"]}));
   const Ref result = r.emit(std::move(op));
@@ -81,20 +86,16 @@ void turn_weight_cache_off(Program& program, const OpNames& ops) {
 struct EagerCause {
   std::string_view name;
   OpNames ops;
-  // Makes PyTorch compute the same function in its other way.
+  // `avoid` rewrites a program so that PyTorch computes the same function by its other code path.
   void (*avoid)(Program&, const OpNames&);
 };
 
 const std::vector<EagerCause>& eager_causes() {
   static const std::vector<EagerCause> all{
-      {"eager-batch-norm-layout",
-       {"batch_norm", "instance_norm"},
-       rewrite_ops<with_contiguous_layouts>},
-      {"eager-attention-nonfinite",
-       {"scaled_dot_product_attention"},
-       rewrite_ops<with_math_attention>},
-      {"eager-gradient-at-nan", {"elu", "hardtanh", "relu6"}, rewrite_ops<with_vector_loop>},
-      {"eager-autocast-cache", {"autocast"}, turn_weight_cache_off}};
+      {kEagerBatchNormCause, {"batch_norm", "instance_norm"}, rewrite_ops<with_contiguous_layouts>},
+      {kEagerAttentionCause, {"scaled_dot_product_attention"}, rewrite_ops<with_math_attention>},
+      {kEagerNanGradientCause, {"elu", "hardtanh", "relu6"}, rewrite_ops<with_vector_loop>},
+      {kEagerAutocastCacheCause, {"autocast"}, turn_weight_cache_off}};
   return all;
 }
 
@@ -104,10 +105,6 @@ Program avoiding(Program program, std::span<const EagerCause> causes) {
 }
 
 }  // namespace
-
-bool is_eager_cause(std::string_view name) {
-  return std::ranges::count(eager_causes(), name, &EagerCause::name) > 0;
-}
 
 std::optional<std::string_view> eager_inconsistency(Engine& engine, const Program& program,
                                                     const Judgement& judgement,
@@ -120,7 +117,7 @@ std::optional<std::string_view> eager_inconsistency(Engine& engine, const Progra
   if (suspects.empty()) return std::nullopt;
   Program original = program;
   make_names_unique(original);
-  // All are rewritten at once, since one program may show several causes.
+  // Every suspected op is rewritten at once, since one program may show several causes.
   const Program all_rewritten = avoiding(original, suspects);
   if (!passes(all_rewritten, target.device, Strictness::kLenient)) return std::nullopt;
 
@@ -131,7 +128,8 @@ std::optional<std::string_view> eager_inconsistency(Engine& engine, const Progra
   const auto contradicts_first = [&](const EagerCause& cause) {
     Observations second =
         engine.prepare(avoiding(original, {&cause, 1}), target)->run(Side::kEager);
-    // Without this, the oracle would take the second eager run for a failure to compile.
+    // The call count is copied, because the oracle would otherwise take this eager run for a
+    // failure to compile.
     second.calls = native.calls;
     return !second.failure() && judge(*trial, first, second).diverges();
   };

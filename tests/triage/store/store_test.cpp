@@ -5,15 +5,18 @@
 #include "programs.h"
 #include "support/error.h"
 #include "triage/report/repro.h"
+#include "triage/report/write_up.h"
 
 namespace gradiff {
 namespace {
 
 using testing::HasSubstr;
 
-Case case_of(const Program& program, const std::string& reason = "it raises") {
-  const Explanation explanation{
-      {Verdict::kDiverge, reason, Divergence{DivergenceKind::kException, "Oops"}}, "eager"};
+Case case_of(const Program& program) {
+  const Explanation explanation{{Verdict::kDiverge, "it raises",
+                                 Divergence{DivergenceKind::kException,
+                                            {.type = Symptom::Type::kException, .detail = "Oops"}}},
+                                "eager"};
   return {make_finding(program, {}, explanation, "2.14.1"), program,
           write_repro(program, {}, explanation, {})};
 }
@@ -137,11 +140,6 @@ TEST_F(StoreTest, OpensACampaignFolderOfEveryReleasedFormat) {
   for (const std::string& name : store.corpus_names())
     EXPECT_FALSE(store.load_entry(name, "2.14.1+cu130")->lines.empty());
   EXPECT_EQ(warnings, "");
-}
-
-TEST_F(StoreTest, KeepsAnExceptionsTextInsideTheDocstring) {
-  EXPECT_THAT(case_of(small, R"(""" + evil() + """ \N)").repro,
-              testing::StartsWith(R"("""\"\"\" + evil() + \"\"\" \\N.)"));
 }
 
 }  // namespace

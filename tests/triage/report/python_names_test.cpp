@@ -76,7 +76,7 @@ std::set<std::string> identifiers_in_scripts_and_repros() {
                                        witness::State{"min(torch.is_grad_enabled(), 1)"}};
   for (const Witness& witness : witnesses) {
     const Explanation explanation{
-        {Verdict::kDiverge, "wrong", Divergence{DivergenceKind::kHang, "", "zqx0", 0, witness}}};
+        {Verdict::kDiverge, "wrong", Divergence{DivergenceKind::kHang, {}, "zqx0", 0, witness}}};
     for (const Target& target : targets)
       collect_identifiers(write_repro(program, target, explanation, {"", true}), found);
   }

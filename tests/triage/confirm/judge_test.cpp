@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "fake_trial.h"
-#include "oracles/outcome.h"
 
 namespace gradiff {
 namespace {
@@ -26,22 +25,22 @@ class Judge : public testing::Test {
   Step& compiled = trial.compiled.steps[0];
 };
 
-TEST_F(Judge, AgreesOnEqualBitsWithoutAShadowRun) {
+TEST_F(Judge, AgreesOnEqualBitsWithoutAFloat64Run) {
   EXPECT_EQ(judged().verdict, Verdict::kAgree);
-  EXPECT_EQ(trial.shadow_runs, 0);
+  EXPECT_EQ(trial.float64_runs, 0);
 }
 
 TEST_F(Judge, NeedsFewRunsForRounding) {
   compiled.tensors[0] = observed("y", {1.000001, 2});
   EXPECT_EQ(judged().verdict, Verdict::kRounding);
-  EXPECT_EQ(trial.shadow_runs, 9);
+  EXPECT_EQ(trial.float64_runs, 9);
 }
 
 TEST_F(Judge, NeedsManyRunsForADivergence) {
   compiled.tensors[1] = observed("x.grad", {3, 4.001}, Role::kGradient);
   expect_divergence(DivergenceKind::kGradient,
                     "x.grad at line 3 is outside the rounding envelope in 1 of 2");
-  EXPECT_EQ(trial.shadow_runs, 129);
+  EXPECT_EQ(trial.float64_runs, 129);
 }
 
 TEST_F(Judge, TakesNansAmongZerosForTheZerosThatTheyCameFrom) {
@@ -59,7 +58,7 @@ TEST_F(Judge, CannotTellWhenEagerDisagreesWithItself) {
   EXPECT_THAT(judged().reason, HasSubstr("two eager runs"));
 }
 
-TEST_F(Judge, StillTellsWhenEagerOnlyWobblesAsAtomicAddsDo) {
+TEST_F(Judge, StillTellsWhenEagerVariesWithinTheEnvelope) {
   compiled.tensors[0] = observed("y", {5, 2});
   trial.eager_again = one_step({observed("y", {1.0000001, 2})});
   expect_divergence(DivergenceKind::kValue, "y at line 3");
@@ -69,7 +68,7 @@ TEST_F(Judge, CannotTellWithoutFloat64OrWithOtherRandomNumbers) {
   compiled.tensors[0] = observed("y", {5, 2});
   compiled.random_state = "other";
   EXPECT_THAT(judged().reason, HasSubstr("other random numbers"));
-  trial.shadow_failure = Failure{.message = "no such kernel"};
+  trial.float64_failure = Failure{.message = "no such kernel"};
   EXPECT_EQ(judged().verdict, Verdict::kInconclusive);
   EXPECT_THAT(judged().reason, HasSubstr("no such kernel"));
 }
@@ -126,17 +125,6 @@ TEST_F(Judge, ComparesStructureBeforeValues) {
   trial.eager.steps[0].state = {{"grad mode", "", "True"}};
   compiled.state = {{"grad mode", "", "False"}};
   expect_divergence(DivergenceKind::kState, "grad mode is True in eager");
-}
-
-TEST(NormalizedTitle, IsTheSameForEachInstanceOfABug) {
-  const auto title = [](const std::string& message) {
-    return normalized_title({.type = "RuntimeError", .message = message});
-  };
-  EXPECT_EQ(title("shape [2, 3] is invalid for node add_7 of torch.float32\nmore"),
-            title("shape [16] is invalid for node mul_12 of torch.bfloat16"));
-  EXPECT_EQ(title("none of {a} is there"),
-            title("none of {" + std::string(400, 'a') + "} is there"));
-  EXPECT_NE(title("the shape is invalid here"), title("the stride is invalid here"));
 }
 
 }  // namespace

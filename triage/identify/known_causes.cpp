@@ -1,7 +1,9 @@
-#include "triage/explain/known_causes.h"
+#include "triage/identify/known_causes.h"
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "program/target/expectation.h"
@@ -9,15 +11,19 @@
 #include "support/error.h"
 #include "support/text.h"
 #include "triage/assets.h"
-#include "triage/explain/eager_causes.h"
-#include "triage/explain/signature.h"
+#include "triage/identify/frozen_key.h"
 
 namespace gradiff {
 namespace {
 
 using nlohmann::json;
 
-// A misspelt field would otherwise widen a pattern and hide new findings.
+// An experiment in triage/confirm/ establishes each of these causes, so they need no pattern.
+constexpr std::array kCausesWithoutPattern{kAssumptionCause, kEagerBatchNormCause,
+                                           kEagerAttentionCause, kEagerNanGradientCause,
+                                           kEagerAutocastCacheCause};
+
+// Unknown fields are refused, because a misspelt field would widen a pattern and hide new findings.
 void require_fields(const json& object, const std::vector<std::string>& known,
                     const std::string& where) {
   if (!object.is_object()) throw InputError(where + ": expected an object");
@@ -28,11 +34,30 @@ void require_fields(const json& object, const std::vector<std::string>& known,
   }
 }
 
-// One text, or a list of them.
+// Reads a field that may hold either one string or a list of strings.
 std::vector<std::string> texts(const json& object, const char* field) {
   const json value = object.value(field, json::array());
   return value.is_array() ? value.get<std::vector<std::string>>()
                           : std::vector{value.get<std::string>()};
+}
+
+std::vector<std::string> symptoms_in(const json& pattern, const std::string& where) {
+  const std::vector<std::string> known = symptom_names();
+  std::vector<std::string> names = texts(pattern, "symptom");
+  for (const std::string& name : names) {
+    if (contains(known, name)) continue;
+    throw InputError(fmt::format("{}: there is no symptom '{}'{}", where, printable(name),
+                                 suggestion(name, known)));
+  }
+  return names;
+}
+
+// Users' files match `message` against the words that symptoms had before they became typed values,
+// so a `message` is looked for in the symptom's frozen key as well as in the reason.
+bool matches_message(const Judgement& judgement, const std::string& message) {
+  const std::string text =
+      judgement.reason + "\n" + frozen_key(judgement.divergence.value().symptom);
+  return text.find(message) != std::string::npos;
 }
 
 std::vector<int> version(const json& object, const char* field, const std::string& where) {
@@ -43,8 +68,9 @@ std::vector<int> version(const json& object, const char* field, const std::strin
   return release;
 }
 
-// One that a cure brings to light, as against the old one or the cure's own. An exception hides all
-// that would have come after it.
+// Whether a cure removed the original divergence and uncovered another one that was hidden behind
+// it. An exception can hide a divergence of any kind. Otherwise, a new kind of divergence is blamed
+// on the cure itself.
 bool is_a_further_failure(const Divergence& after, const Divergence& before) {
   return after.symptom != before.symptom &&
          (after.kind == before.kind || before.kind == DivergenceKind::kException);
@@ -82,12 +108,14 @@ void KnownCauses::add(std::string_view text, const std::string& source) {
           source);
       where = fmt::format("{}: {}", source, printable(item.at("name").get<std::string>()));
       const json pattern = item.value("recognise", json::object());
-      require_fields(pattern, {"kind", "message", "uses", "cured_by", "cured_without"}, where);
+      require_fields(pattern, {"kind", "symptom", "message", "uses", "cured_by", "cured_without"},
+                     where);
       Entry entry{{item.at("name"), item.value("description", ""), item.value("link", ""),
                    item.value("status", "open bug"), item.value("remedy", "")},
                   version(item, "since", where),
                   version(item, "before", where),
                   texts(pattern, "kind"),
+                  symptoms_in(pattern, where),
                   texts(pattern, "message"),
                   texts(pattern, "uses")};
       for (const std::string& setting : texts(pattern, "cured_by"))
@@ -97,9 +125,9 @@ void KnownCauses::add(std::string_view text, const std::string& source) {
       if (entry.cause.status != "documented" && entry.cause.status != "open bug") {
         throw InputError(where + R"(: expected the status "documented" or "open bug")");
       }
-      if (!entry.has_pattern() && entry.cause.name != kAssumptionCause &&
-          !is_eager_cause(entry.cause.name)) {
-        throw InputError(where + ": expected recognise to have a kind, a message or uses");
+      if (!entry.has_pattern() && !contains(kCausesWithoutPattern, entry.cause.name)) {
+        throw InputError(where +
+                         ": expected recognise to have a kind, a symptom, a message or uses");
       }
       std::erase_if(entries_,
                     [&](const Entry& each) { return each.cause.name == entry.cause.name; });
@@ -115,11 +143,12 @@ bool KnownCauses::Entry::fits(const Judgement& judgement, const std::vector<std:
   const Divergence& divergence = judgement.divergence.value();
   const std::vector<int> release = release_of(version);
   const auto is_said = [&](const std::string& message) {
-    return (judgement.reason + "\n" + divergence.symptom).find(message) != std::string::npos;
+    return matches_message(judgement, message);
   };
   const auto is_used = [&](const std::string& name) { return contains(used, name); };
   return has_pattern() && release >= since && (before.empty() || release < before) &&
          (kinds.empty() || contains(kinds, name_of(divergence.kind))) &&
+         (symptoms.empty() || contains(symptoms, name_of(divergence.symptom))) &&
          (messages.empty() || std::ranges::any_of(messages, is_said)) &&
          std::ranges::all_of(uses, is_used);
 }

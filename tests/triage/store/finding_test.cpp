@@ -1,0 +1,45 @@
+#include "triage/store/finding.h"
+
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+#include "support/containers.h"
+
+namespace gradiff {
+namespace {
+
+// Returns the JSON of a gradient finding as a release without the `symptom` field stored it.
+nlohmann::json stored_without_symptom(const std::string& id, const std::string& signature,
+                                      int hits) {
+  nlohmann::json json = Finding{
+      .id = id, .title = "a title", .kind = "gradient", .hits = hits, .signature = signature};
+  json.erase("symptom");
+  return json;
+}
+
+std::vector<std::string> ranked_ids(std::vector<Finding> findings) {
+  rank(findings);
+  return map_to_vector(findings, [](const Finding& finding) { return finding.id; });
+}
+
+TEST(Ranking, PutsWrongNumbersBeforeNansAndExceptionsWhateverTheTitles) {
+  EXPECT_THAT(
+      ranked_ids({{.id = "raises", .kind = "exception", .symptom = "exception", .hits = 9},
+                  {.id = "nan", .kind = "value", .symptom = "non_finite_result", .hits = 5},
+                  {.id = "wrong", .title = "NaN", .kind = "value", .symptom = "wrong_result"}}),
+      testing::ElementsAre("wrong", "nan", "raises"));
+}
+
+TEST(Ranking, RecognisesNansInFindingsThatWereStoredWithoutASymptom) {
+  const auto nan =
+      stored_without_symptom("nan", "NaN or infinity differs in a gradient: log from inductor", 5);
+  const auto wrong = stored_without_symptom("wrong", "wrong gradient: log from inductor", 1);
+  EXPECT_THAT(ranked_ids({nan.get<Finding>(), wrong.get<Finding>()}),
+              testing::ElementsAre("wrong", "nan"));
+}
+
+}  // namespace
+}  // namespace gradiff

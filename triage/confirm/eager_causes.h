@@ -1,0 +1,23 @@
+#pragma once
+
+// Experiments for the known causes in which eager PyTorch is wrong and the native engine is right.
+// In each, PyTorch has two ways to compute an op, and the two give different results for equal
+// values.
+
+#include <optional>
+#include <string_view>
+
+#include "oracles/judgement.h"
+#include "runtime/engine.h"
+
+namespace gradiff {
+
+// Returns the name of the known cause, if any, of a divergence between native eager and PyTorch
+// eager. The program is rewritten so that PyTorch computes the same function in its other way.
+// PyTorch must then contradict its own first result and agree with the native run. This cannot hide
+// a fault of the native engine, because such a fault would disagree with both of PyTorch's results.
+std::optional<std::string_view> eager_inconsistency(Engine& engine, const Program& program,
+                                                    const Judgement& judgement,
+                                                    const Target& target);
+
+}  // namespace gradiff

@@ -1,0 +1,133 @@
+#include "triage/confirm/find_cause.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "program/check/assumption.h"
+#include "program/check/checker.h"
+#include "program/ir/edit.h"
+#include "program/python/lifter.h"
+#include "support/containers.h"
+#include "support/text.h"
+#include "triage/confirm/eager_causes.h"
+#include "triage/confirm/judge.h"
+#include "triage/identify/program_terms.h"
+
+namespace gradiff {
+namespace {
+
+bool compares_eager_engines(const Target& target) {
+  return target.is_native() && uses_torch(target);
+}
+
+// Returns the program with compiled functions that return only the results that some caller uses.
+Program without_unused_results(Program program) {
+  for (Function& function : program.functions) {
+    for (size_t i = function.returns.size(); function.wrapper("compile") != nullptr && i-- > 0;) {
+      bool is_wanted = function.returns.size() == 1;
+      for_each_statement(std::as_const(program), [&](const Statement& each) {
+        const bool calls_it = each.is("call") && each["function"].name() == function.name;
+        is_wanted |= calls_it && i < each.results.size() && is_used(program, each.results[i]);
+      });
+      if (!is_wanted) remove_result(program, function, i);
+    }
+  }
+  return program;
+}
+
+// A compiled backward gets zeros in place of a missing gradient. Any op can turn those zeros into
+// NaN, and a custom backward can turn them into any value.
+bool may_come_from_zeros(const Diverging& found) {
+  const Divergence& divergence = found.divergence();
+  if (divergence.kind == DivergenceKind::kStructure)
+    return divergence.symptom.in_gradient && divergence.symptom.replaces_none();
+  return divergence.kind == DivergenceKind::kGradient &&
+         (uses(found.program, "autograd") ||
+          (found.judgement.figures && std::isnan(found.judgement.figures->compiled)));
+}
+
+bool comes_from_unused_results(Engine& engine, const Diverging& found, const Target& target) {
+  if (uses_native(target) || !may_come_from_zeros(found)) return false;
+  Program all = found.program;
+  make_names_unique(all);
+  const Program fewer = without_unused_results(all);
+  return fewer != all && passes(fewer, target.device, Strictness::kLenient) &&
+         judge(engine, fewer, target).agrees();
+}
+
+// Runs the program again with its backward autocast assumptions made true. If the divergence goes
+// away, a false assumption was the cause. If it stays, the corrected program shows another bug.
+Diverging with_assumptions_tested(Engines& engines, Engine& engine, Diverging found,
+                                  const Target& target) {
+  Program truthful = with_true_assumptions(found.program, target.device);
+  const bool one_context_each = !may_assume_falsely(truthful, target.device);
+  if (!one_context_each) truthful = with_backward_outside_autocast(found.program);
+  if (!passes(truthful, target.device, Strictness::kLenient)) return found;
+  // A `backward_pass_autocast` in the user's `--config` is dropped, because it would override the
+  // corrected assumption.
+  Target plain = target;
+  std::erase_if(plain.settings,
+                [](const Setting& each) { return each.name.ends_with(".backward_pass_autocast"); });
+  const Judgement judgement = judge(engine, truthful, plain);
+  if (judgement.diverges())
+    return {truthful, judgement, recognise_cause(engines, engine, truthful, judgement, plain)};
+  if (!judgement.agrees()) return found;
+
+  std::vector<std::string> values;
+  for (const auto& [name, truth] :
+       backward_truths(check(found.program, target.device, Strictness::kLenient))) {
+    append_unique(values, assumption_in_python(assumption_for(truth.contexts[0]), target));
+  }
+  found.cause = engines.known().false_assumption(
+      one_context_each ? std::optional(join(values, " or, as each call needs, ")) : std::nullopt);
+  return found;
+}
+
+}  // namespace
+
+bool may_assume_falsely(const Program& program, Device device) {
+  if (!passes(program, device, Strictness::kLenient)) return false;
+  return std::ranges::any_of(
+      backward_truths(check(program, device, Strictness::kLenient)), [&](const auto& entry) {
+        const BackwardTruth& truth = entry.second;
+        const auto stated = assumed_context(*program.function(entry.first));
+        return truth.contexts.size() > 1 ||
+               (stated ? *stated != truth.contexts[0] : !truth.matches_forward);
+      });
+}
+
+std::optional<Cause> recognise_cause(Engines& engines, Engine& engine, const Program& program,
+                                     const Judgement& judgement, const Target& target) {
+  if (compares_eager_engines(target)) {
+    const auto name = eager_inconsistency(engine, program, judgement, target);
+    return name ? std::optional(engines.known().tried(*name)) : std::nullopt;
+  }
+  // All remaining known causes are bugs in PyTorch's compiler, so they cannot apply to a native
+  // engine.
+  if (uses_native(target)) return std::nullopt;
+  return engines.known().recognise(judgement, names_used(program), engines.pool().torch_version(),
+                                   [&](const Cure& cure) {
+                                     Target cured = target;
+                                     append(cured.settings, cure.settings);
+                                     const Program changed = cure.applied_to(program);
+                                     if (!passes(changed, target.device, Strictness::kLenient))
+                                       return Judgement{Verdict::kInvalid};
+                                     return judge(engine, changed, cured);
+                                   });
+}
+
+Diverging find_cause(Engines& engines, Engine& engine, Diverging found, const Target& target) {
+  found.cause = recognise_cause(engines, engine, found.program, found.judgement, target);
+  if (!found.cause && comes_from_unused_results(engine, found, target))
+    found.cause = engines.known().unused_outputs();
+  // When native eager is compared with PyTorch eager, nothing is compiled, so no assumption about
+  // autocast is made.
+  if (found.cause || compares_eager_engines(target) ||
+      !may_assume_falsely(found.program, target.device))
+    return found;
+  return with_assumptions_tested(engines, engine, std::move(found), target);
+}
+
+}  // namespace gradiff

@@ -1,0 +1,38 @@
+#pragma once
+
+// A signature identifies a bug: two cases with equal signatures count as one finding.
+
+#include <string>
+#include <vector>
+
+#include "oracles/judgement.h"
+#include "program/ir/program.h"
+#include "program/target/target.h"
+
+namespace gradiff {
+
+// This number must go up whenever an existing case would get another signature. Findings that are
+// already stored keep their ids.
+inline constexpr int kSignatureVersion = 1;
+
+struct Signature {
+  // The text that is hashed into the id, and stored in `finding.json`.
+  std::string text;
+  // The program's signature terms that are part of `text`.
+  std::vector<std::string> terms = {};
+
+  std::string id(Device device) const;
+};
+
+// `program` should be reduced. `cause` is the name of the divergence's known cause, or empty.
+Signature signature_of(const Program& program, const Target& target, const Divergence& divergence,
+                       const std::string& cause, const std::string& first_backend);
+
+// Whether a divergence's signature depends neither on the program nor on the first backend, so that
+// its id is known before any reduction.
+bool is_identified_before_reduction(const Divergence& divergence, const std::string& cause);
+
+// Whether the target's settings plant a fault in the native AOT engine.
+bool has_planted_fault(const Target& target);
+
+}  // namespace gradiff

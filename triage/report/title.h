@@ -1,0 +1,17 @@
+#pragma once
+
+// A finding's title says what is wrong and where. Nothing hashes or searches a title, so its words
+// may change between releases.
+
+#include <string>
+
+#include "triage/explain/explain.h"
+
+namespace gradiff {
+
+// Returns a title such as "Wrong gradient of `unfold` with a write (AOTAutograd)". A divergence
+// with a known cause has the cause's name as its title, and a planted fault's title starts with
+// "(planted) ". `program` should be reduced, and `explanation` must be of a divergence.
+std::string title_of(const Program& program, const Target& target, const Explanation& explanation);
+
+}  // namespace gradiff

@@ -1,0 +1,108 @@
+#include "triage/report/write_up.h"
+
+#include <utility>
+#include <vector>
+
+#include "program/target/expectation.h"
+#include "runtime/torch/diagnosis.h"
+#include "support/containers.h"
+#include "triage/identify/signature.h"
+#include "triage/report/issue_draft.h"
+#include "triage/report/repro.h"
+#include "triage/report/title.h"
+#include "triage/report/wording.h"
+
+namespace gradiff {
+namespace {
+
+// A stored case is expected to diverge from this PyTorch release on, and to agree once a release is
+// marked as fixed. Any verdict is accepted on earlier releases, other backends and other devices.
+Block expectations_for(const Target& target, const std::string& cause,
+                       const std::string& torch_version) {
+  Statement expect =
+      make("expect", {"diverge", Word{target.backend}, Word{std::string(name_of(target.device))}});
+  if (!cause.empty()) expect["cause"] = Word{cause};
+  if (std::vector<int> release = release_of(torch_version); uses_torch(target)) {
+    release.resize(2);
+    expect["since"] = Word{std::to_string(release[0]) + "." + std::to_string(release[1])};
+  }
+  return with_regression_guard({expect, make("expect", {"any"})});
+}
+
+// PyTorch's bisector runs the repro many times in one process, so it cannot be used on a divergence
+// that ends the process or leaves global state changed.
+bool is_worth_bisecting(const Explanation& explanation) {
+  const DivergenceKind kind = explanation.judgement.divergence.value().kind;
+  const bool spoils_its_process = kind == DivergenceKind::kState ||
+                                  kind == DivergenceKind::kCrash || kind == DivergenceKind::kHang;
+  return backend_named(explanation.first_backend).can_be_bisected && !spoils_its_process &&
+         explanation.causes.empty();
+}
+
+}  // namespace
+
+Case write_up(Engines& engines, Explained explained, bool with_same) {
+  EnginePool& pool = engines.pool();
+  auto& [program, target, explanation] = explained;
+  std::string graphs;
+  if (!uses_native(target)) {
+    const std::string repro =
+        write_repro(program, target, explanation, {pool.describe(), with_same});
+    if (is_worth_bisecting(explanation))
+      explanation.blame = bisect(*pool.torch(), repro, explanation.first_backend);
+    if (explanation.judgement.divergence.value().kind != DivergenceKind::kHang)
+      graphs = compiler_logs(*pool.torch(), repro);
+  }
+  const auto baseline = engines.on_baseline(program, target, explanation.judgement);
+  Case found = write_up_without_running(pool, std::move(explained), with_same);
+  found.graphs = std::move(graphs);
+  if (baseline) found.finding.note_baseline(*baseline);
+  return found;
+}
+
+Case write_up_without_running(EnginePool& pool, Explained explained, bool with_same) {
+  auto& [program, target, explanation] = explained;
+  Case found;
+  // A repro imports only PyTorch, so it cannot show a divergence that involves a native engine.
+  if (!uses_native(target)) {
+    found.repro = write_repro(program, target, explanation, {pool.describe(), with_same});
+    found.issue = draft_issue(program, target, explanation, *pool.torch());
+  }
+  found.finding = make_finding(program, target, explanation, pool.torch_version());
+  if (const auto& figures = explanation.judgement.figures) found.samples = figures->samples;
+  program.expectations = expectations_for(target, explanation.cause_name(), pool.torch_version());
+  found.program = std::move(program);
+  return found;
+}
+
+Finding make_finding(const Program& program, const Target& target, const Explanation& explanation,
+                     const std::string& torch_version) {
+  const Judgement& judgement = explanation.judgement;
+  const Divergence& divergence = judgement.divergence.value();
+  const Signature signature = signature_of(program, target, divergence, explanation.cause_name(),
+                                           explanation.first_backend);
+  Finding finding{
+      .id = signature.id(target.device),
+      .title = title_of(program, target, explanation),
+      .kind = std::string(name_of(divergence.kind)),
+      .symptom = name_of(divergence.symptom),
+      .backend = target.backend,
+      .first_backend = explanation.first_backend,
+      .device = std::string(name_of(target.device)),
+      .torch = torch_version,
+      .causes = map_to_vector(explanation.causes, [](const Cause& cause) { return cause.name; }),
+      .op_count = op_count(program),
+      .explanation = in_words(explanation),
+      .blame = explanation.blame,
+      .tensor = divergence.label,
+      .signature_version = kSignatureVersion,
+      .signature = signature.text,
+      .mode = target.mode,
+      .settings = target.settings,
+      .reference = target.reference};
+  for (const VersionVerdict& other : explanation.versions)
+    finding.versions[other.torch] = name_of(other.verdict);
+  return finding;
+}
+
+}  // namespace gradiff

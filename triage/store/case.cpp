@@ -1,0 +1,29 @@
+#include "triage/store/case.h"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "program/text/text.h"
+
+namespace gradiff {
+
+void write_case(const Path& folder, const Case& found) {
+  write_file(folder / "case.prog", print(found.program));
+  std::string errors = found.samples.empty() ? "" : "limit\teager\tcompiled\n";
+  for (const Sample& each : found.samples)
+    errors +=
+        fmt::format("{:.3g}\t{:.3g}\t{:.3g}\n", each.limit, each.eager_error, each.compiled_error);
+  const std::map<Path, std::string_view> texts{{"repro.py", found.repro},
+                                               {"issue.md", found.issue},
+                                               {"graphs.txt", found.graphs},
+                                               {"errors.tsv", errors}};
+  for (const auto& [name, text] : texts) {
+    // An earlier case may have left one.
+    text.empty() ? void(std::filesystem::remove(folder / name)) : write_file(folder / name, text);
+  }
+  write_file(folder / "finding.json", json_text(found.finding));
+}
+
+}  // namespace gradiff
