@@ -1,10 +1,20 @@
 # gradiff_embed(<layer> <folder> <header> <function>)
 #
-# Defines the function that the header declares, to return the folder's files. So the binary needs no
-# checkout beside it. The same file, run as a script, writes the source.
+# Builds the files of a folder and its subfolders into a layer, so that the binary needs no checkout
+# beside it. <function>, which <header> declares, returns each file with its path below the folder.
+# The build runs this CMake file again, as a script, to write the function's source.
+
+# Hidden files and Python's bytecode, which editors and tests leave behind, are not embedded.
+function(gradiff_files_to_embed result folder)
+  file(GLOB_RECURSE names ${ARGN} RELATIVE "${folder}" "${folder}/*")
+  list(FILTER names EXCLUDE REGEX "(^|/)(\\.|__pycache__/)")
+  set(${result} ${names} PARENT_SCOPE)
+endfunction()
+
 if(NOT CMAKE_SCRIPT_MODE_FILE)
   function(gradiff_embed layer folder header function)
-    file(GLOB files CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.*")
+    gradiff_files_to_embed(files "${PROJECT_SOURCE_DIR}/${folder}" CONFIGURE_DEPENDS)
+    list(TRANSFORM files PREPEND "${PROJECT_SOURCE_DIR}/${folder}/")
     add_custom_command(
       OUTPUT ${function}.cpp
       COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${PROJECT_SOURCE_DIR}/${folder}" -DHEADER=${header}
@@ -16,7 +26,7 @@ if(NOT CMAKE_SCRIPT_MODE_FILE)
   return()
 endif()
 
-file(GLOB files RELATIVE "${FOLDER}" "${FOLDER}/*.*")
+gradiff_files_to_embed(files "${FOLDER}")
 set(source "#include \"${HEADER}\"\n\n")
 string(APPEND source "std::vector<gradiff::EmbeddedFile> gradiff::${FUNCTION}() {\n  return {\n")
 foreach(name IN LISTS files)

@@ -35,7 +35,7 @@ class PretendedGpu(CommandTest):
         script = SCRIPT.format("inductor")
         self.gradiff("check", self.write("cpu.py", script), *options, status=0)
         script += """
-    from gradiff_worker import gpu
+    from gradiff_worker.observing import gpu
 
     gpu.synchronize, gpu.random_state, torch.cuda.max_memory_allocated = list, list, int
     torch.cuda.is_initialized = lambda: True
@@ -88,7 +88,7 @@ class Failures(CommandTest):
     def test_an_output_that_the_next_replay_of_a_cuda_graph_rewrites_is_no_divergence(self):
         script = """
             import torch
-            from gradiff_worker import gpu
+            from gradiff_worker.observing import gpu
 
             def backend(graph, inputs):
                 output = torch.empty(3)

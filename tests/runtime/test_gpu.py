@@ -8,7 +8,12 @@ from unittest import mock
 
 import torch
 
-from gradiff_worker import gpu, private_names, reachable, report
+from gradiff_worker import private_names
+from gradiff_worker.observing import gpu
+from gradiff_worker.observing.failures import describe_failure
+from gradiff_worker.observing.tensor_data import digest
+from gradiff_worker.observing.torch_state import get_random_state, set_random_state
+from gradiff_worker.scripts.steps import reachable
 
 WORKER = Path(private_names.__file__).parent
 
@@ -34,13 +39,13 @@ def started_cuda(**replacements):
 
 class RandomState(unittest.TestCase):
     def test_starting_cuda_does_not_change_it_but_drawing_does(self):
-        before = report.random_state()
+        before = get_random_state()
         generator = FakeGenerator()
         with started_cuda(default_generators=(generator,)):
-            self.assertEqual(report.digest(report.random_state()), report.digest(before))
+            self.assertEqual(digest(get_random_state()), digest(before))
             generator.offset = 4
-            self.assertNotEqual(report.digest(report.random_state()), report.digest(before))
-            report.set_random_state(before)
+            self.assertNotEqual(digest(get_random_state()), digest(before))
+            set_random_state(before)
         self.assertEqual(generator.offset, 0)
 
 
@@ -57,7 +62,7 @@ class Errors(unittest.TestCase):
             try:
                 raise error
             except Exception as raised:
-                return report.failure(raised, "")["no_memory"]
+                return describe_failure(raised, "")["no_memory"]
 
         self.assertTrue(has_no_memory(torch.OutOfMemoryError("Tried to allocate 2 GiB")))
         self.assertTrue(has_no_memory(RuntimeError("CUBLAS_STATUS_ALLOC_FAILED when calling")))
@@ -97,7 +102,7 @@ class PrivateNames(unittest.TestCase):
         listed = " ".join(row["name"] for row in private_names.check())
         listed += "" if torch.version.cuda else " torch._C._has_Standard_Deleter"
         used = set()
-        for file in WORKER.glob("*.py"):
+        for file in WORKER.rglob("*.py"):
             for node in ast.walk(ast.parse(file.read_text())):
                 if isinstance(node, ast.Attribute):
                     used.add(ast.unparse(node))

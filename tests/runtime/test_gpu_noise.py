@@ -15,9 +15,10 @@ import torch
 import torch.nn.functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from gradiff_worker import float64_kernels, gpu_noise
-from gradiff_worker.shadow import Shadow
-from gradiff_worker.twins import laid_out_like
+from gradiff_worker.float64 import kernels
+from gradiff_worker.float64.copies import laid_out_like
+from gradiff_worker.float64.noise import gpu_amounts
+from gradiff_worker.float64.runs import Float64Runs
 
 aten = torch.ops.aten
 matmul = torch.backends.cuda.matmul
@@ -25,11 +26,11 @@ matmul = torch.backends.cuda.matmul
 
 def runs_of(function, runs=9):
     """For each tensor that the function returns, its values in the truth and in each noisy run."""
-    with Shadow(range(runs), lambda: True) as shadow:
+    with Float64Runs(range(runs), lambda: True) as float64:
         results = function()
     if isinstance(results, torch.Tensor):
-        return shadow.twins_of(results)
-    return [shadow.twins_of(result) for result in results]
+        return float64.copies_of(results)
+    return [float64.copies_of(result) for result in results]
 
 
 def is_inside(candidate, runs):
@@ -122,7 +123,7 @@ def twice_checked(x: torch.Tensor) -> torch.Tensor:
 class OnGpu(unittest.TestCase):
     def setUp(self):
         torch.manual_seed(0)
-        self.is_gpu = self.enter(mock.patch.object(gpu_noise, "is_gpu", return_value=True))
+        self.is_gpu = self.enter(mock.patch.object(gpu_amounts, "is_gpu", return_value=True))
 
     def enter(self, context):
         self.addCleanup(context.__exit__, None, None, None)
@@ -221,7 +222,7 @@ class DeviceOnlyOps(OnGpu):
         runs_of(lambda: aten._scaled_mm(small, small.t(), one, one))
         options = {"lr": 0.1, "beta1": 0.9, "beta2": 0.9, "weight_decay": 0.0, "eps": 1e-8}
         options |= {"amsgrad": False, "maximize": False}
-        with Shadow(range(3), lambda: True):
+        with Float64Runs(range(3), lambda: True):
             aten._fused_adam_([x], [x + 1], [x * 0], [x * 0], [], [one], **options)
         self.assertNotIn(torch.float64, self.kernels.dtypes())
 
@@ -243,13 +244,13 @@ class DeviceOnlyOps(OnGpu):
         )
         for name in names.split():
             with self.subTest(name):
-                self.assertFalse(float64_kernels.accepts_float64(getattr(aten, name).default, True))
+                self.assertFalse(kernels.accepts_float64(getattr(aten, name).default, True))
         for op in (aten.mm, aten.convolution, aten.cudnn_grid_sampler, aten._fused_rms_norm):
-            self.assertTrue(float64_kernels.accepts_float64(op.default, True))
+            self.assertTrue(kernels.accepts_float64(op.default, True))
 
     def test_the_lists_name_only_real_ops(self):
-        names = [name.removeprefix("aten::") for name in float64_kernels._GPU_OPS_WITH_FLOAT64]
-        names += [*gpu_noise._OPS_WITH_PRODUCTS, *gpu_noise._OTHER_CONVOLUTIONS]
+        names = [name.removeprefix("aten::") for name in kernels._GPU_OPS_WITH_FLOAT64]
+        names += [*gpu_amounts._OPS_WITH_PRODUCTS, *gpu_amounts._OTHER_CONVOLUTIONS]
         self.assertEqual([name for name in names if not hasattr(aten, name)], [])
 
 
@@ -333,7 +334,7 @@ class Tf32Settings(unittest.TestCase):
     def check(self, steps, **environment):
         """It uses a new process, because the settings cannot all be put back."""
         show = "print(uses_tf32('mm', 'product'), uses_tf32('convolution', 'convolution'))"
-        source = "import torch\nfrom gradiff_worker.gpu_noise import uses_tf32\n"
+        source = "import torch\nfrom gradiff_worker.float64.noise.gpu_amounts import uses_tf32\n"
         source += "".join(f"{statement}\n{show}\n" for statement, _, _ in steps)
         environment = {**os.environ, "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "0", **environment}
         output = subprocess.check_output([sys.executable, "-c", source], env=environment, text=True)

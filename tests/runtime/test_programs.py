@@ -3,7 +3,7 @@ import unittest
 
 import torch
 
-from gradiff_worker.programs import define, new_main
+from gradiff_worker.programs.source import define, new_main
 
 
 class Definitions(unittest.TestCase):

@@ -5,15 +5,15 @@ import unittest
 import torch
 import torch.nn.functional as F
 
-from gradiff_worker import noise
-from gradiff_worker.shadow import Shadow
+from gradiff_worker.float64.noise import classes
+from gradiff_worker.float64.runs import Float64Runs
 
 
-def twins(function, *inputs, runs=33):
+def run_in_float64(function, *inputs, runs=33):
     """The real result, the truth and the noisy runs."""
-    with Shadow(range(runs), lambda: True) as shadow:
+    with Float64Runs(range(runs), lambda: True) as float64:
         result = function(*inputs)
-    values = shadow.twins_of(result)
+    values = float64.copies_of(result)
     return result, values[0], values[1:]
 
 
@@ -23,7 +23,7 @@ class ShadowRuns(unittest.TestCase):
 
     def test_the_truth_is_float64_even_under_autocast(self):
         a, b = torch.randn(4, 8), torch.randn(8, 3)
-        result, truth, runs = twins(torch.autocast("cpu")(torch.mm), a, b)
+        result, truth, runs = run_in_float64(torch.autocast("cpu")(torch.mm), a, b)
         self.assertEqual(result.dtype, torch.bfloat16)
         self.assertTrue(torch.equal(truth, a.double() @ b.double()))
         self.assertTrue(((result - truth).abs() <= 2 * (runs - truth).abs().amax(0)).all())
@@ -35,33 +35,33 @@ class ShadowRuns(unittest.TestCase):
             return y
 
         x = torch.randn(3, 2)
-        self.assertTrue(torch.equal(twins(write, x)[1], write(x.double())))
+        self.assertTrue(torch.equal(run_in_float64(write, x)[1], write(x.double())))
 
     def test_ties_stay_ties(self):
         def ties(x):
             y = x.sin() * 0.3
             return y == y.amax()
 
-        self.assertTrue(twins(ties, torch.full((9,), 0.7).bfloat16())[2].all())
+        self.assertTrue(run_in_float64(ties, torch.full((9,), 0.7).bfloat16())[2].all())
 
     def test_a_near_threshold_flips(self):
-        runs = twins(lambda x: x.sum() > 1, torch.tensor([0.5, 0.25, 0.25 + 2**-23]))[2]
+        runs = run_in_float64(lambda x: x.sum() > 1, torch.tensor([0.5, 0.25, 0.25 + 2**-23]))[2]
         self.assertEqual(set(runs.tolist()), {False, True})
 
     def test_a_value_that_noise_moves_across_zero_may_equal_it(self):
         x = torch.tensor([[0.1, 0.2, -0.3], [1, 2, 3]])
-        runs = twins(lambda: x.sum(1) == 0)[2]
+        runs = run_in_float64(lambda: x.sum(1) == 0)[2]
         self.assertEqual(runs.any(0).tolist(), [True, False])
 
     def test_an_exponent_without_dims_may_be_rounded_to_the_bases_dtype(self):
         x, exponent = torch.full((4,), 1e30).bfloat16(), torch.tensor(0.3)
         rounded = x.double() ** exponent.bfloat16().double()
-        self.assert_inside(rounded, *twins(torch.pow, x, exponent)[1:])
+        self.assert_inside(rounded, *run_in_float64(torch.pow, x, exponent)[1:])
 
     def test_float16_overflows_in_some_runs_and_float32_in_all(self):
-        finite = twins(lambda x: x * x, torch.tensor(300.0).half())[2].isfinite()
+        finite = run_in_float64(lambda x: x * x, torch.tensor(300.0).half())[2].isfinite()
         self.assertEqual(set(finite.tolist()), {False, True})
-        self.assertFalse(twins(lambda x: x * x, torch.tensor(1e20))[2].isfinite().any())
+        self.assertFalse(run_in_float64(lambda x: x * x, torch.tensor(1e20))[2].isfinite().any())
 
     def test_some_run_skips_every_overflow_of_float16(self):
         def chain(x):
@@ -69,29 +69,29 @@ class ShadowRuns(unittest.TestCase):
                 x = x.half().float()
             return x
 
-        runs = twins(chain, torch.tensor([1e6]), runs=9)[2]
+        runs = run_in_float64(chain, torch.tensor([1e6]), runs=9)[2]
         self.assertTrue(runs.isfinite().any())
 
     def test_every_run_has_eagers_dropout_mask(self):
-        result, truth, runs = twins(lambda x: F.dropout(x.exp(), 0.5), torch.randn(64))
+        result, truth, runs = run_in_float64(lambda x: F.dropout(x.exp(), 0.5), torch.randn(64))
         self.assertTrue(
             ((runs == 0) == (result == 0)).all() and ((truth == 0) == (result == 0)).all()
         )
 
-    def test_batch_norm_updates_the_twins_of_its_statistics(self):
+    def test_batch_norm_updates_the_copies_of_its_statistics(self):
         def running_mean(x):
             mean = torch.zeros(3, dtype=x.dtype)
             F.batch_norm(x, mean, torch.ones_like(mean), training=True)
             return mean
 
         x = torch.randn(5, 3)
-        self.assertTrue(torch.equal(twins(running_mean, x)[1], running_mean(x.double())))
+        self.assertTrue(torch.equal(run_in_float64(running_mean, x)[1], running_mean(x.double())))
 
     def test_a_norm_magnifies_the_rounding_of_its_mean(self):
         x = torch.randn(200, 2) + 100
         centered = x - x.mean(1, keepdim=True)
         plainly = centered * (centered.square().mean(1, keepdim=True) + 1e-9).rsqrt()
-        _, truth, runs = twins(lambda x: F.layer_norm(x, [2], eps=1e-9), x)
+        _, truth, runs = run_in_float64(lambda x: F.layer_norm(x, [2], eps=1e-9), x)
         self.assertTrue(((plainly - truth).abs() <= (runs - truth).abs().amax(0)).all())
 
     def assert_inside(self, honest, truth, runs):
@@ -101,12 +101,15 @@ class ShadowRuns(unittest.TestCase):
         x = torch.rand(50, 1).repeat(1, 7)
         mean = torch.nextafter(x, x + 1)
         self.assert_inside(
-            ((x - mean) * 1e-5**-0.5).sum(1), *twins(lambda: F.layer_norm(x, [7]).sum(1))[1:]
+            ((x - mean) * 1e-5**-0.5).sum(1),
+            *run_in_float64(lambda: F.layer_norm(x, [7]).sum(1))[1:],
         )
 
     def test_only_an_op_of_several_steps_may_trade_an_infinity_for_nan(self):
         def kinds(function, *values):
-            return set(map(str, twins(function, torch.tensor([values]))[2].flatten().tolist()))
+            return set(
+                map(str, run_in_float64(function, torch.tensor([values]))[2].flatten().tolist())
+            )
 
         inf = float("inf")
         self.assertEqual(kinds(lambda x: F.layer_norm(x, [2]), inf, 1), {"nan", "inf", "-inf"})
@@ -116,44 +119,52 @@ class ShadowRuns(unittest.TestCase):
 
     def test_equal_results_of_a_norm_may_all_be_rounded_the_same_way(self):
         x, bias = torch.randn(500, 2).bfloat16(), torch.full((2,), 0.3).bfloat16()
-        result, truth, runs = twins(lambda: F.layer_norm(x, [2], bias=bias, eps=0).float().sum())
+        result, truth, runs = run_in_float64(
+            lambda: F.layer_norm(x, [2], bias=bias, eps=0).float().sum()
+        )
         self.assert_inside(result, truth, runs)
 
     def test_a_row_that_rounding_makes_constant_is_constant_in_some_run(self):
         x = torch.randn(1, 8)
-        runs = twins(lambda: torch.native_layer_norm(x + 1e19, [8], None, None, 1e-4)[2])[2]
+        runs = run_in_float64(lambda: torch.native_layer_norm(x + 1e19, [8], None, None, 1e-4)[2])[
+            2
+        ]
         self.assertAlmostEqual(float(runs.max()), 100, places=2)
 
     def test_a_zero_of_log_softmax_may_be_a_little_less(self):
         x = torch.tensor([0.0, -40, -40, -40], dtype=torch.float64)
-        _, truth, runs = twins(lambda: x.log_softmax(0))
+        _, truth, runs = run_in_float64(lambda: x.log_softmax(0))
         self.assert_inside(truth - 2**-52, truth, runs)
 
     def test_gelus_gradient_may_be_taken_from_its_formula_in_float32(self):
         x = torch.linspace(3, 6, 500, requires_grad=True)
         formula = x / 2 * (1 + (0.7978845608028654 * (x + 0.044715 * x**3)).tanh())
-        runs = twins(lambda: torch.autograd.grad(F.gelu(x, approximate="tanh").sum(), x)[0])
+        runs = run_in_float64(
+            lambda: torch.autograd.grad(F.gelu(x, approximate="tanh").sum(), x)[0]
+        )
         self.assert_inside(torch.autograd.grad(formula.sum(), x)[0], *runs[1:])
 
     def test_a_rows_statistics_get_no_noise_from_other_rows(self):
         x = torch.randn(2, 8) * torch.tensor([[1.0], [1e15]])
-        _, truth, runs = twins(lambda: torch.native_layer_norm(x, [8], None, None, 1e-5)[2])
+        _, truth, runs = run_in_float64(
+            lambda: torch.native_layer_norm(x, [8], None, None, 1e-5)[2]
+        )
         self.assertLess((runs / truth - 1).abs().max(), 1e-4)
 
     def test_a_scaled_addition_may_round_its_product(self):
         a, b = torch.randn(2, 2000)
-        self.assert_inside(a + b * 3, *twins(lambda: torch.add(a, b, alpha=3))[1:])
+        self.assert_inside(a + b * 3, *run_in_float64(lambda: torch.add(a, b, alpha=3))[1:])
 
     def test_equal_partial_results_may_all_be_rounded_the_same_way(self):
         x, other = torch.full((64, 1, 1), 0.7).bfloat16(), torch.full((64, 1, 1), 6.0).bfloat16()
         bias = torch.tensor([-4.0]).bfloat16()
-        _, truth, runs = twins(torch.baddbmm, bias, x, other)
+        _, truth, runs = run_in_float64(torch.baddbmm, bias, x, other)
         unfused = (bias + x @ other).double()
         self.assertGreater((runs - truth).mean(1).abs().max(), (unfused - truth).mean().abs())
 
     def test_a_fused_float16_op_may_hold_partial_results_as_subnormals(self):
         x, weight = torch.full((1, 1, 4), 2e-7).half(), torch.ones(1, 1, 4).half()
-        _, truth, runs = twins(F.conv1d, x, weight)
+        _, truth, runs = run_in_float64(F.conv1d, x, weight)
         self.assertGreaterEqual((runs - truth).abs().max(), 2**-24)
 
     def test_attentions_math_kernel_allows_for_the_fused_kernels_gradient(self):
@@ -166,26 +177,30 @@ class ShadowRuns(unittest.TestCase):
             return torch.autograd.grad(result, value, cotangent)[0]
 
         kernels = torch.nn.attention.SDPBackend
-        self.assert_inside(gradient(kernels.FLASH_ATTENTION), *twins(gradient, kernels.MATH)[1:])
+        self.assert_inside(
+            gradient(kernels.FLASH_ATTENTION), *run_in_float64(gradient, kernels.MATH)[1:]
+        )
 
     def test_a_norm_without_one_right_digit_is_not_followed(self):
         x = torch.tensor([[[3.0, -3.0, 1.0, -1.0]]])
-        with Shadow(range(3), lambda: True) as shadow:
+        with Float64Runs(range(3), lambda: True) as float64:
             ordinary = F.group_norm(x + 1000, 1) + F.layer_norm(x + 1e10, [4])
             scaled, shifted = F.group_norm(x * 1e19, 1), F.instance_norm(x + 1e10)
-        self.assertEqual(shadow.unfollowed_in(ordinary), "")
-        self.assertIn("native_group_norm", shadow.unfollowed_in(scaled))
-        self.assertIn("native_batch_norm", shadow.unfollowed_in(shifted))
+        self.assertEqual(float64.unfollowed_in(ordinary), "")
+        self.assertIn("native_group_norm", float64.unfollowed_in(scaled))
+        self.assertIn("native_batch_norm", float64.unfollowed_in(shifted))
 
     def test_gradients_may_be_added_up_in_another_order(self):
         x, g = torch.zeros(2000, requires_grad=True), torch.randn(3, 2000)
-        _, truth, runs = twins(lambda: torch.autograd.grad(torch.stack([x, x, x]), x, g)[0])
+        _, truth, runs = run_in_float64(
+            lambda: torch.autograd.grad(torch.stack([x, x, x]), x, g)[0]
+        )
         self.assert_inside(g[2] + g[1] + g[0], truth, runs)
 
     def test_silus_gradient_may_be_taken_in_half_precision_steps(self):
         x = torch.linspace(-1.4, -1.1, 50).half()
         s = x.sigmoid()
-        _, truth, runs = twins(torch.ops.aten.silu_backward, torch.ones_like(x), x)
+        _, truth, runs = run_in_float64(torch.ops.aten.silu_backward, torch.ones_like(x), x)
         self.assertTrue(
             ((s * (1 + x * (1 - s)) - truth).abs() <= 4 * (runs - truth).abs().amax(0)).all()
         )
@@ -212,21 +227,21 @@ class ShadowRuns(unittest.TestCase):
         }
         for name, function in functions.items():
             with self.subTest(name):
-                expected = twins(function, runs=5)
+                expected = run_in_float64(function, runs=5)
                 with torch.inference_mode():
-                    actual = twins(function, runs=5)
+                    actual = run_in_float64(function, runs=5)
                 torch.testing.assert_close(actual, expected, rtol=0, atol=0)
 
     def test_a_waiting_shadow_keeps_autocast_in_inference_mode(self):
         x = torch.randn(4, 4)
-        shadow = Shadow(range(2), lambda: True)
-        shadow.waiting = True
-        with shadow, torch.inference_mode(), torch.autocast("cpu"):
+        float64 = Float64Runs(range(2), lambda: True)
+        float64.is_skipping = True
+        with float64, torch.inference_mode(), torch.autocast("cpu"):
             self.assertEqual(torch.tensordot(x, x, 1).dtype, torch.bfloat16)
 
     def test_inference_mode_leaves_nested_tensors_their_own_kernels(self):
         x = torch.nested.nested_tensor([torch.randn(2, 4), torch.randn(3, 4)])
-        with Shadow(range(2), lambda: True), torch.inference_mode():
+        with Float64Runs(range(2), lambda: True), torch.inference_mode():
             self.assertTrue(F.linear(x, torch.randn(5, 4)).is_nested)
 
     def test_complex_twins_pass_through_views_and_are_rounded(self):
@@ -235,7 +250,7 @@ class ShadowRuns(unittest.TestCase):
             return torch.view_as_real(torch.fft.fft(pairs * pairs.conj().flip(0)))
 
         x = torch.randn(16, 2)
-        result, truth, runs = twins(rotate, x)
+        result, truth, runs = run_in_float64(rotate, x)
         torch.testing.assert_close(truth, rotate(x.double()), rtol=0, atol=1e-13)
         self.assert_inside(result, truth, runs)
 
@@ -245,16 +260,16 @@ class ShadowRuns(unittest.TestCase):
             return torch.autograd.grad(y.square().sum(), x)[0]
 
         x = torch.rand(8, requires_grad=True)
-        truth = twins(gradient, x, runs=3)[1]
+        truth = run_in_float64(gradient, x, runs=3)[1]
         torch.testing.assert_close(truth, gradient(x.double()), rtol=0, atol=1e-15)
 
-    def test_a_sparse_gradient_has_twins(self):
+    def test_a_sparse_gradient_has_copies(self):
         def gradient(weight):
             rows = F.embedding(torch.tensor([1, 2, 2]), weight, sparse=True)
             return torch.autograd.grad(rows.sin().sum(), weight)[0].coalesce()
 
         weight = torch.randn(4, 3, requires_grad=True)
-        truth = twins(gradient, weight)[1]
+        truth = run_in_float64(gradient, weight)[1]
         self.assertTrue(torch.equal(truth, gradient(weight.double()).to_dense()))
 
     def test_an_exact_input_stays_on_eagers_side_of_a_bound(self):
@@ -264,7 +279,7 @@ class ShadowRuns(unittest.TestCase):
             lambda: x.clamp(0.1, 0.7),
             lambda: F.hardsigmoid(x),
         ):
-            result, _, runs = twins(lambda f: torch.autograd.grad(f().sum(), x)[0], clip)
+            result, _, runs = run_in_float64(lambda f: torch.autograd.grad(f().sum(), x)[0], clip)
             self.assertTrue(((runs - result).abs() < 0.01).all())
 
     def test_a_selected_maximum_keeps_its_gradient_in_every_run(self):
@@ -274,11 +289,11 @@ class ShadowRuns(unittest.TestCase):
             lambda: torch.linalg.vector_norm(x, float("inf")),
             lambda: x.nanmedian(),
         ):
-            result, _, runs = twins(lambda f: torch.autograd.grad(f().sum(), x)[0], select)
+            result, _, runs = run_in_float64(lambda f: torch.autograd.grad(f().sum(), x)[0], select)
             self.assertTrue(((runs - result).abs() < 1e-5).all())
 
     def test_an_exact_input_stays_on_a_pole(self):
-        self.assertTrue(twins(torch.atanh, torch.ones(1))[2].isinf().all())
+        self.assertTrue(run_in_float64(torch.atanh, torch.ones(1))[2].isinf().all())
 
     def test_what_the_runs_cannot_follow_is_named_downstream(self):
         x = torch.tensor([0.5, 0.25, 0.25 + 2**-23])
@@ -289,15 +304,15 @@ class ShadowRuns(unittest.TestCase):
             "aten._to_sparse_csr": lambda: x[None].to_sparse_csr().to_dense(),
         }
         for name, function in cases.items():
-            with self.subTest(name), Shadow(range(33), lambda: True) as shadow:
-                self.assertIn(name, shadow.unfollowed_in(function() + 1))
-        with Shadow(range(9), lambda: True) as shadow:
+            with self.subTest(name), Float64Runs(range(33), lambda: True) as float64:
+                self.assertIn(name, float64.unfollowed_in(function() + 1))
+        with Float64Runs(range(9), lambda: True) as float64:
             followed = x.view(torch.int32) + torch.empty_like(x).copy_(x)
-        self.assertEqual(shadow.unfollowed_in(followed), "")
+        self.assertEqual(float64.unfollowed_in(followed), "")
 
     def test_the_table_names_only_real_ops(self):
         self.assertEqual(
-            [name for name in noise._classes() if not hasattr(torch.ops.aten, name)], []
+            [name for name in classes._classes() if not hasattr(torch.ops.aten, name)], []
         )
 
 

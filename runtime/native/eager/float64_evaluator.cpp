@@ -20,7 +20,7 @@ constexpr double kTf32Epsilon = 0x1p-10;
 std::string_view class_of(std::string_view aten) {
   static const auto classes = [] {
     std::map<std::string, std::string, std::less<>> by_name;
-    const auto table = nlohmann::json::parse(content_of(worker_files(), "noise_classes.json"));
+    const auto table = nlohmann::json::parse(content_of(worker_files(), "float64/noise/noise_classes.json"));
     for (const auto& [noise_class, names] : table.items()) {
       for (const auto& name : names) by_name.emplace(name, noise_class);
     }

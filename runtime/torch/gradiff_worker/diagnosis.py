@@ -7,7 +7,7 @@ import tempfile
 
 import torch
 
-from gradiff_worker.programs import define, new_main
+from gradiff_worker.programs.source import define, new_main
 from gradiff_worker.wire import Message, Wire, text
 
 _MOST_LOG_CHARACTERS = 400_000

@@ -14,7 +14,7 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from gradiff_worker import toolchain
+from gradiff_worker.backends import cpp_compiler, precompiled_headers
 from gradiff_worker.wire import Message, Wire, text
 
 _USERS_TMPDIR = os.environ.get("TMPDIR")
@@ -41,20 +41,20 @@ class Launcher:
 
     def _import(self, request: Message) -> Message:
         try:
-            from gradiff_worker import environment
+            from gradiff_worker.compiling import warm_up
 
-            toolchain.keep_headers_in_cache()
+            precompiled_headers.keep_headers_in_cache()
             if request["with_compiler"]:
-                environment.import_compiler()
+                warm_up.import_compiler()
         except Exception as error:
             return {"error": text(f"{type(error).__name__}: {error}")}
         _freeze()
         return {}
 
     def _warm(self, request: Message) -> Message:
-        from gradiff_worker import environment
+        from gradiff_worker.compiling import warm_up
 
-        reply = environment.warm_up(request)
+        reply = warm_up.compile_once(request)
         _freeze()
         return reply
 
@@ -112,12 +112,12 @@ def _become_worker(descriptor: int, folder: Path) -> None:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "cache")
         os.environ["TRITON_CACHE_DIR"] = str(folder / "cache" / "triton")
         _set_tmpdir(str(folder))
-        is_preloaded = "gradiff_worker.environment" in sys.modules
+        is_preloaded = "gradiff_worker.compiling.warm_up" in sys.modules
         from gradiff_worker import worker
 
         if not is_preloaded:
-            toolchain.keep_headers_in_cache()
-        toolchain.watch_compiler()
+            precompiled_headers.keep_headers_in_cache()
+        cpp_compiler.watch_compiler()
         worker.serve(_WorkerWire(descriptor))
     except BaseException:
         traceback.print_exc()

@@ -5,8 +5,9 @@ import faulthandler
 import torch
 
 from gradiff_worker import diagnosis, environment, private_names
-from gradiff_worker.programs import ProgramRunner
-from gradiff_worker.scripts import ScriptRun
+from gradiff_worker.compiling import warm_up
+from gradiff_worker.programs.runner import ProgramRunner
+from gradiff_worker.scripts.run import ScriptRun
 from gradiff_worker.wire import Wire
 
 
@@ -21,7 +22,7 @@ def serve(wire: Wire) -> None:
         elif request["op"] == "validate":
             result = environment.validate(request)
         elif request["op"] == "warm":
-            result = environment.warm_up(request)
+            result = warm_up.compile_once(request)
         elif request["op"] == "private_names":
             result = {"names": private_names.check()}
         elif request["op"] == "script":

@@ -1,0 +1,1 @@
+"""What the worker knows about each `torch.compile` backend, and what it sets up for one."""

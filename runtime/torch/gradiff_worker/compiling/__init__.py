@@ -1,0 +1,1 @@
+"""Patches to `torch.compile` that switch it on and off, watch its work and speed it up."""

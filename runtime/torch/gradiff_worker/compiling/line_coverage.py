@@ -1,0 +1,42 @@
+"""Which lines of PyTorch's compiler a program is the first in this process to reach."""
+
+import os
+import sys
+import types
+import zlib
+from typing import Any
+
+import torch
+from torch._dynamo.eval_frame import skip_code
+
+_PACKAGES = ("_dynamo", "_functorch", "_inductor", "_decomp", "_refs", "_prims", "amp")
+# Set on functions, and not on what an import runs.
+_OPTIMIZED = 0x1
+
+
+class LineCoverage:
+    """Each line reports once, which costs next to nothing. Before Python 3.12 there are none."""
+
+    def __init__(self) -> None:
+        self._reached: list[tuple[str, int]] = []
+        self._root = os.path.dirname(torch.__file__)
+        monitoring = getattr(sys, "monitoring", None)
+        if monitoring is None:
+            return
+        folders = tuple(os.path.join(self._root, package, "") for package in _PACKAGES)
+
+        def note(code: types.CodeType, line: int) -> Any:
+            if code.co_flags & _OPTIMIZED and code.co_filename.startswith(folders):
+                self._reached.append((code.co_filename, line))
+            return monitoring.DISABLE
+
+        skip_code(note.__code__)
+        tool = next(number for number in (3, 4, 2, 1) if monitoring.get_tool(number) is None)
+        monitoring.use_tool_id(tool, "gradiff")
+        monitoring.register_callback(tool, monitoring.events.LINE, note)
+        monitoring.set_events(tool, monitoring.events.LINE)
+
+    def take(self) -> list[int]:
+        """As numbers that are the same wherever this PyTorch is installed."""
+        reached, self._reached = self._reached, []
+        return [zlib.crc32(f"{name[len(self._root) :]}:{line}".encode()) for name, line in reached]

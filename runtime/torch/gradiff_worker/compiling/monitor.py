@@ -1,0 +1,214 @@
+"""Stands in for `torch.compile`: makes it the identity or lets it work, and watches the calls."""
+
+import contextlib
+import copy
+import functools
+import inspect
+import reprlib
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+import torch._dynamo.compiled_autograd
+import torch._dynamo.convert_frame
+import torch._dynamo.output_graph
+from torch._dynamo.eval_frame import skip_code
+
+from gradiff_worker.compiling.fallbacks import FallbackReasons
+from gradiff_worker.wire import Message, text
+
+Function = Callable[..., Any]
+# Gets what was handed to `torch.compile`, a function that makes the call, and the arguments.
+CallHandler = Callable[[Any, Callable[[], Any], tuple[Any, ...], dict[str, Any]], Any]
+
+# How the names of PyTorch's own backends start.
+_PYTORCHS_BACKENDS = ("eager", "aot_", "cudagraphs", "inductor")
+
+
+class CompileMonitor:
+    """Patches PyTorch for the life of the process, so there is one of these in each."""
+
+    def __init__(self) -> None:
+        self.enabled = False
+        # These replace the backend and the mode that callers name.
+        self.backend = ""
+        self.mode = ""
+        # Callers' arguments to leave out: "mode", "dynamic" or a key of `options`.
+        self.dropped_options: list[str] = []
+        self.on_call: CallHandler = lambda _model, call, _args, _kwargs: call()
+        # Dynamo compiles each frame inside this context.
+        self.around_compile: Callable[[], contextlib.AbstractContextManager[None]] = _do_nothing
+        # How many compiled calls and backward passes are under way.
+        self.depth = 0
+        # The threads whose calls are never part of the one that is under way.
+        self.other_threads: set[int] = set()
+        self.backends_named: list[str] = []
+        # Each such argument that a caller gave, with its value.
+        self.options_named: dict[str, str] = {}
+        self.graphs_built = 0
+        self.graphs_run = 0
+        self.calls = 0
+        self.calls_without_graph = 0
+        self._why_uncompiled = "the script never calls torch.compile"
+        self._fallbacks = FallbackReasons()
+
+        self._compile = torch.compile
+        torch.compile = self._stand_in()
+        self._count_graphs()
+        self._watch_frames()
+        self._switch_compiled_autograd()
+        _hide_from_dynamo(CompileMonitor.is_inside_step)
+
+    def is_inside_step(self) -> bool:
+        return self.depth > 0 and threading.get_ident() not in self.other_threads
+
+    def reset_counts(self) -> None:
+        self.graphs_built = self.graphs_run = self.calls = self.calls_without_graph = 0
+        self._fallbacks.hit_recompile_limit = False
+
+    def counts(self) -> Message:
+        hit_limit = self._fallbacks.hit_recompile_limit
+        return {
+            "graphs_built": self.graphs_built,
+            "calls": self.calls,
+            "calls_without_graph": self.calls_without_graph,
+            "hit_recompile_limit": hit_limit,
+            "why_uncompiled": text(self._fallbacks.reason() if hit_limit else self._why_uncompiled),
+        }
+
+    def _stand_in(self) -> Function:
+        @functools.wraps(self._compile)
+        def compile(model: Any = None, **options: Any) -> Any:
+            if torch.compiler.is_compiling() or _is_internal(sys._getframe(1)):
+                return self._compile(model, **options)
+            options = self._without_dropped(options)
+            if self.mode:
+                options.update(mode=self.mode, options=None)
+            if self.backend:
+                options["backend"] = self.backend
+                if self.backend != "inductor":
+                    options.update(mode=None, options=None)
+            if model is None:
+                return functools.partial(compile, **options)
+            return self._wrap(model, options)
+
+        _hide_from_dynamo(compile)
+        return compile
+
+    def _without_dropped(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        options = arguments.get("options") or {}
+        named = {key: arguments.get(key) for key in ("mode", "dynamic")} | options
+        self.options_named |= {k: text(reprlib.repr(v)) for k, v in named.items() if v is not None}
+        kept = {key: value for key, value in options.items() if key not in self.dropped_options}
+        rest = {key: value for key, value in arguments.items() if key not in self.dropped_options}
+        return rest | ({"options": kept or None} if options else {})
+
+    def _wrap(self, model: Any, options: dict[str, Any]) -> Any:
+        backend = options.get("backend") or "inductor"
+        self.backends_named.append(backend if isinstance(backend, str) else "")
+        if not self.calls:
+            self._why_uncompiled = (
+                "the script gives torch.compile disable=True"
+                if options.get("disable")
+                else "the script never calls what torch.compile returned"
+            )
+        if inspect.isclass(model) or options.get("disable"):
+            return self._compile(model, **options) if self.enabled else model
+        if not isinstance(model, torch.nn.Module):
+            return self._watch(self._compile(model, **options) if self.enabled else model, model)
+        # Both sides get PyTorch's wrapper, so that attributes and parameter names are the same.
+        return self._watch_module(self._compile(model, **options), model)
+
+    def _watch_module(self, wrapper: Any, model: torch.nn.Module) -> Any:
+        wrapper.forward = self._watch(wrapper.forward if self.enabled else model.__call__, model)
+
+        # A copy, such as one that averages the weights, is built anew with PyTorch's `forward`.
+        def watched_copy(memo: dict[int, Any]) -> Any:
+            build, arguments = wrapper.__reduce__()
+            copied = build(*copy.deepcopy(arguments, memo))
+            return self._watch_module(copied, copied._orig_mod)
+
+        vars(wrapper)["__deepcopy__"] = watched_copy
+        return wrapper
+
+    def _watch(self, function: Function, model: Any) -> Function:
+        # `wraps` also copies the attribute by which Dynamo sees through its own wrappers.
+        @functools.wraps(function)
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            if self.is_inside_step():
+                return function(*args, **kwargs)
+            return self.on_call(model, lambda: self._call(function, args, kwargs), args, kwargs)
+
+        _hide_from_dynamo(watched)
+        return watched
+
+    def _call(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        graphs_before = self.graphs_run
+        self.depth += 1
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            self.depth -= 1
+        self.calls += 1
+        if self.graphs_run == graphs_before:
+            if self.enabled and not self.calls_without_graph:
+                self._why_uncompiled = self._fallbacks.reason()
+            self.calls_without_graph += 1
+        return result
+
+    def _count_graphs(self) -> None:
+        output_graph = torch._dynamo.output_graph.OutputGraph
+        build = output_graph.call_user_compiler
+
+        def build_counted(*args: Any, **kwargs: Any) -> Function:
+            graph = build(*args, **kwargs)
+            self.graphs_built += 1
+
+            def run_counted(*inputs: Any) -> Any:
+                self.graphs_run += 1
+                return graph(*inputs)
+
+            return run_counted
+
+        output_graph.call_user_compiler = build_counted
+
+    def _watch_frames(self) -> None:
+        compile_frame = torch._dynamo.convert_frame._compile
+
+        def compile_in_context(*args: Any, **kwargs: Any) -> Any:
+            with self.around_compile():
+                return compile_frame(*args, **kwargs)
+
+        torch._dynamo.convert_frame._compile = compile_in_context
+
+    def uses_own_backend(self) -> bool:
+        return not all(name.startswith(_PYTORCHS_BACKENDS) for name in self.backends_named)
+
+    def _switch_compiled_autograd(self) -> None:
+        enable = torch._dynamo.compiled_autograd._enable
+
+        def enable_if_compiling(*args: Any, **kwargs: Any) -> Any:
+            return enable(*args, **kwargs) if self.enabled else _do_nothing()
+
+        _hide_from_dynamo(enable_if_compiling)
+        torch._dynamo.compiled_autograd._enable = enable_if_compiling
+
+
+def _hide_from_dynamo(function: Function) -> None:
+    skip_code(function.__code__)
+
+
+@contextlib.contextmanager
+def _do_nothing() -> Iterator[None]:
+    yield
+
+
+def _is_internal(caller: Any) -> bool:
+    """`torch.cond`, compiled autograd and others compile for their own ends."""
+    module = str(caller.f_globals.get("__name__"))
+    # These two only pass their caller's request on.
+    if module in ("torch.compiler", "torch.nn.modules.module"):
+        return _is_internal(caller.f_back)
+    return module.partition(".")[0] == "torch"

@@ -1,0 +1,39 @@
+"""Does the slow work of a first compile early, so that forked workers inherit the result."""
+
+import contextlib
+import importlib
+
+import torch
+import torch._dynamo
+
+from gradiff_worker.backends import triton_interpreter
+from gradiff_worker.settings import settings_applied
+from gradiff_worker.wire import Message, text
+
+
+def compile_once(request: Message) -> Message:
+    """Does the imports and probes that a first compile does, and leaves no compiled code."""
+    threads = torch.get_num_threads()
+    # OpenMP's threads would not survive a fork.
+    torch.set_num_threads(1)
+    try:
+        triton_interpreter.switch(request["interpreter"])
+        # Without gradients: autograd refuses to run in the fork of a process that has used it.
+        with settings_applied(request["settings"]):
+            compiled = torch.compile(lambda x: (x @ x).sin(), backend=request["backend"])
+            compiled(torch.ones(2, 2, device=request["device"])).cpu()
+        import_compiler()
+    except Exception as error:
+        return {"error": text(f"{type(error).__name__}: {error}")}
+    finally:
+        triton_interpreter.switch(None)
+        torch._dynamo.reset()
+        torch.set_num_threads(threads)
+    return {}
+
+
+def import_compiler() -> None:
+    # What the first backward would import. A later PyTorch may have moved them.
+    for module in ("networkx", "torch._inductor.lowering", "torch._inductor.compile_fx"):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(module)

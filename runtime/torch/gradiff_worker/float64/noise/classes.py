@@ -1,0 +1,58 @@
+"""Decides which class of the noise table an ATen op, or one call of the op, belongs to."""
+
+import functools
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+
+# These compare their argument `self` with Python numbers, and jump where it crosses one.
+COMPARING_OPS = frozenset(
+    {"eq", "ge", "gt", "le", "lt", "ne", "hardshrink", "threshold"}
+    | {f"{name}_backward" for name in ("hardshrink", "hardtanh", "softshrink", "threshold")}
+)
+
+
+@functools.cache
+def _classes() -> dict[str, str]:
+    table = json.loads(Path(__file__).with_name("noise_classes.json").read_text())
+    return {name: noise_class for noise_class, names in table.items() for name in names}
+
+
+def name_of(op: Any) -> str:
+    """The name that an op shares with its in-place and foreach forms."""
+    return op.overloadpacket.__name__.removeprefix("_foreach_").rstrip("_")
+
+
+def class_of(op: Any) -> str:
+    pointwise = torch.Tag.pointwise in op.tags or op.__name__.startswith("_foreach_")
+    return _classes().get(name_of(op), "function" if pointwise else "fused")
+
+
+def class_of_call(
+    op_class: str, name: str, arguments: dict[str, Any], *, is_complex: bool, in_backward: bool
+) -> str:
+    """The class of an op, corrected for what this call of it does."""
+    if _only_selects(name, arguments):
+        return "copy"
+    if is_complex and name in ("abs", "mul", "sgn"):
+        return "function"
+    if op_class != "rounded":
+        return op_class
+    # A plain addition rounds in one way only. A scaled one, or a sum of gradients, does not.
+    if in_backward and name.startswith("add"):
+        return "accumulation"
+    return op_class if arguments.get("alpha", 1) == 1 else "stepwise"
+
+
+def _only_selects(name: str, arguments: dict[str, Any]) -> bool:
+    """A backward finds the selected element by equality, which noise would destroy."""
+    if name in ("index_put", "_index_put_impl", "_unsafe_index_put", "put"):
+        return not arguments.get("accumulate")
+    if name == "linalg_vector_norm":
+        return math.isinf(arguments.get("ord", 2)) and not arguments["self"].is_complex()
+    if name == "round":
+        return not arguments.get("decimals")
+    return arguments.get("reduce") in ("amax", "amin", "max", "min")

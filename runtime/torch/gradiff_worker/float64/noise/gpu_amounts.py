@@ -1,0 +1,103 @@
+"""The further error that a GPU's kernels may make, given PyTorch's precision settings.
+
+It follows the documentation of PyTorch, Triton and cuBLAS. docs/oracle.md lists each effect.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import torch
+
+from gradiff_worker.float64.noise.amounts import Amounts
+
+_TF32_EPSILON = 2**-10
+_PRODUCT_CLASSES = ("product", "biased_product")
+# Fused ops that multiply matrices inside, and so follow the TF32 setting for products.
+_OPS_WITH_PRODUCTS = {
+    "_addmm_activation",
+    "_cdist_forward",
+    "_euclidean_dist",
+    "_native_multi_head_attention",
+    "_transformer_encoder_layer_fwd",
+    "_trilinear",
+    "affine_grid_generator",
+    "affine_grid_generator_backward",
+    "conv_tbc",
+}
+_OTHER_CONVOLUTIONS = {"_convolution", "cudnn_convolution", "cudnn_convolution_transpose"}
+# Triton flushes subnormals in libdevice's functions, but not in plain arithmetic or comparisons.
+_FLUSHING_CLASSES = (
+    "function",
+    "stepwise",
+    "cancelling",
+    "saturating",
+    "guarded",
+    "fused",
+    "norm",
+    "attention_weights",
+)
+_FLUSHING_OPS = ("_softmax", "ceil", "floor")
+# A tensor core adds this many terms to its accumulator at a time.
+_TERMS_PER_STEP = 16
+# cuBLAS does not document how it splits a long sum, so these two are estimates.
+_FEWEST_TERMS_PER_SPLIT = 64
+_MOST_SPLITS = 32
+
+
+def is_gpu(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def uses_tf32(name: str, noise_class: str) -> bool:
+    # These getters reflect the older switches and the more general settings too. The getters of
+    # the older switches raise once a program has used both kinds.
+    if noise_class == "convolution" or name in _OTHER_CONVOLUTIONS:
+        return torch.backends.cudnn.conv.fp32_precision == "tf32"
+    multiplies = noise_class in _PRODUCT_CLASSES or name in _OPS_WITH_PRODUCTS
+    return multiplies and torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
+def widen(
+    amounts: Amounts, name: str, noise_class: str, dtype: torch.dtype, arguments: dict[str, Any]
+) -> Amounts:
+    """`amounts` is what the op of that ATen name and class gets on a CPU."""
+    if dtype == torch.float64:
+        return amounts
+    if noise_class in _FLUSHING_CLASSES or name in _FLUSHING_OPS:
+        amounts = dataclasses.replace(amounts, flushes=True)
+    if dtype == torch.float32 and uses_tf32(name, noise_class):
+        return dataclasses.replace(amounts, narrow=_TF32_EPSILON, truncates=True)
+    if dtype not in (torch.float16, torch.bfloat16) or noise_class not in _PRODUCT_CLASSES:
+        return amounts
+    epsilon = torch.finfo(dtype).eps
+    roundings = _partial_sums(dtype, factors(noise_class, arguments)[0].shape[-1])
+    # Independent roundings add up as a square root, and an eighth matches a simulation of them.
+    # Noise on the operands covers terms that cancel, and noise on the result terms of one sign.
+    partial = epsilon * math.sqrt(roundings) / 8 if roundings > 1 else 0
+    return dataclasses.replace(
+        amounts, narrow=max(epsilon / 2, partial), results=amounts.results + partial
+    )
+
+
+def factors(noise_class: str, arguments: dict[str, Any]) -> list[torch.Tensor]:
+    """The operands that a product or convolution multiplies, as opposed to those that it adds."""
+    others = ("bias", "out", "self") if noise_class == "biased_product" else ("bias", "out")
+    return [
+        value
+        for name, value in arguments.items()
+        if isinstance(value, torch.Tensor) and name not in others
+    ]
+
+
+def _partial_sums(dtype: torch.dtype, terms: int) -> int:
+    """How many times cuBLAS may round a sum of that many terms to half precision."""
+    settings = torch.backends.cuda.matmul
+    if dtype == torch.float16 and settings.allow_fp16_accumulation:
+        return math.ceil(terms / _TERMS_PER_STEP)
+    reduces_in_half = (
+        settings.allow_fp16_reduced_precision_reduction
+        if dtype == torch.float16
+        else settings.allow_bf16_reduced_precision_reduction
+    )
+    return min(terms // _FEWEST_TERMS_PER_SPLIT, _MOST_SPLITS) if reduces_in_half else 1

@@ -1,0 +1,34 @@
+"""Makes PyTorch's optimizers round in the float64 runs as they do when they are compiled."""
+
+import pkgutil
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+
+def keep_optimizer_steps_in_tensors(in_compiled_call: Callable[[], bool]) -> None:
+    """Makes PyTorch's optimizers compute as they do when they are compiled.
+
+    Eager computes Adam's `1 - beta ** step` with Python's doubles. Compiled, it is float32
+    arithmetic on the tensor `step`, which loses three digits.
+    """
+
+    get_value = sys.modules["torch.optim.optimizer"]._get_value
+    add_quotients = torch._foreach_addcdiv_
+
+    def get_value_unless_compiled(value: Any) -> Any:
+        return value if in_compiled_call() else get_value(value)
+
+    def add_quotients_scaled_by_tensors(*args: Any, **kwargs: Any) -> Any:
+        # Its factors may be a list of numbers or one tensor, but no list of tensors.
+        if len(args) == 4 and isinstance(args[3], list) and any(map(torch.is_tensor, args[3])):
+            args = (*args[:3], torch.stack([torch.as_tensor(x).cpu() for x in args[3]]))
+        return add_quotients(*args, **kwargs)
+
+    torch._foreach_addcdiv_ = add_quotients_scaled_by_tensors
+    for info in pkgutil.iter_modules(torch.optim.__path__):
+        module = sys.modules.get(f"torch.optim.{info.name}")
+        if module and hasattr(module, "_get_value"):
+            vars(module)["_get_value"] = get_value_unless_compiled

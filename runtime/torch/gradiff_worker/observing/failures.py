@@ -1,0 +1,58 @@
+"""ThreadScheduler tensors, global state and exceptions into messages."""
+
+import dis
+import os
+import traceback
+
+import torch
+
+from gradiff_worker.backends import triton_interpreter
+from gradiff_worker.wire import Message, text
+
+# What the CPU's allocator, CUDA, cuBLAS and cuDNN say in a plain RuntimeError.
+_NO_MEMORY = ("can't allocate memory", "out of memory", "_STATUS_ALLOC_FAILED", "ALLOCATION_FAILED")
+
+
+def describe_failure(error: BaseException, user_file: str) -> Message:
+    if reason := triton_interpreter.reason_to_skip(error):
+        return {"unsupported": text(reason.partition("\n")[0])}
+    # The compiler wraps what its parts raise, and the inner error names the cause.
+    cause = getattr(error, "inner_exception", None) or error
+    # This one says the same of every op that fails on fake tensors.
+    if isinstance(cause, torch._dynamo.exc.TorchRuntimeError):
+        while cause.__context__:
+            cause = cause.__context__
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == user_file]
+    innermost = (traceback.extract_tb(cause.__traceback__) or frames or traceback.extract_stack())[
+        -1
+    ]
+    declined = (
+        torch._dynamo.exc.Unsupported,
+        torch._dynamo.exc.UserError,
+        torch._dynamo.exc.FailOnRecompileLimitHit,
+    )
+    return {
+        "type": type(cause).__name__,
+        # What Dynamo appends would otherwise be all that a bare assertion says.
+        "message": text(cause).partition("\nfrom user code:")[0],
+        "line": lines[-1] if lines else 0,
+        "function": text(f"{os.path.basename(innermost.filename)}:{innermost.name}"),
+        "declined": isinstance(error, declined),
+        "own_check": _is_own_check(error),
+        "no_memory": isinstance(cause, MemoryError | torch.OutOfMemoryError)
+        or any(phrase in str(cause) for phrase in _NO_MEMORY),
+    }
+
+
+def _is_own_check(error: BaseException) -> bool:
+    """Whether the user's code chose to stop, as a failed comparison does."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    if trace is None or isinstance(error, SystemExit):
+        return True
+    module = str(trace.tb_frame.f_globals.get("__name__"))
+    in_pytorch = module.startswith("torch") and not module.startswith("torch.testing")
+    raised = dis.opname[trace.tb_frame.f_code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"
+    return raised and not in_pytorch

@@ -1,0 +1,87 @@
+"""Reads the values and the memory of tensors of any layout, dtype and device."""
+
+import ctypes
+import hashlib
+from collections.abc import Iterable
+
+import torch
+
+_WIRE_DTYPES = {
+    torch.bool,
+    torch.uint8,
+    torch.int8,
+    torch.int16,
+    torch.int32,
+    torch.int64,
+    torch.float16,
+    torch.bfloat16,
+    torch.float32,
+    torch.float64,
+}
+
+
+def digest(tensors: Iterable[torch.Tensor]) -> str:
+    return hashlib.sha1(b"".join(bytes_of(tensor) for tensor in tensors)).hexdigest()
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether its values lie in one storage that can be read."""
+    return (
+        tensor.layout == torch.strided
+        and not (tensor.is_meta or tensor.is_nested or tensor.is_quantized)
+        and type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+        and torch._C._has_storage(tensor)
+        and not torch._is_functional_tensor(tensor)
+    )
+
+
+def strided(tensor: torch.Tensor) -> torch.Tensor:
+    """The values of a sparse or quantized tensor as an ordinary one."""
+    if tensor.is_quantized:
+        return tensor.dequantize()
+    return tensor if tensor.layout == torch.strided else tensor.to_dense()
+
+
+def dense(tensor: torch.Tensor) -> torch.Tensor:
+    """The values on the CPU, contiguous, and in a dtype that gradiff knows."""
+    tensor = strided(tensor.detach())
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor.resolve_conj())
+    if tensor.dtype not in _WIRE_DTYPES:
+        tensor = tensor.to(torch.bfloat16 if tensor.is_floating_point() else torch.int64)
+    # `clone` gives the storage that a lazy zero or negation lacks.
+    lazy = tensor._is_zerotensor() or tensor.is_neg()
+    return (tensor.clone() if lazy else tensor).cpu().contiguous()
+
+
+def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Both must come from `dense`."""
+    # A single element may have any stride, which `view` refuses.
+    left, right = (t.as_strided((t.numel(),), (1,)).view(torch.uint8) for t in (a, b))
+    return torch.equal(left, right)
+
+
+def bytes_of(tensor: torch.Tensor) -> memoryview:
+    """Valid for as long as the contiguous `tensor` lives."""
+    if not tensor.nbytes:
+        return memoryview(b"")
+    return memoryview((ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())).cast("B")
+
+
+def find_aliases(tensors: Iterable[tuple[str, torch.Tensor | None]]) -> dict[str, str]:
+    """For each tensor whose memory overlaps an earlier one's, the label of the first such."""
+    spans: list[tuple[str, int, int]] = []
+    found = {}
+    for label, tensor in tensors:
+        if tensor is None or not tensor.numel() or not is_plain(tensor) or tensor._is_zerotensor():
+            continue
+        reach = sum(
+            (size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
+        )
+        start = tensor.data_ptr()
+        end = start + (reach + 1) * tensor.element_size()
+        earlier = [other for other, low, high in spans if low < end and start < high]
+        if earlier:
+            found[label] = earlier[0]
+        spans.append((label, start, end))
+    return found

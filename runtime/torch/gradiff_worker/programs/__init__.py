@@ -1,0 +1,1 @@
+"""Runs the programs that gradiff generates, for `fuzz`, `replay` and `reduce`."""

@@ -1,0 +1,168 @@
+"""Runs the source that gradiff lifted from a program."""
+
+import ast
+import os
+import shutil
+import time
+import warnings
+from typing import Any
+
+import torch
+
+from gradiff_worker.backends import passes_only, triton_interpreter
+from gradiff_worker.compiling import fast_compile
+from gradiff_worker.compiling.line_coverage import LineCoverage
+from gradiff_worker.compiling.monitor import CompileMonitor
+from gradiff_worker.float64.runs import Float64Runs
+from gradiff_worker.observing import gpu
+from gradiff_worker.observing.failures import describe_failure
+from gradiff_worker.observing.messages import send_float64_runs, send_tensor
+from gradiff_worker.observing.tensor_data import digest, find_aliases
+from gradiff_worker.observing.torch_state import get_random_state, global_state
+from gradiff_worker.programs.source import define, forget_code, new_main
+from gradiff_worker.settings import resolve_setting
+from gradiff_worker.wire import Message, Wire
+
+_DEFINITIONS = "<program>"
+_RUN = "<run>"
+
+
+class ProgramRunner:
+    """Keeps a program's definitions, and so its compiled code, until told to forget them."""
+
+    def __init__(self, wire: Wire, traces_lines: bool) -> None:
+        warnings.simplefilter("ignore")
+        torch.set_num_threads(1)
+        fast_compile.skip_needless_work()
+        passes_only.register()
+        self._wire = wire
+        self._monitor = CompileMonitor()
+        self._lines = LineCoverage() if traces_lines else None
+        self._definitions = ""
+        # The current program's definitions, and whether it runs in Triton's interpreter.
+        self._program = ("", False)
+        self._missing_setting = ""
+        # By whether `torch.compile` was in effect when they were made.
+        self._namespaces: dict[bool, dict[str, Any]] = {}
+        self._changed_settings: list[tuple[Any, str, Any]] = []
+        self._has_compiled = False
+        # Whether the other side runs other kernels even outside compiled calls.
+        self._all_may_differ = False
+        self._initial_thread_state = _thread_state()
+
+    def run(self, request: Message) -> Message:
+        summary: Message = {}
+        start = time.perf_counter()
+        program = (request["definitions"], request["interpreter"] is not None)
+        if request["forget"] or program != self._program:
+            self._start_over(request["definitions"])
+            self._program = program
+        triton_interpreter.switch(request["interpreter"])
+        self._monitor.enabled = request["side"] == "compiled"
+        self._has_compiled |= self._monitor.enabled
+        self._monitor.reset_counts()
+        with self._wire.batch():
+            if request["side"] == "float64":
+                self._send_float64_runs(request)
+            else:
+                summary["seconds"] = self._send_observations(request) - start
+        if self._lines and self._monitor.enabled:
+            summary["new_lines"] = self._lines.take()
+        # A leak would make the next program's run a lie.
+        tainted = _thread_state() != self._initial_thread_state or gpu.is_broken()
+        return {**summary, **self._monitor.counts(), "tainted": tainted}
+
+    def _start_over(self, definitions: str) -> None:
+        if self._has_compiled:
+            torch._dynamo.reset()
+            forget_code()
+            for cache in ("fxgraph", "aotautograd"):
+                shutil.rmtree(
+                    os.path.join(os.environ["TORCHINDUCTOR_CACHE_DIR"], cache), ignore_errors=True
+                )
+        self._has_compiled = False
+        for holder, key, value in self._changed_settings:
+            setattr(holder, key, value)
+        triton_interpreter.switch(None)
+        self._changed_settings, self._missing_setting = [], ""
+        for name in _settings_in(definitions):
+            try:
+                place = resolve_setting(name)
+                self._changed_settings.append((*place, getattr(*place)))
+            except AttributeError:
+                self._missing_setting = name
+        self._definitions = definitions
+        self._namespaces = {}
+
+    def _note_inputs_are_made(self) -> None:
+        self._all_may_differ = True
+
+    def _execute(self, run_source: str) -> dict[str, torch.Tensor | None]:
+        self._all_may_differ = False
+        compiled = self._monitor.enabled
+        if compiled not in self._namespaces:
+            namespace: dict[str, Any] = new_main() if compiled else {"__name__": "__main__"}
+            namespace["inputs_are_made"] = self._note_inputs_are_made
+            define(self._definitions, _DEFINITIONS, namespace)
+            self._namespaces[compiled] = namespace
+        define(run_source, _RUN, self._namespaces[compiled])
+        results: dict[str, torch.Tensor | None] = self._namespaces[compiled]["run"]()
+        return results
+
+    def _send_observations(self, request: Message) -> float:
+        """Returns the time at which PyTorch's work was done."""
+        step: Message = {"type": "step", "label": "the program"}
+        results = {}
+        try:
+            results = self._execute(request["run"])
+        except Exception as error:
+            step["failure"] = describe_failure(error, _DEFINITIONS)
+        if self._missing_setting:
+            step["failure"] = {"unsupported": f"this PyTorch has no {self._missing_setting}"}
+        finished = time.perf_counter()
+        if request["random"]:
+            step["random_state"] = digest(get_random_state())
+        self._wire.send({**step, "state": global_state()})
+        # Autograd is free to share a gradient's memory or not.
+        aliases = find_aliases(
+            item for item in results.items() if item[0] not in request["gradients"]
+        )
+        for label, tensor in results.items():
+            send_tensor(self._wire, tensor, label=label, aliases=aliases.get(label, ""))
+        return finished
+
+    def _send_float64_runs(self, request: Message) -> None:
+        float64 = Float64Runs(
+            range(*request["runs"]), lambda: self._all_may_differ or self._monitor.depth > 0
+        )
+        try:
+            with float64:
+                results = self._execute(request["run"])
+        except Exception as error:
+            self._wire.send(
+                {"type": "step", "label": "", "failure": describe_failure(error, _DEFINITIONS)}
+            )
+            return
+        for label in request["labels"]:
+            tensor = results[label]
+            if tensor is not None:
+                copies = float64.copies_of(tensor)
+                send_float64_runs(self._wire, label, copies, float64.unfollowed_in(tensor))
+
+
+def _settings_in(definitions: str) -> list[str]:
+    statements = ast.parse(definitions).body
+    return [ast.unparse(s.targets[0]) for s in statements if isinstance(s, ast.Assign)]
+
+
+def _thread_state() -> list[Any]:
+    return [
+        global_state(),
+        str(torch._C._dispatch_tls_local_include_set()),
+        str(torch._C._dispatch_tls_local_exclude_set()),
+        torch._C._len_torch_dispatch_stack(),
+        torch._C._len_torch_function_stack(),
+        torch._C._autograd._saved_tensors_hooks_is_enabled(),
+        torch._dynamo.compiled_autograd.compiled_autograd_enabled,
+        torch.compiler.is_compiling(),
+    ]

@@ -1,0 +1,1 @@
+"""Runs a user's own script for `gradiff check`."""

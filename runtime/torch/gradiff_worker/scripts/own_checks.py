@@ -1,0 +1,39 @@
+"""Lets a script go on past its own `assert_close`, which would leave the rest of it unchecked."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.testing
+
+from gradiff_worker.observing.failures import describe_failure
+from gradiff_worker.scripts import user_code
+from gradiff_worker.wire import Message
+
+
+class OwnChecks:
+    """A comparison that fails in eager raises there, and so it does in every other run too."""
+
+    def __init__(self, failing_in_eager: list[int] | None) -> None:
+        # Each comparison that failed, with its position among all that the script made.
+        self.failures: list[Message] = []
+        self._failing_in_eager = failing_in_eager
+        self._positions = itertools.count()
+        torch.testing.assert_close = self._lenient(torch.testing.assert_close)
+        torch.testing.assert_allclose = self._lenient(torch.testing.assert_allclose)
+
+    def _lenient(self, compare: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(compare)
+        def compare_and_go_on(*args: Any, **kwargs: Any) -> None:
+            position = next(self._positions)
+            try:
+                compare(*args, **kwargs)
+            except AssertionError as error:
+                failure = describe_failure(error, "") | {"line": user_code.line_in_main()}
+                self.failures.append(failure | {"position": position})
+                if self._failing_in_eager is None or position in self._failing_in_eager:
+                    raise
+
+        return compare_and_go_on

@@ -1,0 +1,240 @@
+"""Finds the tensors and Python values that a script can reach, named alike in every run."""
+
+import argparse
+import contextlib
+import dataclasses
+import functools
+import itertools
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+from torch._C import _functorch
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+from gradiff_worker.observing import gpu
+from gradiff_worker.observing.tensor_data import is_plain
+from gradiff_worker.scripts import user_code
+from gradiff_worker.scripts.steps import python_values
+from gradiff_worker.scripts.steps.python_values import SEQUENCES, PythonValue
+
+# Larger tensors are taken for data sets: they are neither copied to detect writes nor compared at
+# the end.
+DATA_SET_BYTES = 128 << 20
+_DEEPEST = 5
+_MOST_ITEMS = 1000
+# Under one root, so that a data set in a global name does not take all the time.
+_MOST_VALUES = 100_000
+_MODULE_INTERNALS = frozenset(vars(torch.nn.Module())) - {"training"}
+# Dynamo sets these in an optimizer's groups to suit itself.
+_GROUP_INTERNALS = ("params", "capturable", "foreach")
+_LIBRARY_TYPES_WITH_STATE = (
+    argparse.Namespace,
+    types.SimpleNamespace,
+    torch.amp.GradScaler,
+    torch.distributions.Distribution,
+    torch.optim.lr_scheduler.LRScheduler,
+)
+
+Named = dict[str, torch.Tensor]
+Children = Iterator[tuple[str, Any]]
+
+
+@dataclasses.dataclass
+class Reachable:
+    tensors: Named = dataclasses.field(default_factory=dict)
+    values: dict[str, PythonValue] = dataclasses.field(default_factory=dict)
+    # The names in `values` that belong to no container or object.
+    roots: set[str] = dataclasses.field(default_factory=set)
+    # The names in `tensors` that are NumPy arrays.
+    arrays: set[str] = dataclasses.field(default_factory=set)
+    # The types of tensors whose values cannot be read.
+    unreadable: list[str] = dataclasses.field(default_factory=list)
+
+
+def reachable_from(roots: Iterable[tuple[str, Any]], *, once: bool = True) -> Reachable:
+    """With `once`, what has several names gets only the first."""
+    walk = _Walk(once)
+    for name, value in roots:
+        walk.from_root(name, value)
+    return walk.found
+
+
+class _Walk:
+    def __init__(self, once: bool) -> None:
+        self.found = Reachable()
+        self._once = once
+        # It holds each object, so that no temporary one passes its id on.
+        self._seen: dict[int, Any] = {}
+        self._roots: dict[str, list[Any]] = {}
+        self._budget = 0
+
+    def from_root(self, name: str, value: Any) -> None:
+        self._budget = _MOST_VALUES
+        # Two functions on the stack may each have a `model` of their own.
+        namesakes = self._roots.setdefault(name, [])
+        if any(value is other for other in namesakes):
+            return
+        namesakes.append(value)
+        name += f"#{len(namesakes)}" if len(namesakes) > 1 else ""
+        self.found.roots.add(name)
+        self._visit(name, value, 0)
+
+    def _visit(self, name: str, value: Any, depth: int) -> None:
+        self._budget -= 1
+        if issubclass(type(value), torch.Tensor):
+            self.found.values.setdefault(name, python_values.TENSOR)
+            if id(value) not in self._seen or not self._once:
+                self._seen[id(value)] = value
+                self._visit_tensor(name, value)
+            return
+        # A weak proxy whose object is gone raises even in `isinstance`.
+        with contextlib.suppress(ReferenceError):
+            self._visit_python(name, value, depth)
+
+    def _visit_python(self, name: str, value: Any, depth: int) -> None:
+        if scalar := python_values.of_scalar(value):
+            self.found.values.setdefault(name, scalar)
+        elif python_values.is_numpy(value, "ndarray"):
+            self._visit_array(name, value)
+        elif depth < _DEEPEST and id(value) not in self._seen and self._budget > 0:
+            self._visit_children(name, value, depth)
+
+    def _visit_children(self, name: str, value: Any, depth: int) -> None:
+        self._seen[id(value)] = value
+        value = _unwrapped(value)
+        children = list(_children(value))
+        if not isinstance(value, types.FunctionType | types.ModuleType):
+            attributes = [suffix[1:] for suffix, _ in children if suffix.startswith(".")]
+            summary = python_values.of_container(value)
+            self.found.values.setdefault(
+                name, summary or python_values.of_object(value, attributes)
+            )
+        for suffix, child in children:
+            # A model counts as one level, however deeply its modules are nested.
+            is_submodule = issubclass(type(child), torch.nn.Module) and suffix.startswith(".")
+            self._visit(name + suffix, child, depth + (not is_submodule))
+        # Python may or may not share equal tuples.
+        if not self._once or isinstance(value, tuple):
+            self._seen.pop(id(value), None)
+
+    def _visit_tensor(self, name: str, tensor: torch.Tensor) -> None:
+        tensor = without_transforms(tensor)
+        if is_traceable_wrapper_subclass(tensor):
+            for part in tensor.__tensor_flatten__()[0]:
+                self._visit(f"{name}.{part}", getattr(tensor, part), 0)
+            if tensor.is_leaf and tensor.grad is not None:
+                self._visit(f"{name}.grad", tensor.grad, 0)
+        elif tensor.is_nested:
+            for index, part in enumerate(tensor.unbind()):
+                self._visit(f"{name}[{index}]", part, 0)
+        elif (
+            tensor.layout != torch.strided
+            and tensor.numel() * tensor.element_size() > DATA_SET_BYTES
+        ):
+            # Other sparse tensors are made dense to compare them, which this one is too large for.
+            stored = tensor._values() if tensor.is_sparse else tensor.values()
+            self._visit(f"{name}.values()", stored, 0)
+        elif tensor.layout != torch.strided or tensor.is_quantized or is_plain(tensor):
+            if not gpu.is_overwritten(tensor):
+                self.found.tensors.setdefault(name, tensor)
+        elif not tensor.is_meta:
+            self.found.unreadable.append(type(tensor).__name__)
+
+    def _visit_array(self, name: str, array: Any) -> None:
+        # PyTorch has no dtype for text or objects. A copy might be a whole data set.
+        with contextlib.suppress(TypeError, ValueError):
+            source = array if self._once else array.copy()
+            self.found.tensors.setdefault(name, torch.from_numpy(source))
+            self.found.arrays.add(name)
+
+
+def without_transforms(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor inside the wrappers of `vmap`, `grad` and `jvp`, with any batch dims first."""
+    batch_dims = []
+    while _functorch.is_functorch_wrapped_tensor(tensor):
+        if _functorch.is_batchedtensor(tensor):
+            batch_dims.append(_functorch.maybe_get_bdim(tensor))
+        tensor = _functorch.get_unwrapped(tensor)
+    for done, dim in enumerate(reversed(batch_dims)):
+        tensor = tensor.movedim(done + dim, done)
+    return tensor
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, types.MethodType):
+        return _unwrapped(value.__self__)
+    if isinstance(value, types.FunctionType) and hasattr(value, "__wrapped__"):
+        return _unwrapped(value.__wrapped__)
+    return value._modules.get("_orig_mod", value) if isinstance(value, torch.nn.Module) else value
+
+
+def _children(value: Any) -> Children:
+    if isinstance(value, torch.nn.Module):
+        for table in (value._parameters, value._buffers, value._modules):
+            yield from ((f".{name}", item) for name, item in table.items())
+        yield from _attributes(value, _MODULE_INTERNALS)
+    elif isinstance(value, torch.optim.Optimizer):
+        yield from _of_optimizer(value)
+    elif isinstance(value, dict):
+        for index, (key, item) in enumerate(list(value.items())[:_MOST_ITEMS]):
+            yield f"[{key!r}]" if python_values.is_stable_key(key) else f"[key {index}]", item
+    elif isinstance(value, SEQUENCES):
+        # Both ends, since lists grow at the end.
+        half, size = _MOST_ITEMS // 2, len(value)
+        indices = itertools.chain(range(min(half, size)), range(max(half, size - half), size))
+        yield from ((f"[{index}]", value[index]) for index in indices)
+    elif isinstance(value, types.FunctionType):
+        yield from _captured(value)
+    elif isinstance(value, functools.partial):
+        yield from ((f".{name}", getattr(value, name)) for name in ("func", "args", "keywords"))
+    elif _holds_state(value):
+        yield from _attributes(value)
+
+
+def _of_optimizer(optimizer: torch.optim.Optimizer) -> Children:
+    groups = optimizer.param_groups
+    for index, parameter in enumerate(p for group in groups for p in group["params"]):
+        yield f".params[{index}]", parameter
+        # Dynamo may give a parameter without a gradient an empty state.
+        yield f".state[{index}]", optimizer.state.get(parameter) or None
+    for index, group in enumerate(groups):
+        yield f".param_groups[{index}]", {k: group[k] for k in group if k not in _GROUP_INTERNALS}
+
+
+def _captured(function: types.FunctionType) -> Children:
+    if not user_code.is_users(str(function.__module__)):
+        return
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # not yet assigned
+            yield f".{name}", cell.cell_contents
+    yield from _attributes(function)
+
+
+def _holds_state(value: Any) -> bool:
+    """Loggers, locks and the like have state too, but it is not the script's."""
+    if isinstance(value, type):
+        return user_code.is_users(str(value.__module__))
+    if isinstance(value, _LIBRARY_TYPES_WITH_STATE):
+        return True
+    package = str(type(value).__module__).partition(".")[0]
+    is_plumbing = package in sys.stdlib_module_names or package in ("torch", "gradiff_worker")
+    return package == "__main__" or not (is_plumbing or isinstance(value, types.ModuleType))
+
+
+def _attributes(value: Any, hidden: frozenset[str] = frozenset()) -> Children:
+    owner = value if isinstance(value, type | types.FunctionType) else type(value)
+    is_users = user_code.is_users(str(owner.__module__))
+    found = dict(vars(value)) if isinstance(value, type) or type(value).__dictoffset__ else {}
+    for name, slot in (item for base in type(value).__mro__ for item in vars(base).items()):
+        if isinstance(slot, types.MemberDescriptorType) and not name.startswith("__"):
+            with contextlib.suppress(AttributeError):  # not yet assigned
+                found[name] = slot.__get__(value)
+    for name, item in found.items():
+        # A library may keep other private notes when it is compiled, and so does Dynamo.
+        is_private = name.startswith("_") and not is_users and not isinstance(item, torch.Tensor)
+        is_dynamos = name.startswith("__") or "dynamo" in name or name == "_is_torch_compile"
+        if not (name in hidden or is_private or is_dynamos):
+            yield f".{name}", item

@@ -1,0 +1,48 @@
+"""Gives every run of a script the same standard input, and reads back what the script printed."""
+
+import io
+import os
+import sys
+from typing import Any
+
+from gradiff_worker.wire import Wire
+
+_LONGEST_LINE = 4096
+
+
+def set_up_streams(wire: Wire, input_file: str) -> None:
+    sys.stdin = io.TextIOWrapper(
+        io.BufferedReader(_StandardInput(wire, input_file)), sys.stdin.encoding, sys.stdin.errors
+    )
+    # Both streams go to one file, whose last line should be the last one printed.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+
+
+class _StandardInput(io.RawIOBase):
+    """Every run reads the same input from a file, to which gradiff adds more when asked."""
+
+    name = "<stdin>"
+
+    def __init__(self, wire: Wire, path: str) -> None:
+        self._wire = wire
+        self._file = io.FileIO(path)
+
+    def readable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return 0
+
+    def readinto(self, buffer: Any) -> int:
+        if count := self._file.readinto(buffer):
+            return count
+        self._wire.send({"type": "read_input"})
+        self._wire.receive()
+        return self._file.readinto(buffer) or 0
+
+
+def last_line_printed() -> str:
+    with open("/proc/self/fd/2", "rb") as output:
+        output.seek(max(0, output.seek(0, os.SEEK_END) - _LONGEST_LINE))
+        return output.read().decode(errors="replace").strip().rpartition("\n")[2]

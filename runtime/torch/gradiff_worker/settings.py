@@ -1,0 +1,55 @@
+"""Reads and changes the compiler's settings by full name, as `--config` gives them."""
+
+import ast
+import contextlib
+import importlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from gradiff_worker.wire import Message
+
+
+def resolve_setting(name: str) -> tuple[Any, str]:
+    """The object that holds a setting such as `torch._inductor.config.cpp.simdlen`, and its key."""
+    package, _, path = name.partition(".config.")
+    holder = importlib.import_module(f"{package}.config")
+    *groups, key = path.split(".")
+    for group in groups:
+        holder = getattr(holder, group)
+    return holder, key
+
+
+def apply_setting(name: str, value: str) -> None:
+    """`value` is a Python literal, in which dtypes such as `torch.bfloat16` may stand too."""
+    holder, key = resolve_setting(name)
+    setattr(holder, key, ast.literal_eval(_DTypes().visit(ast.parse(value, mode="eval"))))
+
+
+class _DTypes(ast.NodeTransformer):
+    """Makes constants of dtypes, so that a value can be read without running it."""
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        dtype: Any = vars(torch).get(node.attr)
+        is_dtype = ast.unparse(node.value) == "torch" and isinstance(dtype, torch.dtype)
+        return ast.Constant(dtype) if is_dtype else node
+
+
+@contextlib.contextmanager
+def settings_applied(settings: list[Message]) -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        for setting in settings:
+            place = resolve_setting(setting["name"])
+            undo.callback(setattr, *place, getattr(*place))
+            apply_setting(setting["name"], setting["value"])
+        yield
+
+
+def require_setting(name: str) -> None:
+    getattr(*resolve_setting(name))
+    package, _, path = name.partition(".config.")
+    # A config module has other attributes too, such as its functions and the modules it imports.
+    declared = getattr(importlib.import_module(f"{package}.config"), "_config", None)
+    if declared is not None and path not in declared:
+        raise AttributeError(f"{name} is not a setting")
