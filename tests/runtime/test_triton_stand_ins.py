@@ -6,7 +6,7 @@ import unittest
 
 import torch
 
-from gradiff_worker.environment import triton_version
+from gradiff_worker.backends.triton_interpreter import triton_version
 
 if not triton_version():
     raise unittest.SkipTest("Triton (not installed)")

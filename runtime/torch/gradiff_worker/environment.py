@@ -5,23 +5,22 @@ import importlib
 import platform
 
 import torch
-import torch._dynamo
 
 from gradiff_worker.backends import cpp_compiler
+from gradiff_worker.backends.records import available_backends
+from gradiff_worker.backends.triton_interpreter import triton_version
 from gradiff_worker.settings import require_setting
 from gradiff_worker.wire import Message, text
 
 
 def describe(thorough: bool) -> Message:
-    triton = triton_version()
-    backends = torch._dynamo.list_backends(exclude_tags=())
-    description = {
+    description: Message = {
         "torch": str(torch.__version__),
         "python": platform.python_version(),
         "cuda": torch.version.cuda or "",
         "gpu": _gpu_name(),
-        "triton": triton,
-        "backends": sorted([*backends, "inductor_triton"]) if triton else backends,
+        "triton": triton_version(),
+        "backends": available_backends(),
     }
     if thorough:
         description["vector_isa"] = _vector_isa()
@@ -33,15 +32,6 @@ def _gpu_name() -> str:
         return torch.cuda.get_device_name() if torch.cuda.is_available() else ""
     except RuntimeError:  # the process was forked from one that had started CUDA
         return ""
-
-
-def triton_version() -> str:
-    """Empty unless Triton's interpreter, which also needs NumPy, can be imported."""
-    try:
-        importlib.import_module("triton.runtime.interpreter")
-    except ImportError:
-        return ""
-    return str(importlib.import_module("triton").__version__)
 
 
 def _vector_isa() -> str:

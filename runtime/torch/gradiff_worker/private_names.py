@@ -8,7 +8,7 @@ import pkgutil
 
 import torch
 
-from gradiff_worker import environment
+from gradiff_worker.backends.records import INDUCTOR_TRITON
 from gradiff_worker.wire import Message
 
 _NAMES = {
@@ -138,13 +138,13 @@ def check() -> list[Message]:
     if torch.version.cuda:
         name = "torch._C._has_Standard_Deleter"
         rows.append(_row(name, "CUDA graphs", _is_present(name)))
-    if environment.triton_version():
+    if INDUCTOR_TRITON.is_offered():
         rows += _check_interpreter()
     return rows
 
 
 def _check_interpreter() -> list[Message]:
-    purpose = "inductor_triton"
+    purpose = INDUCTOR_TRITON.name
     rows = [_row(name, purpose, _is_present(name)) for name in _INTERPRETER_NAMES.split()]
     try:
         from triton_on_cpu import h100

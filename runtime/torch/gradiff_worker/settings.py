@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import importlib
 from collections.abc import Iterator
 from typing import Any
@@ -14,11 +15,8 @@ from gradiff_worker.wire import Message
 def resolve_setting(name: str) -> tuple[Any, str]:
     """The object that holds a setting such as `torch._inductor.config.cpp.simdlen`, and its key."""
     package, _, path = name.partition(".config.")
-    holder = importlib.import_module(f"{package}.config")
     *groups, key = path.split(".")
-    for group in groups:
-        holder = getattr(holder, group)
-    return holder, key
+    return functools.reduce(getattr, groups, importlib.import_module(f"{package}.config")), key
 
 
 def apply_setting(name: str, value: str) -> None:
@@ -36,12 +34,17 @@ class _DTypes(ast.NodeTransformer):
         return ast.Constant(dtype) if is_dtype else node
 
 
+def restore_on_exit(stack: contextlib.ExitStack, name: str) -> None:
+    """Makes `stack`, when it closes, put the setting back to the value that it has now."""
+    place = resolve_setting(name)
+    stack.callback(setattr, *place, getattr(*place))
+
+
 @contextlib.contextmanager
 def settings_applied(settings: list[Message]) -> Iterator[None]:
     with contextlib.ExitStack() as undo:
         for setting in settings:
-            place = resolve_setting(setting["name"])
-            undo.callback(setattr, *place, getattr(*place))
+            restore_on_exit(undo, setting["name"])
             apply_setting(setting["name"], setting["value"])
         yield
 

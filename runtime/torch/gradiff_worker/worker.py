@@ -17,21 +17,22 @@ def serve(wire: Wire) -> None:
     torch.set_num_threads(torch.get_num_threads())
     programs = None
     while request := wire.receive():
-        if request["op"] == "describe":
-            result = environment.describe(request["thorough"])
-        elif request["op"] == "validate":
-            result = environment.validate(request)
-        elif request["op"] == "warm":
-            result = warm_up.compile_once(request)
-        elif request["op"] == "private_names":
-            result = {"names": private_names.check()}
-        elif request["op"] == "script":
-            ScriptRun(wire, request).run()
-        elif request["op"] == "logs":
-            result = diagnosis.logs(request)
-        elif request["op"] == "bisect":
-            result = diagnosis.bisect(wire, request)
-        else:
-            programs = programs or ProgramRunner(wire, request["lines"])
-            result = programs.run(request)
+        match request["op"]:
+            case "describe":
+                result = environment.describe(request["thorough"])
+            case "validate":
+                result = environment.validate(request)
+            case "warm":
+                result = warm_up.compile_once(request)
+            case "private_names":
+                result = {"names": private_names.check()}
+            case "script":
+                ScriptRun(wire, request).run()
+            case "logs":
+                result = diagnosis.logs(request)
+            case "bisect":
+                result = diagnosis.bisect(wire, request)
+            case _:
+                programs = programs or ProgramRunner(wire, request["lines"])
+                result = programs.run(request)
         wire.send({"type": "done", **result})

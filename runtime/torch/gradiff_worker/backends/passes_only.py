@@ -13,11 +13,7 @@ import torch
 Graph: TypeAlias = torch.fx.GraphModule
 
 
-def register() -> None:
-    torch._dynamo.register_backend(_compile, name="inductor_passes")
-
-
-def _compile(graph: Graph, inputs: list[Any]) -> Any:
+def compile_graph(graph: Graph, inputs: list[Any]) -> Any:
     from torch._inductor.compile_fx import compile_fx
 
     # The cache holds generated code only.

@@ -1,8 +1,18 @@
 """Switches `inductor_triton` on and off. Other backends must not need Triton to be installed."""
 
+import importlib
 import sys
 
 from gradiff_worker.wire import Message
+
+
+def triton_version() -> str:
+    """Empty unless Triton's interpreter, which also needs NumPy, can be imported."""
+    try:
+        importlib.import_module("triton.runtime.interpreter")
+    except ImportError:
+        return ""
+    return str(importlib.import_module("triton").__version__)
 
 
 def switch(wanted: Message | None) -> None:

@@ -1,5 +1,6 @@
 """Which lines of PyTorch's compiler a program is the first in this process to reach."""
 
+import inspect
 import os
 import sys
 import types
@@ -10,8 +11,6 @@ import torch
 from torch._dynamo.eval_frame import skip_code
 
 _PACKAGES = ("_dynamo", "_functorch", "_inductor", "_decomp", "_refs", "_prims", "amp")
-# Set on functions, and not on what an import runs.
-_OPTIMIZED = 0x1
 
 
 class LineCoverage:
@@ -26,7 +25,8 @@ class LineCoverage:
         folders = tuple(os.path.join(self._root, package, "") for package in _PACKAGES)
 
         def note(code: types.CodeType, line: int) -> Any:
-            if code.co_flags & _OPTIMIZED and code.co_filename.startswith(folders):
+            # Only functions have CO_OPTIMIZED, so the lines that an import runs are left out.
+            if code.co_flags & inspect.CO_OPTIMIZED and code.co_filename.startswith(folders):
                 self._reached.append((code.co_filename, line))
             return monitoring.DISABLE
 

@@ -4,7 +4,6 @@ import contextlib
 import copy
 import functools
 import inspect
-import reprlib
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -17,36 +16,29 @@ import torch._dynamo.output_graph
 from torch._dynamo.eval_frame import skip_code
 
 from gradiff_worker.compiling.fallbacks import FallbackReasons
+from gradiff_worker.compiling.options import CompileOptions
 from gradiff_worker.wire import Message, text
 
 Function = Callable[..., Any]
 # Gets what was handed to `torch.compile`, a function that makes the call, and the arguments.
 CallHandler = Callable[[Any, Callable[[], Any], tuple[Any, ...], dict[str, Any]], Any]
 
-# How the names of PyTorch's own backends start.
-_PYTORCHS_BACKENDS = ("eager", "aot_", "cudagraphs", "inductor")
-
 
 class CompileMonitor:
     """Patches PyTorch for the life of the process, so there is one of these in each."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: CompileOptions) -> None:
         self.enabled = False
-        # These replace the backend and the mode that callers name.
-        self.backend = ""
-        self.mode = ""
-        # Callers' arguments to leave out: "mode", "dynamic" or a key of `options`.
-        self.dropped_options: list[str] = []
+        self.options = options
         self.on_call: CallHandler = lambda _model, call, _args, _kwargs: call()
         # Dynamo compiles each frame inside this context.
-        self.around_compile: Callable[[], contextlib.AbstractContextManager[None]] = _do_nothing
+        self.around_compile: Callable[[], contextlib.AbstractContextManager[None]] = (
+            contextlib.nullcontext
+        )
         # How many compiled calls and backward passes are under way.
         self.depth = 0
         # The threads whose calls are never part of the one that is under way.
         self.other_threads: set[int] = set()
-        self.backends_named: list[str] = []
-        # Each such argument that a caller gave, with its value.
-        self.options_named: dict[str, str] = {}
         self.graphs_built = 0
         self.graphs_run = 0
         self.calls = 0
@@ -55,7 +47,7 @@ class CompileMonitor:
         self._fallbacks = FallbackReasons()
 
         self._compile = torch.compile
-        torch.compile = self._stand_in()
+        torch.compile = self._replacement()
         self._count_graphs()
         self._watch_frames()
         self._switch_compiled_autograd()
@@ -78,18 +70,12 @@ class CompileMonitor:
             "why_uncompiled": text(self._fallbacks.reason() if hit_limit else self._why_uncompiled),
         }
 
-    def _stand_in(self) -> Function:
+    def _replacement(self) -> Function:
         @functools.wraps(self._compile)
         def compile(model: Any = None, **options: Any) -> Any:
             if torch.compiler.is_compiling() or _is_internal(sys._getframe(1)):
                 return self._compile(model, **options)
-            options = self._without_dropped(options)
-            if self.mode:
-                options.update(mode=self.mode, options=None)
-            if self.backend:
-                options["backend"] = self.backend
-                if self.backend != "inductor":
-                    options.update(mode=None, options=None)
+            options = self.options.overridden(options)
             if model is None:
                 return functools.partial(compile, **options)
             return self._wrap(model, options)
@@ -97,17 +83,8 @@ class CompileMonitor:
         _hide_from_dynamo(compile)
         return compile
 
-    def _without_dropped(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        options = arguments.get("options") or {}
-        named = {key: arguments.get(key) for key in ("mode", "dynamic")} | options
-        self.options_named |= {k: text(reprlib.repr(v)) for k, v in named.items() if v is not None}
-        kept = {key: value for key, value in options.items() if key not in self.dropped_options}
-        rest = {key: value for key, value in arguments.items() if key not in self.dropped_options}
-        return rest | ({"options": kept or None} if options else {})
-
     def _wrap(self, model: Any, options: dict[str, Any]) -> Any:
-        backend = options.get("backend") or "inductor"
-        self.backends_named.append(backend if isinstance(backend, str) else "")
+        self.options.note_backend(options)
         if not self.calls:
             self._why_uncompiled = (
                 "the script gives torch.compile disable=True"
@@ -182,9 +159,6 @@ class CompileMonitor:
                 return compile_frame(*args, **kwargs)
 
         torch._dynamo.convert_frame._compile = compile_in_context
-
-    def uses_own_backend(self) -> bool:
-        return not all(name.startswith(_PYTORCHS_BACKENDS) for name in self.backends_named)
 
     def _switch_compiled_autograd(self) -> None:
         enable = torch._dynamo.compiled_autograd._enable

@@ -1,18 +1,22 @@
 """Runs the source that gradiff lifted from a program."""
 
 import ast
+import contextlib
 import os
 import shutil
 import time
 import warnings
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from gradiff_worker.backends import passes_only, triton_interpreter
+from gradiff_worker.backends import triton_interpreter
+from gradiff_worker.backends.records import register_own_backends
 from gradiff_worker.compiling import fast_compile
 from gradiff_worker.compiling.line_coverage import LineCoverage
 from gradiff_worker.compiling.monitor import CompileMonitor
+from gradiff_worker.compiling.options import CompileOptions
 from gradiff_worker.float64.runs import Float64Runs
 from gradiff_worker.observing import gpu
 from gradiff_worker.observing.failures import describe_failure
@@ -20,7 +24,7 @@ from gradiff_worker.observing.messages import send_float64_runs, send_tensor
 from gradiff_worker.observing.tensor_data import digest, find_aliases
 from gradiff_worker.observing.torch_state import get_random_state, global_state
 from gradiff_worker.programs.source import define, forget_code, new_main
-from gradiff_worker.settings import resolve_setting
+from gradiff_worker.settings import restore_on_exit
 from gradiff_worker.wire import Message, Wire
 
 _DEFINITIONS = "<program>"
@@ -34,9 +38,9 @@ class ProgramRunner:
         warnings.simplefilter("ignore")
         torch.set_num_threads(1)
         fast_compile.skip_needless_work()
-        passes_only.register()
+        register_own_backends()
         self._wire = wire
-        self._monitor = CompileMonitor()
+        self._monitor = CompileMonitor(CompileOptions())
         self._lines = LineCoverage() if traces_lines else None
         self._definitions = ""
         # The current program's definitions, and whether it runs in Triton's interpreter.
@@ -44,7 +48,7 @@ class ProgramRunner:
         self._missing_setting = ""
         # By whether `torch.compile` was in effect when they were made.
         self._namespaces: dict[bool, dict[str, Any]] = {}
-        self._changed_settings: list[tuple[Any, str, Any]] = []
+        self._undo_settings = contextlib.ExitStack()
         self._has_compiled = False
         # Whether the other side runs other kernels even outside compiled calls.
         self._all_may_differ = False
@@ -78,17 +82,15 @@ class ProgramRunner:
             forget_code()
             for cache in ("fxgraph", "aotautograd"):
                 shutil.rmtree(
-                    os.path.join(os.environ["TORCHINDUCTOR_CACHE_DIR"], cache), ignore_errors=True
+                    Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], cache), ignore_errors=True
                 )
         self._has_compiled = False
-        for holder, key, value in self._changed_settings:
-            setattr(holder, key, value)
+        self._undo_settings.close()
         triton_interpreter.switch(None)
-        self._changed_settings, self._missing_setting = [], ""
+        self._missing_setting = ""
         for name in _settings_in(definitions):
             try:
-                place = resolve_setting(name)
-                self._changed_settings.append((*place, getattr(*place)))
+                restore_on_exit(self._undo_settings, name)
             except AttributeError:
                 self._missing_setting = name
         self._definitions = definitions

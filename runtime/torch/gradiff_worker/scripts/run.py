@@ -1,55 +1,70 @@
-"""Runs a user's script, unmodified, under a recorder. A worker runs one and is then discarded."""
+"""Runs a user's script and reports its steps. A worker runs one script and is then discarded."""
 
 import contextlib
+import math
 import os
 import random
-import resource
 from os import _exit as hard_exit
 from typing import Any, NoReturn
 
 import torch
 import torch._inductor.config
-from torch.utils.hooks import RemovableHandle
 
 from gradiff_worker.backends import triton_interpreter
 from gradiff_worker.compiling.monitor import CompileMonitor
+from gradiff_worker.compiling.options import CompileOptions
 from gradiff_worker.environment import validate
 from gradiff_worker.float64.allocator import keep_freed_memory
 from gradiff_worker.float64.optimizers import keep_optimizer_steps_in_tensors
+from gradiff_worker.float64.runs import Float64Runs
 from gradiff_worker.observing import gpu
 from gradiff_worker.observing.failures import describe_failure
 from gradiff_worker.scripts import as_python, own_settings, python_numbers, streams, user_code
+from gradiff_worker.scripts.first_run import FirstRunFacts
 from gradiff_worker.scripts.own_checks import OwnChecks
-from gradiff_worker.scripts.steps.recorder import Recorder
+from gradiff_worker.scripts.steps.backward import BackwardWatcher
+from gradiff_worker.scripts.steps.calls import CallWatcher
+from gradiff_worker.scripts.steps.ending import report_end
+from gradiff_worker.scripts.steps.recorder import StepRecorder
+from gradiff_worker.scripts.steps.saved_steps import SavedSteps
+from gradiff_worker.scripts.steps.senders import Float64Sender, Sender, ValueSender
+from gradiff_worker.scripts.steps.variables import ScriptVariables
+from gradiff_worker.scripts.threads import ThreadScheduler
 from gradiff_worker.settings import apply_setting
 from gradiff_worker.wire import Message, Wire, text
 
 
 class ScriptRun:
+    """One run of a script: eager, compiled, or eager with the float64 runs beside it."""
+
     def __init__(self, wire: Wire, request: Message) -> None:
         self._wire = wire
         self._request = request
-        self._memory_before = _peak_memory()
-        self._hooks_before = RemovableHandle.next_id
-        self._monitor = monitor = CompileMonitor()
+        self._monitor = monitor = CompileMonitor(
+            CompileOptions(request["backend"], request["mode"], request["dropped_compile_options"])
+        )
         monitor.enabled = request["side"] == "compiled"
-        monitor.backend = request["backend"]
-        monitor.mode = request["mode"]
-        monitor.dropped_options = request["dropped_compile_options"]
+        self._facts = FirstRunFacts(monitor)
         triton_interpreter.switch(request["interpreter"] if monitor.enabled else None)
-        self._recorder = Recorder(wire, request, monitor, lambda why: self._end({"stopped": why}))
+        self._float64 = (
+            Float64Runs(range(*request["runs"]), lambda: monitor.depth > 0)
+            if request["side"] == "float64"
+            else None
+        )
+        self._scheduler = ThreadScheduler(monitor.other_threads, self._around_script_code)
+        sender = self._set_up_float64(self._float64) if self._float64 else self._value_sender()
+        self._recorder = StepRecorder(
+            wire, request, sender, self._scheduler, lambda why: self._end({"stopped": why})
+        )
         self._own_checks = OwnChecks(
             None if request["is_first_run"] else request["failing_in_eager"]
         )
-        # What the first eager run learns of the script, for later runs and for experiments.
-        self._stock_settings: dict[str, str] = {}
-        self._own_settings: dict[str, Message] = {}
-        self._numbers_read = {"reads_numbers": False, "reads_numbers_in_call": False}
 
     def run(self) -> NoReturn:
+        self._watch_steps()
         self._prepare()
         failure = None
-        with self._recorder.float64 or contextlib.nullcontext():
+        with self._around_script_code():
             try:
                 exec(*as_python.load(self._request))
             except as_python.CannotStart as error:
@@ -63,8 +78,50 @@ class ScriptRun:
                 failure = failure or _describe(error)
         self._finish(failure)
 
+    def _around_script_code(self) -> contextlib.AbstractContextManager[Any]:
+        return self._float64 or contextlib.nullcontext()
+
+    def _value_sender(self) -> Sender:
+        # Later runs make as many steps as the first run did, however many bytes those hold.
+        is_limited = self._request["is_first_run"]
+        return ValueSender(self._wire, self._request["max_bytes"] if is_limited else math.inf)
+
+    def _set_up_float64(self, runs: Float64Runs) -> Sender:
+        wanted, first_step = set(self._request.get("labels", ())), 0
+        # After the first round of float64 runs, gradiff asks for many runs of one step. The
+        # training iterations before that step need no float64 copies.
+        if not self._request["is_first_round"]:
+            first_step = SavedSteps(self._request["trace"]).start_of_iteration_with(wanted)
+        sender = Float64Sender(self._wire, runs, wanted, first_step)
+
+        def note_clock() -> None:
+            sender.has_read_clock |= self._monitor.depth > 0
+
+        keep_freed_memory()
+        keep_optimizer_steps_in_tensors(lambda: self._monitor.depth > 0)
+        python_numbers.watch_numpy(runs)
+        python_numbers.on_clock(note_clock)
+        if self._request["follows_numbers"]:
+            python_numbers.read_from_copies(runs)
+        return sender
+
+    def _watch_steps(self) -> None:
+        variables = ScriptVariables()
+        calls = CallWatcher(self._recorder, self._monitor, variables)
+
+        def on_call(*call: Any) -> Any:
+            self._facts.note_settings()
+            # An experiment's settings must override whatever the script has set since it started.
+            self._apply_settings()
+            return calls.on_call(*call)
+
+        self._monitor.on_call = on_call
+        if self._monitor.enabled:
+            self._monitor.around_compile = calls.around_compile
+        BackwardWatcher(self._recorder, self._monitor, variables).install()
+
     def _prepare(self) -> None:
-        """Gives every run the same random numbers, and the settings under test."""
+        """Gives every run the same random numbers and input, and the settings under test."""
         random.seed(0)
         torch.manual_seed(0)
         with contextlib.suppress(ImportError):
@@ -73,79 +130,50 @@ class ScriptRun:
             numpy.random.seed(0)
         torch._inductor.config.fallback_random = True
         self._apply_settings()
-        record_call = self._monitor.on_call
-
-        def on_call(*call: Any) -> Any:
-            for setting in own_settings.changed_from(self._stock_settings):
-                self._own_settings.setdefault(setting["name"], setting)
-            # Again, since an experiment must win over what the script itself sets.
-            self._apply_settings()
-            return record_call(*call)
-
-        self._monitor.on_call = on_call
-        if float64 := self._recorder.float64:
-            keep_freed_memory()
-            keep_optimizer_steps_in_tensors(lambda: self._monitor.depth > 0)
-            python_numbers.watch_numpy(float64)
-            python_numbers.on_clock(self._note_clock)
-            if self._request["follows_numbers"]:
-                python_numbers.read_from_copies(float64)
         if self._request["is_first_run"]:
             self._watch_first_run()
         streams.set_up_streams(self._wire, self._request["input"])
         as_python.on_hard_exit(lambda status: self._finish(_describe(SystemExit(status))))
-        # A child, such as a data loader's, must not write to the parent's connection.
-        os.register_at_fork(after_in_child=self._leave_unrecorded)
+        # A forked child, such as a data loader's worker, must not write to the parent's socket.
+        os.register_at_fork(after_in_child=self._stop_recording)
 
     def _watch_first_run(self) -> None:
-        self._stock_settings = self._request["stock_settings"] or own_settings.stock_settings()
-        if not self._request["stock_settings"]:
+        # A request has `stock_settings` only after a restart with the script's own environment
+        # variables, when PyTorch's settings may already differ from the stock ones.
+        given = self._request["stock_settings"]
+        self._facts.stock_settings = given or own_settings.stock_settings()
+        if not given:
             own_settings.on_variables_before_import(self._ask_for_restart)
-
-        def note_number() -> None:
-            self._numbers_read["reads_numbers"] = True
-            self._numbers_read["reads_numbers_in_call"] |= self._monitor.depth > 0
-
-        python_numbers.on_read(note_number)
-
-    def _note_clock(self) -> None:
-        self._recorder.has_read_clock |= self._monitor.depth > 0
+        python_numbers.on_read(self._facts.note_number_read)
 
     def _ask_for_restart(self, variables: dict[str, str]) -> None:
-        self._finish(None, variables=variables, stock_settings=self._stock_settings)
+        self._finish(None, variables=variables, stock_settings=self._facts.stock_settings)
 
-    def _leave_unrecorded(self) -> None:
+    def _stop_recording(self) -> None:
         self._monitor.depth += 1
         self._monitor.other_threads.clear()
-        if self._recorder.float64:
-            self._recorder.float64.is_skipping = True
+        if self._float64:
+            self._float64.is_skipping = True
 
     def _apply_settings(self) -> None:
         for setting in self._request["settings"]:
             apply_setting(setting["name"], setting["value"])
 
     def _finish(self, failure: Message | None, **fields: Any) -> NoReturn:
-        self._recorder.finish(failure)
+        if error := self._scheduler.first_error:
+            failure = failure or describe_failure(error, user_code.main_file())
+        report_end(self._recorder, failure)
         self._end(fields)
 
     def _end(self, fields: Message) -> NoReturn:
         summary = {**self._monitor.counts(), "failed_comparisons": self._own_checks.failures}
         if self._request["is_first_run"]:
-            summary.update(
-                backends=self._monitor.backends_named,
-                compile_options=self._monitor.options_named,
-                own_settings=list(self._own_settings.values()),
-                identifiers=sorted(user_code.identifiers()),
-                adds_hooks=RemovableHandle.next_id != self._hooks_before,
-                **self._numbers_read,
-                uses_gpu=torch.cuda.is_initialized(),
-                memory_bytes=_peak_memory() - self._memory_before,
-            )
+            summary |= self._facts.summary()
         self._wire.send({"type": "done", **summary, **fields})
         # After a failed build, gradiff asks whether the C++ compiler that the script chose works.
         while request := self._wire.receive():
             self._wire.send({"type": "done", **validate(request)})
-        # Raising would let the script catch it and go on.
+        # The process exits without raising, because the script could catch an exception and go on.
         hard_exit(0)
 
 
@@ -159,8 +187,3 @@ def _describe(error: BaseException) -> Message | None:
         failure["type"] = f"exit status {error.code}"
         failure["message"] = text(streams.last_line_printed())
     return failure
-
-
-def _peak_memory() -> int:
-    on_gpu = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else 0
-    return int(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 + on_gpu)

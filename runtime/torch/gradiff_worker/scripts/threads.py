@@ -79,7 +79,7 @@ class ThreadScheduler:
         return own.number if own else 0
 
     @contextlib.contextmanager
-    def step(self) -> Iterator[None]:
+    def turn(self) -> Iterator[None]:
         own = self._threads.get(threading.current_thread())
         if own and threading.get_ident() in self._others:
             self._wait(own, (0, own.number))

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import os
 import sys
+import traceback
 import types
 from pathlib import Path
 from typing import Any
@@ -44,12 +45,8 @@ def line_in_main() -> int:
 
 def frames() -> list[types.FrameType]:
     """Those of this thread that run the user's code, innermost first."""
-    found = []
-    frame: types.FrameType | None = sys._getframe()
-    while frame := frame and frame.f_back:
-        if is_users(str(frame.f_globals.get("__name__"))):
-            found.append(frame)
-    return found
+    stack = traceback.walk_stack(sys._getframe(1))
+    return [frame for frame, _ in stack if is_users(str(frame.f_globals.get("__name__")))]
 
 
 def identifiers() -> set[str]:

@@ -1,0 +1,59 @@
+"""What the worker knows about each backend. No other module compares a backend's name.
+
+The binary has records of its own in program/target/backend.cpp. A new backend needs a record here
+only if the worker must register it, or must treat it differently from a third party's backend.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch._dynamo
+
+from gradiff_worker.backends import passes_only, triton_interpreter
+
+
+@dataclasses.dataclass(frozen=True)
+class Backend:
+    name: str
+    # Whether `torch.compile` may be given Inductor's `mode` and `options` with this backend.
+    takes_inductor_options: bool = False
+    # A backend that is not PyTorch's may be the user's code, and may change a script's variables.
+    is_pytorchs: bool = True
+    # The function to register with Dynamo under `name`, for a backend that gradiff implements.
+    compiler: Callable[..., Any] | None = None
+    # Whether this Python can run a backend that gradiff offers but Dynamo does not list.
+    is_offered: Callable[[], bool] = lambda: False
+
+
+INDUCTOR = Backend("inductor", takes_inductor_options=True)
+INDUCTOR_PASSES = Backend("inductor_passes", compiler=passes_only.compile_graph)
+INDUCTOR_TRITON = Backend(
+    "inductor_triton",
+    takes_inductor_options=True,
+    is_offered=lambda: bool(triton_interpreter.triton_version()),
+)
+# `torch.compile` uses this backend when its caller names none.
+TORCH_DEFAULT = INDUCTOR
+
+_RECORDS = {backend.name: backend for backend in (INDUCTOR, INDUCTOR_PASSES, INDUCTOR_TRITON)}
+# PyTorch's debugging backends vary between releases, so they are known by how their names start.
+_PYTORCH_PREFIXES = ("eager", "aot_", "cudagraphs", "inductor")
+
+
+def backend_named(name: str) -> Backend:
+    """Returns the backend's record, or a plain record for a name that has none."""
+    return _RECORDS.get(name) or Backend(name, is_pytorchs=name.startswith(_PYTORCH_PREFIXES))
+
+
+def available_backends() -> list[str]:
+    """Returns the sorted names that `--backend` may take with this PyTorch."""
+    offered = [backend.name for backend in _RECORDS.values() if backend.is_offered()]
+    return sorted([*torch._dynamo.list_backends(exclude_tags=()), *offered])
+
+
+def register_own_backends() -> None:
+    for backend in _RECORDS.values():
+        if backend.compiler:
+            torch._dynamo.register_backend(backend.compiler, name=backend.name)

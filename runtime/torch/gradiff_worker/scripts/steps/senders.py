@@ -1,0 +1,87 @@
+"""Sends the items of a step to gradiff, as real values or as the values of the float64 runs."""
+
+import contextlib
+from typing import Protocol
+
+import torch
+
+from gradiff_worker.float64.runs import NUMPY, Float64Runs
+from gradiff_worker.observing.messages import send_float64_runs, send_tensor
+from gradiff_worker.scripts.steps.effects import Item
+from gradiff_worker.scripts.steps.python_values import PythonValue
+from gradiff_worker.wire import Wire
+
+
+class Sender(Protocol):
+    """The part of recording a script that differs between a real run and the float64 runs."""
+
+    def send(self, item: Item) -> None: ...
+
+    def paused(self) -> contextlib.AbstractContextManager[None]:
+        """Returns a context in which tensor ops do not count as the script's."""
+
+    def end_step(self, steps_done: int, restored: list[torch.Tensor]) -> str | None:
+        """Returns None if the script should go on, and otherwise the reply's `stopped` field.
+
+        `restored` lists the tensors that have just been given the first eager run's values.
+        """
+
+
+class ValueSender:
+    """Sends the real value of every item, and stops the script once `max_bytes` are exceeded."""
+
+    def __init__(self, wire: Wire, max_bytes: float) -> None:
+        self._wire = wire
+        self._bytes_left = max_bytes
+
+    def send(self, item: Item) -> None:
+        fields = {"label": item.label, "role": item.role, "aliases": item.aliases}
+        tensor = item.value
+        if isinstance(tensor, PythonValue):
+            fields.update(dtype=tensor.kind, text=str(tensor))
+            tensor = tensor.as_tensor()
+        send_tensor(self._wire, tensor, **fields)
+        self._bytes_left -= 0 if tensor is None else tensor.numel() * tensor.element_size()
+
+    def paused(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def end_step(self, steps_done: int, restored: list[torch.Tensor]) -> str | None:
+        return "limit" if self._bytes_left < 0 else None
+
+
+class Float64Sender:
+    """Sends the float64 runs of the items with the wanted labels, and then stops the script."""
+
+    def __init__(self, wire: Wire, runs: Float64Runs, wanted: set[str], first_step: int) -> None:
+        """The steps before `first_step` run without float64 copies, which saves their cost."""
+        # After a compiled call has read the time, any Python value may depend on that time.
+        self.has_read_clock = False
+        self._wire = wire
+        self._runs = runs
+        self._wanted = wanted
+        self._first_step = first_step
+        runs.is_skipping = first_step > 0
+
+    def send(self, item: Item) -> None:
+        if item.label not in self._wanted or item.value is None:
+            return
+        runs = self._runs
+        tensor = item.value.as_tensor() if isinstance(item.value, PythonValue) else item.value
+        unfollowed = NUMPY if item.is_array else runs.unfollowed_in(tensor) or runs.unfollowed
+        if isinstance(item.value, PythonValue) and not unfollowed:
+            unfollowed = (
+                NUMPY if item.value.numpy_dtype else "the clock" if self.has_read_clock else ""
+            )
+        send_float64_runs(self._wire, item.label, runs.copies_of(tensor), unfollowed)
+        self._wanted.remove(item.label)
+
+    def paused(self) -> contextlib.AbstractContextManager[None]:
+        return self._runs.paused()
+
+    def end_step(self, steps_done: int, restored: list[torch.Tensor]) -> str | None:
+        for tensor in restored:
+            self._runs.forget(tensor)
+        self._runs.is_skipping = steps_done < self._first_step
+        self._runs.unfollowed = ""
+        return None if self._wanted else ""

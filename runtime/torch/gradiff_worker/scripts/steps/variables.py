@@ -1,0 +1,52 @@
+"""The variables of a running script, from which the search for its tensors and values starts."""
+
+from typing import Any
+
+import torch
+
+from gradiff_worker.scripts import user_code
+
+Variables = list[tuple[str, Any]]
+
+
+class ScriptVariables:
+    """Lists a script's locals and globals, and what the script has passed to compiled calls."""
+
+    def __init__(self) -> None:
+        # A temporary that is passed to a compiled call may get a gradient in a later backward. No
+        # variable holds such a tensor, so the arguments are kept here until that backward.
+        self._arguments: dict[str, Any] = {}
+
+    def keep_arguments(self, arguments: Variables) -> None:
+        self._arguments.update(arguments)
+
+    def drop_arguments(self) -> None:
+        self._arguments.clear()
+
+    def current(self) -> Variables:
+        local = [
+            item
+            for frame in user_code.frames()
+            if frame.f_locals is not frame.f_globals
+            for item in frame.f_locals.items()
+        ]
+        return [*local, *global_variables(), *self._arguments.items()]
+
+
+def global_variables() -> Variables:
+    """The script's global names, and then those of the user's other modules."""
+    names = [
+        (name if prefix == "__main__" else f"{prefix}.{name}", value)
+        for prefix, module in user_code.modules().items()
+        for name, value in list(vars(module).items())
+        if not name.startswith("__")
+    ]
+    # Tensors and modules first, so that they lend their names and not what contains them. Code
+    # last, since what a function has captured often has a shorter name too.
+    return sorted(
+        names,
+        key=lambda item: (
+            not issubclass(type(item[1]), torch.Tensor | torch.nn.Module),
+            callable(item[1]),
+        ),
+    )
