@@ -5,7 +5,7 @@ import unittest
 import torch
 import torch.nn.functional as F
 
-from gradiff_worker.float64.noise import classes
+from gradiff_worker.float64.noise import table
 from gradiff_worker.float64.runs import Float64Runs
 
 
@@ -312,7 +312,7 @@ class ShadowRuns(unittest.TestCase):
 
     def test_the_table_names_only_real_ops(self):
         self.assertEqual(
-            [name for name in classes._classes() if not hasattr(torch.ops.aten, name)], []
+            [name for name in table.CLASS_BY_OP if not hasattr(torch.ops.aten, name)], []
         )
 
 

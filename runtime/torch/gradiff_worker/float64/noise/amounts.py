@@ -5,9 +5,7 @@ import functools
 
 import torch
 
-# In units of the epsilon in which an op works: float32's, also for half-precision tensors.
-_SUM_NOISE = 8
-_FUNCTION_NOISE = 2
+from gradiff_worker.float64.noise import table
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,9 +16,9 @@ class Amounts:
     operands: float = 0
     results: float = 0
     # A function of the value, on both, so that equal elements stay equal.
-    hashed: float = 0
+    by_value: float = 0
     # Drawn for each element of operands, where partial results may be stored in a narrower dtype.
-    narrow: float = 0
+    partials: float = 0
     # Added to results, relative to their row or to the first operand.
     of_row: float = 0
     of_operand: float = 0
@@ -42,39 +40,13 @@ class Amounts:
 
 @functools.cache
 def amounts_for(noise_class: str, dtype: torch.dtype) -> Amounts:
-    """The noise on any device. `gpu_amounts.widen` adds what only a GPU has."""
-    epsilon = torch.finfo(dtype).eps
-    working = min(epsilon, torch.finfo(torch.float32).eps)
-    summing, function = _SUM_NOISE * working, _FUNCTION_NOISE * working
-    # Partial results of half-precision ops may be stored in half precision.
-    stepwise = epsilon / 2 if epsilon > working else 0
-    # Only float16's subnormals are large enough to be met.
-    absolute = epsilon * torch.finfo(dtype).smallest_normal if dtype == torch.float16 else 0
-    partial_sums = Amounts(summing, summing, narrow=stepwise, absolute=absolute)
-    guarded = dataclasses.replace(partial_sums, of_row=function)
-    fused = dataclasses.replace(guarded, blurs_infinities=True)
-    return {
-        "copy": Amounts(),
-        "rounded": Amounts(hashed=epsilon if dtype == torch.float64 else 0),
-        "accumulation": Amounts(narrow=epsilon),
-        "function": Amounts(hashed=function),
-        "stepwise": Amounts(hashed=function, narrow=stepwise, absolute=absolute),
-        "cancelling": Amounts(hashed=function, of_operand=function),
-        # Gelu's gradient multiplies the error of `1 - tanh**2` by a cubic of the input.
-        "saturating": Amounts(hashed=function, of_operand=16 * function),
-        "piecewise": Amounts(results=function, of_operand=2 * function + stepwise),
-        "sum": Amounts(summing, summing),
-        "product": Amounts(summing, summing),
-        "biased_product": partial_sums,
-        "convolution": partial_sums,
-        # The logarithm of a sum near 1 may or may not come out as zero.
-        "guarded": dataclasses.replace(guarded, keeps_zeros=False),
-        "fused": fused,
-        "norm": fused,
-        # A fused kernel's backward gets the weights back as exp(score - logsumexp), and the
-        # rounding of a large score does not cancel there as it does in a softmax.
-        "attention_weights": dataclasses.replace(fused, of_peak=function),
-    }[noise_class]
+    """Returns a class's noise on any device. `gpu_amounts.widen` adds the noise of a GPU."""
+    units = table.units_for(dtype)
+    fields = table.noise_of(noise_class)
+    for kind, value in fields.items():
+        if isinstance(value, dict):
+            fields[kind] = sum(count * units[unit] for unit, count in value.items())
+    return Amounts(**fields)
 
 
 def for_normalized(

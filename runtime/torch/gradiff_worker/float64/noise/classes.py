@@ -1,24 +1,17 @@
 """Decides which class of the noise table an ATen op, or one call of the op, belongs to."""
 
-import functools
-import json
 import math
-from pathlib import Path
 from typing import Any
 
 import torch
+
+from gradiff_worker.float64.noise import table
 
 # These compare their argument `self` with Python numbers, and jump where it crosses one.
 COMPARING_OPS = frozenset(
     {"eq", "ge", "gt", "le", "lt", "ne", "hardshrink", "threshold"}
     | {f"{name}_backward" for name in ("hardshrink", "hardtanh", "softshrink", "threshold")}
 )
-
-
-@functools.cache
-def _classes() -> dict[str, str]:
-    table = json.loads(Path(__file__).with_name("noise_classes.json").read_text())
-    return {name: noise_class for noise_class, names in table.items() for name in names}
 
 
 def name_of(op: Any) -> str:
@@ -28,7 +21,7 @@ def name_of(op: Any) -> str:
 
 def class_of(op: Any) -> str:
     pointwise = torch.Tag.pointwise in op.tags or op.__name__.startswith("_foreach_")
-    return _classes().get(name_of(op), "function" if pointwise else "fused")
+    return table.CLASS_BY_OP.get(name_of(op), "function" if pointwise else "fused")
 
 
 def class_of_call(

@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
+from gradiff_worker.float64.noise import table
 from gradiff_worker.float64.noise.amounts import Amounts
 
-_TF32_EPSILON = 2**-10
 _PRODUCT_CLASSES = ("product", "biased_product")
 # Fused ops that multiply matrices inside, and so follow the TF32 setting for products.
 _OPS_WITH_PRODUCTS = {
@@ -67,7 +67,7 @@ def widen(
     if noise_class in _FLUSHING_CLASSES or name in _FLUSHING_OPS:
         amounts = dataclasses.replace(amounts, flushes=True)
     if dtype == torch.float32 and uses_tf32(name, noise_class):
-        return dataclasses.replace(amounts, narrow=_TF32_EPSILON, truncates=True)
+        return dataclasses.replace(amounts, partials=table.CONSTANTS.tf32_epsilon, truncates=True)
     if dtype not in (torch.float16, torch.bfloat16) or noise_class not in _PRODUCT_CLASSES:
         return amounts
     epsilon = torch.finfo(dtype).eps
@@ -75,8 +75,9 @@ def widen(
     # Independent roundings add up as a square root, and an eighth matches a simulation of them.
     # Noise on the operands covers terms that cancel, and noise on the result terms of one sign.
     partial = epsilon * math.sqrt(roundings) / 8 if roundings > 1 else 0
+    least = epsilon * table.CONSTANTS.gpu_half_partials
     return dataclasses.replace(
-        amounts, narrow=max(epsilon / 2, partial), results=amounts.results + partial
+        amounts, partials=max(least, partial), results=amounts.results + partial
     )
 
 

@@ -11,14 +11,11 @@ from typing import Any
 
 import torch
 
+from gradiff_worker.float64.noise import table
 from gradiff_worker.float64.noise.amounts import Amounts
 
 _EXPONENT_BITS = 0x7FF0000000000000
-# TF32 keeps the first 10 of float64's 52 fraction bits.
-_TF32_BITS = -(1 << 42)
 _SHORTEST_ROW = 4
-# A value within this many steps of a midpoint between two of the grid may round either way.
-_DITHER = 0.25
 _DITHER_BINS = 16
 # Of every four runs, the one that rounds only results and to the nearest, the one that truncates to
 # TF32, the one that flushes subnormals, and the one whose partial results err by their value.
@@ -53,7 +50,9 @@ def _on_parts(change: Callable[[torch.Tensor], torch.Tensor], values: torch.Tens
 
 
 def _truncate_to_tf32(values: torch.Tensor) -> torch.Tensor:
-    return (values.resolve_neg().view(torch.int64) & _TF32_BITS).view(torch.float64)
+    # Float64 has 52 fraction bits, and the mask clears those that are finer than TF32's epsilon.
+    mask = -int(table.CONSTANTS.tf32_epsilon * 2**52)
+    return (values.resolve_neg().view(torch.int64) & mask).view(torch.float64)
 
 
 def _flush_subnormals(values: torch.Tensor) -> torch.Tensor:
@@ -72,11 +71,11 @@ class NoiseSampler:
     ) -> torch.Tensor:
         if values.is_complex():
             return _on_parts(lambda parts: self.perturb_operand(parts, amounts, is_factor), values)
-        if amounts.narrow and any(self._runs):
-            errors = self._uniform(values) * amounts.narrow
+        if amounts.partials and any(self._runs):
+            errors = self._uniform(values) * amounts.partials
             # Equal partial results are rounded alike, so their errors do not average out.
             alike = slice((_ROUNDING_ALIKE_RUN - self._runs.start) % 4, None, 4)
-            errors[alike] = self._hash(values[alike].abs()).double() * (amounts.narrow * 2**-63)
+            errors[alike] = self._hash(values[alike].abs()).double() * (amounts.partials * 2**-63)
             noisy = self._noisy(values, values * errors.add_(1))
             if amounts.truncates and is_factor:
                 noisy = self._in_some_runs(_TRUNCATING_RUN, _truncate_to_tf32(values), noisy)
@@ -84,16 +83,16 @@ class NoiseSampler:
             values = self._in_some_runs(_ROUNDING_ONCE_RUN, values, noisy)
         if amounts.flushes:
             values = self._in_some_runs(_FLUSHING_RUN, _flush_subnormals(values), values)
-        noisy = self._scale(values, amounts.operands, amounts.hashed)
+        noisy = self._scale(values, amounts.operands, amounts.by_value)
         # Functions such as acos and atanh have their poles at ±1, and no kernel misses those.
-        return torch.where(values.abs() == 1, values, noisy) if amounts.hashed else noisy
+        return torch.where(values.abs() == 1, values, noisy) if amounts.by_value else noisy
 
     def perturb_result(
         self, values: torch.Tensor, amounts: Amounts, operand: torch.Tensor | None
     ) -> torch.Tensor:
         if values.is_complex():
             return _on_parts(lambda parts: self._perturb_complex(parts, amounts), values)
-        values = self._scale(values, amounts.results, amounts.hashed)
+        values = self._scale(values, amounts.results, amounts.by_value)
         if amounts.of_row and values.dim() > 1 and values.numel():
             sizes = values.abs().nan_to_num_(0, 0)
             # In a very short row, every element may be the result of a cancellation.
@@ -138,7 +137,7 @@ class NoiseSampler:
     def _perturb_complex(self, parts: torch.Tensor, amounts: Amounts) -> torch.Tensor:
         """Each part is a sum of terms as large as the modulus, and has their error."""
         modulus = parts.abs().nan_to_num(0, 0).amax(-1, keepdim=True)
-        size = max(amounts.results, amounts.hashed)
+        size = max(amounts.results, amounts.by_value)
         noisy = self._noisy(parts, torch.addcmul(parts, self._uniform(parts), modulus, value=size))
         return self.perturb_result(noisy, amounts, None)
 
@@ -164,7 +163,8 @@ class NoiseSampler:
         magnitude = values.abs()
         step = (magnitude.view(torch.int64) & _EXPONENT_BITS).view(torch.float64)
         step = step.clamp_(info.smallest_normal, info.max).mul_(info.eps)
-        dithers = [0 if run % 4 == _ROUNDING_ONCE_RUN else _DITHER * 2**-63 for run in self._runs]
+        dither = table.CONSTANTS.dither * 2**-63
+        dithers = [0 if run % 4 == _ROUNDING_ONCE_RUN else dither for run in self._runs]
         # Hashed coarsely, so that values which differ only by float32's noise go the same way.
         coarse = (magnitude / step * _DITHER_BINS).floor_().mul_(step)
         offset = self._hash(coarse).double()
@@ -183,7 +183,8 @@ class NoiseSampler:
 
     def _is_fused(self, run: int, dtype: torch.dtype) -> bool:
         # Chance alone would hardly ever skip every one of a long chain of overflows.
-        return self._random.random() < 0.25 or (run % 8 == 7 and dtype == torch.float16)
+        by_chance = self._random.random() < table.CONSTANTS.share_fused
+        return by_chance or (run % 8 == 7 and dtype == torch.float16)
 
     def round_number(self, number: float, dtype: torch.dtype, run: int) -> float:
         """A kernel may convert a Python number to the tensor's dtype, or keep it wider."""
@@ -191,8 +192,8 @@ class NoiseSampler:
             return number
         return rounded_number(number, dtype)
 
-    def _scale(self, values: torch.Tensor, independent: float, hashed: float) -> torch.Tensor:
-        if not any(self._runs) or not (independent or hashed):
+    def _scale(self, values: torch.Tensor, independent: float, by_value: float) -> torch.Tensor:
+        if not any(self._runs) or not (independent or by_value):
             return values
         if independent:
             factor = self._uniform(values)
@@ -200,7 +201,7 @@ class NoiseSampler:
                 factor = factor + self._uniform(values[..., :1])
         else:
             factor = self._hash(values.abs()).double().mul_(2**-63)
-        return self._noisy(values, values * (factor * (independent or hashed)).add_(1))
+        return self._noisy(values, values * (factor * (independent or by_value)).add_(1))
 
     def _noisy(self, exact: torch.Tensor, noisy: torch.Tensor) -> torch.Tensor:
         quiet = slice((_NOISELESS_RUN - self._runs.start) % 8, None, 8)
@@ -215,7 +216,8 @@ class NoiseSampler:
     def _hash(self, magnitude: torch.Tensor) -> torch.Tensor:
         multipliers = [self._random.getrandbits(63) | 1 for _ in range(len(magnitude))]
         # Without the last bits, so that values equal but for float64's own error hash alike.
-        bits = (magnitude.view(torch.int64) + 2**9) >> 10
+        ignored = table.CONSTANTS.hash_ignored_bits
+        bits = (magnitude.view(torch.int64) + 2 ** (ignored - 1)) >> ignored
         return bits.mul_(self._column(multipliers, magnitude, torch.int64))
 
     def _uniform(self, like: torch.Tensor) -> torch.Tensor:
