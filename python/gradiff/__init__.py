@@ -1,1 +1,1 @@
-"""The wheel's launcher. gradiff is a program, and has no Python API."""
+"""This package only starts the gradiff binary. gradiff has no Python API."""

@@ -1,4 +1,4 @@
-"""Starts the binary in this package, on this environment's PyTorch unless told of another."""
+"""Starts the gradiff binary in this package, by default on this environment's PyTorch."""
 
 import os
 import signal
@@ -8,9 +8,9 @@ from pathlib import Path
 
 def main() -> None:
     environment = {**os.environ, "GRADIFF_PYTHON": os.getenv("GRADIFF_PYTHON") or sys.executable}
-    # gradiff prints commands to type next, under the name that it was started by.
+    # gradiff suggests commands under the name that it was started by, which must be one to type.
     name = "gradiff" if sys.argv[0].endswith(".py") else sys.argv[0]
-    # Python ignores these, and what it starts would inherit that.
+    # Python ignores SIGPIPE and SIGXFSZ, and the binary would otherwise inherit that setting.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     os.execve(Path(__file__).with_name("bin") / "gradiff", [name, *sys.argv[1:]], environment)

@@ -1,4 +1,4 @@
-"""Runs a repro under PyTorch's own debugging tools. A worker does one and is then discarded."""
+"""Runs a repro under PyTorch's own debugging tools. A worker does this once and is discarded."""
 
 import os
 import re
@@ -11,14 +11,16 @@ from gradiff_worker.programs.source import define, new_main
 from gradiff_worker.wire import Message, Wire, text
 
 _MOST_LOG_CHARACTERS = 400_000
-# Level, time, process and source line. The frame's id and the log's name, which follow, are kept.
+# This pattern matches a log line's level, time, process and source line, which are removed. The
+# frame's id and the log's name follow them and are kept.
 _LOG_PREFIX = re.compile(r"^[DIVWE]\d{4} [\d:.]+ \d+ \S+:\d+\] ", re.MULTILINE)
 _OVERLOAD = re.compile(r"<OpOverload\(op='(.*?)', overload='(.*?)'\)>")
-# The exit status of a repro that Triton's interpreter cannot run.
+# A repro exits with this status when Triton's interpreter cannot run it.
 _CANNOT_RUN = 3
 
 
 def logs(request: Message) -> Message:
+    """Runs the repro and replies with the graphs, graph breaks and recompiles that PyTorch logs."""
     torch._logging.set_logs(
         aot_graphs=True,
         graph_code=True,
@@ -36,6 +38,7 @@ def logs(request: Message) -> Message:
 
 
 def bisect(wire: Wire, request: Message) -> Message:
+    """Asks PyTorch's `CompilerBisector` which part of the backend makes the repro fail."""
     from torch._inductor.compiler_bisector import BACKENDS, CompilerBisector
 
     statuses = []
@@ -45,7 +48,7 @@ def bisect(wire: Wire, request: Message) -> Message:
         statuses.append(_exit_status(request["repro"]))
         return statuses[-1] == 0
 
-    # The backends below are already known to be right.
+    # gradiff has already found the simpler backends to be right, so the bisector skips them.
     for backend in set(BACKENDS) - {request["backend"]}:
         del BACKENDS[backend]
     tempfile.tempdir = os.path.dirname(os.environ["TORCHINDUCTOR_CACHE_DIR"])

@@ -1,4 +1,4 @@
-"""What this PyTorch is and can do."""
+"""Describes the installed PyTorch, and checks that it accepts the user's options."""
 
 import ast
 import importlib
@@ -30,7 +30,7 @@ def describe(thorough: bool) -> Message:
 def _gpu_name() -> str:
     try:
         return torch.cuda.get_device_name() if torch.cuda.is_available() else ""
-    except RuntimeError:  # the process was forked from one that had started CUDA
+    except RuntimeError:  # CUDA refuses to start in the fork of a process that has started it.
         return ""
 
 
@@ -39,13 +39,16 @@ def _vector_isa() -> str:
 
     try:
         isa = pick_vec_isa()
-    except RuntimeError:  # no C++ compiler
+    except RuntimeError:  # The probe fails when there is no C++ compiler.
         return ""
     return str(isa) if isa else ""
 
 
 def validate(request: Message) -> Message:
-    """Says what is wrong with `--mode` and `--config`, or on request with the C++ compiler."""
+    """Replies with an "error" if `--mode` or `--config` is invalid.
+
+    A request with "compiler" set tests Inductor's C++ compiler instead.
+    """
     if request.get("compiler"):
         reason = cpp_compiler.why_broken()
         return {"error": text(reason)} if reason else {}

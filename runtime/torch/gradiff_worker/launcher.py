@@ -21,6 +21,8 @@ _USERS_TMPDIR = os.environ.get("TMPDIR")
 
 
 class Launcher:
+    """Answers gradiff's requests to import PyTorch, to warm it up, and to start and end workers."""
+
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
         self._workers: set[int] = set()
@@ -70,7 +72,7 @@ class Launcher:
 
     def _reap(self, request: Message) -> Message:
         pid = request["pid"]
-        # The group holds the compilers that it started.
+        # A worker's process group also holds the C++ compilers that the worker started.
         for kill in (os.killpg, os.kill):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 kill(pid, signal.SIGKILL)
@@ -79,9 +81,11 @@ class Launcher:
 
 
 class _WorkerWire(Wire):
+    """A worker's connection, which restores the user's TMPDIR when a script is requested."""
+
     def receive(self) -> Message | None:
         request = super().receive()
-        # A user's script may keep files of its own in TMPDIR from one run to the next.
+        # A script gets the user's TMPDIR, because the script may keep files there between runs.
         if request and request["op"] == "script":
             _set_tmpdir(_USERS_TMPDIR)
         return request
@@ -96,13 +100,14 @@ def _set_tmpdir(folder: str | None) -> None:
 
 
 def _freeze() -> None:
-    # Otherwise each worker's first collection would copy every page of ours.
+    # A garbage collection writes to every object, which would make each fork copy all of the
+    # launcher's memory. Frozen objects are left out of collections.
     gc.collect()
     gc.freeze()
 
 
 def _become_worker(descriptor: int, folder: Path) -> None:
-    # A script's run replaces `os._exit`.
+    # Running a script replaces `os._exit`, so the real function is saved first.
     launcher, hard_exit = os.getppid(), os._exit
     try:
         os.setpgid(0, 0)
@@ -123,7 +128,7 @@ def _become_worker(descriptor: int, folder: Path) -> None:
         traceback.print_exc()
     finally:
         sys.stderr.flush()
-        # With the launcher and gradiff both killed, nothing else would.
+        # If the launcher and gradiff were both killed, only a worker can still remove their folder.
         if os.getppid() != launcher:
             shutil.rmtree(folder.parent, ignore_errors=True)
         hard_exit(1)
@@ -132,7 +137,7 @@ def _become_worker(descriptor: int, folder: Path) -> None:
 def main() -> None:
     descriptor, scratch = int(sys.argv[1]), sys.argv[2]
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(scratch, "cache")
-    # What PyTorch or a killed compiler leaves in TMPDIR then goes with the folder.
+    # With TMPDIR inside the scratch folder, files that a killed compiler leaves are removed too.
     _set_tmpdir(scratch)
     # Inductor's pool of compile processes would not survive a fork.
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
@@ -141,6 +146,6 @@ def main() -> None:
     try:
         Launcher(Wire(descriptor)).serve()
     finally:
-        # gradiff does this too, unless it was killed.
+        # gradiff normally removes the scratch folder itself, but cannot if it was killed.
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)

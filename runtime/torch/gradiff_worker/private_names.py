@@ -1,6 +1,7 @@
-"""The private names of PyTorch's that a worker reads or replaces, for `gradiff doctor` to check.
+"""Lists the private PyTorch names that a worker reads or replaces, for `gradiff doctor` to check.
 
-Any nightly may drop one, and replacing a name that nothing reads any more raises no error.
+Any nightly build may drop such a name, and patching a name that PyTorch no longer uses raises no
+error.
 """
 
 import inspect
@@ -114,7 +115,8 @@ _INTERPRETER_NAMES = """
     torch._inductor.runtime.triton_heuristics.CachingAutotuner.run
 """
 
-# These must also still be in use: each maps to a module, and to text that its source must have.
+# Patching one of these names works only while PyTorch still uses it. Each name maps to a module,
+# and to text that the module's source must contain.
 _USES = {
     "torch._dynamo.convert_frame._compile": ("torch._dynamo.convert_frame", "hit config."),
     "torch._dynamo.guards.profile_guard_manager": (
@@ -153,7 +155,7 @@ def _check_interpreter() -> list[Message]:
     rows += [_row(name, purpose, _is_present(name)) for name in h100.REPLACEMENTS]
     for name in h100.HEURISTICS:
         is_present = h100.heuristic(name) is not None
-        # A release that is older than the list never had those that it lacks.
+        # A PyTorch older than `LISTED_FOR` may never have had a heuristic, which is not a problem.
         if is_present or torch.__version__ >= h100.LISTED_FOR:
             rows.append(_row(f"torch._inductor.{name}", "deciding as for an H100", is_present))
     return rows

@@ -13,20 +13,20 @@ from gradiff_worker.wire import Message
 
 
 def resolve_setting(name: str) -> tuple[Any, str]:
-    """The object that holds a setting such as `torch._inductor.config.cpp.simdlen`, and its key."""
+    """Returns the object and attribute behind a name like `torch._inductor.config.cpp.simdlen`."""
     package, _, path = name.partition(".config.")
     *groups, key = path.split(".")
     return functools.reduce(getattr, groups, importlib.import_module(f"{package}.config")), key
 
 
 def apply_setting(name: str, value: str) -> None:
-    """`value` is a Python literal, in which dtypes such as `torch.bfloat16` may stand too."""
+    """Sets a setting from the source of a Python literal, which may include `torch` dtypes."""
     holder, key = resolve_setting(name)
     setattr(holder, key, ast.literal_eval(_DTypes().visit(ast.parse(value, mode="eval"))))
 
 
 class _DTypes(ast.NodeTransformer):
-    """Makes constants of dtypes, so that a value can be read without running it."""
+    """Turns names like `torch.half` into constants, so that `ast.literal_eval` accepts them."""
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         dtype: Any = vars(torch).get(node.attr)
@@ -50,9 +50,10 @@ def settings_applied(settings: list[Message]) -> Iterator[None]:
 
 
 def require_setting(name: str) -> None:
+    """Raises AttributeError or ImportError unless this PyTorch has a setting of that name."""
     getattr(*resolve_setting(name))
     package, _, path = name.partition(".config.")
-    # A config module has other attributes too, such as its functions and the modules it imports.
+    # A config module also has attributes that are not settings, such as functions and imports.
     declared = getattr(importlib.import_module(f"{package}.config"), "_config", None)
     if declared is not None and path not in declared:
         raise AttributeError(f"{name} is not a setting")

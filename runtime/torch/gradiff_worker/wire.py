@@ -1,4 +1,7 @@
-"""Messages to and from gradiff: two lengths, a JSON object, and raw bytes."""
+"""Sends and receives the messages between gradiff and its Python processes.
+
+A message is two 64-bit lengths, then a JSON object and a payload of raw bytes with those lengths.
+"""
 
 import contextlib
 import json
@@ -17,7 +20,7 @@ class Wire:
     def __init__(self, descriptor: int) -> None:
         self._socket = socket.socket(fileno=descriptor)
         self._socket.set_inheritable(False)
-        # Those that came with the latest message.
+        # The file descriptors that arrived with the latest message.
         self.descriptors: list[int] = []
         self._unsent = bytearray()
         self._is_batching = False
@@ -32,7 +35,7 @@ class Wire:
 
     @contextlib.contextmanager
     def batch(self) -> Iterator[None]:
-        """Small messages go out together, since each write wakes the reader."""
+        """Sends small messages together at the end, because each write wakes the reader."""
         self._is_batching = True
         try:
             yield
@@ -41,7 +44,7 @@ class Wire:
             self._flush()
 
     def receive(self) -> Message | None:
-        """Returns None once gradiff has gone."""
+        """Returns the next message, or None once gradiff has closed the connection."""
         try:
             start, self.descriptors, _, _ = socket.recv_fds(self._socket, 1, 1)
             length, _ = _LENGTHS.unpack(start + self._read(_LENGTHS.size - 1))
@@ -69,5 +72,5 @@ class Wire:
 
 
 def text(value: object, limit: int = 4000) -> str:
-    """`str(value)`, short and without the lone surrogates that JSON readers refuse."""
+    """Returns `str(value)`, shortened and without the lone surrogates that JSON readers refuse."""
     return str(value)[:limit].encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""A worker's loop: one request at a time, each answered by messages that end with `done`."""
+"""A worker's main loop, which answers each request with messages that end in a `done`."""
 
 import faulthandler
 
@@ -13,7 +13,8 @@ from gradiff_worker.wire import Wire
 
 def serve(wire: Wire) -> None:
     faulthandler.enable(all_threads=False)
-    # A fork rebuilds its thread pool on first use, which autograd's threads would race to do.
+    # A forked process rebuilds PyTorch's thread pool on first use. Setting the size does that now,
+    # before autograd's threads can race to do it.
     torch.set_num_threads(torch.get_num_threads())
     programs = None
     while request := wire.receive():

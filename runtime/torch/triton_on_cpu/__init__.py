@@ -1,7 +1,10 @@
 """Runs the Triton kernels that Inductor writes for a GPU on the CPU, in Triton's interpreter.
 
-After `enable()`, `torch.compile` generates Triton code for CPU tensors. Repros carry a copy of this
-package, so it depends on PyTorch, Triton and NumPy alone.
+After `enable()`, `torch.compile` generates Triton code for CPU tensors.
+
+Repros carry a copy of each file of this package inside a raw string. The package therefore has no
+subfolders, never contains three single quotes in a row, and depends only on PyTorch, Triton and
+NumPy.
 """
 
 import contextlib
@@ -34,5 +37,5 @@ def is_enabled() -> bool:
 
 
 def choose_block_sizes(seed: int) -> None:
-    """Later launches use other block sizes that an autotuner could pick. 0 is Inductor's own."""
+    """Seeds the choice of block sizes for later launches. Seed 0 keeps Inductor's first choice."""
     block_sizes.seed = seed

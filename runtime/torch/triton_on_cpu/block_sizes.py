@@ -6,36 +6,39 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-# Set through `choose_block_sizes`.
+# `triton_on_cpu.choose_block_sizes` sets this seed.
 seed = 0
 
 _DRAWS = 8
-# How many times coordinate descent may double or halve a size.
+# Inductor's coordinate descent tuner may double or halve a block size up to this many times.
 _RADIUS = 6
-# The interpreter's time goes with the number of blocks, and hardly with their size.
+# Few blocks are preferred, because the interpreter's time grows with their number and not their
+# size.
 _MOST_BLOCKS = 8
 _MOST_ELEMENTS = 1 << 16
-# The blocks that share a row of a cooperative reduction each take a thread, and cannot use a tape.
-_MOST_PEERS = 4
-# Coordinate descent leaves these kinds of kernel as they are.
+# A cooperative reduction splits a row among at most this many blocks, because each such block needs
+# a thread and cannot replay a tape.
+_MOST_BLOCKS_PER_ROW = 4
+# Inductor's coordinate descent tuner never changes the block sizes of these kinds of kernel.
 _NOT_TUNED = ("TEMPLATE", "USER_AUTOTUNE", "FIXED")
 
 
 def choose(kernel: Any, grid_of: Callable[[Any], tuple[int, ...]]) -> Any:
-    """One of the kernel's configs, or one that coordinate descent can reach from there."""
-    configs = [*map(_with_few_peers, kernel.configs)]
+    """Returns one of the kernel's configs, or one that coordinate descent could reach from them."""
+    configs = [*map(_with_few_blocks_per_row, kernel.configs)]
     if seed == 0:
         return configs[0]
 
     def blocks(config: Any) -> int:
         trips = (
-            -(-hint // config.kwargs.get(f"{prefix.upper()}BLOCK", hint))
+            math.ceil(hint / config.kwargs.get(f"{prefix.upper()}BLOCK", hint))
             for prefix, hint in (kernel.size_hints or {}).items()
             if prefix.startswith("r")
         )
         return math.prod(grid_of(config)) * math.prod(trips)
 
-    # The draws do not depend on the kernel's name or text, which change as a program is reduced.
+    # The choice ignores the kernel's name and text, so it stays the same while a program is
+    # reduced.
     rng = random.Random(seed)
     tried = [configs[0]]
     for _ in range(_DRAWS):
@@ -46,10 +49,10 @@ def choose(kernel: Any, grid_of: Callable[[Any], tuple[int, ...]]) -> Any:
     return min(tried, key=blocks)
 
 
-def _with_few_peers(config: Any) -> Any:
-    if config.kwargs.get("RSPLIT", 1) > _MOST_PEERS:
+def _with_few_blocks_per_row(config: Any) -> Any:
+    if config.kwargs.get("RSPLIT", 1) > _MOST_BLOCKS_PER_ROW:
         config = copy.deepcopy(config)
-        config.kwargs["RSPLIT"] = _MOST_PEERS
+        config.kwargs["RSPLIT"] = _MOST_BLOCKS_PER_ROW
     return config
 
 
@@ -61,10 +64,10 @@ def _neighbour(kernel: Any, start: Any, rng: random.Random) -> Any:
     names = [name for name in tuner.tunable_fields if name in config.kwargs and "BLOCK" in name]
     for name in names:
         sizes = tuner.get_neighbour_values(name, config.kwargs[name], _RADIUS, include_self=True)
-        # In older releases the tuner learns of this minimum only when a config fails to compile.
+        # In older PyTorch releases the tuner may offer a size below the minimum that TMA needs.
         least = (kernel.inductor_meta.get("tma_min_block_sizes") or {}).get(name, 1)
         config.kwargs[name] = max(least, rng.choice(sizes))
     fits = math.prod(config.kwargs[name] for name in names) <= _MOST_ELEMENTS
-    # In older releases every combination is valid.
+    # Older PyTorch releases have no `is_valid_config`, and accept every combination of sizes.
     is_valid = not hasattr(tuner, "is_valid_config") or tuner.is_valid_config(config)
     return config if fits and is_valid else None

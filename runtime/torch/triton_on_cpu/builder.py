@@ -1,4 +1,4 @@
-"""The interpreter's operations, corrected where they differ from a GPU's."""
+"""Corrects the operations of Triton's interpreter where they differ from a GPU's."""
 
 import functools
 import threading
@@ -17,19 +17,20 @@ from .memory import Memory
 
 Array = Any
 
-# What a load out of bounds gives for integers. It fits every width and is rarely right by chance.
+# An integer load out of bounds gives this value, which fits every width and is rarely right by
+# chance.
 _JUNK = 0x55
 
 _numpy_dtype = functools.cache(interpreter._get_np_dtype)
 
 
 def numpy_dtype(dtype: Any) -> Any:
-    """The interpreter keeps the bits of bfloat16 in uint16."""
+    """Returns the NumPy dtype that stores a Triton dtype. Bfloat16 is stored as bits, in uint16."""
     return np.dtype(np.uint64) if dtype.scalar.is_ptr() else _numpy_dtype(dtype.scalar)
 
 
 def values_of(handle: TensorHandle) -> Array:
-    """The numbers that the handle holds, in a dtype that NumPy can compute with."""
+    """Returns the numbers that a handle holds, in a dtype that NumPy can compute with."""
     dtype = handle.dtype.scalar
     if dtype.is_fp8():
         raise NotImplementedError("8-bit floats")
@@ -39,7 +40,7 @@ def values_of(handle: TensorHandle) -> Array:
 
 
 def handle_of(values: Array, dtype: Any) -> TensorHandle:
-    """Rounds to nearest, and ties to even."""
+    """Converts values to a Triton dtype, rounding floats to the nearest and ties to even."""
     if dtype.is_fp8():
         raise NotImplementedError("8-bit floats")
     if not dtype.is_bf16():
@@ -64,7 +65,7 @@ class Builder(interpreter.InterpreterBuilder):
         self.memory = Memory()
         self._atomic = threading.Lock()
 
-    # The blocks of a cooperative launch run in threads of their own.
+    # Each thread has its own block index, because a cooperative launch runs its blocks in threads.
     @property
     def grid_idx(self) -> Any:
         return self._block.index
@@ -86,7 +87,7 @@ class Builder(interpreter.InterpreterBuilder):
 
     def binary_op(self, a: TensorHandle, b: TensorHandle, op: Callable[..., Array]) -> TensorHandle:
         if a.data.dtype == b.data.dtype == np.bool_:
-            # Arithmetic on one bit wraps around, where NumPy's saturates.
+            # Triton's arithmetic on one-bit integers wraps around, but NumPy's on bools saturates.
             bits = op(a.data.view(np.int8), b.data.view(np.int8)) & 1
             return TensorHandle(bits.astype(np.bool_), tl.int1)
         result = op(values_of(a), values_of(b))
@@ -96,7 +97,7 @@ class Builder(interpreter.InterpreterBuilder):
         return handle_of(op(values_of(a)), a.dtype.scalar)
 
     def create_splat(self, block: Any, a: TensorHandle) -> TensorHandle:
-        # Within a reduction, what Triton takes for a scalar holds a whole array.
+        # Inside `reductions.py`, a value that Triton types as a scalar already holds a whole array.
         data = a.data if a.data.size > 1 else np.full(tuple(block.shape), a.data.flat[0])
         return TensorHandle(data, a.dtype.scalar)
 
@@ -125,7 +126,8 @@ class Builder(interpreter.InterpreterBuilder):
         outside = self.memory.outside(pointers, mask)
         if outside is None:
             return super().create_masked_load(pointers, mask, other, *args, **options)
-        # On a GPU such a load mostly gives junk, which matters only if it reaches a result.
+        # On a GPU a load out of bounds usually gives junk, which matters only if it reaches a
+        # result.
         inside = TensorHandle(mask.data & ~outside, tl.int1)
         loaded = super().create_masked_load(pointers, inside, other, *args, **options)
         junk = handle_of(np.array([np.nan if loaded.dtype.is_floating() else _JUNK]), loaded.dtype)
@@ -147,7 +149,7 @@ class Builder(interpreter.InterpreterBuilder):
             return self._add_halves(pointers, value, mask)
 
     def _add_halves(self, pointers: TensorHandle, value: TensorHandle, mask: TensorHandle) -> Any:
-        """Each pass serves one lane for each address, so that every addition is rounded."""
+        """Adds one lane to each address at a time, so that every half-precision sum is rounded."""
         old = np.zeros_like(value.data)
         waiting = np.flatnonzero(mask.data)
         while waiting.size:

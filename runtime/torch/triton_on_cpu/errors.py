@@ -1,14 +1,17 @@
-"""Tells a fault in a kernel from a failure of the interpreter."""
+"""Distinguishes a bug in a generated kernel from a limit of Triton's interpreter."""
 
 import os
 import traceback
 
-# Without a GPU these can only fail, so an error from them says nothing about Inductor.
+# Code under these paths always fails without a GPU, so an error there says nothing about Inductor.
 _NEEDS_A_GPU = ("/torch/cuda/", "/triton/runtime/driver.py", "/triton/backends/")
 
 
 class Unsupported(Exception):
-    """The interpreter could not run a kernel. It is no RuntimeError, which programs may catch."""
+    """The interpreter could not run a kernel.
+
+    This is not a RuntimeError, because the program under test may catch those.
+    """
 
 
 class KernelError(RuntimeError):
@@ -16,7 +19,7 @@ class KernelError(RuntimeError):
 
 
 def reason_to_skip(error: BaseException) -> str:
-    """Empty unless the error comes from running without a GPU."""
+    """Returns an explanation if the lack of a GPU caused `error`, and otherwise ""."""
     chain: list[BaseException] = []
     link: BaseException | None = error
     while link is not None and link not in chain:

@@ -1,7 +1,7 @@
-"""Makes Inductor decide for CPU tensors as it does for an H100.
+"""Makes Inductor take the same decisions for CPU tensors as it would for an H100.
 
 Only heuristics change: how to fuse, split, tile and pad. Where Inductor imitates the arithmetic of
-a device's eager kernels, it goes on imitating the CPU's, because those are the reference.
+a device's eager kernels, it still imitates the CPU's, because the CPU's results are the reference.
 """
 
 import contextlib
@@ -35,9 +35,10 @@ _SETTINGS = {
     "max_autotune_gemm_backends": "ATEN",
     "max_autotune_conv_backends": "ATEN",
     "autotune_local_cache": False,
-    # A cache key costs time and knows nothing of these patches. AOTAutograd's cache needs this one.
+    # The graph cache is off, because its keys are slow to compute and ignore this module's patches.
+    # AOTAutograd's cache depends on the graph cache, and so is off too.
     "fx_graph_cache": False,
-    # Other processes would compile the kernels for a real GPU.
+    # Compile subprocesses would lack these patches, and would compile the kernels for a real GPU.
     "compile_threads": 1,
 }
 
@@ -76,30 +77,33 @@ REPLACEMENTS: dict[str, Any] = {
     "torch._inductor.ir.is_gpu": _cpu_is_gpu,
     "torch._inductor.lowering.is_gpu": _cpu_is_gpu,
     "torch._inductor.scheduler.is_gpu": _cpu_is_gpu,
-    # These two set up devices and CUDA graphs, so they must know the truth.
+    # `create_backend` and `should_partition` set up devices and CUDA graphs, so they must see no
+    # GPU.
     "torch._inductor.scheduler.Scheduler.create_backend": _without_gpu(
         scheduler.Scheduler.create_backend
     ),
     "torch._inductor.scheduler.Scheduler.should_partition": _without_gpu(
         scheduler.Scheduler.should_partition
     ),
-    # On a GPU a wrapper ends by leaving the device's context, and memory planning relies on that.
+    # Memory planning expects a last line in the wrapper, which on a GPU leaves the device's
+    # context.
     "torch._inductor.codegen.wrapper.PythonWrapperCodegen.memory_plan_reuse": _with_last_line(
         PythonWrapperCodegen.memory_plan_reuse
     ),
-    # A GPU kernel takes a CPU tensor without dims by value, but its own device's by pointer.
+    # A GPU kernel takes a zero-dim CPU tensor by value. Here the CPU plays the GPU, so such a
+    # tensor is passed by pointer like any other.
     "torch._inductor.graph.GraphLowering.is_unspec_arg": lambda _graph, _name: False,
     # With oneDNN, every convolution would be made channels-last.
     "torch._inductor.graph.SUPPORTED_MKLDNN_DEVICES": (),
     # Probing the CPU's vector instructions takes seconds and a C++ compiler.
     "torch._inductor.cpu_vec_isa.valid_vec_isa_list": list,
-    # Both would ask Triton for the GPU's driver.
+    # `set_driver_to_cpu` and `triton_hash_with_backend` would ask Triton for a GPU's driver.
     "torch._inductor.runtime.triton_helpers.set_driver_to_cpu": lambda: None,
     "torch.utils._triton.triton_hash_with_backend": lambda: "interpreter",
 }
 
-# These functions of `torch._inductor` compare a device's type with "cpu" or "cuda", and are made
-# to see the two exchanged. Releases before `LISTED_FOR` lack some of them.
+# The functions in HEURISTICS, all below `torch._inductor`, compare a device's type with "cpu" or
+# "cuda". `install` swaps those two strings in their code. Releases before LISTED_FOR lack some.
 LISTED_FOR = (2, 16)
 HEURISTICS = (
     "choices.InductorChoices.should_use_cooperative_reduction",
@@ -127,7 +131,7 @@ HEURISTICS = (
     "scheduler.ForeachKernelSchedulerNode._filter_nodes_for_combo_kernel_grouping",
     "scheduler._is_gpu_triton_backend",
 )
-# Where earlier releases make some of the same decisions.
+# Earlier PyTorch releases take some of the same device decisions in these functions.
 _EARLIER_HEURISTICS = (
     "kernel.mm_common.use_native_matmul",
     "scheduler.ForeachKernelSchedulerNode._default_group_nodes_for_combo_kernels",
@@ -136,7 +140,8 @@ _EARLIER_HEURISTICS = (
 
 
 def install(patches: contextlib.ExitStack) -> None:
-    # Finding them imports their modules, which must not bind the replacements for good.
+    # The functions are looked up before patching, because a module that is first imported while the
+    # patches are active would keep the replacements for good.
     functions = [*filter(None, map(heuristic, HEURISTICS + _EARLIER_HEURISTICS))]
     patches.enter_context(torch._inductor.config.patch(_SETTINGS))
     for name, replacement in REPLACEMENTS.items():
@@ -148,7 +153,7 @@ def install(patches: contextlib.ExitStack) -> None:
 
 @functools.cache
 def heuristic(name: str) -> types.FunctionType | None:
-    """None if this PyTorch has no such function, or if the function names no device."""
+    """Returns the named function, or None if this PyTorch lacks it or its code names no device."""
     try:
         found = pkgutil.resolve_name(f"torch._inductor.{name}")
     except (AttributeError, ImportError):

@@ -19,7 +19,7 @@ from triton.runtime.jit import JITFunction
 from . import reductions, tape
 from .builder import builder, numpy_dtype
 
-# An object, the name of one of its attributes, and a value for that.
+# A binding is an object, the name of one of its attributes, and a value for that attribute.
 _Binding = tuple[Any, str, Any]
 _ABSENT = object()
 
@@ -28,12 +28,14 @@ _interpreted: weakref.WeakKeyDictionary[Any, Callable[..., Any]] = weakref.WeakK
 
 
 def interpreted(function: JITFunction) -> Callable[..., Any]:
-    # The key is the plain function, because hashing a JITFunction hashes all that it calls.
+    # The cache is keyed by the plain function, because hashing a JITFunction hashes all its
+    # callees.
     if function.fn not in _interpreted:
         tree = ast.fix_missing_locations(_Rewriter().visit(function.parse()))
         scope = vars(interpreter) | function.fn.__globals__ | {"interpreter_semantic": _semantic}
         scope |= {helper.__name__: helper for helper in (_logical, _negated, _condition)}
-        # The entry would never be dropped if the scope kept its own key alive.
+        # The function's own name leaves its scope, or the weak cache entry would keep its own key
+        # alive.
         scope.pop(function.fn.__name__, None)
         exec(compile(tree, f"<{function.fn.__name__}>", "exec"), scope)
         _interpreted[function.fn] = scope[function.fn.__name__]
@@ -41,8 +43,10 @@ def interpreted(function: JITFunction) -> Callable[..., Any]:
 
 
 class _Rewriter(interpreter.ASTTransformer):
-    """Triton compiles `and`, `or` and `not` elementwise. Its interpreter leaves them to Python,
-    which takes any block for true."""
+    """Makes `and`, `or` and `not` elementwise, as Triton's compiler does.
+
+    Triton's interpreter leaves these operators to Python, which treats every block as true.
+    """
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.Call:
         no_parameters = ast.arguments([], [], None, [], [], None, [])
@@ -70,7 +74,7 @@ def _negated(value: Any) -> Any:
 
 
 def _condition(value: Any) -> Any:
-    """Raises for a tensor of several elements."""
+    """Returns the value for an `if` to test, and raises for a tensor of several elements."""
     return _value_to_branch_on(value) if isinstance(value, tl.tensor) else value
 
 
@@ -88,7 +92,7 @@ def _logical(is_and: bool, *operands: Callable[[], Any]) -> Any:
 
 @contextlib.contextmanager
 def patched() -> Iterator[None]:
-    """While this lasts, `triton.language` computes values instead of generating code."""
+    """Inside this context, `triton.language` computes values instead of generating code."""
     original, replaced = _bindings()
     _bind(replaced)
     try:
@@ -107,7 +111,10 @@ def _bind(bindings: list[_Binding]) -> None:
 
 @functools.cache
 def _bindings() -> tuple[list[_Binding], list[_Binding]]:
-    """Triton would work out its patches for every call, which takes longer than most kernels."""
+    """Returns the original and the patched value of every attribute that interpreting changes.
+
+    Triton would work out its patches again for every launch, which takes longer than most kernels.
+    """
     classes = [value for value in vars(tl.core).values() if isinstance(value, type)]
     modules = [tl, tl.core, tl.math, interpreter, libdevice, triton_helpers]
     owners = dict.fromkeys([*modules, JITFunction, *classes])
@@ -128,9 +135,10 @@ def _patch() -> None:
     interpreter._get_np_dtype = numpy_dtype
     interpreter.interpreter_builder = _semantic.builder
     interpreter.interpreter_semantic = _semantic
-    # Triton patches the modules that it finds among a function's globals.
+    # `_patch_lang` patches the modules that it finds among a function's globals, so it gets a fake
+    # one.
     interpreter._patch_lang(types.SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
-    # With CUDA's own declarations, libdevice accepts the same types as on a GPU.
+    # Using CUDA's declarations makes libdevice accept exactly the types that it accepts on a GPU.
     for name, function in inspect.getmembers(cuda_libdevice, tl.core.is_builtin):
         setattr(libdevice, name, functools.partial(function, _semantic=_semantic))
     for name, function in inspect.getmembers(triton_helpers, tl.core.is_builtin):
@@ -139,12 +147,13 @@ def _patch() -> None:
     tl.reduce = tl.core.reduce = reductions.reduce
     tl.associative_scan = tl.core.associative_scan = reductions.scan
     tl.tensor.__index__ = lambda self: int(_value_to_branch_on(self))
-    # Triton's own code writes `if mask:` to ask whether a block was given.
+    # A block is always true, because Triton's own code writes `if mask:` to ask if a mask was
+    # given.
     tl.tensor.__bool__ = lambda self: self.handle.data.size > 1 or bool(_value_to_branch_on(self))
 
 
 def _call_builtin(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Inductor's own builtins expect constants in the form in which the compiler passes them."""
+    """Calls one of Inductor's Triton builtins, which expect constants wrapped in `tl.constexpr`."""
     wrapped = (a if isinstance(a, tl.tensor) else tl.constexpr(a) for a in arguments)
     return function(*wrapped, _semantic=_semantic)
 

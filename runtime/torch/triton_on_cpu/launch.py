@@ -1,4 +1,4 @@
-"""Stands in for compiling, autotuning and launching the kernels that Inductor has generated."""
+"""Replaces the compiling, autotuning and launching of Inductor's kernels with interpreting them."""
 
 import concurrent.futures
 import contextlib
@@ -41,7 +41,8 @@ def _run(kernel: Any, *arguments: Any, **_launch_options: Any) -> None:
     except KernelError:
         raise
     except Exception as error:
-        # An autotuner drops a config that does not compile, so only Inductor's first choice counts.
+        # The failure is Inductor's fault only if its first config does not compile, because an
+        # autotuner would drop any other config that fails.
         _require_that_it_compiles(kernel, kernel.configs[0])
         raise Unsupported(
             f"Triton's interpreter cannot run a kernel: {type(error).__name__}: {error}"
@@ -54,7 +55,7 @@ def _constants(kernel: Any, config: Any) -> dict[str, Any]:
 
 
 def _require_that_it_compiles(kernel: Any, config: Any) -> None:
-    """Triton's compiler needs no GPU, and it decides whether a kernel is ill-formed."""
+    """Raises KernelError if Triton's real compiler, which needs no GPU, rejects the kernel."""
     constants = _constants(kernel, config)
     signature = kernel.triton_meta["signature"] | dict.fromkeys(constants, "constexpr")
     try:
@@ -123,7 +124,7 @@ def _run_together(run_block: Callable[[Any], None], indices: list[Any]) -> None:
         try:
             run_block(index)
         except threading.BrokenBarrierError:
-            pass  # The block that failed reports why.
+            pass  # Another block has failed, and that block raises the real error.
         except BaseException:
             barrier.abort()
             raise
@@ -137,7 +138,7 @@ def _run_together(run_block: Callable[[Any], None], indices: list[Any]) -> None:
 
 
 def _typed(value: Any, type_name: str) -> Any:
-    """The declared type decides, as it does on a GPU: a Python float may arrive as float32."""
+    """Converts an argument to its declared type, so a float may become float32, as on a GPU."""
     if type_name == "constexpr":
         return value
     dtype = tl.str_to_ty(type_name, None)

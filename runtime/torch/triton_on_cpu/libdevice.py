@@ -1,6 +1,6 @@
-"""Stand-ins for libdevice, NVIDIA's library of math functions, which the interpreter lacks.
+"""Implements libdevice, NVIDIA's library of math functions, which Triton's interpreter lacks.
 
-They are PyTorch's CPU kernels, so the errors of libdevice itself are not tested.
+The functions are PyTorch's and NumPy's CPU kernels, so libdevice's own errors are not tested.
 """
 
 import functools
@@ -40,7 +40,7 @@ def _ilogb(a: Array) -> Array:
     return np.select(special, [limits.max, limits.min], np.frexp(a)[1] - 1)
 
 
-# PyTorch has no function with quite these meanings.
+# These libdevice functions come from NumPy, because PyTorch has no exact equivalent.
 _FROM_NUMPY: dict[str, Callable[..., Array]] = {
     "dmul_rn": np.multiply,
     "drcp_rn": np.reciprocal,
@@ -58,14 +58,14 @@ _FROM_NUMPY: dict[str, Callable[..., Array]] = {
 
 
 def call(symbol: str, operands: list[Array]) -> Array:
-    """`symbol` is libdevice's, such as `__nv_atan2f`, or the bare name of a function."""
+    """Calls a function by its libdevice symbol, such as `__nv_atan2f`, or by its bare name."""
     return _find(symbol)(*operands)
 
 
 @functools.cache
 def _find(symbol: str) -> Callable[..., Array]:
     name = symbol.removeprefix("__nv_")
-    # A last letter may name the precision.
+    # A libdevice name may end in "f" or "d" to give the precision, which the operands already show.
     for bare in (name, name.removesuffix("f"), name.removesuffix("d")):
         if bare in _FROM_NUMPY:
             return _FROM_NUMPY[bare]

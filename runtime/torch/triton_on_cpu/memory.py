@@ -1,4 +1,4 @@
-"""Checks a kernel's addresses, which the interpreter would follow wherever they point."""
+"""Checks the bounds of a kernel's addresses, which Triton's interpreter would follow anywhere."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ class Memory:
         self._spans = [(s.data_ptr(), s.data_ptr() + s.nbytes()) for s in storages]
 
     def outside(self, pointers: Any, mask: Any) -> Any:
-        """Which unmasked lanes point out of bounds, or None if none does."""
+        """Returns a mask of the active lanes that point out of bounds, or None if no lane does."""
         active = np.broadcast_to(mask.data, pointers.data.shape)
         addresses = pointers.data[active]
         if not addresses.size:

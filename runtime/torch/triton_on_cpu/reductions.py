@@ -1,6 +1,6 @@
-"""Reductions and scans that combine whole blocks in a tree, as a GPU does.
+"""Implements reductions and scans that combine whole blocks in a tree, as a GPU does.
 
-Triton's own call the combining function once for each element, which is far too slow.
+Triton's interpreter would call the combining function once for each element, which is far too slow.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ Handles = list[TensorHandle]
 
 
 def reduce(input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False) -> Any:
-    """`tl.reduce`."""
+    """Replaces `tl.reduce`, by combining the two halves of the axis until one row is left."""
     if not isinstance(input, tuple | tl.tuple):
         return reduce((input,), axis, combine_fn, keep_dims)[0]
     axis = getattr(axis, "value", axis)
@@ -32,7 +32,7 @@ def reduce(input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False) -> An
 
 
 def scan(input: Any, axis: Any, combine_fn: Any, reverse: Any = False) -> Any:
-    """`tl.associative_scan`, by Hillis and Steele's method."""
+    """Replaces `tl.associative_scan`, by Hillis and Steele's method."""
     if not isinstance(input, tuple | tl.tuple):
         return scan((input,), axis, combine_fn, reverse)[0]
     axis = getattr(axis, "value", axis)
@@ -46,7 +46,7 @@ def scan(input: Any, axis: Any, combine_fn: Any, reverse: Any = False) -> Any:
 
 
 def _combine(combine_fn: Any, like: Any, left: Handles, right: Handles) -> Handles:
-    """The function sees scalars, as it does in Triton's compiler, but each holds a whole array."""
+    """Calls `combine_fn` on values that have the scalar type it expects but hold whole arrays."""
     results = combine_fn(*_blocks(left, like, []), *_blocks(right, like, []))
     return [r.handle for r in (results if isinstance(results, tuple | tl.tuple) else (results,))]
 

@@ -1,7 +1,8 @@
-"""Records what one block of a kernel computes, so that other blocks skip Triton's type checks.
+"""Records the operations of a kernel's first block on a tape, which later blocks replay.
 
-Those checks take nine tenths of the interpreter's time. A kernel whose control flow depends on its
-block or its data cannot be recorded, and is interpreted anew each time.
+Replaying skips Triton's type checks, which take nine tenths of the interpreter's time. A kernel
+whose control flow depends on its block or its data cannot be recorded, and is interpreted for every
+block.
 """
 
 import dataclasses
@@ -10,7 +11,7 @@ from typing import Any
 
 from triton.runtime.interpreter import TensorHandle
 
-# A longer tape would hold too many constants in memory.
+# A tape with more steps than this is abandoned, because it would keep too many constants in memory.
 _MOST_STEPS = 20_000
 
 
@@ -26,7 +27,8 @@ class Tape:
         self.is_complete = False
         self.is_usable = True
         self._steps: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []
-        # By id, each value seen while recording: itself if it is a constant, or else its slot.
+        # This maps the id of each value seen while recording to a pair: the value, and what a step
+        # stores for it. A step stores a constant as itself, and any other value as a slot.
         self._seen: dict[int, tuple[Any, Any]] = {}
         self._slots = 0
 
@@ -111,7 +113,8 @@ class RecordedBuilder:
         member = getattr(self._builder, name)
         if not name.startswith(("create_", "get_")) or name.endswith("_ty"):
             return member
-        # Memory is reached only through pointers, and those always count as varying.
+        # Loads and stores can count as pure, because their pointers always vary and so they are
+        # replayed.
         pure = name not in ("create_get_program_id", "create_get_num_programs")
 
         def recorded(*arguments: Any) -> Any:

@@ -1,7 +1,8 @@
 """Makes gradiff take its GPU path on a machine without one, and logs to $PRETEND_GPU_LOG.
 
-Until a process forks, PyTorch sees a GPU, and starting CUDA is logged. Workers see none, but report
-one, so a compile for it fails as it would with a broken toolchain.
+In the launcher, PyTorch sees a GPU, and any attempt to start CUDA is logged. A forked worker tells
+gradiff that it has a GPU but cannot use one, so compiling for the GPU fails there as it would with
+a broken toolchain.
 """
 
 import importlib.machinery

@@ -1,16 +1,20 @@
-"""Inductor's C++ compiler: whether it works, and where its precompiled headers are kept."""
+"""Tests whether the C++ compiler that Inductor uses works at all."""
 
 import contextlib
 import importlib
 import uuid
 from typing import Any
 
-# The candidates for `cpp.cxx` that Inductor last looked through in this process.
+# The value of the setting `cpp.cxx` when Inductor last searched for a compiler in this process.
 _last_candidates: list[str | None] = []
 
 
 def watch_compiler() -> None:
-    """`torch.compile(options=...)` may choose a compiler, which no setting shows later."""
+    """Records which compilers Inductor searches for.
+
+    `torch.compile(options=...)` may choose a compiler for one compile, and no setting shows that
+    choice afterwards.
+    """
     with contextlib.suppress(AttributeError, ImportError):
         builder: Any = importlib.import_module("torch._inductor.cpp_builder")
         search = builder.cpp_compiler_search
@@ -23,13 +27,13 @@ def watch_compiler() -> None:
 
 
 def why_broken() -> str:
-    """Empty if the compiler that was used last can build and load code that is right."""
+    """Returns why the compiler used last cannot build a trivial function, or "" if it can."""
     candidates = tuple(_last_candidates)
     if not candidates:
         return ""
     config = importlib.import_module("torch._inductor.config")
     codecache = importlib.import_module("torch._inductor.codecache")
-    # The comment keeps the result out of every cache.
+    # The random C++ comment makes the source unique, so that no cache can supply the result.
     source = (
         "#include <torch/csrc/inductor/cpp_prefix.h>\n"
         f'extern "C" int answer() {{ return 1; }}  // {uuid.uuid4()}\n'

@@ -1,7 +1,7 @@
-"""Inductor without its code generation: the graph that its passes leave is run op by op.
+"""A backend that runs Inductor's graph passes, and then runs the resulting graph op by op.
 
-That spares the C++ compiler, which is nine tenths of Inductor's time. It is no system that anyone
-uses, so what it shows counts only once Inductor itself shows it.
+Generating no code avoids the C++ compiler, which takes nine tenths of Inductor's time. Nobody uses
+PyTorch in this way, so a divergence here counts only once Inductor itself shows it.
 """
 
 from collections.abc import Callable
@@ -16,18 +16,18 @@ Graph: TypeAlias = torch.fx.GraphModule
 def compile_graph(graph: Graph, inputs: list[Any]) -> Any:
     from torch._inductor.compile_fx import compile_fx
 
-    # The cache holds generated code only.
+    # AOTAutograd's cache can store only generated code, and this backend generates none.
     with torch._functorch.config.patch(enable_autograd_cache=False):
         return compile_fx(graph, inputs, inner_compile=_run_passes)
 
 
 def _run_passes(graph: Graph, inputs: list[Any], **options: Any) -> Callable[[list[Any]], Any]:
-    """The steps of Inductor's `codegen_and_compile` that come before lowering."""
+    """Runs the steps of Inductor's `codegen_and_compile` that come before lowering."""
     from torch._functorch._aot_autograd.utils import make_boxed_func
     from torch._inductor import compile_fx, pattern_matcher
     from torch._inductor.virtualized import V
 
-    # These patterns leave nodes that only lowering understands.
+    # Lowering patterns are switched off, because they leave nodes that only lowering can run.
     lowerings = mock.patch.object(pattern_matcher.LoweringPatternEntry, "apply", lambda *_: None)
     with lowerings, torch.utils._python_dispatch._disable_current_modes():
         compile_fx.view_to_reshape(graph)
@@ -38,7 +38,7 @@ def _run_passes(graph: Graph, inputs: list[Any], **options: Any) -> Callable[[li
     graph.recompile()
 
     def run(*arguments: Any) -> Any:
-        # Generated code is deaf to both.
+        # Inductor's kernels ignore autocast and grad mode, so both are off while the graph runs.
         with torch._C._DisableAutocast(), torch.no_grad():
             return graph(*arguments)
 

@@ -9,21 +9,23 @@ import time
 from pathlib import Path
 from typing import Any
 
-# There is one header for each PyTorch, compiler and set of flags, and each takes over 100 MB.
+# Inductor builds a header for each PyTorch, compiler and set of flags, and each takes over 100 MB.
 _MOST_HEADERS = 6
 _LEAST_FREE_BYTES = 2 << 30
 _LONGEST_BUILD_SECONDS = 300
 
 
 def keep_headers_in_cache() -> None:
-    """Moves precompiled headers from TMPDIR, which each run clears, to the user's cache folder.
+    """Makes Inductor keep its precompiled headers in the user's cache folder.
 
-    Where that folder cannot be used they stay in TMPDIR, and each run builds them again.
+    If that folder cannot be used, the headers stay in TMPDIR, which gradiff clears, and each run
+    builds them again.
     """
     with contextlib.suppress(ImportError, OSError, RuntimeError):
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         folder = cache.absolute() / "gradiff" / "precompiled_headers"
-        # Inductor puts the path into command lines without quoting it.
+        # Inductor puts the folder into command lines unquoted, so a path that needs quotes is
+        # unusable.
         if shlex.quote(str(folder)) != str(folder):
             return
         folder.mkdir(parents=True, exist_ok=True)
@@ -35,7 +37,10 @@ def keep_headers_in_cache() -> None:
 
 
 def _remove_old_headers(folder: Path) -> None:
-    """Another run that is using one goes on with the header's source, which is left in place."""
+    """Deletes all but the most recently used headers, and any header whose build was killed.
+
+    A run that is still using a deleted header falls back on the header's source, which stays.
+    """
     with contextlib.suppress(FileNotFoundError):
         headers = sorted(folder.rglob("*.[gp]ch"), key=lambda file: -file.stat().st_atime)
         for rank, file in enumerate(headers):
@@ -44,9 +49,9 @@ def _remove_old_headers(folder: Path) -> None:
 
 
 def _was_cut_short(header: Path) -> bool:
-    """g++ ignores the header that a killed build left, and Inductor would never build it again."""
+    """Whether a killed build left this header, which g++ ignores and Inductor never rebuilds."""
     if time.time() - header.stat().st_mtime < _LONGEST_BUILD_SECONDS:
         return False
-    # Reading it must not count as a use.
+    # Access times decide which headers are kept, so this read must not update the access time.
     with open(os.open(header, os.O_RDONLY | os.O_NOATIME), "rb") as file:
         return file.read(4) in (b"", b"gpcW")

@@ -1,4 +1,7 @@
-"""Switches `inductor_triton` on and off. Other backends must not need Triton to be installed."""
+"""Switches the `inductor_triton` backend on and off.
+
+The package `triton_on_cpu` is imported only on request, so that other backends work without Triton.
+"""
 
 import importlib
 import sys
@@ -7,7 +10,7 @@ from gradiff_worker.wire import Message
 
 
 def triton_version() -> str:
-    """Empty unless Triton's interpreter, which also needs NumPy, can be imported."""
+    """Returns Triton's version, or "" if its interpreter, which needs NumPy, cannot be imported."""
     try:
         importlib.import_module("triton.runtime.interpreter")
     except ImportError:
@@ -16,7 +19,7 @@ def triton_version() -> str:
 
 
 def switch(wanted: Message | None) -> None:
-    """`wanted` is a request's "interpreter": its options, or None for any other backend."""
+    """Enables the interpreter with a request's "interpreter" options, or disables it for None."""
     if wanted is not None:
         import triton_on_cpu
 
@@ -27,6 +30,6 @@ def switch(wanted: Message | None) -> None:
 
 
 def reason_to_skip(error: BaseException) -> str:
-    """Empty unless the interpreter is in use and the error is its own."""
+    """Returns why the interpreter could not run a program, or "" if `error` has another cause."""
     package = sys.modules.get("triton_on_cpu")
     return package.reason_to_skip(error) if package and package.is_enabled() else ""

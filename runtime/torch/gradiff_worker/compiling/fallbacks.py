@@ -1,4 +1,4 @@
-"""Says why a compiled call ran no compiled graph."""
+"""Explains why a call to a compiled function fell back to eager and ran no compiled graph."""
 
 import logging
 import os
@@ -8,7 +8,7 @@ import torch._dynamo.utils
 
 
 class FallbackReasons:
-    """Reads Dynamo's log, which is the only place where it reports some of them."""
+    """Watches Dynamo's log, which alone reports the recompile limit and suppressed errors."""
 
     def __init__(self) -> None:
         self.hit_recompile_limit = False

@@ -1,4 +1,4 @@
-"""Spares a worker costs that have no bearing on any result."""
+"""Speeds up compiles by switching off work that cannot affect any result."""
 
 import gc
 
@@ -9,8 +9,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def skip_needless_work() -> None:
-    # Dynamo flushes the processor's caches to time each graph's guards, only to log the figure.
+    # Dynamo flushes the CPU's caches to time each graph's guards, and only logs the time.
     torch._dynamo.guards.profile_guard_manager = lambda *_: 0.0
-    # Most of what a compile allocates lives until its end, so collecting within it frees little.
+    # Most objects that a compile allocates live until it ends, so garbage collection frees little.
     torch._dynamo.config.run_gc_after_compile = False
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, 2, 4)

@@ -1,4 +1,4 @@
-"""Which lines of PyTorch's compiler a program is the first in this process to reach."""
+"""Finds the lines of PyTorch's compiler that a program is the first in this process to reach."""
 
 import inspect
 import os
@@ -14,7 +14,10 @@ _PACKAGES = ("_dynamo", "_functorch", "_inductor", "_decomp", "_refs", "_prims",
 
 
 class LineCoverage:
-    """Each line reports once, which costs next to nothing. Before Python 3.12 there are none."""
+    """Records each line the first time that it runs, so the cost soon falls to almost nothing.
+
+    Python before 3.12 has no `sys.monitoring`, and no lines are recorded there.
+    """
 
     def __init__(self) -> None:
         self._reached: list[tuple[str, int]] = []
@@ -37,6 +40,6 @@ class LineCoverage:
         monitoring.set_events(tool, monitoring.events.LINE)
 
     def take(self) -> list[int]:
-        """As numbers that are the same wherever this PyTorch is installed."""
+        """Returns the newly reached lines, as hashes that ignore where PyTorch is installed."""
         reached, self._reached = self._reached, []
         return [zlib.crc32(f"{name[len(self._root) :]}:{line}".encode()) for name, line in reached]

@@ -1,4 +1,4 @@
-"""Stands in for `torch.compile`: makes it the identity or lets it work, and watches the calls."""
+"""Replaces `torch.compile` with a version that can be switched off and that reports each call."""
 
 import contextlib
 import copy
@@ -20,24 +20,27 @@ from gradiff_worker.compiling.options import CompileOptions
 from gradiff_worker.wire import Message, text
 
 Function = Callable[..., Any]
-# Gets what was handed to `torch.compile`, a function that makes the call, and the arguments.
+# A handler receives the model that was given to `torch.compile`, a function that makes the call,
+# and the call's positional and keyword arguments. It returns the call's result.
 CallHandler = Callable[[Any, Callable[[], Any], tuple[Any, ...], dict[str, Any]], Any]
 
 
 class CompileMonitor:
-    """Patches PyTorch for the life of the process, so there is one of these in each."""
+    """Counts compiled calls and graphs. It patches PyTorch for good, so a process has only one."""
 
     def __init__(self, options: CompileOptions) -> None:
+        # While `enabled` is False, `torch.compile` returns code that runs eagerly.
         self.enabled = False
         self.options = options
         self.on_call: CallHandler = lambda _model, call, _args, _kwargs: call()
-        # Dynamo compiles each frame inside this context.
+        # Dynamo compiles each frame inside the context that `around_compile` returns.
         self.around_compile: Callable[[], contextlib.AbstractContextManager[None]] = (
             contextlib.nullcontext
         )
-        # How many compiled calls and backward passes are under way.
+        # The number of compiled calls and backward passes that have started and not yet returned.
         self.depth = 0
-        # The threads whose calls are never part of the one that is under way.
+        # The ids of a script's threads that are outside any step. A compiled call from such a
+        # thread starts a new step even when `depth` is above zero.
         self.other_threads: set[int] = set()
         self.graphs_built = 0
         self.graphs_run = 0
@@ -95,13 +98,15 @@ class CompileMonitor:
             return self._compile(model, **options) if self.enabled else model
         if not isinstance(model, torch.nn.Module):
             return self._watch(self._compile(model, **options) if self.enabled else model, model)
-        # Both sides get PyTorch's wrapper, so that attributes and parameter names are the same.
+        # The eager run also gets PyTorch's wrapper around a module, so that attribute and parameter
+        # names match those in the compiled run.
         return self._watch_module(self._compile(model, **options), model)
 
     def _watch_module(self, wrapper: Any, model: torch.nn.Module) -> Any:
         wrapper.forward = self._watch(wrapper.forward if self.enabled else model.__call__, model)
 
-        # A copy, such as one that averages the weights, is built anew with PyTorch's `forward`.
+        # `deepcopy` rebuilds a compiled module with PyTorch's own `forward`. Scripts copy models,
+        # for instance to average weights, so each copy must be watched again.
         def watched_copy(memo: dict[int, Any]) -> Any:
             build, arguments = wrapper.__reduce__()
             copied = build(*copy.deepcopy(arguments, memo))
@@ -111,7 +116,7 @@ class CompileMonitor:
         return wrapper
 
     def _watch(self, function: Function, model: Any) -> Function:
-        # `wraps` also copies the attribute by which Dynamo sees through its own wrappers.
+        # `functools.wraps` copies the attribute through which Dynamo unwraps a compiled function.
         @functools.wraps(function)
         def watched(*args: Any, **kwargs: Any) -> Any:
             if self.is_inside_step():
@@ -176,13 +181,14 @@ def _hide_from_dynamo(function: Function) -> None:
 
 @contextlib.contextmanager
 def _do_nothing() -> Iterator[None]:
+    """Unlike `contextlib.nullcontext`, this also works as a decorator, as `_enable` does."""
     yield
 
 
 def _is_internal(caller: Any) -> bool:
-    """`torch.cond`, compiled autograd and others compile for their own ends."""
+    """Whether PyTorch itself calls `torch.compile`, as `torch.cond` and compiled autograd do."""
     module = str(caller.f_globals.get("__name__"))
-    # These two only pass their caller's request on.
+    # `torch.compiler.compile` and `Module.compile` only pass on their own caller's request.
     if module in ("torch.compiler", "torch.nn.modules.module"):
         return _is_internal(caller.f_back)
     return module.partition(".")[0] == "torch"

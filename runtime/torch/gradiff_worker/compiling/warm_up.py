@@ -12,13 +12,14 @@ from gradiff_worker.wire import Message, text
 
 
 def compile_once(request: Message) -> Message:
-    """Does the imports and probes that a first compile does, and leaves no compiled code."""
+    """Compiles a small function to trigger PyTorch's imports and probes, and discards the code."""
     threads = torch.get_num_threads()
     # OpenMP's threads would not survive a fork.
     torch.set_num_threads(1)
     try:
         triton_interpreter.switch(request["interpreter"])
-        # Without gradients: autograd refuses to run in the fork of a process that has used it.
+        # The function needs no gradients, because autograd refuses to run in the fork of a process
+        # that has already used autograd.
         with settings_applied(request["settings"]):
             compiled = torch.compile(lambda x: (x @ x).sin(), backend=request["backend"])
             compiled(torch.ones(2, 2, device=request["device"])).cpu()
@@ -33,7 +34,7 @@ def compile_once(request: Message) -> Message:
 
 
 def import_compiler() -> None:
-    # What the first backward would import. A later PyTorch may have moved them.
+    # The first backward pass would import these modules. A later PyTorch may have moved them.
     for module in ("networkx", "torch._inductor.lowering", "torch._inductor.compile_fx"):
         with contextlib.suppress(ImportError):
             importlib.import_module(module)

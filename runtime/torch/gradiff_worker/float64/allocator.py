@@ -5,7 +5,7 @@ import ctypes
 
 
 def keep_freed_memory() -> None:
-    """glibc would hand it back, and map fresh pages for the next temporary."""
+    """Stops glibc from giving freed memory back and then mapping new pages for each tensor."""
     trim_threshold, mmap_max = -1, -4
     with contextlib.suppress(AttributeError):
         libc = ctypes.CDLL(None)

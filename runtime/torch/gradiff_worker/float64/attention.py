@@ -1,6 +1,6 @@
-"""The GPU's fused attention and its gradients as plain tensor ops, which work in float64.
+"""Computes the GPU's fused attention and its gradients with plain ops, which work in float64.
 
-Arguments are given by the names in the schemas of `_scaled_dot_product_*_attention`. Tensors have
+Arguments are keyed by their names in the schemas of `_scaled_dot_product_*_attention`. Tensors have
 the dims batch, head, position and feature.
 """
 
@@ -9,14 +9,14 @@ from typing import Any
 
 import torch
 
-# Unlike the kernels, this code stores every score. This many take 512 MB.
+# Unlike the fused kernels, this module stores every attention score. 2**26 scores take 512 MB.
 _MOST_SCORES = 2**26
 
 
 def can_compute(arguments: dict[str, Any]) -> bool:
     query, key, bias = arguments["query"], arguments["key"], arguments.get("attn_bias")
     return (
-        # Only the kernel knows which scores its dropout drops.
+        # Dropout cannot be imitated, because only the fused kernel knows which scores it drops.
         not arguments.get("dropout_p")
         and query.dim() == 4
         and (bias is None or bias.is_floating_point())
@@ -25,16 +25,17 @@ def can_compute(arguments: dict[str, Any]) -> bool:
 
 
 def forward(arguments: dict[str, Any], aligns_last: bool) -> list[torch.Tensor]:
-    """The output alone, because `backward` needs none of the kernels' other results."""
+    """Returns only the output, because `backward` needs none of the kernel's other results."""
     return [_weights(arguments, aligns_last) @ _per_query_head(arguments, "value")]
 
 
 def backward(arguments: dict[str, Any], aligns_last: bool) -> list[torch.Tensor]:
-    """The gradients of the query, the key, the value and the bias, if there is one."""
+    """Returns the gradients of the query, the key, the value and, if there is one, the bias."""
     query, bias = arguments["query"], arguments.get("attn_bias")
     gradient = arguments.get("grad_out", arguments.get("grad_out_"))
     weights = _weights(arguments, aligns_last)
-    # The kernels take this sum from the saved output, so its rounding reaches the gradients.
+    # Fused kernels compute this sum from the saved output, so the output's rounding must reach the
+    # gradients here too.
     along_output = (gradient * arguments["out"]).sum(-1, keepdim=True)
     of_scores = weights * (gradient @ _per_query_head(arguments, "value").mT - along_output)
     scale = _scale(arguments)
@@ -47,7 +48,11 @@ def backward(arguments: dict[str, Any], aligns_last: bool) -> list[torch.Tensor]
 
 
 def _weights(arguments: dict[str, Any], aligns_last: bool) -> torch.Tensor:
-    """A causal mask aligns the first query with the first key, or the last with the last."""
+    """Returns the attention weights.
+
+    A causal mask lines up the last query with the last key if `aligns_last` is set, and otherwise
+    the first query with the first key.
+    """
     scores = arguments["query"] @ _per_query_head(arguments, "key").mT * _scale(arguments)
     if arguments.get("attn_bias") is not None:
         scores += arguments["attn_bias"]
@@ -65,7 +70,7 @@ def _scale(arguments: dict[str, Any]) -> float:
 
 
 def _per_query_head(arguments: dict[str, Any], name: str) -> torch.Tensor:
-    """In grouped-query attention, neighbouring query heads share a key and a value."""
+    """Repeats the key or value for each query head that shares it in grouped-query attention."""
     shared = arguments[name]
     return shared.repeat_interleave(arguments["query"].shape[1] // shared.shape[1], 1)
 

@@ -29,7 +29,7 @@ def is_composite(op: Any) -> bool:
 
 
 def is_split_on(op: Any, operands: list[torch.Tensor]) -> bool:
-    """Whether eager runs this composite op as its parts. A device's own kernel takes precedence."""
+    """Whether eager splits this composite op, as it does unless the device has its own kernel."""
     keys = {tensor.device.type.upper() for tensor in operands} & {"CPU", "CUDA"}
     return not any(has_kernel(op, key) for key in keys)
 
@@ -42,7 +42,10 @@ def run_parts(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 @contextlib.contextmanager
 def _callers_autocast(op: Any) -> Iterator[None]:
-    """Autocast is off inside a mode, but it applies to the parts of an op that has no rule."""
+    """Turns the caller's autocast back on, which PyTorch turns off inside a dispatch mode.
+
+    In eager, autocast applies to the parts of a composite op that has no autocast rule of its own.
+    """
     with enable_reentrant_dispatch():
         devices = [
             device

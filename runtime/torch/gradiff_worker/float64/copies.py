@@ -1,4 +1,4 @@
-"""Float64 copies of tensors, one for each run, kept on the storage so that views share them."""
+"""Keeps a float64 copy of a tensor for each run, attached to the storage so that views share it."""
 
 from typing import Any
 
@@ -6,27 +6,31 @@ import torch
 
 from gradiff_worker.observing.tensor_data import is_plain
 
-# No kernel asks for an address that is a multiple of more elements than this.
+# No kernel needs its data aligned to more than this many elements.
 _WIDEST_ALIGNMENT = 256
 
 
 def copy_dtype(dtype: torch.dtype) -> torch.dtype:
-    """Integers and bools have twins too, so that indices and masks can flip."""
+    """Returns the dtype of a tensor's copies.
+
+    Integers and bools are copied too, in their own dtype, because noise can change indices and
+    masks.
+    """
     if dtype.is_complex:
         return torch.complex128
     return torch.float64 if dtype.is_floating_point else dtype
 
 
 def laid_out_like(tensor: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-    """A copy of `values` with the dtype, strides and alignment of `tensor`.
+    """Returns a copy of `values` with the dtype, strides and alignment of `tensor`.
 
-    `empty_like` closes the gaps between rows and fills in expanded dims. Memory-efficient attention
-    refuses a mask that has lost its padding in that way.
+    `empty_like` would close the gaps between rows and fill in expanded dims. Memory-efficient
+    attention refuses a mask that has lost its padding in that way.
     """
     offset = tensor.storage_offset() % _WIDEST_ALIGNMENT
     steps = zip(tensor.shape, tensor.stride(), strict=True)
     span = 1 + sum((size - 1) * step for size, step in steps) if tensor.numel() else 0
-    # A vectorized kernel may read the padding after the last row too.
+    # The memory extends past the last row, because a vectorized kernel may read that row's padding.
     memory = tensor.new_zeros(offset + span + _WIDEST_ALIGNMENT)
     copy = memory.as_strided(tensor.shape, tensor.stride(), offset)
     once = without_repeats(tensor)
@@ -35,19 +39,23 @@ def laid_out_like(tensor: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
 
 
 def without_repeats(tensor: torch.Tensor) -> tuple[slice, ...]:
-    """Along an expanded dim there is one element, which `copy_` refuses to write many times."""
+    """Returns an index that selects one element along each expanded dim.
+
+    `copy_` refuses to write to a tensor in which several elements share one address.
+    """
     return tuple(slice(None) if step else slice(1) for step in tensor.stride())
 
 
 def elements_of(tensor: torch.Tensor) -> torch.Tensor:
-    """A sparse tensor keeps its elements, and so its twins, in a strided one."""
+    """Returns the strided tensor that holds a sparse tensor's elements, or else `tensor`."""
     return tensor._values() if tensor.is_sparse else tensor
 
 
 class Float64Copies:
-    """A tensor without twins is exact: it has its real values in every run.
+    """Reads and writes the copies. A tensor without copies has its real values in every run.
 
-    Complex twins are pairs of real ones, so that `view_as_real` and `view_as_complex` share them.
+    A complex number is stored as two reals, so `view_as_real` and `view_as_complex` share the
+    copies.
     """
 
     def __init__(self, runs: int) -> None:
@@ -57,7 +65,7 @@ class Float64Copies:
         return self._find(tensor) is not None
 
     def may_differ(self, tensor: torch.Tensor) -> bool:
-        """Whether it may differ between eager and compiled."""
+        """Whether rounding may have made the tensor differ between eager and compiled runs."""
         return self.has(tensor) or bool(self.unfollowed_in(tensor))
 
     def is_exact(self, tensor: torch.Tensor) -> bool:
@@ -67,7 +75,7 @@ class Float64Copies:
         return bool(((rows == real) | (rows.isnan() & real.isnan())).all())
 
     def read(self, tensor: torch.Tensor) -> torch.Tensor:
-        """One row for each run. It may be a view of the twins, or of `tensor`."""
+        """Returns one row for each run. The result may be a view of the copies or of `tensor`."""
         block = self._find(tensor)
         if block is not None:
             view = self._window(block, tensor)
@@ -91,7 +99,7 @@ class Float64Copies:
         window[once].copy_(values[once].conj() if tensor.is_conj() else values[once])
 
     def mark_unfollowed(self, tensor: torch.Tensor, op: str) -> None:
-        """Notes that the twins of `tensor` lack the rounding of `op`, or of what came before."""
+        """Records that the copies of `tensor` lack some rounding error because of `op`."""
         _memory_of(tensor).gradiff_unfollowed = (self, op)
 
     def unfollowed_in(self, tensor: torch.Tensor) -> str:
@@ -107,7 +115,7 @@ class Float64Copies:
             return None
         storage = tensor.untyped_storage()
         entry = getattr(storage, "gradiff_copies", None)
-        # Twins mean nothing once the bytes are read as another dtype, or resized.
+        # Copies are invalid once their storage is resized or is read as another dtype.
         if entry is None or entry[:3] != (self, tensor.dtype.to_real(), storage.nbytes()):
             return None
         return entry[3]

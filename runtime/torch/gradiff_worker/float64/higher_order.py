@@ -1,6 +1,7 @@
 """Lets a dispatch mode see the ops inside `torch.cond`, `while_loop`, `flex_attention` and others.
 
-Such a higher-order op takes functions as arguments. Its eager kernel is Python that calls them.
+These higher-order ops take functions as arguments, and their eager kernels are Python code that
+calls the functions.
 """
 
 import sys
@@ -18,7 +19,7 @@ def is_higher_order(op: Any) -> bool:
 
 
 def is_tracing() -> bool:
-    """These ops trace their functions on fake tensors, for instance to derive a backward."""
+    """Whether a higher-order op is tracing its functions on fake tensors, as for a backward."""
     return any(torch._C._get_dispatch_mode(key) is not None for key in _TRACING_MODES)
 
 
@@ -28,7 +29,8 @@ def has_parts(op: Any) -> bool:
 
 def run_parts(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     kernel = op.py_kernels[_EAGER_KERNEL]
-    # Some kernels assert that no mode is left, since the dispatcher calls them after all modes.
+    # The dispatcher normally calls an eager kernel after all dispatch modes, and some kernels
+    # assert that no mode is active.
     module = sys.modules[kernel.__module__]
     with mock.patch.object(module, "_get_current_dispatch_mode", lambda: None, create=True):
         return kernel(*args, **kwargs)

@@ -14,21 +14,22 @@ import torch
 from gradiff_worker.float64 import attention
 from gradiff_worker.float64.composites import has_kernel
 
-# It takes an op's arguments by name, and returns the first few of the op's results.
+# A substitute takes an op's arguments by name, and returns the first few of the op's results.
 Substitute = Callable[[dict[str, Any]], list[torch.Tensor]]
 
-# An op with one of these kernels is written for any dtype, and raises for those that it lacks.
+# An op with a kernel under one of these dispatch keys checks its dtype, and raises an error for a
+# dtype that it does not support.
 _PORTABLE_KEYS = (
     "CPU",
     "CompositeExplicitAutograd",
     "CompositeExplicitAutogradNonFunctional",
     "CompositeImplicitAutograd",
 )
-# Calls of a vendor's library, and products of quantized matrices.
+# Ops that call a vendor's library or multiply quantized matrices never get float64.
 _FIXED_DTYPES = re.compile(r"cudnn|miopen|mkldnn|onednn|_scaled_\w*mm|_grouped_mm|pack_mm")
 # On a GPU, the fused optimizers read their step counts as float32 without checking.
 _FIXED_DTYPES_ON_GPU = re.compile(r"aten::_fused_(adam|adagrad|sgd)")
-# GPU-only ops that have float64 kernels, and no workspace whose layout depends on the dtype.
+# These GPU-only ops have float64 kernels, and no workspace whose layout depends on the dtype.
 _GPU_OPS_WITH_FLOAT64 = {
     "aten::_conv_depthwise2d",
     "aten::_fused_rms_norm_backward",
@@ -62,7 +63,7 @@ def accepts_float64(op: Any, on_gpu: bool) -> bool:
 
 
 def substitute_for(op: Any, arguments: dict[str, Any]) -> Substitute | None:
-    """A float64 implementation of this call, for the common ops that do not accept float64."""
+    """Returns a float64 implementation of a call whose op refuses float64, if there is one."""
     name = op.name()
     if (match := _ATTENTION.fullmatch(name)) and attention.can_compute(arguments):
         function = attention.backward if match[2] else attention.forward
@@ -79,7 +80,8 @@ def _batch_norm(arguments: dict[str, Any]) -> list[torch.Tensor]:
 
 
 def _batch_norm_backward(arguments: dict[str, Any]) -> list[torch.Tensor]:
-    # Autograd calls cuDNN's backward only in training, and `save_var` holds the inverse deviation.
+    # Autograd calls cuDNN's batch norm backward only in training mode. Despite its name, `save_var`
+    # holds the inverse of the standard deviation.
     names = "grad_output input weight running_mean running_var save_mean save_var"
     return list(
         torch.ops.aten.native_batch_norm_backward(

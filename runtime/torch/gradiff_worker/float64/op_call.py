@@ -1,4 +1,4 @@
-"""One call of an ATen op, and how to repeat it on the float64 twins of its operands."""
+"""Holds one call of an ATen op, and repeats the call on the float64 copies of its operands."""
 
 import dataclasses
 import functools
@@ -16,7 +16,7 @@ Arguments = dict[str, Any]
 
 @dataclasses.dataclass(frozen=True)
 class OpTraits:
-    """What is the same for every call of an op."""
+    """The facts about an op that are the same for every call, and so are worked out once."""
 
     name: str
     noise_class: str
@@ -31,7 +31,7 @@ class OpTraits:
 def traits_of(op: Any) -> OpTraits:
     arguments = op._schema.arguments
     written = [a.name for a in arguments if a.alias_info and a.alias_info.is_write]
-    # Their schemas do not admit that they update the running statistics.
+    # The batch norm ops update their running statistics, although their schemas do not say so.
     if op.overloadpacket.__name__.endswith("batch_norm"):
         written += ["running_mean", "running_var"]
     noise_class = classes.class_of(op)
@@ -59,14 +59,17 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
 
 
 def _matching(copy: Any, real: Any) -> list[Any]:
-    """The twins of `real`'s tensors. Kernels differ in which unwanted results they leave None."""
+    """Returns the entries of `copy` in the positions where `real` has a tensor.
+
+    A float64 kernel and the real kernel may differ in which unwanted results they leave as None.
+    """
     if isinstance(real, list | tuple):
         return [tensor for pair in zip(copy, real, strict=False) for tensor in _matching(*pair)]
     return [copy] if isinstance(real, torch.Tensor) else []
 
 
 class OpCall:
-    """It makes the real call when it is created."""
+    """One call of an op. Creating an `OpCall` runs the op on its real operands."""
 
     def __init__(
         self,
@@ -81,11 +84,11 @@ class OpCall:
         self.written = tensors_in([self.named.get(name) for name in self.traits.written])
         if self.named.get("training") is False:
             self.written = []
-        # The twins of each operand, by its id.
+        # The float64 copies of each operand, with one row for each run, keyed by the operand's id.
         self.rows = {id(tensor): read_copies(elements_of(tensor)) for tensor in self.operands}
         for tensor in self.written:
             self.rows[id(tensor)] = self.rows[id(tensor)].clone()
-        # Taken now, because a write to a sparse tensor may change them.
+        # The indices of sparse operands are saved before the call, which may overwrite them.
         self._indices = {
             id(tensor): (tensor._indices().clone(), tensor.is_coalesced())
             for tensor in self.operands
@@ -96,11 +99,12 @@ class OpCall:
 
         returned = tensors_in(self.real)
         self._changed = [t for t in self.written if not any(t is other for other in returned)]
-        # What it returns, and then the other operands that it wrote to.
+        # The results are the tensors that the op returns, and then any other operands that it
+        # wrote.
         self.results = returned + self._changed
 
     def float64_kernel(self, on_gpu: bool) -> Callable[..., Any] | None:
-        """A function with the op's arguments and results that is safe to call on float64."""
+        """Returns a function that acts as the op and is safe to call on float64, if there is one."""
         if kernels.accepts_float64(self.op, on_gpu):
             return self.op
         substitute = kernels.substitute_for(self.op, self.named)
@@ -114,7 +118,7 @@ class OpCall:
         return kernel
 
     def rows_as_result(self, name: str) -> Any:
-        """An argument's twins in float64, with dims added to match the result's. A number stays."""
+        """Returns an argument's copies, shaped to broadcast with the result, or a number."""
         value = self.named[name]
         if not isinstance(value, torch.Tensor):
             return value
@@ -129,9 +133,11 @@ class OpCall:
         return not (sources if is_cast else floating) <= {dtype}
 
     def is_norm_out_of_range(self) -> bool:
-        """Whether a row's variance overflows, or its deviation is below its mean's rounding.
+        """Whether this is a norm with a row whose variance overflows or is lost to rounding.
 
-        Eager then has no right digit, and each kernel is wrong in its own way, in float64 too.
+        The variance is lost when the row's deviation is below the rounding error of its mean.
+        Eager's result then has no correct digit, and each kernel is wrong in its own way, even in
+        float64.
         """
         if self.traits.name == "native_layer_norm_backward":
             mean, inverse_std = self.named["mean"], self.named["rstd"]
@@ -140,14 +146,15 @@ class OpCall:
         else:
             return False
         is_lost = inverse_std == 0
-        # Only this kernel subtracts the mean before it scales, which is right for a constant row.
+        # `native_layer_norm` is exempt, because it subtracts the mean before it scales and so gets
+        # a constant row right.
         if self.traits.name != "native_layer_norm":
             epsilon = min(torch.finfo(mean.dtype).eps, torch.finfo(torch.float32).eps)
             is_lost |= (mean.double() * inverse_std).abs().nan_to_num(0, 0) * epsilon > 1
         return bool(is_lost.any())
 
     def matches_real_in_float64(self, number: Callable[[float], float]) -> bool:
-        """Whether the op gives the real result on the real operands, with these Python numbers."""
+        """Whether float64 gives the real result when `number` converts the op's Python numbers."""
         (result,) = self._apply(self.op, lambda t: t.to(copy_dtype(t.dtype)), _widening(number))
         return torch.equal(result.to(self.real.dtype).nan_to_num(), self.real.nan_to_num())
 
@@ -157,10 +164,10 @@ class OpCall:
         return self._apply(kernel, lambda tensor: self.rows[id(tensor)][row], _widening(number))
 
     def in_real_dtypes(self, row: int) -> list[Any]:
-        def narrowed(tensor: torch.Tensor) -> torch.Tensor:
+        def in_real_dtype(tensor: torch.Tensor) -> torch.Tensor:
             return laid_out_like(elements_of(tensor), self.rows[id(tensor)][row])
 
-        return self._apply(self.op, narrowed, lambda _name, value: value)
+        return self._apply(self.op, in_real_dtype, lambda _name, value: value)
 
     def _by_name(self, args: Any, kwargs: Arguments) -> Arguments:
         return dict(zip(self.traits.names, args, strict=False)) | kwargs
@@ -178,7 +185,7 @@ class OpCall:
                 return [substitute(name, item) for item in value]
             if not isinstance(value, torch.Tensor):
                 return convert(name, value)
-            # The margin losses keep a mask in floats, and refuse one with noise on it.
+            # The margin losses keep the mask `is_target` in floats, and refuse it if it has noise.
             copy = copy_of(value).round() if name == "is_target" else copy_of(value)
             if value.is_sparse:
                 indices, is_coalesced = self._indices[id(value)]

@@ -9,9 +9,9 @@ import torch
 
 
 def keep_optimizer_steps_in_tensors(in_compiled_call: Callable[[], bool]) -> None:
-    """Makes PyTorch's optimizers compute as they do when they are compiled.
+    """Makes optimizers inside compiled calls compute with the tensor `step`, not a Python number.
 
-    Eager computes Adam's `1 - beta ** step` with Python's doubles. Compiled, it is float32
+    Eager computes Adam's `1 - beta ** step` with Python's doubles. Compiled code does float32
     arithmetic on the tensor `step`, which loses three digits.
     """
 
@@ -22,7 +22,8 @@ def keep_optimizer_steps_in_tensors(in_compiled_call: Callable[[], bool]) -> Non
         return value if in_compiled_call() else get_value(value)
 
     def add_quotients_scaled_by_tensors(*args: Any, **kwargs: Any) -> Any:
-        # Its factors may be a list of numbers or one tensor, but no list of tensors.
+        # `_foreach_addcdiv_` takes its factors as a list of numbers or as one tensor, so a list of
+        # tensors must be stacked.
         if len(args) == 4 and isinstance(args[3], list) and any(map(torch.is_tensor, args[3])):
             args = (*args[:3], torch.stack([torch.as_tensor(x).cpu() for x in args[3]]))
         return add_quotients(*args, **kwargs)

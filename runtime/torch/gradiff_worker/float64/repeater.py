@@ -21,7 +21,7 @@ from gradiff_worker.float64.op_call import OpCall
 from gradiff_worker.observing.tensor_data import is_plain
 from gradiff_worker.observing.torch_state import get_random_state, set_random_state
 
-# The errors with which a kernel may refuse float64, or the values of some run.
+# A kernel raises one of these errors when it refuses float64, or the noisy values of some run.
 REFUSALS = (RuntimeError, TypeError, ValueError, AssertionError, IndexError)
 
 
@@ -106,14 +106,15 @@ class OpRepeater:
             call.rows[id(tensor)] = self._noise.perturb_operand(rows, amounts, is_factor)
 
     def _stack(self, call: OpCall, tensor: torch.Tensor, column: list[Any]) -> torch.Tensor | None:
-        """One result in all the runs, or None if some run has none of that shape."""
+        """Stacks one result from all the runs, or returns None if some run's has another shape."""
         if is_plain(tensor) and all(
             copy is not None and copy.shape == tensor.shape for copy in column
         ):
             values = torch.stack(column) if len(column) > 1 else column[0][None]
             return values.to(copy_dtype(tensor.dtype))
         self._copies.forget(tensor)
-        # Otherwise it is a workspace, whose size depends on the dtype.
+        # Noise can change a shape that depends on values. A result of any other op whose shape
+        # differs is a workspace sized by the dtype, and needs no mark.
         if torch.Tag.dynamic_output_shape in call.op.tags or not is_plain(tensor):
             self._copies.mark_unfollowed(tensor, str(call.op))
         return None
@@ -142,7 +143,8 @@ class OpRepeater:
         outputs = []
         try:
             for row in range(len(self._runs)):
-                # The numbers drawn depend on the dtype and the strides.
+                # Random ops run in eager's dtypes and strides, because those decide the numbers
+                # drawn.
                 set_random_state(random_state or after)
                 outputs.append(call.in_real_dtypes(row))
         finally:
@@ -150,10 +152,11 @@ class OpRepeater:
         return outputs
 
     def _bound_as_in_eager(self, call: OpCall) -> Callable[[float], float] | None:
-        """How eager read the bounds that it compared an exact tensor with, if it did so.
+        """If the op compares an exact tensor with Python numbers, returns how eager rounded them.
 
-        Whether a kernel rounds a bound to the tensor's dtype decides on which side an element
-        falls. No rounding has touched that element, so only eager's choice is right.
+        Whether a kernel rounds a bound to the tensor's dtype decides on which side of the bound an
+        element falls. An exact element has no error that could excuse the other side, so every run
+        must round the bound as eager did.
         """
         tensor: Any = call.named.get("self")
         if (

@@ -1,8 +1,10 @@
-"""Repeats each op of an eager run on float64 twins: once exactly, and with rounding noise.
+"""Repeats each op of an eager run on float64 copies: exactly in run 0, and with noise in others.
 
-A dispatch mode sits below autocast and autograd, so it sees every op of hooks and backward too,
-in the dtype that eager really used. Where the twins cannot follow an op, its results and all that
-is computed from them carry its name, and the oracle then claims no divergence in them.
+A dispatch mode sits below autocast and autograd, so it also sees the ops of hooks and backward
+passes, in the dtypes that eager really used.
+
+Some ops cannot be repeated faithfully. The results of such an op, and everything computed from
+them, are marked "unfollowed" with the op's name, and the oracle claims no divergence in them.
 """
 
 import contextlib
@@ -20,11 +22,13 @@ from gradiff_worker.observing.tensor_data import digest, is_plain, strided
 from gradiff_worker.observing.torch_state import get_random_state
 
 NUMPY = "NumPy"
-_UNSEEN_WRITE = "code that writes to a tensor's memory directly, as a Triton kernel does"
+_DIRECT_WRITE = "code that writes to a tensor's memory directly, as a Triton kernel does"
 _FLIPPED_BRANCH = "a branch whose condition rounding can flip"
 
 
 class Float64Runs(TorchDispatchMode):
+    """The dispatch mode that decides, for each op, whether to repeat it, split it or pass it on."""
+
     supports_higher_order_operators = True
 
     def __init__(self, runs: range, in_compiled_call: Callable[[], bool]) -> None:
@@ -33,18 +37,21 @@ class Float64Runs(TorchDispatchMode):
         self._copies = Float64Copies(len(runs))
         self._repeater = OpRepeater(runs, self._copies, self._note_flipped_branch)
         self._paused = False
-        # While set, nothing gets twins.
+        # While `is_skipping` is set, ops run normally and their results get no float64 copies.
         self.is_skipping = False
-        # What the twins lost track of in the current step, with no tensor to put its name on.
+        # `unfollowed` names something in the current step that the runs could not follow and that
+        # has no result tensor to mark, such as a branch. It applies to every later result of the
+        # step.
         self.unfollowed = ""
         self._has_passed_copies_to_numpy = False
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
-        """`torch.cond` and its like run Dynamo even in eager, which refuses other modes."""
+        """`torch.cond` runs Dynamo even in eager, and Dynamo refuses a mode that returns False."""
         return True
 
     def copies_of(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Returns the tensor's values with one row for each run."""
         if not tensor.is_sparse:
             return self._copies.read(strided(tensor))
         indices, rows = tensor._indices(), self._copies.read(tensor._values())
@@ -56,7 +63,7 @@ class Float64Runs(TorchDispatchMode):
         return self._copies.has(tensor)
 
     def unfollowed_in(self, tensor: torch.Tensor) -> str:
-        """The op on the way to `tensor` that the twins could not follow, if there is one."""
+        """Returns the name of an op behind `tensor` that the runs could not follow, or ""."""
         return self._copies.unfollowed_in(elements_of(tensor))
 
     def note_read_by_numpy(self, tensor: torch.Tensor) -> None:
@@ -65,7 +72,7 @@ class Float64Runs(TorchDispatchMode):
         self._has_passed_copies_to_numpy |= self._copies.may_differ(tensor)
 
     def forget(self, tensor: torch.Tensor) -> None:
-        """From now on its real values count as exact."""
+        """Drops the tensor's copies, so that its real values count as exact from now on."""
         self._copies.forget(tensor)
 
     @contextlib.contextmanager
@@ -89,10 +96,12 @@ class Float64Runs(TorchDispatchMode):
                     return higher_order.run_parts(op, args, kwargs)
             return self._run_unfollowed(op, args, kwargs, operands)
         if any(map(is_traceable_wrapper_subclass, operands)):
-            # The subclass runs the op on its inner tensors, and those calls come back here.
+            # A tensor subclass runs the op on its inner tensors, and this mode then sees those
+            # calls.
             return NotImplemented
         traits = traits_of(op)
-        # Nested tensors and subclasses have kernels of their own for whole ops.
+        # Only ops on plain tensors are split, since nested tensors have kernels for whole composite
+        # ops.
         if (
             traits.is_composite
             and all(map(is_plain, operands))
@@ -104,7 +113,8 @@ class Float64Runs(TorchDispatchMode):
             return op(*args, **kwargs)
         if traits.moves_no_data:
             return self._run_without_data(op, args, kwargs)
-        # Elsewhere both sides run the same kernels, which on the same values give the same bits.
+        # Outside compiled calls and backward passes, the eager and the compiled run use the same
+        # kernels. An op there needs repeating only if its operands may already differ.
         may_differ = self._in_compiled_call() or is_in_backward()
         stored = [elements_of(tensor) for tensor in operands]
         if not (may_differ or any(map(self._copies.may_differ, stored))):
@@ -124,14 +134,15 @@ class Float64Runs(TorchDispatchMode):
         return real
 
     def _run_without_data(self, op: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
-        """A view needs no twins of its own, but these ops can bring in values that have none."""
+        """Runs a view or an allocation, and marks a result whose values have no copies."""
         real = op(*args, **kwargs)
         if op is torch.ops.aten.view.dtype:
             is_same = real.dtype.to_real() == args[0].dtype.to_real()
             if not is_same and not self._copies.is_exact(args[0]):
                 self._copies.mark_unfollowed(real, str(op))
         elif op is torch.ops.aten.lift_fresh.default:
-            # Only memory that PyTorch did not allocate cannot be resized.
+            # A storage that cannot be resized is memory that PyTorch borrowed, for instance from
+            # NumPy.
             is_borrowed = not real.untyped_storage().resizable()
             if (is_borrowed and self._in_compiled_call()) or (
                 self._has_passed_copies_to_numpy and (is_borrowed or real.numel() > 1)
@@ -142,8 +153,9 @@ class Float64Runs(TorchDispatchMode):
             and self._in_compiled_call()
             and real.numel()
         ):
-            # The first op that is seen to write to it takes this back.
-            self._copies.mark_unfollowed(real, _UNSEEN_WRITE)
+            # New uninitialized memory may be filled by a kernel that no dispatch mode sees. The
+            # mark is removed when an ordinary op writes to the tensor.
+            self._copies.mark_unfollowed(real, _DIRECT_WRITE)
         return real
 
     def _note_flipped_branch(self) -> None:
@@ -158,7 +170,7 @@ class Float64Runs(TorchDispatchMode):
         if random_state and digest(random_state) == digest(get_random_state()):
             random_state = None
         for tensor in call.written:
-            if self.unfollowed_in(tensor) == _UNSEEN_WRITE:
+            if self.unfollowed_in(tensor) == _DIRECT_WRITE:
                 self._copies.forget(elements_of(tensor))
         name = call.traits.name
         reads_values = not (name.startswith("new_") or name.endswith("_like"))

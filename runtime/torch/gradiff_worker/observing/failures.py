@@ -1,4 +1,4 @@
-"""ThreadScheduler tensors, global state and exceptions into messages."""
+"""Turns an exception into a message that says what failed, where, and in which way."""
 
 import dis
 import os
@@ -9,16 +9,19 @@ import torch
 from gradiff_worker.backends import triton_interpreter
 from gradiff_worker.wire import Message, text
 
-# What the CPU's allocator, CUDA, cuBLAS and cuDNN say in a plain RuntimeError.
+# The CPU's allocator, CUDA, cuBLAS and cuDNN report a lack of memory with one of these phrases, in
+# a plain RuntimeError.
 _NO_MEMORY = ("can't allocate memory", "out of memory", "_STATUS_ALLOC_FAILED", "ALLOCATION_FAILED")
 
 
 def describe_failure(error: BaseException, user_file: str) -> Message:
+    """The message's "line" is the innermost line of `user_file` in the traceback, or 0."""
     if reason := triton_interpreter.reason_to_skip(error):
         return {"unsupported": text(reason.partition("\n")[0])}
-    # The compiler wraps what its parts raise, and the inner error names the cause.
+    # Dynamo wraps a backend's exception in its own, and only the inner exception names the cause.
     cause = getattr(error, "inner_exception", None) or error
-    # This one says the same of every op that fails on fake tensors.
+    # A TorchRuntimeError reads alike for every op that fails on fake tensors, so the original
+    # exception is reported instead.
     if isinstance(cause, torch._dynamo.exc.TorchRuntimeError):
         while cause.__context__:
             cause = cause.__context__
@@ -34,7 +37,8 @@ def describe_failure(error: BaseException, user_file: str) -> Message:
     )
     return {
         "type": type(cause).__name__,
-        # What Dynamo appends would otherwise be all that a bare assertion says.
+        # Dynamo appends the user's source to a message. That text is cut off, because it would be
+        # all that an assertion without a message says.
         "message": text(cause).partition("\nfrom user code:")[0],
         "line": lines[-1] if lines else 0,
         "function": text(f"{os.path.basename(innermost.filename)}:{innermost.name}"),
@@ -46,7 +50,7 @@ def describe_failure(error: BaseException, user_file: str) -> Message:
 
 
 def _is_own_check(error: BaseException) -> bool:
-    """Whether the user's code chose to stop, as a failed comparison does."""
+    """Whether the user's code stopped on purpose, by an exit, a `raise` or a failed comparison."""
     trace = error.__traceback__
     while trace and trace.tb_next:
         trace = trace.tb_next

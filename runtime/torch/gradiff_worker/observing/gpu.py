@@ -1,16 +1,16 @@
-"""What a worker must do differently once it has used a GPU."""
+"""Handles what is special about a GPU: late errors, its random generator and CUDA graphs."""
 
 import torch
 
 
 def synchronize() -> None:
-    """Kernels run later than they are launched, so their errors show only after a wait."""
+    """Waits for the GPU's kernels, whose errors are raised only by such a wait."""
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
 
 
 def is_broken() -> bool:
-    """After an illegal access or a failed device assertion, every later call fails too."""
+    """Whether every CUDA call now fails, as after an illegal access or a device assertion."""
     try:
         synchronize()
     except RuntimeError:
@@ -19,7 +19,10 @@ def is_broken() -> bool:
 
 
 def random_state() -> list[torch.Tensor]:
-    """Empty until the GPU has drawn a number, since compiling alone may start CUDA."""
+    """Returns the state of the GPU's generator, or nothing if the GPU has drawn no number yet.
+
+    Compiling alone may start CUDA, and that must not make the state differ from eager's.
+    """
     has_drawn = torch.cuda.is_initialized() and _generator().get_offset() != 0
     return [_generator().get_state()] if has_drawn else []
 
@@ -36,7 +39,7 @@ def _generator() -> torch.Generator:
 
 
 def is_overwritten(tensor: torch.Tensor) -> bool:
-    """Whether it is an output of a CUDA graph that has run again since, and cannot be read."""
+    """Whether the tensor is unreadable because the CUDA graph that produced it has run again."""
     try:
         if tensor.layout == torch.strided:
             tensor.untyped_storage().data_ptr()
@@ -46,7 +49,7 @@ def is_overwritten(tensor: torch.Tensor) -> bool:
 
 
 def is_replayed_output(tensor: torch.Tensor) -> bool:
-    """Whether it is an output of a CUDA graph's replay, which the next replay silently rewrites."""
+    """Whether the tensor came from a CUDA graph's replay, and so the next replay rewrites it."""
     return (
         tensor.is_cuda
         and tensor.layout == torch.strided

@@ -27,6 +27,10 @@ def send_tensor(wire: Wire, tensor: torch.Tensor | None, **fields: Any) -> None:
 
 
 def send_float64_runs(wire: Wire, label: str, copies: torch.Tensor, unfollowed: str) -> None:
-    """`twins` has one row for each run. `unfollowed` names an op that they could not follow."""
+    """Sends a tensor's float64 copies, which have one row for each run.
+
+    Unless it is empty, `unfollowed` names an op whose rounding the copies lack.
+    """
     values = dense(copies).double()
+    # The protocol calls a message with float64 copies "twins".
     wire.send({"type": "twins", "label": label, "unfollowed": unfollowed}, bytes_of(values))

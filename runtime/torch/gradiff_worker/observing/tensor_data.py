@@ -25,7 +25,7 @@ def digest(tensors: Iterable[torch.Tensor]) -> str:
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
-    """Whether its values lie in one storage that can be read."""
+    """Whether the tensor is an ordinary strided one, with its values in one readable storage."""
     return (
         tensor.layout == torch.strided
         and not (tensor.is_meta or tensor.is_nested or tensor.is_quantized)
@@ -36,40 +36,40 @@ def is_plain(tensor: torch.Tensor) -> bool:
 
 
 def strided(tensor: torch.Tensor) -> torch.Tensor:
-    """The values of a sparse or quantized tensor as an ordinary one."""
+    """Converts a sparse or quantized tensor to an ordinary one, and returns any other unchanged."""
     if tensor.is_quantized:
         return tensor.dequantize()
     return tensor if tensor.layout == torch.strided else tensor.to_dense()
 
 
 def dense(tensor: torch.Tensor) -> torch.Tensor:
-    """The values on the CPU, contiguous, and in a dtype that gradiff knows."""
+    """Returns the values as a contiguous CPU tensor, in a dtype that the binary can read."""
     tensor = strided(tensor.detach())
     if tensor.is_complex():
         tensor = torch.view_as_real(tensor.resolve_conj())
     if tensor.dtype not in _WIRE_DTYPES:
         tensor = tensor.to(torch.bfloat16 if tensor.is_floating_point() else torch.int64)
-    # `clone` gives the storage that a lazy zero or negation lacks.
+    # A lazy zero or a lazily negated tensor has no memory with its values until it is cloned.
     lazy = tensor._is_zerotensor() or tensor.is_neg()
     return (tensor.clone() if lazy else tensor).cpu().contiguous()
 
 
 def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
-    """Both must come from `dense`."""
-    # A single element may have any stride, which `view` refuses.
+    """Whether two tensors that `dense` returned hold the same bits."""
+    # A contiguous tensor of one element may have any stride, but `view(dtype)` requires stride 1.
     left, right = (t.as_strided((t.numel(),), (1,)).view(torch.uint8) for t in (a, b))
     return torch.equal(left, right)
 
 
 def bytes_of(tensor: torch.Tensor) -> memoryview:
-    """Valid for as long as the contiguous `tensor` lives."""
+    """Returns a view of a contiguous tensor's memory, valid only while the tensor lives."""
     if not tensor.nbytes:
         return memoryview(b"")
     return memoryview((ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())).cast("B")
 
 
 def find_aliases(tensors: Iterable[tuple[str, torch.Tensor | None]]) -> dict[str, str]:
-    """For each tensor whose memory overlaps an earlier one's, the label of the first such."""
+    """For each tensor that overlaps an earlier one, gives the label of the first such tensor."""
     spans: list[tuple[str, int, int]] = []
     found = {}
     for label, tensor in tensors:

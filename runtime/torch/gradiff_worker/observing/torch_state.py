@@ -21,7 +21,7 @@ def _state_expressions() -> dict[str, str]:
     return expressions
 
 
-# As source, because a repro must read them too.
+# Each piece of state is kept as Python source, because a repro must be able to read it too.
 _STATE = {
     name: (source, compile(source, name, "eval")) for name, source in _state_expressions().items()
 }

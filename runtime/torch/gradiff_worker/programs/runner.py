@@ -1,4 +1,4 @@
-"""Runs the source that gradiff lifted from a program."""
+"""Runs the Python source that gradiff made from a program, and sends back the results."""
 
 import ast
 import contextlib
@@ -43,15 +43,17 @@ class ProgramRunner:
         self._monitor = CompileMonitor(CompileOptions())
         self._lines = LineCoverage() if traces_lines else None
         self._definitions = ""
-        # The current program's definitions, and whether it runs in Triton's interpreter.
+        # The current program's definitions, and whether the program runs in Triton's interpreter.
         self._program = ("", False)
         self._missing_setting = ""
-        # By whether `torch.compile` was in effect when they were made.
+        # The program's globals for compiled runs (key True) and for eager runs (key False).
         self._namespaces: dict[bool, dict[str, Any]] = {}
         self._undo_settings = contextlib.ExitStack()
         self._has_compiled = False
-        # Whether the other side runs other kernels even outside compiled calls.
-        self._all_may_differ = False
+        # When PyTorch is the reference for another engine, the program sets this flag once its
+        # inputs exist. The other engine has its own kernel for every op, so every op then gets
+        # noise.
+        self._every_op_may_differ = False
         self._initial_thread_state = _thread_state()
 
     def run(self, request: Message) -> Message:
@@ -72,7 +74,8 @@ class ProgramRunner:
                 summary["seconds"] = self._send_observations(request) - start
         if self._lines and self._monitor.enabled:
             summary["new_lines"] = self._lines.take()
-        # A leak would make the next program's run a lie.
+        # If a program leaks global state or breaks the GPU, the next program's results could not be
+        # trusted. "tainted" tells gradiff to replace this worker.
         tainted = _thread_state() != self._initial_thread_state or gpu.is_broken()
         return {**summary, **self._monitor.counts(), "tainted": tainted}
 
@@ -97,10 +100,10 @@ class ProgramRunner:
         self._namespaces = {}
 
     def _note_inputs_are_made(self) -> None:
-        self._all_may_differ = True
+        self._every_op_may_differ = True
 
     def _execute(self, run_source: str) -> dict[str, torch.Tensor | None]:
-        self._all_may_differ = False
+        self._every_op_may_differ = False
         compiled = self._monitor.enabled
         if compiled not in self._namespaces:
             namespace: dict[str, Any] = new_main() if compiled else {"__name__": "__main__"}
@@ -112,7 +115,7 @@ class ProgramRunner:
         return results
 
     def _send_observations(self, request: Message) -> float:
-        """Returns the time at which PyTorch's work was done."""
+        """Runs the program, sends its results, and returns the time at which it finished."""
         step: Message = {"type": "step", "label": "the program"}
         results = {}
         try:
@@ -125,7 +128,7 @@ class ProgramRunner:
         if request["random"]:
             step["random_state"] = digest(get_random_state())
         self._wire.send({**step, "state": global_state()})
-        # Autograd is free to share a gradient's memory or not.
+        # Autograd may or may not let gradients share memory, so their aliasing is not reported.
         aliases = find_aliases(
             item for item in results.items() if item[0] not in request["gradients"]
         )
@@ -135,7 +138,7 @@ class ProgramRunner:
 
     def _send_float64_runs(self, request: Message) -> None:
         float64 = Float64Runs(
-            range(*request["runs"]), lambda: self._all_may_differ or self._monitor.depth > 0
+            range(*request["runs"]), lambda: self._every_op_may_differ or self._monitor.depth > 0
         )
         try:
             with float64:
@@ -153,6 +156,7 @@ class ProgramRunner:
 
 
 def _settings_in(definitions: str) -> list[str]:
+    """Returns the settings that a program changes, which are its top-level assignments."""
     statements = ast.parse(definitions).body
     return [ast.unparse(s.targets[0]) for s in statements if isinstance(s, ast.Assign)]
 

@@ -11,16 +11,20 @@ import torch
 
 
 def new_main() -> dict[str, Any]:
-    """The globals of a new `__main__`. Dynamo finds a function's globals by its module's name."""
+    """Installs a new `__main__` module and returns its globals.
+
+    Dynamo finds a function's globals by the name of its module, so a plain dict would not do.
+    """
     main = sys.modules["__main__"] = types.ModuleType("__main__")
-    # Raising here would make a finding of every program. `gradiff doctor` reports a missing name.
+    # If a later PyTorch drops this private name, an error here would make every program a finding.
+    # `gradiff doctor` reports the missing name instead.
     with contextlib.suppress(AttributeError):
         torch._dynamo.symbolic_convert._import_module.cache_clear()
     return vars(main)
 
 
 def define(source: str, filename: str, namespace: dict[str, Any]) -> None:
-    # Dynamo reads source lines, for its messages and for some of its decisions.
+    # Dynamo reads source through `linecache`, for its messages and for some of its decisions.
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     exec(_code_of(source, filename), namespace)
 
@@ -30,7 +34,7 @@ def forget_code() -> None:
     _code_of.cache_clear()
 
 
-# Both sides and the float64 runs share a run's source.
+# The eager, compiled and float64 runs of a program all execute the same source in a row.
 @functools.lru_cache(maxsize=1)
 def _code_of(source: str, filename: str) -> types.CodeType:
     return compile(source, filename, "exec")

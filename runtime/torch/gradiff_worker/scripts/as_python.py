@@ -20,7 +20,7 @@ class CannotStart(Exception):
 
 
 def load(request: Message) -> tuple[types.CodeType, dict[str, Any]]:
-    """The code of `python SCRIPT ARGS` or `python -m MODULE ARGS`, and the globals to run it in."""
+    """Returns the code and the globals for `python SCRIPT ARGS` or `python -m MODULE ARGS`."""
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     path, module = request["path"], request["module"]
     sys.argv = ["-m" if module else path, *request["arguments"]]
@@ -39,7 +39,7 @@ def load(request: Message) -> tuple[types.CodeType, dict[str, Any]]:
 
 
 def _find(name: str) -> Any:
-    """As with `python -m`, this imports the packages above the module."""
+    """Returns a module's spec. Like `python -m`, the search imports the parent packages."""
     try:
         spec = importlib.util.find_spec(name)
     except ModuleNotFoundError as error:
@@ -63,7 +63,8 @@ def on_hard_exit(finish: Callable[[int], None]) -> None:
         hard_exit(status)
 
     os._exit = exit_after_finish
-    # Those of the launcher's imports are not this process's to run.
+    # Exit handlers that were registered before the fork belong to the launcher, and must not run
+    # here.
     atexit._clear()
 
 

@@ -1,4 +1,4 @@
-"""Lets a script go on past its own `assert_close`, which would leave the rest of it unchecked."""
+"""Lets a script continue past its own failed `assert_close`, so that the rest is checked too."""
 
 import functools
 import itertools
@@ -14,10 +14,14 @@ from gradiff_worker.wire import Message
 
 
 class OwnChecks:
-    """A comparison that fails in eager raises there, and so it does in every other run too."""
+    """Records failed comparisons, and suppresses those that passed in the first eager run.
+
+    `failing_in_eager` is None during that run, where every failed comparison raises.
+    """
 
     def __init__(self, failing_in_eager: list[int] | None) -> None:
-        # Each comparison that failed, with its position among all that the script made.
+        # One message for each failed comparison, with its position among all the script's
+        # comparisons.
         self.failures: list[Message] = []
         self._failing_in_eager = failing_in_eager
         self._positions = itertools.count()

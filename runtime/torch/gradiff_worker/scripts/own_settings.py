@@ -1,4 +1,7 @@
-"""Finds the compiler settings that a script changes, so that experiments can undo them."""
+"""Finds the compiler settings that a script changes, in code or through environment variables.
+
+gradiff undoes such settings one by one to learn which of them a divergence needs.
+"""
 
 import builtins
 import contextlib
@@ -12,14 +15,14 @@ from typing import Any
 from gradiff_worker.wire import Message, text
 
 _MODULES = ("torch._dynamo.config", "torch._functorch.config", "torch._inductor.config")
-# Variables that PyTorch and its libraries read when they are imported.
+# PyTorch and its libraries read environment variables with these prefixes when they are imported.
 _READ_AT_IMPORT = ("TORCH", "PYTORCH_", "TRITON_", "INDUCTOR_", "AOT_", "ATEN_", "OMP_", "MKL_")
-# The launcher sets these itself.
+# The launcher sets these environment variables itself, and a script's values for them are ignored.
 _RESERVED = ("TORCHINDUCTOR_CACHE_DIR", "TORCHINDUCTOR_COMPILE_THREADS", "TRITON_CACHE_DIR")
 
 
 def stock_settings() -> dict[str, str]:
-    """The settings whose values are plain literals, as Python source by their full names."""
+    """Returns the current value, as source, of each setting whose value is a plain literal."""
     names = [f"{m}.{key}" for m in _MODULES for key in importlib.import_module(m)._config]
     values = _read(names)
     return {name: repr(value) for name, value in values.items() if _is_literal(value)}
@@ -34,7 +37,10 @@ def changed_from(stock: dict[str, str]) -> list[Message]:
 
 
 def on_variables_before_import(notify: Callable[[dict[str, str]], None]) -> None:
-    """Reports the variables that the script sets for PyTorch before it imports PyTorch."""
+    """Calls `notify` with the environment variables that a script sets before it imports PyTorch.
+
+    The worker has already imported PyTorch, so such variables take effect only after a restart.
+    """
     real_import, before = builtins.__import__, dict(os.environ)
 
     def watching_import(name: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Lets the float64 runs follow values that leave tensors and become Python numbers."""
+"""Watches values that pass between tensors and Python, where no dispatch mode can see them."""
 
 import functools
 import sys
@@ -26,7 +26,7 @@ def on_read(notify: Callable[[], None]) -> None:
 
 
 def read_from_copies(float64: Float64Runs) -> None:
-    """The script gets the twin's value and computes with that. So `shadow` must have one run."""
+    """Makes `item()` and similar methods return the float64 copy's value. There must be one run."""
 
     def read(method: Callable[..., Any], tensor: torch.Tensor) -> Any:
         if not float64.has_copies(tensor):

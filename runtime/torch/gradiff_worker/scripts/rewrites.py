@@ -1,8 +1,8 @@
-"""Takes an option out of a script's source, for the experiments behind known causes."""
+"""Removes an option from a script's source, for the experiments that test a known cause."""
 
 import ast
 
-# What leaves an option out, where leaving out the keyword would not.
+# These keyword arguments are set to a plain value, because omitting them would not switch them off.
 _PLAIN_VALUES = {"use_reentrant": False}
 
 

@@ -178,12 +178,12 @@ class ScriptRun:
 
 
 def _describe(error: BaseException) -> Message | None:
-    """Nothing for an exit with the status 0."""
+    """Describes the exception that ended a script, or returns None for an exit with status 0."""
     if isinstance(error, SystemExit) and not error.code:
         return None
     failure = describe_failure(error, user_code.main_file())
     if isinstance(error, SystemExit) and isinstance(error.code, int):
-        # argparse, for one, prints the reason and then exits.
+        # Code that exits with a status, as argparse does, usually prints the reason just before.
         failure["type"] = f"exit status {error.code}"
         failure["message"] = text(streams.last_line_printed())
     return failure

@@ -14,13 +14,13 @@ def set_up_streams(wire: Wire, input_file: str) -> None:
     sys.stdin = io.TextIOWrapper(
         io.BufferedReader(_StandardInput(wire, input_file)), sys.stdin.encoding, sys.stdin.errors
     )
-    # Both streams go to one file, whose last line should be the last one printed.
+    # stdout and stderr share one file, so stdout is flushed by line to keep their lines in order.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
 
 
 class _StandardInput(io.RawIOBase):
-    """Every run reads the same input from a file, to which gradiff adds more when asked."""
+    """Reads input from a file that all runs share, and asks gradiff for more at the file's end."""
 
     name = "<stdin>"
 

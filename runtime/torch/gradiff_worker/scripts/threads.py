@@ -1,7 +1,7 @@
 """Makes a script's threads take their steps one at a time, in the same order in every run.
 
-A thread goes on only when all the others are blocked or waiting for their own turn. So the order
-follows from the script and not from how long each step takes, which compiling changes.
+A thread continues only when all the others are blocked or are waiting for their own turn. The order
+therefore follows from the script, and not from how long each step takes, which compiling changes.
 """
 
 import concurrent.futures
@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import Any
 
 _POLL_SECONDS = 0.01
-# A thread that is busy for longer may be waiting in a loop, and is not waited for again.
-_PATIENCE_SECONDS = 10
-# Waiting is slow, so after this many hand-overs without a step the threads are left to run freely.
+# A thread that stays busy for longer than this may be spinning, and is never waited for again.
+_LONGEST_BUSY_SECONDS = 10
+# Waiting for threads is slow, so it stops after this many hand-overs of work without a step.
 _MOST_IDLE_HANDOVERS = 100
 
 
@@ -29,7 +29,7 @@ class _Thread:
     number: int
     native_id: int = 0
     clock: int = 0
-    # Set while it waits for its turn. The lowest goes first.
+    # A thread has a rank only while it waits for its turn, and the lowest rank goes first.
     rank: tuple[int, int] | None = None
     is_ignored: bool = False
 
@@ -38,25 +38,25 @@ class _Thread:
         self.native_id = threading.get_native_id()
 
     def activity(self) -> tuple[bool, float]:
-        """Whether it could run now, and the processor time that it has used."""
+        """Returns whether the thread is runnable, and the CPU time that it has used."""
         try:
             status = Path(f"/proc/self/task/{self.native_id}/stat").read_text()
             return status.rpartition(") ")[2][0] in "RD", time.clock_gettime(self.clock)
-        except OSError:  # it has not begun, or has just ended
+        except OSError:  # The thread has not begun, or has just ended.
             return True, 0
 
 
 class ThreadScheduler:
-    """Patches `threading` for the life of the process.
+    """Patches `threading` for the life of the process, to give each thread its turn.
 
-    It keeps in `others` the ids of the script's threads that are not making a step. Each of those
-    threads runs inside a context from `around_thread`.
+    The scheduler keeps the ids of the script's threads that are outside a step in `others`. Each
+    thread that the script starts runs inside the context that `around_thread` returns.
     """
 
     def __init__(
         self, others: set[int], around_thread: Callable[[], contextlib.AbstractContextManager[Any]]
     ) -> None:
-        # The first exception that ended a thread.
+        # The first exception that ended any of the script's threads.
         self.first_error: Exception | None = None
         self._others = others
         self._idle_handovers = 0
@@ -69,17 +69,18 @@ class ThreadScheduler:
         others.add(threading.get_ident())
         self._stepping = threading.RLock()
         self._is_stepping = False
-        self._patch(threading.Thread, "start", self._adopt)
+        self._patch(threading.Thread, "start", self._schedule_new_thread)
         self._patch(concurrent.futures.ThreadPoolExecutor, "submit")
         self._patch(queue.Queue, "put")
 
     def thread_number(self) -> int:
-        """In the order of their starts, and 0 for the main thread."""
+        """Returns this thread's number. The main thread is 0, and others count up as they start."""
         own = self._threads.get(threading.current_thread())
         return own.number if own else 0
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
+        """Waits until this thread may make a step, and holds back other threads' steps."""
         own = self._threads.get(threading.current_thread())
         if own and threading.get_ident() in self._others:
             self._wait(own, (0, own.number))
@@ -96,27 +97,28 @@ class ThreadScheduler:
                     self._others.add(threading.get_ident())
 
     def _patch(self, owner: type, name: str, before: Callable[[Any], None] | None = None) -> None:
-        """After handing work to another thread, the caller waits for that thread to block."""
+        """Makes a method that hands work to another thread wait until that thread blocks."""
         method = getattr(owner, name)
 
         @functools.wraps(method)
         def patched(target: Any, /, *args: Any, **kwargs: Any) -> Any:
             own = self._threads.get(threading.current_thread())
-            # Threads that start within a step, such as the compiler's, are part of it.
+            # A thread that starts inside a step, such as a compiler's, belongs to that step.
             is_scripts = threading.get_ident() in self._others and os.getpid() == self._process
             if is_scripts and before:
                 before(target)
             result = method(target, *args, **kwargs)
             if is_scripts and own and self._idle_handovers < _MOST_IDLE_HANDOVERS:
                 self._idle_handovers += 1
-                # A step may itself be waiting for the next item of a queue.
+                # A `put` does not wait for a running step, because the step may need the queue's
+                # next item.
                 self._wait(own, (1, -next(self._pauses)), outlasts_steps=name != "put")
                 own.rank = None
             return result
 
         setattr(owner, name, patched)
 
-    def _adopt(self, thread: Any) -> None:
+    def _schedule_new_thread(self, thread: Any) -> None:
         own, run = _Thread(next(self._numbers)), thread.run
 
         def run_in_turns() -> None:
@@ -154,7 +156,7 @@ class ThreadScheduler:
             is_settled = all(t.rank or t.is_ignored or t in running for t in rest)
             if is_settled and not busy:
                 return
-            for each in busy if time.monotonic() - busy_since > _PATIENCE_SECONDS else []:
+            for each in busy if time.monotonic() - busy_since > _LONGEST_BUSY_SECONDS else []:
                 each.is_ignored = True
 
 

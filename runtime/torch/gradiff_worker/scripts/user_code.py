@@ -1,4 +1,4 @@
-"""Tells the user's own modules from installed ones."""
+"""Finds the modules, stack frames and identifiers that belong to the user's own code."""
 
 import ast
 import contextlib
@@ -23,13 +23,13 @@ def is_users(module_name: str) -> bool:
         file.endswith(".py")
         and module_name.partition(".")[0] not in _NEVER_THE_USERS
         and not any(part in file for part in _INSTALLED)
-        # Inductor loads the code that it generates from its cache.
+        # Modules in Inductor's cache are generated code, and not the user's.
         and not file.startswith(os.environ.get("TORCHINDUCTOR_CACHE_DIR", "\0"))
     )
 
 
 def modules() -> dict[str, types.ModuleType]:
-    """The script first."""
+    """Returns the user's modules by name, with the script first."""
     names = ["__main__", *sorted(filter(is_users, list(sys.modules)))]
     return {name: sys.modules[name] for name in names}
 
@@ -39,18 +39,18 @@ def main_file() -> str:
 
 
 def line_in_main() -> int:
-    """The script's innermost line that this thread is running, or 0."""
+    """Returns the innermost line of the script that this thread is running, or 0."""
     return next((f.f_lineno for f in frames() if f.f_code.co_filename == main_file()), 0)
 
 
 def frames() -> list[types.FrameType]:
-    """Those of this thread that run the user's code, innermost first."""
+    """Returns this thread's stack frames that run the user's code, innermost first."""
     stack = traceback.walk_stack(sys._getframe(1))
     return [frame for frame, _ in stack if is_users(str(frame.f_globals.get("__name__")))]
 
 
 def identifiers() -> set[str]:
-    """The names, attributes and keyword arguments in the user's source files."""
+    """Returns the names, attributes and keyword arguments in the user's source files."""
     found = set()
     for module in modules().values():
         with contextlib.suppress(OSError, SyntaxError, ValueError):
@@ -60,7 +60,7 @@ def identifiers() -> set[str]:
 
 
 def _file_of(module: Any) -> str:
-    # Not `getattr`, which makes a lazy module import itself.
+    # The module's dict is read directly, because `getattr` would make a lazy module import itself.
     is_module = issubclass(type(module), types.ModuleType)
     namespace = object.__getattribute__(module, "__dict__") if is_module else {}
     return str(namespace.get("__file__"))

@@ -12,29 +12,31 @@ from gradiff_worker.float64.noise import table
 class Amounts:
     """The relative size of each kind of noise, for one op on one dtype."""
 
-    # Drawn for each element and row, on operands and on results.
+    # `operands` and `results` are drawn at random, once for each element and once for each row.
     operands: float = 0
     results: float = 0
-    # A function of the value, on both, so that equal elements stay equal.
+    # `by_value` is a hash of each operand's and result's value, so equal elements stay equal.
     by_value: float = 0
-    # Drawn for each element of operands, where partial results may be stored in a narrower dtype.
+    # `partials` goes on the operands, and stands for partial results held in a narrower dtype.
     partials: float = 0
-    # Added to results, relative to their row or to the first operand.
+    # `of_row` and `of_operand` are added to results, scaled by the row's mean magnitude and by the
+    # first operand.
     of_row: float = 0
     of_operand: float = 0
-    # Added to results, where partial results may be subnormals of a narrower dtype.
+    # `absolute` is added to results unscaled, for partial results that are float16 subnormals.
     absolute: float = 0
-    # Relative to results, for each row, and times the largest element in that row of the operand.
+    # `of_peak` is a relative error for each row of a result, scaled by the largest element in that
+    # row of the first operand.
     of_peak: float = 0
-    # The least size that a row counts as having.
+    # `of_row` treats a row as having at least the mean magnitude `least_row`.
     least_row: float = 0
-    # Whether an exact zero is structure, such as a masked or padded element, and gets no noise.
+    # With `keeps_zeros`, `of_row` leaves exact zeros alone, as masked or padded elements need.
     keeps_zeros: bool = True
-    # Whether the order of its steps decides if an infinity stays one or becomes NaN.
+    # With `blurs_infinities`, some runs swap infinity and NaN, as reordering the op's steps could.
     blurs_infinities: bool = False
-    # Whether some runs truncate the factors to TF32, which unlike `narrow` does not average out.
+    # With `truncates`, some runs cut a product's factors to TF32, an error that never averages out.
     truncates: bool = False
-    # Whether some runs replace float32's subnormals by zero, in operands and results.
+    # With `flushes`, some runs replace float32's subnormals by zero, in operands and results.
     flushes: bool = False
 
 
@@ -52,10 +54,13 @@ def amounts_for(noise_class: str, dtype: torch.dtype) -> Amounts:
 def for_normalized(
     amounts: Amounts, weight: torch.Tensor | None, mean: torch.Tensor, inverse_std: torch.Tensor
 ) -> Amounts:
-    """A norm magnifies its mean's rounding, and in a short row no noise on the operands does so."""
+    """Scales a norm's noise by mean / deviation, which is how much it magnifies its mean's error.
+
+    Noise on the operands does not produce that error in a short row.
+    """
     gains = (mean.double() * inverse_std).abs().nan_to_num(0, 0)
     gain = float(gains.max()) if gains.numel() else 0
-    # A constant row becomes zeros, but the error of its mean stays as large.
+    # A norm turns a constant row into zeros, but the error from the row's mean remains.
     scale = (
         1 if weight is None or not weight.numel() else float(weight.abs().nan_to_num(0, 0).min())
     )

@@ -1,6 +1,6 @@
-"""The further error that a GPU's kernels may make, given PyTorch's precision settings.
+"""Adds the further error that a GPU's kernels may make under PyTorch's precision settings.
 
-It follows the documentation of PyTorch, Triton and cuBLAS. docs/oracle.md lists each effect.
+The model follows the documentation of PyTorch, Triton and cuBLAS. docs/oracle.md lists each effect.
 """
 
 import dataclasses
@@ -13,7 +13,7 @@ from gradiff_worker.float64.noise import table
 from gradiff_worker.float64.noise.amounts import Amounts
 
 _PRODUCT_CLASSES = ("product", "biased_product")
-# Fused ops that multiply matrices inside, and so follow the TF32 setting for products.
+# These fused ops multiply matrices internally, and so obey the TF32 setting for products.
 _OPS_WITH_PRODUCTS = {
     "_addmm_activation",
     "_cdist_forward",
@@ -40,7 +40,7 @@ _FLUSHING_CLASSES = (
 _FLUSHING_OPS = ("_softmax", "ceil", "floor")
 # A tensor core adds this many terms to its accumulator at a time.
 _TERMS_PER_STEP = 16
-# cuBLAS does not document how it splits a long sum, so these two are estimates.
+# cuBLAS does not document how it splits a long sum, so the size and number of splits are estimates.
 _FEWEST_TERMS_PER_SPLIT = 64
 _MOST_SPLITS = 32
 
@@ -50,8 +50,8 @@ def is_gpu(device: torch.device) -> bool:
 
 
 def uses_tf32(name: str, noise_class: str) -> bool:
-    # These getters reflect the older switches and the more general settings too. The getters of
-    # the older switches raise once a program has used both kinds.
+    # `fp32_precision` also reflects the older `allow_tf32` switches and the global setting. Reading
+    # `allow_tf32` instead would raise once a program has used both kinds of switch.
     if noise_class == "convolution" or name in _OTHER_CONVOLUTIONS:
         return torch.backends.cudnn.conv.fp32_precision == "tf32"
     multiplies = noise_class in _PRODUCT_CLASSES or name in _OPS_WITH_PRODUCTS
@@ -61,7 +61,7 @@ def uses_tf32(name: str, noise_class: str) -> bool:
 def widen(
     amounts: Amounts, name: str, noise_class: str, dtype: torch.dtype, arguments: dict[str, Any]
 ) -> Amounts:
-    """`amounts` is what the op of that ATen name and class gets on a CPU."""
+    """Returns an op's noise on a GPU, given the `amounts` that the op gets on a CPU."""
     if dtype == torch.float64:
         return amounts
     if noise_class in _FLUSHING_CLASSES or name in _FLUSHING_OPS:
@@ -72,8 +72,9 @@ def widen(
         return amounts
     epsilon = torch.finfo(dtype).eps
     roundings = _partial_sums(dtype, factors(noise_class, arguments)[0].shape[-1])
-    # Independent roundings add up as a square root, and an eighth matches a simulation of them.
-    # Noise on the operands covers terms that cancel, and noise on the result terms of one sign.
+    # The error of n independent roundings grows as sqrt(n), and the factor 1/8 matches a
+    # simulation. Noise on the operands covers sums whose terms cancel, and noise on the result
+    # covers sums whose terms all have one sign.
     partial = epsilon * math.sqrt(roundings) / 8 if roundings > 1 else 0
     least = epsilon * table.CONSTANTS.gpu_half_partials
     return dataclasses.replace(
@@ -82,7 +83,7 @@ def widen(
 
 
 def factors(noise_class: str, arguments: dict[str, Any]) -> list[torch.Tensor]:
-    """The operands that a product or convolution multiplies, as opposed to those that it adds."""
+    """Returns the operands that a product or convolution multiplies, which leaves out the bias."""
     others = ("bias", "out", "self") if noise_class == "biased_product" else ("bias", "out")
     return [
         value
@@ -92,7 +93,7 @@ def factors(noise_class: str, arguments: dict[str, Any]) -> list[torch.Tensor]:
 
 
 def _partial_sums(dtype: torch.dtype, terms: int) -> int:
-    """How many times cuBLAS may round a sum of that many terms to half precision."""
+    """Returns how many times cuBLAS may round a sum of `terms` terms to half precision."""
     settings = torch.backends.cuda.matmul
     if dtype == torch.float16 and settings.allow_fp16_accumulation:
         return math.ceil(terms / _TERMS_PER_STEP)

@@ -1,7 +1,6 @@
-"""The error that honest implementations of an op may make, as noise on float64 values.
+"""Applies rounding and random noise to float64 values, to imitate a correct kernel's error.
 
-Values have one row for each run. Run 0 is the truth and gets no noise. docs/oracle.md gives the
-reasons for each class; noise_classes.json says which ATen op is in which.
+A tensor of values has one row for each run. Run 0 is exact and gets no noise.
 """
 
 import math
@@ -15,21 +14,27 @@ from gradiff_worker.float64.noise import table
 from gradiff_worker.float64.noise.amounts import Amounts
 
 _EXPONENT_BITS = 0x7FF0000000000000
+# A row with fewer elements than this is too short to estimate a typical magnitude from.
 _SHORTEST_ROW = 4
+# For dithering, the gap between two neighbouring floats is divided into this many bins.
 _DITHER_BINS = 16
-# Of every four runs, the one that rounds only results and to the nearest, the one that truncates to
-# TF32, the one that flushes subnormals, and the one whose partial results err by their value.
+# Runs with one of these numbers, modulo 4, imitate a particular kind of kernel. In order, such a
+# kernel rounds only its result, truncates factors to TF32, flushes subnormals to zero, or gives
+# equal partial results equal errors.
 _ROUNDING_ONCE_RUN = 0
 _TRUNCATING_RUN = 1
 _FLUSHING_RUN = 2
 _ROUNDING_ALIKE_RUN = 3
-# Of every eight runs, the one that is only rounded. A row that rounding makes constant stays
-# constant there, which matters to a norm.
+# Runs with this number, modulo 8, get rounding but no other noise. A row that rounding makes
+# constant stays constant in such a run, which matters to a norm.
 _NOISELESS_RUN = 4
 
 
 def allow_chance_equality(results: torch.Tensor, left: Any, right: Any, equal: bool) -> None:
-    """Two values that the runs put in either order may be equal, though no run hits that."""
+    """Makes the last run find two values equal wherever the runs order the values in both ways.
+
+    A real kernel could make such values equal, although random noise almost never does.
+    """
     gaps = left - right
     crosses = (gaps > 0).any(0) & (gaps < 0).any(0)
     results[-1].masked_fill_(crosses, equal)
@@ -61,6 +66,8 @@ def _flush_subnormals(values: torch.Tensor) -> torch.Tensor:
 
 
 class NoiseSampler:
+    """Draws the noise for a range of runs. The same range and calls give the same noise."""
+
     def __init__(self, runs: range) -> None:
         self._runs = runs
         self._random = random.Random(runs.start)
@@ -73,18 +80,21 @@ class NoiseSampler:
             return _on_parts(lambda parts: self.perturb_operand(parts, amounts, is_factor), values)
         if amounts.partials and any(self._runs):
             errors = self._uniform(values) * amounts.partials
-            # Equal partial results are rounded alike, so their errors do not average out.
+            # A kernel rounds equal partial results alike, so in some runs the error depends on the
+            # value alone and does not average out.
             alike = slice((_ROUNDING_ALIKE_RUN - self._runs.start) % 4, None, 4)
             errors[alike] = self._hash(values[alike].abs()).double() * (amounts.partials * 2**-63)
             noisy = self._noisy(values, values * errors.add_(1))
             if amounts.truncates and is_factor:
                 noisy = self._in_some_runs(_TRUNCATING_RUN, _truncate_to_tf32(values), noisy)
-            # A kernel that rounds only once moves equal elements alike, which noise would blur.
+            # Some runs get no error in partial results, like a kernel that rounds only once and so
+            # moves equal elements the same way.
             values = self._in_some_runs(_ROUNDING_ONCE_RUN, values, noisy)
         if amounts.flushes:
             values = self._in_some_runs(_FLUSHING_RUN, _flush_subnormals(values), values)
         noisy = self._scale(values, amounts.operands, amounts.by_value)
-        # Functions such as acos and atanh have their poles at ±1, and no kernel misses those.
+        # An operand of exactly 1 or -1 gets no noise, because acos, atanh and others have poles
+        # there and every kernel hits them exactly.
         return torch.where(values.abs() == 1, values, noisy) if amounts.by_value else noisy
 
     def perturb_result(
@@ -95,10 +105,12 @@ class NoiseSampler:
         values = self._scale(values, amounts.results, amounts.by_value)
         if amounts.of_row and values.dim() > 1 and values.numel():
             sizes = values.abs().nan_to_num_(0, 0)
-            # In a very short row, every element may be the result of a cancellation.
+            # In a very short row every element may have cancelled, so the whole tensor sets the
+            # scale.
             dims = -1 if values.shape[-1] >= _SHORTEST_ROW else tuple(range(1, values.dim()))
             typical = sizes.mean(dims, keepdim=True).clamp_(min=amounts.least_row)
-            # An error in a statistic shifts a whole row or channel, and adds up in a later sum.
+            # An error in a mean or variance shifts a whole row or channel, and adds up in a later
+            # sum.
             shift = self._uniform(values) + self._uniform(values[..., :1])
             if values.dim() > 2:
                 first = slice(1)
@@ -125,7 +137,8 @@ class NoiseSampler:
             values = self._noisy(values, torch.add(values, shift, alpha=amounts.absolute))
         if amounts.of_peak and operand is not None and values.dim() > 1 and values.numel():
             sizes = operand.amax(-1, keepdim=True).abs() * amounts.of_peak
-            # Losing every digit, as a row that is masked by a huge number would, is not rounding.
+            # A row that is masked by a huge number gets no noise here, because noise that erased
+            # every digit would excuse any result.
             sizes = torch.where(sizes < 1, sizes, 0)
             values = self._noisy(values, values * (self._uniform(sizes) * sizes).add_(1))
         if amounts.blurs_infinities and not values.isfinite().all():
@@ -135,14 +148,17 @@ class NoiseSampler:
         return values
 
     def _perturb_complex(self, parts: torch.Tensor, amounts: Amounts) -> torch.Tensor:
-        """Each part is a sum of terms as large as the modulus, and has their error."""
+        """Gives each complex part noise relative to the modulus, because its terms may cancel."""
         modulus = parts.abs().nan_to_num(0, 0).amax(-1, keepdim=True)
         size = max(amounts.results, amounts.by_value)
         noisy = self._noisy(parts, torch.addcmul(parts, self._uniform(parts), modulus, value=size))
         return self.perturb_result(noisy, amounts, None)
 
     def _in_some_runs(self, which: int, changed: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
-        """The same runs are chosen for every op, because a compiler treats all ops alike."""
+        """Takes `changed` in the runs whose number is `which` modulo 4, and `other` in the rest.
+
+        Every op picks the same runs, because a compiler treats all of a program's ops alike.
+        """
         chosen = [run % 4 == which for run in self._runs]
         return torch.where(self._column(chosen, other, torch.bool), changed, other)
 
@@ -154,7 +170,10 @@ class NoiseSampler:
         return self._noisy(values, torch.where(changes, other, values))
 
     def round(self, values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-        """Onto the grid of `dtype`, but in some runs not at all, as fusion would."""
+        """Rounds float64 values to those that `dtype` can hold.
+
+        Some runs skip this, as fusion would.
+        """
         if dtype == torch.float64 or not any(self._runs):
             return values
         if values.is_complex():
@@ -165,7 +184,8 @@ class NoiseSampler:
         step = step.clamp_(info.smallest_normal, info.max).mul_(info.eps)
         dither = table.CONSTANTS.dither * 2**-63
         dithers = [0 if run % 4 == _ROUNDING_ONCE_RUN else dither for run in self._runs]
-        # Hashed coarsely, so that values which differ only by float32's noise go the same way.
+        # The dither hashes a coarse value, so values that differ only by float32's noise round
+        # alike.
         coarse = (magnitude / step * _DITHER_BINS).floor_().mul_(step)
         offset = self._hash(coarse).double()
         offset.mul_(self._column(dithers, values, torch.float64)).add_(0.5)
@@ -173,21 +193,23 @@ class NoiseSampler:
         fused = [row for row, run in enumerate(self._runs) if self._is_fused(run, dtype)]
         for row in fused:
             rounded[row] = magnitude[row]
-        # Fused code works in float32, so it too overflows there.
+        # A fused kernel computes in float32, so a run that skips rounding still overflows as
+        # float32 does.
         limits = [
             max(info.max, torch.finfo(torch.float32).max) if row in fused else info.max
             for row in range(len(self._runs))
         ]
         rounded.masked_fill_(rounded > self._column(limits, values, torch.float64), math.inf)
-        return self._except_in_truth(values, rounded.copysign_(values))
+        return self._except_in_exact_run(values, rounded.copysign_(values))
 
     def _is_fused(self, run: int, dtype: torch.dtype) -> bool:
-        # Chance alone would hardly ever skip every one of a long chain of overflows.
+        # One run in eight skips every rounding to float16, because chance alone would hardly ever
+        # skip all the overflows in a long chain.
         by_chance = self._random.random() < table.CONSTANTS.share_fused
         return by_chance or (run % 8 == 7 and dtype == torch.float16)
 
     def round_number(self, number: float, dtype: torch.dtype, run: int) -> float:
-        """A kernel may convert a Python number to the tensor's dtype, or keep it wider."""
+        """Rounds a Python number to `dtype` in half of the noisy runs, as only some kernels do."""
         if run == 0 or not math.isfinite(number) or self._random.random() < 0.5:
             return number
         return rounded_number(number, dtype)
@@ -206,22 +228,23 @@ class NoiseSampler:
     def _noisy(self, exact: torch.Tensor, noisy: torch.Tensor) -> torch.Tensor:
         quiet = slice((_NOISELESS_RUN - self._runs.start) % 8, None, 8)
         noisy[quiet] = exact[quiet]
-        return self._except_in_truth(exact, noisy)
+        return self._except_in_exact_run(exact, noisy)
 
-    def _except_in_truth(self, exact: torch.Tensor, changed: torch.Tensor) -> torch.Tensor:
+    def _except_in_exact_run(self, exact: torch.Tensor, changed: torch.Tensor) -> torch.Tensor:
         if self._runs.start == 0:
             changed[0] = exact[0]
         return changed
 
     def _hash(self, magnitude: torch.Tensor) -> torch.Tensor:
         multipliers = [self._random.getrandbits(63) | 1 for _ in range(len(magnitude))]
-        # Without the last bits, so that values equal but for float64's own error hash alike.
+        # The hash ignores the last bits, so values that differ only by float64's own error hash
+        # alike.
         ignored = table.CONSTANTS.hash_ignored_bits
         bits = (magnitude.view(torch.int64) + 2 ** (ignored - 1)) >> ignored
         return bits.mul_(self._column(multipliers, magnitude, torch.int64))
 
     def _uniform(self, like: torch.Tensor) -> torch.Tensor:
-        """Uniform on ±1: a window on one long draw, which is much cheaper than a new one."""
+        """Returns uniform noise from -1 to 1. Slicing one pool is cheaper than a new draw."""
         count = like.numel()
         pool = self._pools.get(like.device)
         if pool is None or len(pool) < count + 4096:

@@ -1,4 +1,4 @@
-"""What a compiled call returned, and what it changed."""
+"""Lists what a compiled call returned, and what the call changed, as items to compare."""
 
 import dataclasses
 from collections.abc import Callable
@@ -16,15 +16,15 @@ from gradiff_worker.scripts.steps.reachable import DATA_SET_BYTES, Named, Reacha
 
 @dataclasses.dataclass
 class Item:
-    """One thing to compare."""
+    """A tensor or Python value that gradiff compares between the eager and the compiled run."""
 
     label: str
     value: torch.Tensor | PythonValue | None
     role: str = "value"
     aliases: str = ""
-    # Whether later steps start from eager's value.
+    # Whether the tensor is set to the first eager run's value once it has been reported.
     is_restored: bool = False
-    # The float64 runs do not see what NumPy computes.
+    # Whether the value is a NumPy array, whose rounding the float64 runs cannot follow.
     is_array: bool = False
 
 
@@ -54,7 +54,7 @@ def results(returned: Reachable, arguments: Named) -> list[Item]:
 
 
 class Snapshot:
-    """Enough of what a script could reach before a call to tell what the call changed."""
+    """Remembers a script's tensors and values before a call, to find out what the call changes."""
 
     def __init__(self, before: Reachable) -> None:
         self._tensors = {name: _TensorSnapshot(tensor) for name, tensor in before.tensors.items()}
@@ -63,7 +63,11 @@ class Snapshot:
     def changes(
         self, after: Reachable, changed_in_eager: Callable[[str], bool] | None
     ) -> list[Item]:
-        """The first eager run passes None. Later runs also report all that changed in that one."""
+        """Returns the items that the call changed.
+
+        `changed_in_eager` says whether the first eager run reported a label, and is None during
+        that run. Later runs report every such label too, so that a lost write shows.
+        """
         return [
             *self._tensor_changes(after, changed_in_eager),
             *self._value_changes(after, changed_in_eager),
@@ -76,7 +80,8 @@ class Snapshot:
         for name, tensor in after.tensors.items():
             old = self._tensors.get(name)
             label, grad_label = f"{name} after the call", f"{name}.grad after the call"
-            # Compiled code need not count its writes as eager does, so eager's versions decide.
+            # Compiled code need not update version counters as eager does, so the first eager run
+            # decides which tensors count as written.
             if changed_in_eager:
                 written, got_grad = changed_in_eager(label), changed_in_eager(grad_label)
             else:
@@ -86,7 +91,8 @@ class Snapshot:
                 items.append(Item(label, tensor, is_array=name in after.arrays))
             if got_grad:
                 items.append(Item(grad_label, tensor.grad, "gradient"))
-        # A pending backward may have saved what was written, unless the call made a whole step.
+        # Written tensors are restored to eager's values only if the call updated a parameter.
+        # Otherwise a backward pass that has saved those tensors may still be pending.
         stepped = any(item.role == "value" and keeps_grad(item.value) for item in items)
         return [
             dataclasses.replace(item, is_restored=stepped or item.role == "gradient")
@@ -99,11 +105,11 @@ class Snapshot:
         items = []
         for name, value in after.values.items():
             label, old = f"{name} after the call", self._values.get(name)
-            # Only eager reports new names. An item that only compiled code adds shows in its
-            # container, and a global name may be one that Dynamo added for itself.
+            # Only the first eager run reports new names. An entry that only compiled code adds
+            # still shows as a change in its container, and a new global may be one of Dynamo's own.
             changed = not python_values.are_equal(old, value) if old else not changed_in_eager
             in_eager = changed_in_eager is None or changed_in_eager(label)
-            # Where eager has a tensor too, the tensor itself is compared.
+            # If the name holds a tensor in eager too, `_tensor_changes` reports it.
             if value is python_values.TENSOR and in_eager:
                 continue
             if changed or (changed_in_eager and in_eager):
@@ -123,7 +129,7 @@ class _TensorSnapshot:
         return _identity(tensor) != self._identity
 
     def has_changed(self, tensor: torch.Tensor) -> bool:
-        """This also sees writes that leave the version as it was, such as those through `data`."""
+        """Compares contents, to find writes that leave the version alone, such as via `data`."""
         if self._contents is None or not is_plain(tensor):
             return False
         return not same_bits(self._contents, _contents(tensor))
@@ -133,7 +139,7 @@ class _TensorSnapshot:
 
 
 def _contents(tensor: torch.Tensor) -> torch.Tensor:
-    """A copy of its values. A copy of all parameters would be too large, so they get a checksum."""
+    """Returns a copy of the tensor's values, or a checksum for a parameter to save memory."""
     if not (keeps_grad(tensor) and tensor.is_floating_point()):
         return dense(tensor).clone()
     bits = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()]
@@ -143,7 +149,8 @@ def _contents(tensor: torch.Tensor) -> torch.Tensor:
 def _identity(tensor: torch.Tensor | None) -> tuple[int, int]:
     if tensor is None:
         return 0, 0
-    # Each look at a NumPy array or into a wrapper makes a new tensor on the same memory.
+    # A tensor is identified by its address where possible, because every visit to a NumPy array or
+    # a wrapper subclass makes a new tensor object on the same memory.
     has_address = is_plain(tensor) and tensor.numel() and not tensor._is_zerotensor()
     where = tensor.data_ptr() if has_address else id(tensor)
     return where, 0 if tensor.is_inference() else tensor._version

@@ -1,4 +1,4 @@
-"""Numbers, strings and containers in a form that the oracle compares as it does tensors."""
+"""Turns numbers, strings and containers into values that the oracle can compare as tensors."""
 
 import collections
 import dataclasses
@@ -17,7 +17,7 @@ from gradiff_worker.wire import text
 SEQUENCES = (list, tuple, collections.deque)
 _PRINTABLE = (str, bytes, complex, range, enum.Enum, torch.dtype, torch.device)
 _LARGEST_EXACT = 2**53
-# `id()` gives integers close to these, and they differ from run to run.
+# An integer close to one of these addresses is probably an `id()`, which differs from run to run.
 _SOME_ADDRESSES = (id(object()), id(type), id(torch.Tensor))
 _ADDRESS_SPAN = 2**37
 _ADDRESS_IN_TEXT = re.compile(r"0x[0-9a-f]{12}")
@@ -25,19 +25,19 @@ _ADDRESS_IN_TEXT = re.compile(r"0x[0-9a-f]{12}")
 
 @dataclasses.dataclass(frozen=True)
 class PythonValue:
-    # "int", "float", "bool", or "object" for all else.
+    # The kind is "int", "float" or "bool", or "object" for any other value.
     kind: str
-    # The number, or else text that is equal exactly where the values are. A container's names its
-    # length or keys, since each item is a value of its own.
+    # The key is a number's value, or else text that is equal exactly when the values are equal. A
+    # container's text gives only its length or keys, because its items are compared separately.
     key: float | str
     source: Any = dataclasses.field(default=None, compare=False)
-    # Set for a NumPy scalar that is rounded, to its dtype's name.
+    # The name of the dtype for a floating-point NumPy scalar, and otherwise empty.
     numpy_dtype: str = ""
 
     def as_tensor(self) -> torch.Tensor:
         number = self.key
         if isinstance(number, str):
-            # Six bytes, so that float64 holds it exactly.
+            # Text becomes a six-byte hash, which is short enough for float64 to hold exactly.
             digest = hashlib.sha1(number.encode(errors="replace")).digest()
             number = int.from_bytes(digest[:6], "little")
         dtype = (
@@ -95,7 +95,10 @@ def of_scalar(value: Any) -> PythonValue | None:
 
 
 def of_container(value: Any) -> PythonValue | None:
-    """As with `==`, a list is no tuple, and order counts in an OrderedDict but not in a dict."""
+    """Summarises a container.
+
+    As with `==`, lists and tuples differ, and only OrderedDicts have order.
+    """
     if isinstance(value, SEQUENCES):
         kind = "tuple" if isinstance(value, tuple) else "list"
         return PythonValue("object", f"a {kind} of {len(value)} items", value)
@@ -118,7 +121,7 @@ def are_equal(a: PythonValue, b: PythonValue) -> bool:
 
 
 class _Short(reprlib.Repr):
-    """It calls no `__repr__` of the user's, which might run any code."""
+    """Makes short text for a value without calling a user's `__repr__`, which may do anything."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Finds the tensors and Python values that a script can reach, named alike in every run."""
+"""Finds the tensors and Python values that a script can reach, and names them alike in each run."""
 
 import argparse
 import contextlib
@@ -20,15 +20,15 @@ from gradiff_worker.scripts import user_code
 from gradiff_worker.scripts.steps import python_values
 from gradiff_worker.scripts.steps.python_values import SEQUENCES, PythonValue
 
-# Larger tensors are taken for data sets: they are neither copied to detect writes nor compared at
-# the end.
+# A tensor larger than this is taken for a data set. It is not copied to detect writes, and it is
+# not compared at the end of the script.
 DATA_SET_BYTES = 128 << 20
 _DEEPEST = 5
 _MOST_ITEMS = 1000
-# Under one root, so that a data set in a global name does not take all the time.
+# The search visits at most this many values under one variable, which may hold a whole data set.
 _MOST_VALUES = 100_000
 _MODULE_INTERNALS = frozenset(vars(torch.nn.Module())) - {"training"}
-# Dynamo sets these in an optimizer's groups to suit itself.
+# Dynamo changes these keys of an optimizer's parameter groups, so they are not compared.
 _GROUP_INTERNALS = ("params", "capturable", "foreach")
 _LIBRARY_TYPES_WITH_STATE = (
     argparse.Namespace,
@@ -55,7 +55,7 @@ class Reachable:
 
 
 def reachable_from(roots: Iterable[tuple[str, Any]], *, once: bool = True) -> Reachable:
-    """With `once`, what has several names gets only the first."""
+    """Searches from named variables. With `once`, an object keeps only the first of its names."""
     walk = _Walk(once)
     for name, value in roots:
         walk.from_root(name, value)
@@ -66,19 +66,20 @@ class _Walk:
     def __init__(self, once: bool) -> None:
         self.found = Reachable()
         self._once = once
-        # It holds each object, so that no temporary one passes its id on.
+        # Visited objects are kept alive, so that Python cannot reuse the id of a temporary one.
         self._seen: dict[int, Any] = {}
         self._roots: dict[str, list[Any]] = {}
         self._budget = 0
 
     def from_root(self, name: str, value: Any) -> None:
         self._budget = _MOST_VALUES
-        # Two functions on the stack may each have a `model` of their own.
-        namesakes = self._roots.setdefault(name, [])
-        if any(value is other for other in namesakes):
+        # Two functions on the stack may use one name for different values, so later ones get a
+        # number.
+        same_name = self._roots.setdefault(name, [])
+        if any(value is other for other in same_name):
             return
-        namesakes.append(value)
-        name += f"#{len(namesakes)}" if len(namesakes) > 1 else ""
+        same_name.append(value)
+        name += f"#{len(same_name)}" if len(same_name) > 1 else ""
         self.found.roots.add(name)
         self._visit(name, value, 0)
 
@@ -116,7 +117,7 @@ class _Walk:
             # A model counts as one level, however deeply its modules are nested.
             is_submodule = issubclass(type(child), torch.nn.Module) and suffix.startswith(".")
             self._visit(name + suffix, child, depth + (not is_submodule))
-        # Python may or may not share equal tuples.
+        # A tuple is visited under every name, because Python may or may not share equal tuples.
         if not self._once or isinstance(value, tuple):
             self._seen.pop(id(value), None)
 
@@ -134,7 +135,8 @@ class _Walk:
             tensor.layout != torch.strided
             and tensor.numel() * tensor.element_size() > DATA_SET_BYTES
         ):
-            # Other sparse tensors are made dense to compare them, which this one is too large for.
+            # A sparse tensor is normally compared in its dense form. When that form would be too
+            # large, only the stored values are compared.
             stored = tensor._values() if tensor.is_sparse else tensor.values()
             self._visit(f"{name}.values()", stored, 0)
         elif tensor.layout != torch.strided or tensor.is_quantized or is_plain(tensor):
@@ -144,7 +146,9 @@ class _Walk:
             self.found.unreadable.append(type(tensor).__name__)
 
     def _visit_array(self, name: str, array: Any) -> None:
-        # PyTorch has no dtype for text or objects. A copy might be a whole data set.
+        # Arrays of text or objects are skipped, because PyTorch has no dtype for them. A search
+        # with `once` copies no array, since it covers the script's variables, which may hold data
+        # sets.
         with contextlib.suppress(TypeError, ValueError):
             source = array if self._once else array.copy()
             self.found.tensors.setdefault(name, torch.from_numpy(source))
@@ -152,7 +156,7 @@ class _Walk:
 
 
 def without_transforms(tensor: torch.Tensor) -> torch.Tensor:
-    """The tensor inside the wrappers of `vmap`, `grad` and `jvp`, with any batch dims first."""
+    """Unwraps a tensor from `vmap`, `grad` and `jvp`, and moves any batch dims to the front."""
     batch_dims = []
     while _functorch.is_functorch_wrapped_tensor(tensor):
         if _functorch.is_batchedtensor(tensor):
@@ -182,7 +186,8 @@ def _children(value: Any) -> Children:
         for index, (key, item) in enumerate(list(value.items())[:_MOST_ITEMS]):
             yield f"[{key!r}]" if python_values.is_stable_key(key) else f"[key {index}]", item
     elif isinstance(value, SEQUENCES):
-        # Both ends, since lists grow at the end.
+        # A long sequence is visited at its start and its end, because new items are usually
+        # appended.
         half, size = _MOST_ITEMS // 2, len(value)
         indices = itertools.chain(range(min(half, size)), range(max(half, size - half), size))
         yield from ((f"[{index}]", value[index]) for index in indices)
@@ -208,20 +213,20 @@ def _captured(function: types.FunctionType) -> Children:
     if not user_code.is_users(str(function.__module__)):
         return
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # not yet assigned
+        with contextlib.suppress(ValueError):  # The captured variable may be unassigned.
             yield f".{name}", cell.cell_contents
     yield from _attributes(function)
 
 
 def _holds_state(value: Any) -> bool:
-    """Loggers, locks and the like have state too, but it is not the script's."""
+    """Whether the object's attributes are the script's state, as a logger's or lock's are not."""
     if isinstance(value, type):
         return user_code.is_users(str(value.__module__))
     if isinstance(value, _LIBRARY_TYPES_WITH_STATE):
         return True
     package = str(type(value).__module__).partition(".")[0]
-    is_plumbing = package in sys.stdlib_module_names or package in ("torch", "gradiff_worker")
-    return package == "__main__" or not (is_plumbing or isinstance(value, types.ModuleType))
+    is_library = package in sys.stdlib_module_names or package in ("torch", "gradiff_worker")
+    return package == "__main__" or not (is_library or isinstance(value, types.ModuleType))
 
 
 def _attributes(value: Any, hidden: frozenset[str] = frozenset()) -> Children:
@@ -230,10 +235,11 @@ def _attributes(value: Any, hidden: frozenset[str] = frozenset()) -> Children:
     found = dict(vars(value)) if isinstance(value, type) or type(value).__dictoffset__ else {}
     for name, slot in (item for base in type(value).__mro__ for item in vars(base).items()):
         if isinstance(slot, types.MemberDescriptorType) and not name.startswith("__"):
-            with contextlib.suppress(AttributeError):  # not yet assigned
+            with contextlib.suppress(AttributeError):  # The slot may be unassigned.
                 found[name] = slot.__get__(value)
     for name, item in found.items():
-        # A library may keep other private notes when it is compiled, and so does Dynamo.
+        # Private attributes of a library's objects, and attributes that Dynamo adds, may rightly
+        # differ under compilation.
         is_private = name.startswith("_") and not is_users and not isinstance(item, torch.Tensor)
         is_dynamos = name.startswith("__") or "dynamo" in name or name == "_is_torch_compile"
         if not (name in hidden or is_private or is_dynamos):

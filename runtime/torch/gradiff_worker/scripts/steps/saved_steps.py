@@ -1,4 +1,4 @@
-"""What each step of the first eager run left behind, on disk for the later runs."""
+"""Stores on disk what each step of the first eager run left behind, for later runs to load."""
 
 import itertools
 from pathlib import Path
@@ -26,7 +26,7 @@ class SavedSteps:
         torch.save(saved, self._file(step))
 
     def roles(self, step: int) -> dict[str, str]:
-        """The role of each item that eager reported, by its label."""
+        """Returns the role of each item that the first eager run reported for a step, by label."""
         return dict(self._load(step).get("roles", {}))
 
     def restore(self, step: int, items: list[Item]) -> list[torch.Tensor]:
@@ -37,7 +37,8 @@ class SavedSteps:
             eager = saved.get("tensors", {}).get(label)
             if eager is not None and (tensor.dtype, tensor.shape) == (eager.dtype, eager.shape):
                 once = without_repeats(tensor)
-                # Through `data`, so that autograd sees no write.
+                # The write goes through `data`, so that autograd does not see the tensor as
+                # modified.
                 with torch.inference_mode(tensor.is_inference()):
                     tensor.data[once].copy_(eager[once])
                 restored.append(tensor)
@@ -46,7 +47,10 @@ class SavedSteps:
         return restored
 
     def start_of_iteration_with(self, labels: set[str]) -> int:
-        """The step after the last backward that comes before any of these items."""
+        """Returns the first step of the training iteration that reports any of these labels.
+
+        An iteration ends with a backward pass whose gradients are restored to eager's values.
+        """
         start = 0
         for step in itertools.count():
             saved = self._load(step)
@@ -54,7 +58,8 @@ class SavedSteps:
             if not saved or roles:
                 break
             start = step + 1 if saved["ends_iteration"] else start
-        # Python state, and what the script leaves at its end, may come from any step.
+        # Python state and the tensors left at the end may depend on any step, so those start from
+        # step 0.
         return start if roles & {"value", "gradient"} and not roles & {"state", "variable"} else 0
 
     def _file(self, step: int) -> Path:

@@ -34,15 +34,16 @@ class ScriptVariables:
 
 
 def global_variables() -> Variables:
-    """The script's global names, and then those of the user's other modules."""
+    """Returns the globals of the script and of the user's other modules."""
     names = [
         (name if prefix == "__main__" else f"{prefix}.{name}", value)
         for prefix, module in user_code.modules().items()
         for name, value in list(vars(module).items())
         if not name.startswith("__")
     ]
-    # Tensors and modules first, so that they lend their names and not what contains them. Code
-    # last, since what a function has captured often has a shorter name too.
+    # A value is reported under the first name that reaches it. Tensors and modules go first, so
+    # that they keep their own names. Functions go last, because what they capture often has a
+    # shorter name.
     return sorted(
         names,
         key=lambda item: (
