@@ -1,4 +1,4 @@
-"""Holds each stand-in of triton_on_cpu against PyTorch, in kernels written for the purpose."""
+"""Compares each Triton operation that triton_on_cpu replaces with PyTorch, in small kernels."""
 
 import itertools
 import math
@@ -57,7 +57,7 @@ def apply(x, y, out, F: tl.constexpr, N: tl.constexpr):
 
 
 def elementwise(function, x, y=None, dtype=None):
-    """In two blocks, so that one is recorded and the other replayed."""
+    """Applies `function` in a kernel of two blocks, so that one is recorded and one is replayed."""
     out = torch.empty_like(x, dtype=dtype or x.dtype)
     run(apply, x, x if y is None else y, out, blocks=2, F=function, N=len(x) // 2)
     return out

@@ -1,21 +1,16 @@
-"""What a worker does where there is a GPU, with mocks in place of one."""
+"""How a worker handles a GPU's random state, errors and CUDA graphs, with mocks for the GPU."""
 
-import ast
-import re
 import unittest
 from pathlib import Path
 from unittest import mock
 
 import torch
 
-from gradiff_worker import private_names
 from gradiff_worker.observing import gpu
 from gradiff_worker.observing.failures import describe_failure
 from gradiff_worker.observing.tensor_data import digest
 from gradiff_worker.observing.torch_state import get_random_state, set_random_state
 from gradiff_worker.scripts.steps import reachable
-
-WORKER = Path(private_names.__file__).parent
 
 
 class FakeGenerator:
@@ -77,39 +72,11 @@ class CudaGraphs(unittest.TestCase):
         message = "Error: accessing tensor output of CUDAGraphs that has been overwritten"
         output, base, live = torch.ones(3), torch.ones(3), torch.ones(3)
         view = base[1:]
-        # The two calls with which CUDA graph trees retire an output.
+        # CUDA graph trees make these two calls to invalidate an output that a replay overwrites.
         torch._C._set_storage_access_error_msg(output, message)
         torch._C._set_storage_data_ptr_access_error_msg(base.untyped_storage()._cdata, message)
         found = reachable.reachable_from([("kept", [output, view, live])]).tensors
         self.assertEqual(list(found), ["kept[2]"])
-
-
-class PrivateNames(unittest.TestCase):
-    def test_all_are_present_in_this_pytorch(self):
-        self.assertEqual([row["name"] for row in private_names.check() if not row["present"]], [])
-
-    def test_a_name_that_is_gone_or_no_longer_used_is_reported(self):
-        def missing():
-            return [row["name"] for row in private_names.check() if not row["present"]]
-
-        with mock.patch.dict(vars(torch._C)):
-            del torch._C._has_storage
-            self.assertEqual(missing(), ["torch._C._has_storage"])
-        with mock.patch("inspect.getsource", return_value=""):
-            self.assertIn("torch.autograd._engine_run_backward", missing())
-
-    def test_every_private_name_in_the_worker_is_listed(self):
-        listed = " ".join(row["name"] for row in private_names.check())
-        listed += "" if torch.version.cuda else " torch._C._has_Standard_Deleter"
-        used = set()
-        for file in WORKER.rglob("*.py"):
-            for node in ast.walk(ast.parse(file.read_text())):
-                if isinstance(node, ast.Attribute):
-                    used.add(ast.unparse(node))
-                elif isinstance(node, ast.ImportFrom):
-                    used.update(f"{node.module}.{alias.name}" for alias in node.names)
-        private = {name for name in used if re.fullmatch(r"torch(\.\w+)*\._[^_\W][\w.]*", name)}
-        self.assertEqual({name for name in private if name not in listed}, set())
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import unittest
+from pathlib import Path
 from unittest import mock
 
 import torch
@@ -33,7 +34,7 @@ class InterpreterTest(unittest.TestCase):
         self.addCleanup(triton_on_cpu.choose_block_sizes, 0)
 
     def code_for(self, function, *shapes):
-        """Also checks the result."""
+        """Returns the code that Inductor generates, after checking the code's result."""
         torch._dynamo.reset()
         inputs = [torch.randn(shape) for shape in shapes]
         result, (code,) = run_and_get_code(torch.compile(function), *inputs)
@@ -58,7 +59,7 @@ class Decisions(InterpreterTest):
     def test_a_transposed_operand_is_tiled(self):
         self.assertIn("YBLOCK", self.code_for(lambda x, y: x + y.t(), (70, 90), (90, 70)))
 
-    def test_what_only_a_gpu_gets(self):
+    def test_online_softmax_and_pointwise_cat_are_used_as_on_a_gpu(self):
         self.assertIn("online_softmax", self.code_for(lambda x: x.softmax(1), (2, 3000)))
         pointwise_cat = self.code_for(lambda x: torch.cat([x.sin(), x.cos()]).relu(), (3, 4))
         self.assertIn("tl.where", pointwise_cat)
@@ -89,6 +90,15 @@ class BlockSizes(InterpreterTest):
         self.assertGreater(len({x for x, _ in chosen}), 1)
         self.assertGreater(len({r for _, r in chosen}), 1)
         self.assertEqual(chosen[-1], chosen[3])
+
+
+class Embedding(unittest.TestCase):
+    def test_every_file_can_be_pasted_into_a_repro_as_a_raw_string(self):
+        package = Path(triton_on_cpu.__file__).parent
+        for file in package.rglob("*.py"):
+            with self.subTest(file.name):
+                self.assertEqual(file.parent, package)
+                self.assertNotIn("'''", file.read_text())
 
 
 class Failures(InterpreterTest):

@@ -1,3 +1,5 @@
+"""Source that the worker executes must look to Dynamo like a script."""
+
 import sys
 import unittest
 
@@ -13,7 +15,7 @@ class Definitions(unittest.TestCase):
             program = new_main()
             define(f"{name} = {factor}\ndef scale(x): return x * {name}", "<program>", program)
             self.assertIs(vars(sys.modules["__main__"]), program)
-            # As in compiled autograd, which calls hooks from code with other globals.
+            # The caller has its own globals, as compiled autograd's code does when it calls a hook.
             caller = {"__name__": "caller", "scale": program["scale"]}
             define("def call(x): return scale(x)", "<caller>", caller)
             compiled = torch.compile(caller["call"], backend="eager", fullgraph=True)
