@@ -104,7 +104,7 @@ class OpCall:
         self.results = returned + self._changed
 
     def float64_kernel(self, on_gpu: bool) -> Callable[..., Any] | None:
-        """Returns a function that acts as the op and is safe to call on float64, if there is one."""
+        """Returns a function that acts as the op and is safe on float64, if there is one."""
         if kernels.accepts_float64(self.op, on_gpu):
             return self.op
         substitute = kernels.substitute_for(self.op, self.named)

@@ -76,10 +76,11 @@ TEST(NativeEager, HasPyTorchsCudaAutocastPolicyForEveryCoreOp) {
   }
   const TemporaryFolder folder;
   write_file(folder.path() / "cases.json", cases.dump());
-  const std::string command = join({shell_quote(real_torch().options().python),
-                                    shell_quote(GRADIFF_SOURCE_DIR "/tests/runtime/cuda_policy.py"),
-                                    shell_quote((folder.path() / "cases.json").string())},
-                                   " ");
+  const std::string command =
+      join({shell_quote(real_torch().options().python),
+            shell_quote(GRADIFF_SOURCE_DIR "/tests/runtime/torch/native_parity/cuda_policy.py"),
+            shell_quote((folder.path() / "cases.json").string())},
+           " ");
   EXPECT_EQ(std::system(command.c_str()), 0);
 }
 
