@@ -1,5 +1,7 @@
 #pragma once
 
+// The interface through which the oracles run a program, whether on PyTorch or on a native engine.
+
 #include <functional>
 #include <memory>
 #include <span>
@@ -14,40 +16,43 @@ namespace gradiff {
 
 enum class Side : uint8_t { kEager, kCompiled };
 
-// Run 0 is eager in float64. Each later one adds its own rounding noise.
+// Asks for the float64 reference runs from `first_run` up to, but excluding, `end_run`. Run 0 is
+// plain eager in float64, and each later run adds its own simulated rounding noise.
 struct Float64Request {
   int first_run = 0;
   int end_run = 0;
   std::vector<std::string> labels;
-  // Told of a tensor whose runs lack some of the rounding, with the op that they could not follow.
+  // Called with a tensor's label and an op, if the float64 runs could not simulate that op's
+  // rounding and so understate the tensor's noise.
   std::function<void(const std::string& label, const std::string& op)> on_unfollowed = {};
 };
 
-// Gets one tensor's values in one run. For each label, runs come in order.
+// Receives one tensor's values from one float64 run. For each label, the runs arrive in order.
 using Float64Sink = std::function<void(const std::string& label, int run, std::span<const double>)>;
 
-// One program on one set of inputs, or one script: all that the oracles need to judge it.
-// Its methods throw Interrupted and EnvironmentError, but whatever the code under test does, a
-// crash included, is an observation.
+// A trial is one program with one set of inputs, or one script, ready to be run and judged. Its
+// methods may throw Interrupted and EnvironmentError. Anything that the code under test does, even
+// a crash, is returned as an observation instead.
 class Trial {
  public:
   virtual ~Trial() = default;
   virtual Observations run(Side side) = 0;
-  // Returns what went wrong, if the runs could not be made.
+  // Makes the requested float64 runs and passes their values to `sink`. Returns the failure, if the
+  // runs could not be made.
   virtual std::optional<Failure> run_in_float64(const Float64Request& request,
                                                 const Float64Sink& sink) = 0;
 };
 
-// Runs programs. What it compiles for one trial may serve later ones that differ only in their
-// inputs.
+// An engine turns programs into trials. It may reuse one trial's compiled code for later trials
+// that differ only in their inputs.
 class Engine {
  public:
   virtual ~Engine() = default;
   // `program` must pass `check`. The trial must not outlive the engine.
   virtual std::unique_ptr<Trial> prepare(const Program& program, const Target& target) = 0;
-  // The next trial is compiled anew.
+  // Makes the next trial compile from scratch, even if its program is the same as the last one's.
   virtual void forget() = 0;
-  // The next trial sees no trace of earlier ones, in the process or in any cache.
+  // Discards the worker process and its caches, so that earlier trials cannot affect the next one.
   virtual void restart() = 0;
 };
 

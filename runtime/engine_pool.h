@@ -7,35 +7,36 @@
 
 namespace gradiff {
 
-// Whether the target's subject or reference is PyTorch, and whether it is a native engine.
+// Whether PyTorch runs at least one side of the target's trials.
 bool uses_torch(const Target& target);
+// Whether a native engine runs at least one side of the target's trials.
 bool uses_native(const Target& target);
 
-// What is under test, on one device: an installed PyTorch, the native engines, or both. Once its
-// targets are prepared, several threads may use it, each with an engine of its own.
+// Owns the systems under test on one device: an installed PyTorch, the native engines, or both.
+// After the targets are prepared, several threads may use the pool, each through its own engine.
 class EnginePool {
  public:
   // Starts PyTorch only if one of `targets` uses it. Throws EnvironmentError.
   EnginePool(TorchOptions options, const std::vector<Target>& targets);
 
-  // Null if no target uses it.
+  // Returns the installed PyTorch, or null if no target uses PyTorch.
   PyTorch* torch() { return torch_ ? &*torch_ : nullptr; }
   Device device() const { return device_; }
-  // Empty without PyTorch.
+  // Returns PyTorch's version, or "" if no target uses PyTorch.
   std::string torch_version() const { return torch_ ? torch_->info().version : ""; }
-  // "PyTorch 2.14.1 on cpu".
+  // Describes what is under test, as in "PyTorch 2.14.1 on cpu".
   std::string describe() const;
 
   // Throws InputError or EnvironmentError if the target cannot be run.
   void prepare(const Target& target);
-  // Sends each trial to the engines that its target names. With `traces_lines`, observations
-  // carry the compiler's lines that were reached.
+  // Makes an engine that sends each trial to PyTorch, a native engine or both, as its target says.
+  // With `traces_lines`, observations include the lines of PyTorch's compiler that were reached.
   std::unique_ptr<Engine> make_engine(bool traces_lines = false);
 
-  // Called before each trial, and several times a second during one, by one thread at a time. It
-  // may throw Interrupted.
+  // Sets a listener that is called before each trial and several times a second during one, by one
+  // thread at a time. The listener may throw Interrupted.
   void on_wait(std::function<void()> listener) { on_wait_ = std::move(listener); }
-  // Throws Interrupted after Ctrl-C, and calls that listener.
+  // Throws Interrupted after Ctrl-C, and otherwise calls the `on_wait` listener.
   void keep_waiting();
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+// What one run of a program or script produced. The oracles compare two runs' observations.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,39 +13,42 @@ namespace gradiff {
 enum class Role : uint8_t {
   kValue,
   kGradient,
-  // Left in a script's globals at its end. It may be the script's own measure of a difference.
+  // A leftover is a tensor in a script's globals when the script ends. It may be the script's own
+  // measure of a difference between eager and compiled.
   kLeftover,
-  // A number, text or container of Python's that a compiled call changed.
+  // State is a Python number, string or container that a compiled call changed.
   kState,
 };
 
 struct TensorObservation {
-  // Unique within a run, and fit to be shown.
+  // The label names the tensor for the user, and is unique within a run.
   std::string label;
   Role role = Role::kValue;
-  // Of the program or script, or 0.
+  // The line of the program or script that produced the tensor, or 0 if it is unknown.
   int line = 0;
-  // Nothing for `None`.
+  // The array is empty if the value is `None`.
   std::optional<Array> array = {};
-  // As PyTorch names it. Complex and 8-bit floats are held in another dtype.
+  // The dtype as PyTorch names it. For complex and 8-bit floats, `array` uses a different dtype.
   std::string dtype = {};
   bool requires_grad = false;
-  // The label of an earlier tensor whose memory it overlaps.
+  // The label of an earlier tensor whose memory this one overlaps, or "" if there is none.
   std::string aliases = {};
-  // Set for a Python value, to show it. `array` then holds the number, or a hash of anything else.
+  // For a Python value, the text that shows it to the user. `array` then holds the number itself,
+  // or a hash if the value is not a number.
   std::string text = {};
 
   bool is_python() const { return !text.empty(); }
 };
 
-// A piece of PyTorch's global state.
+// One piece of PyTorch's global state, such as the grad mode, as it was after a step.
 struct StateObservation {
   std::string name;
-  // Python that reads it.
+  // A Python expression that reads this piece of state, for use in a repro.
   std::string expression;
   std::string value;
 };
 
+// Why a run, or one step of it, did not finish.
 struct Failure {
   enum class Kind : uint8_t {
     kException,
@@ -52,57 +57,58 @@ struct Failure {
     // The worker took more than `--memory` allows.
     kOutOfMemory,
     kUnsupported,
-    // The machine or the GPU had none to give, which may be another process's doing.
+    // The machine or the GPU ran out of memory, which may be another process's fault.
     kNoMemoryLeft,
   };
 
   Kind kind = Kind::kException;
-  // The exception's class, or the signal's name.
+  // The name of the exception's class, or of the signal that killed the worker.
   std::string type = {};
   std::string message = {};
   int line = 0;
-  // "file.py:function" where it was raised.
+  // Where the exception was raised, as "file.py:function".
   std::string function = {};
-  // The compiler says that it does not support the code, as `fullgraph` asks it to.
+  // Whether the compiler refused code that it does not support, as it must under `fullgraph`.
   bool declined = false;
-  // The user's code raised it on purpose, as a failed `assert` does.
+  // Whether the user's code raised the exception on purpose, as a failed `assert` does.
   bool own_check = false;
 };
 
-// A whole program, or one compiled call or backward pass of a script.
+// A step is the unit of comparison: a whole program, or one compiled call or backward pass of a
+// script.
 struct Step {
   std::string label;
   int line = 0;
   std::optional<Failure> failure = {};
   std::vector<TensorObservation> tensors = {};
   std::vector<StateObservation> state = {};
-  // A digest of the random generators' state afterwards, or empty.
+  // A digest of the random generators' state after the step, or "" if none was taken.
   std::string random_state = {};
-  // False for a compiled call that ran no compiled graph.
+  // Whether the step ran a compiled graph. It is false for a compiled call that fell back to eager.
   bool ran_graph = true;
 };
 
 struct Observations {
-  // A crash or a hang is the failure of the last.
+  // The steps in the order in which they ran. A crash or a hang is the last step's failure.
   std::vector<Step> steps;
-  // Calls of compiled callables that returned, and how many of them ran only eager code.
+  // How many calls of compiled functions returned, and how many of those ran only eager code.
   int calls = 0;
   int calls_without_graph = 0;
   bool hit_recompile_limit = false;
   int graphs_built = 0;
-  // Spent inside PyTorch.
+  // The time that the run spent inside PyTorch.
   double seconds = 0;
-  // The compiler's lines that no earlier run in this process reached, as numbers.
+  // The ids of the lines in PyTorch's compiler that no earlier run in the same worker had reached.
   std::vector<uint32_t> new_lines = {};
-  // Why there was no compiled call, or why the first one without a graph had none.
+  // Explains why no compiled call was made, or why the first call that fell back to eager did so.
   std::string why_uncompiled = {};
-  // What messages call this side, if not "eager" or "compiled".
+  // The name that messages give this side, or "" for the usual "eager" or "compiled".
   std::string side_name = {};
 
   const std::optional<Failure>& failure() const { return steps.back().failure; }
 };
 
-// "RuntimeError: the first line of its message".
+// Summarises a failure in one line, as in "RuntimeError: the first line of its message".
 std::string describe(const Failure& failure);
 
 }  // namespace gradiff

@@ -13,7 +13,8 @@ Observations portable(Observations observed) {
 Observations PairedTrial::run(Side side) {
   if (side == Side::kEager) return portable(reference_->run(side));
   Observations observed = portable(subject_->run(subject_side_));
-  // Nothing was meant to be compiled, so nothing fell back.
+  // An eager subject makes no compiled call. Reporting one keeps the oracle from taking the run for
+  // a failure to compile.
   if (subject_side_ == Side::kEager) observed.calls = 1;
   return observed;
 }

@@ -4,13 +4,15 @@
 
 namespace gradiff {
 
-// Without aliasing and global state, which mean something only within one system.
+// Strips aliasing and global state from observations, because they cannot be compared between
+// PyTorch and a native engine.
 Observations portable(Observations observed);
 
-// Judges one system against another's eager engine.
+// A trial whose two sides run on different systems, such as PyTorch's eager against a native
+// engine. The eager side and the float64 runs come from `reference`.
 class PairedTrial final : public Trial {
  public:
-  // `subject_side` is the side of `subject` that plays the compiled one.
+  // `subject_side` says which side of `subject` is run as this trial's compiled side.
   PairedTrial(std::unique_ptr<Trial> reference, std::unique_ptr<Trial> subject, Side subject_side)
       : reference_(std::move(reference)),
         subject_(std::move(subject)),

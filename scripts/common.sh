@@ -1,10 +1,11 @@
-# Sourced by the other scripts.
+# The other scripts source this file for its helpers, which install packages and Python
+# environments.
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/gradiff
 
-# Standard output stays free for what gradiff prints.
+# Messages go to standard error, so that standard output holds only what gradiff prints.
 say() { echo "setup: $*" >&2; }
 
 fail() {
@@ -34,7 +35,8 @@ install_packages() {
 
 python_is_at_least() { "$1" -c "import sys; sys.exit(sys.version_info < ($2))" 2>/dev/null; }
 
-# 3.12 or later where there is one, else the system's.
+# Prints a Python to build environments from. 3.12 or later is preferred, because line coverage
+# needs it, and the system's python3 is the fallback.
 find_base_python() {
   local candidate
   for candidate in python3.12 python3.13 python3.14 python3 \
@@ -49,11 +51,12 @@ find_base_python() {
   command -v python3
 }
 
-# make_environment NAME REQUIREMENT...: prints the folder of an environment in the cache.
+# make_environment NAME REQUIREMENT...: creates a virtual environment in the cache, unless it is up
+# to date, and prints its folder.
 make_environment() {
   local folder=$cache/$1 base
   shift
-  # Written last, so that an install that was cut short is taken up again.
+  # The .requirements file is written last, so that an interrupted install is repeated.
   if [[ $(cat "$folder/.requirements" 2>/dev/null) != "$*" || ! -x $folder/bin/python ]]; then
     base=$(find_base_python) || exit
     say "installing $* into $folder"

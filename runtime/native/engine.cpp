@@ -19,7 +19,8 @@ Faults faults_of(const Target& target) {
   return found == target.settings.end() ? Faults() : Faults(found->value);
 }
 
-// TF32 is part of what is computed, so both sides have it. The rest is what is being tested.
+// TF32 changes what the program computes, so both sides use it. The convolution algorithm and
+// layout are under test, so only the compiled side uses them.
 KernelOptions kernel_options(const Program& program, Side side) {
   KernelOptions options;
   for (const Statement& config : program.declarations) {
@@ -40,12 +41,12 @@ Failure unsupported(const std::exception& what) {
           std::string("the native engines do not support ") + what.what()};
 }
 
-// The value or the gradient that a label names, or null for `None`.
-Term find_term(const Interpreter& finished, const std::string& label) {
+// Returns the tensor that a label such as "x" or "x.grad" names, or null for `None`.
+RawTensor value_of_label(const Interpreter& finished, const std::string& label) {
   const size_t dot = label.find('.');
   const Var var = std::get<Var>(finished.global(label.substr(0, dot)));
   if (var.tape == nullptr) return nullptr;
-  return dot == std::string::npos ? var.cell().value : var.cell().grad;
+  return dot == std::string::npos ? var.impl().value : var.impl().grad;
 }
 
 class NativeTrial final : public Trial {
@@ -92,7 +93,7 @@ class NativeTrial final : public Trial {
         Interpreter interpreter(program_, tape, inputs(evaluator, tape));
         interpreter.run(program_.main);
         for (const std::string& label : request.labels) {
-          sink(label, run, evaluator.download(find_term(interpreter, label)));
+          sink(label, run, evaluator.download(value_of_label(interpreter, label)));
         }
       }
     } catch (const Unsupported& what) {
@@ -123,13 +124,13 @@ class NativeTrial final : public Trial {
     for (const Observed& each : observed_) {
       TensorObservation& tensor = step.tensors.emplace_back(TensorObservation{
           each.label, each.is_gradient ? Role::kGradient : Role::kValue, each.line});
-      const Term term = find_term(interpreter, each.label);
-      if (!term) continue;
-      tensor.array = Array::from({term->dtype, {term->shape.begin(), term->shape.end()}},
-                                 evaluator.download(term));
-      tensor.dtype = torch_name(term->dtype);
+      const RawTensor raw = value_of_label(interpreter, each.label);
+      if (!raw) continue;
+      tensor.array = Array::from({raw->dtype, {raw->shape.begin(), raw->shape.end()}},
+                                 evaluator.download(raw));
+      tensor.dtype = torch_name(raw->dtype);
       tensor.requires_grad = !each.label.ends_with(".grad") &&
-                             std::get<Var>(interpreter.global(each.label)).cell().requires_grad;
+                             std::get<Var>(interpreter.global(each.label)).impl().requires_grad;
     }
   }
 
@@ -140,7 +141,7 @@ class NativeTrial final : public Trial {
   Device device_;
   Faults faults_;
   std::vector<Observed> observed_;
-  // Drawn once for all runs.
+  // The inputs' values are drawn in the first run and reused by later runs.
   std::vector<InputValues> values_;
 };
 

@@ -7,16 +7,17 @@ namespace native {
 class Kernels;
 }
 
-// The `Setting` that lists the faults to plant in the AOT engine.
+// The name of the `--config` setting that lists the faults to plant in the AOT engine.
 inline constexpr std::string_view kPlantSetting = "native.plant";
 
-// gradiff's own eager and AOT engines, as the two sides of a trial. For a program outside the core
-// of the language, a run fails with `Failure::Kind::kUnsupported`. Nothing is kept between runs,
-// and tensors report no aliases.
+// Runs trials with gradiff's own eager and AOT engines as the two sides. A program that uses an op
+// or construct without a native definition fails with `Failure::Kind::kUnsupported`. The engine
+// keeps nothing between runs, and reports no aliasing between tensors.
 class NativeEngine final : public Engine {
  public:
-  // The kernels run on `device`, while autocast follows each target's own. Throws EnvironmentError.
-  // `on_wait` is called between float64 runs, and may throw to end them.
+  // The kernels run on `device`, but autocast follows the device of each trial's target. `on_wait`
+  // is called between float64 runs, and may throw to end them. Throws EnvironmentError if the
+  // device's kernels cannot be loaded.
   explicit NativeEngine(
       Device device, std::function<void()> on_wait = [] {});
   ~NativeEngine() override;
@@ -31,8 +32,9 @@ class NativeEngine final : public Engine {
   std::function<void()> on_wait_;
 };
 
+// Whether the native engines can compute this tensor op.
 bool has_native_definition(const Op& op);
-// Throws InputError for a fault that there is not.
+// Throws InputError if the target names an unknown native setting or an unknown fault.
 void validate_native_settings(const Target& target);
 
 }  // namespace gradiff

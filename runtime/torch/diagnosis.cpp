@@ -7,8 +7,8 @@
 namespace gradiff {
 namespace {
 
-std::string ask(PyTorch& torch, const Json& request) {
-  // As for any compile.
+std::string run_diagnosis(PyTorch& torch, const Json& request) {
+  // A diagnosis compiles, so it gets the same multiple of the timeout as a compiled run.
   constexpr double kSlowFactor = 3;
   Json done;
   const auto failure = Worker(torch).exchange(
@@ -20,11 +20,12 @@ std::string ask(PyTorch& torch, const Json& request) {
 }  // namespace
 
 std::string compiler_logs(PyTorch& torch, const std::string& repro) {
-  return ask(torch, {{"op", "logs"}, {"repro", repro}});
+  return run_diagnosis(torch, {{"op", "logs"}, {"repro", repro}});
 }
 
 std::string bisect(PyTorch& torch, const std::string& repro, const std::string& backend) {
-  return ask(torch, {{"op", "bisect"}, {"repro", repro}, {"backend", name_in_torch(backend)}});
+  return run_diagnosis(torch,
+                       {{"op", "bisect"}, {"repro", repro}, {"backend", name_in_torch(backend)}});
 }
 
 }  // namespace gradiff

@@ -1,16 +1,18 @@
 #pragma once
 
-// What PyTorch's own debugging tools say of a repro. Each runs it in a fresh process, and returns
-// nothing if they fail.
+// Runs PyTorch's own debugging tools on a repro script. Each function uses a fresh worker, and
+// returns "" if the tool fails.
 
 #include "runtime/torch/pytorch.h"
 
 namespace gradiff {
 
-// The captured forward and backward graphs, and the reasons for graph breaks and recompiles.
+// Returns the logs of the captured forward and backward graphs, and of the reasons for graph breaks
+// and recompiles.
 std::string compiler_logs(PyTorch& torch, const std::string& repro);
 
-// The part of `backend` that CompilerBisector blames: "lowerings: aten.argmin.default".
+// Returns the part of `backend` that CompilerBisector blames, such as "lowerings:
+// aten.argmin.default".
 std::string bisect(PyTorch& torch, const std::string& repro, const std::string& backend);
 
 }  // namespace gradiff

@@ -11,11 +11,13 @@
 namespace gradiff {
 namespace {
 
-// Compiling, and many float64 runs, may take this many times the timeout.
+// A compiled run, or a batch of float64 runs, may take this many times the eager run's timeout.
 constexpr double kSlowFactor = 3;
-// With the interpreter, a timeout is a skip and not a finding, so the search need not wait long.
+// In Triton's interpreter a timeout is a skip and not a finding, so the search waits only this
+// share of the timeout.
 constexpr double kInterpretedSearchFactor = 0.5;
-// Dynamo and Inductor never give back all that they take, in memory or on disk.
+// A worker is replaced after this many programs, because Dynamo and Inductor leak memory and disk
+// space.
 constexpr int kProgramsPerWorker = 250;
 
 }  // namespace
@@ -45,9 +47,10 @@ class TorchEngine::ProgramTrial final : public Trial {
     Worker& worker = engine_.worker_for(request_);
     Json done;
     Observations observed = observe(worker, request_, timeout(side == Side::kCompiled), done);
+    // A worker reports "tainted" if the program left its global state or its GPU unusable.
     if (done.value("tainted", false)) engine_.restart();
     for (Step& step : observed.steps) {
-      // The line would be the lifted source's.
+      // The worker's line number refers to the lifted Python source, which the user has not seen.
       if (step.failure) step.failure->line = 0;
       for (TensorObservation& tensor : step.tensors) {
         const Observed& source = *std::ranges::find(observed_, tensor.label, &Observed::label);
@@ -82,7 +85,7 @@ std::unique_ptr<Trial> TorchEngine::prepare(const Program& program, const Target
 }
 
 void TorchEngine::forget() {
-  must_forget_ = true;
+  must_discard_ = true;
   if (++programs_in_worker_ > kProgramsPerWorker) restart();
 }
 
@@ -92,7 +95,7 @@ Worker& TorchEngine::worker_for(Json& request) {
     worker_ = std::make_unique<Worker>(torch_);
     programs_in_worker_ = 0;
   }
-  request["forget"] = std::exchange(must_forget_, false);
+  request["forget"] = std::exchange(must_discard_, false);
   return *worker_;
 }
 

@@ -7,7 +7,8 @@
 
 namespace gradiff {
 
-// Runs programs in one persistent worker, which is replaced when it dies or leaks state.
+// Runs programs on PyTorch in one long-lived worker, which is replaced if it dies or if a program
+// leaves PyTorch's global state changed.
 class TorchEngine final : public Engine {
  public:
   explicit TorchEngine(PyTorch& torch, bool traces_lines = false)
@@ -20,14 +21,15 @@ class TorchEngine final : public Engine {
  private:
   class ProgramTrial;
 
-  // Completes a request, and makes sure of a worker to send it to.
+  // Returns a usable worker, starting one if necessary, and notes in `request` whether the worker
+  // must discard its compiled code first.
   Worker& worker_for(Json& request);
 
   PyTorch& torch_;
   bool traces_lines_;
   std::unique_ptr<Worker> worker_;
   int programs_in_worker_ = 0;
-  bool must_forget_ = false;
+  bool must_discard_ = false;
 };
 
 }  // namespace gradiff

@@ -9,6 +9,7 @@
 
 #include "program/target/expectation.h"
 #include "program/target/setting_trust.h"
+#include "runtime/torch/machine_faults.h"
 #include "runtime/torch/process/worker.h"
 #include "runtime/torch/requests.h"
 #include "support/containers.h"
@@ -25,7 +26,8 @@ constexpr std::string_view kInterpreterRemedy =
     "PyPI's Linux wheel of PyTorch brings the Triton that fits it: pip install torch numpy. With a "
     "CPU-only build, run: pip install triton numpy";
 
-// Where the user chose the toolchain, as a sentence and a space. Empty if they did not.
+// Returns a sentence, ending in a space, that lists the user's toolchain settings for an error
+// message, or "" if there are none.
 std::string describe_toolchain(const std::vector<Setting>& settings) {
   std::vector<std::string> choices =
       map_to_vector(settings, [](const Setting& each) { return each.name + " = " + each.value; });
@@ -56,7 +58,8 @@ PyTorch::PyTorch(TorchOptions options) : options_(std::move(options)) {
   const bool wants_gpu = options_.device ? options_.device == Device::kCuda : may_have_gpu();
   try {
     if (wants_gpu) start(Preload::kImports);
-    // If an import has started CUDA, no fork can use it.
+    // If importing PyTorch initialised CUDA, a forked worker sees no GPU. The launcher is then
+    // restarted, and each worker imports PyTorch itself.
     if (wants_gpu && info_.gpu.empty()) start(Preload::kNothing);
     if (info_.gpu.empty() && options_.device != Device::kCuda) start(Preload::kCompiles);
     if (release_of(info_.version) < release_of(kOldestTorch)) {
@@ -135,7 +138,8 @@ std::string PyTorch::warm(const std::string& backend, Device device) {
   if (backend.empty() || warmed_.contains(key)) return warmed_[key];
   Json request = backend_fields({backend}, 0);
   request.update({{"op", "warm"}, {"device", name_of(device)}, {"settings", to_json(toolchain_)}});
-  // A compile for a GPU starts CUDA, so a worker makes it, only to test the toolchain.
+  // Compiling for a GPU initialises CUDA, after which the launcher could not fork. A throwaway
+  // worker compiles instead, which only tests the toolchain.
   const std::string error = preload_ == Preload::kCompiles
                                 ? launcher_->warm(request, [this] { keep_waiting(); })
                                 : ask_worker(request).value("error", "");

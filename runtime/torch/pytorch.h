@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds an installed PyTorch, checks that it can run a target, and starts its workers.
+
 #include <functional>
 #include <map>
 #include <memory>
@@ -15,41 +17,43 @@ namespace gradiff {
 
 struct TorchOptions {
   std::string python = "python3";
-  // Nothing for CUDA if there is a GPU, and else the CPU.
+  // If no device is given, CUDA is used when there is a GPU, and otherwise the CPU.
   std::optional<Device> device = {};
-  // For one eager run of a program, or from one step of a script to the next. Compiled and
-  // float64 runs get a multiple.
+  // The time allowed for one eager run of a program, or for one step of a script. Compiled and
+  // float64 runs get a multiple of it.
   double timeout_seconds = 60;
-  // For each worker. 0 for half of the machine's.
+  // The memory that each worker may use. 0 means half of the machine's memory.
   uint64_t memory_bytes = 0;
 };
 
 struct TorchInfo {
   std::string version;
   std::string python_version;
-  // Empty for a build without CUDA, and for a machine without a GPU.
+  // `cuda_version` is empty for a build without CUDA, and `gpu` is empty on a machine without one.
   std::string cuda_version;
   std::string gpu;
   std::vector<std::string> backends;
-  // Empty unless Triton and NumPy, which its interpreter needs, can both be imported.
+  // Triton's version is empty unless both Triton and NumPy, which its interpreter needs, can be
+  // imported.
   std::string triton_version;
 
-  // `sys.monitoring` came with Python 3.12.
+  // Line coverage uses `sys.monitoring`, which needs Python 3.12 or later.
   bool can_trace_lines() const;
 };
 
+// A name in PyTorch's private API that the worker uses, and that a new release may have removed.
 struct PrivateName {
   std::string name;
   std::string needed_for;
   bool is_present = false;
 };
 
-// Triton's interpreter runs on the CPU, so a target that uses it decides the device. Throws
-// InputError if the user asked for CUDA.
+// Sets the device to the CPU if any target uses Triton's interpreter, which runs only there. Throws
+// InputError if the user asked for CUDA as well.
 TorchOptions with_device_for(const std::vector<Target>& targets, TorchOptions options);
 
-// One installed PyTorch, ready to start workers. Everything here throws EnvironmentError, with the
-// remedy, if it cannot do what is asked.
+// One installed PyTorch, ready to start workers. A method that cannot do its work on this machine
+// throws an EnvironmentError that names the remedy.
 class PyTorch {
  public:
   explicit PyTorch(TorchOptions options);
@@ -57,34 +61,37 @@ class PyTorch {
   const TorchOptions& options() const { return options_; }
   const TorchInfo& info() const { return info_; }
   Device device() const { return device_; }
-  // "PyTorch 2.14.1 on cpu".
+  // Names the version and the device, as in "PyTorch 2.14.1 on cpu".
   std::string describe() const;
 
   // Throws InputError for an unknown backend, mode or setting. Settings that choose the toolchain,
   // such as `cpp.cxx`, are kept for `warm`, which then tests that toolchain.
   void validate(const Target& target);
-  // Also warms the backend, and throws EnvironmentError if it cannot compile.
+  // Validates the target and warms its backend up. Throws EnvironmentError if the backend cannot
+  // compile.
   void prepare(const Target& target) { prepare(target, device_); }
-  // The same, for code whose tensors are on `device`.
+  // Validates the target and warms its backend up for code whose tensors are on `device`.
   void prepare(const Target& target, Device device);
-  // Makes later workers quick to compile with this backend. Returns why it cannot compile, if so.
+  // Compiles a small function with the backend, which tests it and makes later workers' first
+  // compile quick. Returns the error, or "" on success.
   std::string warm(const std::string& backend) { return warm(backend, device_); }
   std::string warm(const std::string& backend, Device device);
-  // Why Triton's interpreter cannot be used, with the remedy. Empty if it can.
+  // Explains why Triton's interpreter cannot be used, with the remedy, or returns "" if it can.
   std::string why_no_interpreter() const;
-  // The SIMD instructions that Inductor will use, or nothing.
+  // Names the SIMD instruction set that Inductor will use, or returns "" if there is none.
   std::string vector_isa();
-  // Each private name of PyTorch's that the worker relies on, and whether it is still there.
+  // Lists the private PyTorch names that the worker relies on, and whether this release has each.
   std::vector<PrivateName> private_names();
 
-  // Called several times a second while a worker is busy. It may throw Interrupted.
+  // This listener is called several times a second while a worker is busy. It may throw
+  // Interrupted.
   std::function<void()> on_wait;
   // Throws Interrupted after Ctrl-C, and calls `on_wait`.
   void keep_waiting() const;
   Launcher& launcher() { return *launcher_; }
 
  private:
-  // What the launcher does before it forks workers.
+  // How much work the launcher does before it forks, so that each worker need not repeat it.
   enum class Preload : uint8_t { kNothing, kImports, kCompiles };
 
   void start(Preload preload);
@@ -96,16 +103,17 @@ class PyTorch {
   Preload preload_ = Preload::kNothing;
   std::mutex warming_;
   std::vector<Setting> toolchain_;
-  // By backend and device, why it cannot compile, or an empty text.
+  // Caches the result of `warm` for each backend and device: the error, or "" on success.
   std::map<std::pair<std::string, Device>, std::string> warmed_;
   std::unique_ptr<Launcher> launcher_;
 };
 
-// Whether there is a GPU's driver. Asking PyTorch would cost an import that could not be kept.
+// Whether a GPU driver is present. PyTorch is not asked, because the answer decides how PyTorch
+// must be imported.
 bool may_have_gpu();
 
-// `--python` if given, else GRADIFF_PYTHON, else the one that scripts/setup noted beside the
-// binary, else `python3`.
+// Chooses the Python to test. The order of preference is `given` (from `--python`), GRADIFF_PYTHON,
+// the link that scripts/setup left beside the binary, and `python3`.
 std::string choose_python(const std::string& given);
 
 }  // namespace gradiff

@@ -6,8 +6,8 @@
 #include "runtime/engine.h"
 #include "runtime/torch/process/channel.h"
 
-// The reading of what workers answer. The code under test shares a worker's memory, so nothing in
-// a reply is trusted.
+// Parses the messages that workers send. The code under test can corrupt a worker's memory, so
+// every reply is validated, and each `read_` function throws GarbledReply for an invalid one.
 namespace gradiff {
 
 class GarbledReply : public std::runtime_error {
@@ -15,16 +15,17 @@ class GarbledReply : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Whether this is the "done" message that ends the replies to a request.
 bool is_last_reply(const Json& message);
 
-// Each of these throws GarbledReply.
-
 Failure read_failure(const Json& json);
-// Adds a step, or a tensor of the latest step, and takes the payload.
+// Adds the step, or the latest step's tensor, that `message` describes. A tensor's bytes are moved
+// out of `payload`.
 void read_observation(const Json& message, std::string& payload, Observations& observed);
-// Adds what a run's last message says of the whole. Afterwards there is at least one step.
+// Reads a run's totals from its last message. If this returns, `observed` has at least one step.
 void read_summary(const Json& done, Observations& observed);
-// Gives a tensor's twins to the sink. A step yields its failure, if it has one.
+// Reads one message of a float64 run. A tensor's values go to `sink`, and a step's failure, if it
+// has one, is returned.
 std::optional<Failure> read_float64_run(const Json& message, const std::string& payload,
                                         const Float64Request& runs, const Float64Sink& sink);
 

@@ -1,61 +1,15 @@
 #include "runtime/torch/requests.h"
 
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 
+#include "runtime/torch/machine_faults.h"
 #include "runtime/torch/replies.h"
-#include "support/error.h"
-#include "support/text.h"
 
 namespace gradiff {
 namespace {
 
-// Throws if the failure is the machine's, and would be taken for the compiler's.
-void require_sound_machine(const Failure& failure) {
-  const auto says = [&](std::string_view text) {
-    return failure.type == text || failure.message.find(text) != std::string::npos;
-  };
-  if (says("No space left on device")) {
-    throw StorageError(
-        "the disk that holds the compiler's caches is full; free some space, or point TMPDIR "
-        "elsewhere");
-  }
-  constexpr std::array kBrokenToolchain{"InvalidCxxCompiler", "TritonMissing", "GPUTooOldForTriton",
-                                        "Failed to find C compiler", "Python.h: No such file"};
-  if (std::ranges::any_of(kBrokenToolchain, says)) {
-    throw EnvironmentError(
-        fmt::format("Inductor cannot compile here: {}\n{}", describe(failure), kToolchainRemedy));
-  }
-}
-
-// Whether it may have come from building or loading Inductor's C++ code.
-bool is_build_failure(const Failure& failure) {
-  const auto is_raised_in = [&](const char* file) { return failure.function.starts_with(file); };
-  const bool is_load_error = (failure.type == "ImportError" || failure.type == "OSError") &&
-                             failure.message.find(".main.so") != std::string::npos;
-  return is_load_error ||
-         std::ranges::any_of(std::array{"cpp_builder.py:", "cpu_vec_isa.py:", "subprocess.py:"},
-                             is_raised_in);
-}
-
-// A compiler may break after the start, or a script may choose its own. Only if it can still build
-// code that is known to be right is the failure that of the code that Inductor generated.
-void require_working_compiler(Worker& worker, const Failure& failure, double timeout_seconds) {
-  if (!is_build_failure(failure) || !worker.is_usable()) return;
-  Json reply;
-  const Json request{{"op", "validate"}, {"compiler", true}};
-  if (worker.exchange(
-          request, timeout_seconds, [](const Json&, std::string&) {}, reply))
-    return;
-  if (!reply.contains("error")) return;
-  throw EnvironmentError(fmt::format("Inductor cannot compile here: {}\n{}",
-                                     printable(reply.value("error", "")), kToolchainRemedy));
-}
-
-// The interpreter is slow and follows raw pointers, so it may be why the worker hung or died.
+// Turns a hang or a crash into a skip. Triton's interpreter is slow and follows raw pointers, so it
+// may be the cause rather than the compiler.
 Failure blamed_on_interpreter(const Failure& failure) {
   const std::string what = failure.kind == Failure::Kind::kCrash ? failure.type : failure.message;
   return {Failure::Kind::kUnsupported, "",
@@ -81,10 +35,8 @@ Observations observe(Worker& worker, const Json& request, double timeout_seconds
   }
   if (done.contains("syntax_error")) return observed;
   read_summary(done, observed);
-  if (observed.failure()) {
-    require_sound_machine(*observed.failure());
-    require_working_compiler(worker, *observed.failure(), timeout_seconds);
-  }
+  if (observed.failure())
+    throw_if_machine_is_at_fault(worker, *observed.failure(), timeout_seconds);
   return observed;
 }
 

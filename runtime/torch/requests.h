@@ -5,28 +5,25 @@
 #include "runtime/engine.h"
 #include "runtime/torch/process/worker.h"
 
-// The requests that programs and scripts share.
+// The worker requests that are the same for generated programs and for users' scripts.
 namespace gradiff {
 
-// Told of each step as it arrives.
+// A StepListener is called with each step's message as it arrives from the worker.
 using StepListener = std::function<void(const Json& step)>;
 
-// Sends a request for an eager or a compiled run. `done` gets the closing message, or stays an
-// empty object if the worker failed.
+// Requests an eager or a compiled run, and collects what it produced. `done` gets the worker's last
+// message, or an empty object if the worker failed.
 Observations observe(Worker& worker, const Json& request, double timeout_seconds, Json& done,
                      const StepListener& on_step = {});
 
-// Sends `request` as one for these shadow runs.
+// Turns `request` into a request for the float64 `runs`, and passes their values to `sink`. Returns
+// the failure, if any requested tensor is missing.
 std::optional<Failure> collect_float64_runs(Worker& worker, Json request,
                                             const Float64Request& runs, double timeout_seconds,
                                             const Float64Sink& sink,
                                             const StepListener& on_step = {});
 
-inline constexpr std::string_view kToolchainRemedy =
-    "Inductor needs a C++ compiler and Python's headers, and on a GPU Triton too; 'gradiff doctor' "
-    "checks each backend.";
-
-// The fields of a request that tell a worker what to compile with.
+// Returns the fields of a request that tell a worker which backend to compile with.
 Json backend_fields(const Target& target, int64_t block_sizes);
 
 const char* name_of(Side side);

@@ -15,23 +15,24 @@
 namespace gradiff {
 namespace {
 
-// Compiling a whole model, and float64 runs, may take this many times the timeout.
+// A script's compiled run or float64 runs may take this many times the eager run's timeout.
 constexpr double kSlowScriptFactor = 10;
 
-// Several shadow runs share one pass over the script if their twins fit in memory.
+// Returns how many float64 runs can share one pass over the script, which is as many as have room
+// in memory for their copies of the script's tensors.
 int runs_per_pass(const PyTorch& torch, uint64_t eager_bytes) {
   uint64_t budget = std::min(uint64_t{3} << 30U, torch.options().memory_bytes / 2);
   if (const auto on_gpu = torch.device() == Device::kCuda ? free_gpu_memory() : std::nullopt)
     budget = std::min(budget, *on_gpu / 2);
-  // A twin is up to four times its tensor, and noise needs a few temporaries.
+  // A float64 copy is up to four times the size of its tensor, and adding noise needs temporaries.
   constexpr uint64_t kBytesPerEagerByte = 6;
   return static_cast<int>(
       std::clamp<uint64_t>(budget / (kBytesPerEagerByte * eager_bytes + 1), 1, 32));
 }
 
-// Python's arithmetic on a tensor's value can be followed only by a pass that has a single run.
-// That is slow, so it is kept to the early rounds, and to the second of them if no compiled call
-// computes in that way.
+// Whether these float64 runs should follow Python's arithmetic on numbers read from tensors. That
+// needs a separate pass for each run, which is slow, so only the early rounds do it. The first
+// round does it only if a compiled call reads such numbers.
 bool follows_numbers(const Script::Facts& facts, const Float64Request& runs) {
   constexpr int kMostSingleRuns = 33;
   return runs.end_run <= kMostSingleRuns &&

@@ -1,5 +1,7 @@
 #pragma once
 
+// Runs a user's Python script for `gradiff check`, once eagerly and then compiled or in float64.
+
 #include <functional>
 #include <map>
 #include <memory>
@@ -12,49 +14,53 @@
 
 namespace gradiff {
 
-// A script is followed for this many compiled calls and backward passes, or until this much has
-// been recorded, whichever comes first.
+// A script is stopped after this many compiled calls and backward passes, or once this many bytes
+// have been recorded, whichever comes first.
 inline constexpr int kMostScriptSteps = 200;
 inline constexpr uint64_t kMostScriptBytes = uint64_t{1} << 30U;
 
-// How an experiment's compiled run departs from what the script asks for.
+// The ways in which an experiment's compiled run departs from what the script asks for.
 struct ScriptChanges {
-  // Left out of each `torch.compile`: "mode", "dynamic" or a key of `options`.
+  // Arguments to drop from every `torch.compile` call: "mode", "dynamic" or a key of `options`.
   std::vector<std::string> dropped_compile_options = {};
-  // After each step, all of its tensors get eager's values, and not only the gradients.
+  // Whether all of a step's tensors are overwritten with eager's values after the step. Otherwise
+  // only the gradients are.
   bool replaces_results = false;
 };
 
-// A user's Python script. Each run is a fresh process.
+// A user's Python script. Every run of it uses a fresh worker process.
 class Script {
  public:
+  // A PyTorch setting that the script itself changes.
   struct OwnSetting {
     Setting setting;
-    // Its value if the script had left it alone.
+    // The value that the setting would have if the script had left it alone.
     std::string stock;
   };
 
-  // What the first eager run showed, beyond its observations.
+  // What the first eager run showed about the script, apart from its observations.
   struct Facts {
-    // Those that it names, with "" for a callable.
+    // The backends that the script passes to `torch.compile`, with "" for a callable backend.
     std::vector<std::string> backends;
-    // Its other arguments of `torch.compile`, as ScriptChanges names them, with their values.
+    // The script's other `torch.compile` arguments and their values, named as in ScriptChanges.
     std::map<std::string, std::string> compile_options;
     std::vector<OwnSetting> own_settings;
     // The names, attributes and keyword arguments in the user's source files.
     std::vector<std::string> identifiers;
-    // Each distinct autocast under which a backward ran: "off" or "cpu torch.bfloat16".
+    // The distinct autocast states under which a backward ran, such as "off" or "cpu
+    // torch.bfloat16".
     std::vector<std::string> backward_contexts;
-    // The type of a tensor that a compiled call returned, and whose values cannot be read.
+    // If a compiled call returned a tensor whose values cannot be read, this names its Python type.
     std::string unreadable_type;
-    // The environment variables that it sets for PyTorch before importing it. If there are any,
-    // the run ended there, and only `stock_settings` is set besides.
+    // The environment variables that the script sets for PyTorch before importing it. If there are
+    // any, the run ended at that import, and `stock_settings` is the only other fact that is set.
     std::map<std::string, std::string> variables;
     std::map<std::string, std::string> stock_settings;
     // Whether a compiled call draws random numbers.
     bool draws = false;
     bool adds_hooks = false;
-    // Whether it turns tensors into Python numbers, as `item()` does.
+    // Whether the script turns tensors into Python numbers, as `item()` does, and whether it does
+    // so inside a compiled call.
     bool reads_numbers = false;
     bool reads_numbers_in_call = false;
     bool uses_gpu = false;
@@ -64,19 +70,20 @@ class Script {
 
   Script(PyTorch& torch, ScriptCommand command) : torch_(torch), command_(std::move(command)) {}
 
-  // The eager run, which every later run takes its state from. It must come first. Throws
-  // InputError if the script has a syntax error or the module does not exist.
+  // Makes the first eager run, and records the state that later runs replay, so it must come before
+  // them. Throws InputError if the script has a syntax error or the module does not exist.
   Observations record();
-  // A target's empty backend leaves the script's own.
+  // Makes a trial of the script. If the target's backend is empty, the script's own backend is
+  // used.
   std::unique_ptr<Trial> trial(const Target& target, const ScriptChanges& changes = {});
 
   const ScriptCommand& command() const { return command_; }
   const Facts& facts() const { return facts_; }
-  // The script's own calls of `assert_close` that failed in the latest compiled run, and not in
-  // eager.
+  // Lists the script's own `assert_close` calls that failed in the latest compiled run but passed
+  // in eager.
   const std::vector<Failure>& failed_comparisons() const { return failed_comparisons_; }
 
-  // Told what is under way, as a phrase.
+  // This listener gets a short phrase, such as "eager run, 3 steps done", as the runs proceed.
   std::function<void(const std::string&)> on_progress;
 
  private:
@@ -92,7 +99,8 @@ class Script {
   TemporaryFolder trace_;
   Facts facts_;
   int steps_ = kMostScriptSteps;
-  // Positions among the script's calls of `assert_close`.
+  // The script's `assert_close` calls that failed in eager, each by its position among all such
+  // calls.
   std::vector<int> failing_in_eager_;
   std::vector<Failure> failed_comparisons_;
 };

@@ -5,46 +5,31 @@
 #include <string>
 #include <vector>
 
+#include "runtime/torch/shared_input.h"
 #include "support/files.h"
 
 namespace gradiff {
 
-// gradiff's standard input, copied to a file as far as a script has read it, so that each run of
-// the script gets the same.
-class SharedInput {
- public:
-  SharedInput();
-
-  Path file() const { return folder_.path() / "input"; }
-  // Where the script itself is kept if it cannot be read twice.
-  Path script_file() const { return folder_.path() / "script.py"; }
-  // Waits for more input or for its end. Throws Interrupted, and InputError past 1 GiB.
-  void read_more();
-
- private:
-  TemporaryFolder folder_;
-  size_t size_ = 0;
-  bool has_ended_ = false;
-};
-
-// What would follow `python` on a command line.
+// Says how to start a user's script, like the words that follow `python` on a command line.
 struct ScriptCommand {
-  // `operand` may also be a folder with a `__main__.py`, a pipe, or "-" for standard input. Both
-  // throw InputError.
+  // `operand` is a file, a folder with a `__main__.py`, a pipe, or "-" for standard input. Throws
+  // InputError if it cannot be read.
   static ScriptCommand for_file(const std::string& operand);
+  // Runs a module as `python -m` does. Throws InputError if `name` looks like a path.
   static ScriptCommand for_module(const std::string& name);
 
-  // Exactly one of these two is set.
+  // Exactly one of `path` and `module` is set.
   Path path = {};
   std::string module = {};
-  // Where imports look first.
+  // The folder that goes first on the script's `sys.path`.
   Path folder = {};
   std::vector<std::string> arguments = {};
   std::shared_ptr<SharedInput> input = std::make_shared<SharedInput>();
-  // Options to take out of its source, as a known cause's `cured_without` names them.
+  // Keyword arguments to remove from the script's source, named as in a known cause's
+  // `cured_without`.
   std::vector<std::string> dropped_options = {};
-  // PyTorch's settings as they would be without the environment variables that the script sets.
-  // Empty unless PyTorch was started with those.
+  // The values that PyTorch's settings would have without the environment variables that the script
+  // sets. The map is empty unless PyTorch was started with those variables.
   std::map<std::string, std::string> stock_settings = {};
 };
 

@@ -9,14 +9,14 @@
 
 namespace gradiff {
 
-// A script that needs nothing of gradiff: the lifted program, and then the statements in `ending`.
-// For Triton's interpreter it uses a GPU if there is one, and carries what it needs if there is
-// none. `only` is as for `lift`.
+// Returns a Python script that runs without gradiff: the lifted program, followed by the statements
+// in `ending`. If the target is Triton's interpreter, the script uses a GPU where there is one, and
+// embeds the interpreter's set-up for other machines. `only` is passed on to `lift`.
 std::string standalone_script(const Program& program, const Target& target,
                               const std::string& ending,
                               const std::optional<std::vector<std::string>>& only = std::nullopt);
 
-// A script that runs the program once, compiled.
+// Returns a standalone Python script that runs the program once, compiled.
 inline std::string lift_script(const Program& program, const Target& target) {
   return standalone_script(program, target, "\nresults = run()\n");
 }

@@ -4,7 +4,8 @@
 
 namespace gradiff {
 
-// The Python packages in gradiff_worker/ and triton_on_cpu/.
+// The files of the Python packages gradiff_worker and triton_on_cpu, which are built into the
+// binary.
 std::vector<EmbeddedFile> worker_files();
 std::vector<EmbeddedFile> triton_on_cpu_files();
 

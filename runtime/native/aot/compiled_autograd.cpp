@@ -1,36 +1,40 @@
 #include "runtime/native/aot/compiled_autograd.h"
 
+#include "runtime/native/aot/partition.h"
+#include "runtime/native/aot/passes.h"
 #include "support/containers.h"
 
 namespace gradiff::native {
 
-// A sweep without its values, and without where on the tape it lies.
+// The cache key of a captured backward pass. It describes the pass's nodes, edges and types, but
+// not its values or its position on the tape.
 struct CompiledAutograd::Structure {
-  // Fills `values` with the distinct tensors that the sweep reads, the seed first.
-  Structure(const Tape& tape, const Sweep& sweep, const Term& seed, std::vector<Term>& values)
+  // The constructor also fills `values` with the distinct tensors that the pass reads, seed first.
+  Structure(const Tape& tape, const BackwardPlan& plan, const RawTensor& seed,
+            std::vector<RawTensor>& values)
       : modes(tape.modes) {
     const auto link = [&](auto& items, const auto& item) {
       links.push_back(std::ranges::find(items, item) - items.begin());
     };
-    const auto read = [&](const Term& value) {
+    const auto read = [&](const RawTensor& value) {
       append_unique(values, value);
       link(values, value);
       types.push_back(*value);
     };
-    const auto link_cell = [&](int cell) {
-      contains(sweep.cells, cell) ? link(sweep.cells, cell) : links.push_back(-1);
+    const auto link_tensor = [&](int id) {
+      contains(plan.tensors, id) ? link(plan.tensors, id) : links.push_back(-1);
     };
     read(seed);
-    for (const Record* record : sweep.records) {
-      steps.push_back(record->step);
-      for (const int edge : record->edges) link_cell(edge);
-      for (int i = 0; i < record->outputs; ++i) link_cell(record->first_output + i);
-      for (const Term& saved : record->saved) read(saved);
+    for (const GradNode* node : plan.nodes) {
+      steps.push_back(node->step);
+      for (const int edge : node->edges) link_tensor(edge);
+      for (int i = 0; i < node->outputs; ++i) link_tensor(node->first_output + i);
+      for (const RawTensor& saved : node->saved) read(saved);
     }
-    for (const int cell : sweep.cells) {
-      types.push_back(*tape[cell].value);
-      links.push_back(contains(sweep.sinks, cell) ? 1 : 0);
-      for (const Hook& hook : tape[cell].hooks) {
+    for (const int id : plan.tensors) {
+      types.push_back(*tape[id].value);
+      links.push_back(contains(plan.sinks, id) ? 1 : 0);
+      for (const Hook& hook : tape[id].hooks) {
         hooks.push_back(hook.function);
         for (const auto& captured : hook.captured) read(captured.second);
       }
@@ -41,10 +45,10 @@ struct CompiledAutograd::Structure {
   bool operator==(const Structure&) const = default;
 
   Modes modes;
-  std::vector<decltype(Record::step)> steps;
+  std::vector<decltype(GradNode::step)> steps;
   std::vector<ptrdiff_t> links;
   std::vector<Type> types;
-  // Each cell's, ended by a null.
+  // The hooks of all tensors are in one list, where a null ends each tensor's hooks.
   std::vector<const Function*> hooks;
 };
 
@@ -53,26 +57,26 @@ CompiledAutograd::~CompiledAutograd() = default;
 
 int CompiledAutograd::captures() const { return static_cast<int>(cache_.size()); }
 
-std::vector<Term> CompiledAutograd::run(const Tape& tape, const Sweep& sweep, const Term& seed,
-                                        const HookRunner& run_hook) {
-  std::vector<Term> values;
-  Structure structure(tape, sweep, seed, values);
+std::vector<RawTensor> CompiledAutograd::run(const Tape& tape, const BackwardPlan& plan,
+                                             const RawTensor& seed, const HookRunner& run_hook) {
+  std::vector<RawTensor> values;
+  Structure structure(tape, plan, seed, values);
   for (const auto& [known, graph] : cache_) {
     if (known == structure) return graph.run(tape.executor(), values);
   }
 
   Tracer tracer;
-  const std::vector<Term> inputs =
-      map_to_vector(values, [&](const Term& value) { return tracer.input(*value); });
-  SweepRunner runner{tracer, tape.modes.autocast()};
-  runner.lift = [&](const Term& value) {
+  const std::vector<RawTensor> inputs =
+      map_to_vector(values, [&](const RawTensor& value) { return tracer.input(*value); });
+  BackwardRunner runner{tracer, tape.modes.autocast()};
+  runner.to_executor = [&](const RawTensor& value) {
     return inputs[std::ranges::find(values, value) - values.begin()];
   };
-  runner.run_hook = [&](const Hook& hook, const Term& gradient) {
-    Term once = run_hook(hook, gradient, runner);
+  runner.run_hook = [&](const Hook& hook, const RawTensor& gradient) {
+    RawTensor once = run_hook(hook, gradient, runner);
     return options_.faults.has(Fault::kHookRunTwice) ? run_hook(hook, once, runner) : once;
   };
-  Graph graph = tracer.finish(tape.run(sweep, std::span(inputs).first(1), runner));
+  Graph graph = tracer.finish(tape.run(plan, std::span(inputs).first(1), runner));
   optimize(graph, options_);
   cache_.emplace_back(std::move(structure), without_dead_code(graph));
   return cache_.back().second.run(tape.executor(), values);

@@ -1,22 +1,23 @@
 #pragma once
 
-#include "runtime/native/aot/passes.h"
+#include "runtime/native/aot/options.h"
 #include "runtime/native/eager/tape.h"
 
 namespace gradiff::native {
 
-// Captures a whole backward pass when it runs, hooks and compiled graphs included. A capture is
-// used again for a pass with the same structure and shapes.
+// Imitates PyTorch's compiled autograd. It captures a whole backward pass as one graph, hooks and
+// compiled segments included, and reuses that graph for passes with equal structure and shapes.
 class CompiledAutograd {
  public:
-  using HookRunner = std::function<Term(const Hook&, const Term& gradient, const SweepRunner&)>;
+  using HookRunner =
+      std::function<RawTensor(const Hook&, const RawTensor& gradient, const BackwardRunner&)>;
 
   explicit CompiledAutograd(const CompilerOptions& options);
   ~CompiledAutograd();
 
-  // As `Tape::run`, under the tape's present autocast.
-  std::vector<Term> run(const Tape& tape, const Sweep& sweep, const Term& seed,
-                        const HookRunner& run_hook);
+  // Returns one gradient for each of the plan's sinks, computed under the tape's current autocast.
+  std::vector<RawTensor> run(const Tape& tape, const BackwardPlan& plan, const RawTensor& seed,
+                             const HookRunner& run_hook);
   int captures() const;
 
  private:

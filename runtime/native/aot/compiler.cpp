@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "program/check/assumption.h"
-#include "program/ir/edit.h"
+#include "runtime/native/constructs/definitions.h"
 
 namespace gradiff::native {
 
@@ -13,36 +13,36 @@ CompilingInterpreter::CompilingInterpreter(const Program& program, Tape& tape, F
   for_each_statement(program, [&](const Statement& statement) {
     if (statement.op->form == Form::kTensorOp) return;
     has_compiled_autograd_flag_ |= statement.is("config") && statement["compiled_autograd"] == true;
-    observes_intermediates_ |= statement.is("hook") || statement.is("retain_grad");
-    if (!statement.is("backward") && !statement.is("grad")) return;
-    for (const Value& input : statement["inputs"].items()) {
-      observes_intermediates_ |= find_input(program, input.name()) == nullptr;
-    }
+    const Construct* construct = constructs().find(*statement.op);
+    if (construct != nullptr && construct->observes_intermediates != nullptr)
+      observes_intermediates_ |= construct->observes_intermediates(program, statement);
   });
 }
 
 void CompilingInterpreter::execute(const Statement& statement) {
-  const int entered = statement.is("compiled_autograd") ? 1 : 0;
+  if (statement.op->form == Form::kTensorOp) return Interpreter::execute(statement);
+  const auto compiles_backward = constructs().at(*statement.op).compiles_backward;
+  const int entered = compiles_backward != nullptr && compiles_backward(statement) ? 1 : 0;
   compiled_autograd_depth_ += entered;
   Interpreter::execute(statement);
   compiled_autograd_depth_ -= entered;
 }
 
 void CompilingInterpreter::run_body(const Function& function) {
-  const bool is_outermost = compiled_ == nullptr;
+  const bool is_outermost = outermost_compiled_ == nullptr;
   if (is_outermost && function.wrapper("compile") == nullptr) return run(function.body);
-  const Autocast outer = around_;
+  const Autocast outer = caller_autocast_;
   const Modes modes = tape().modes;
   if (is_outermost) {
-    compiled_ = &function;
+    outermost_compiled_ = &function;
     ++calls_;
   }
-  // As in Dynamo, a callee with a graph break is compiled as a frame of its own.
-  if (is_outermost || !are_traceable(function.body)) around_ = tape().modes.autocast();
+  // As in Dynamo, a callee that contains a graph break is compiled as a frame of its own.
+  if (is_outermost || !are_traceable(function.body)) caller_autocast_ = tape().modes.autocast();
   run_in_segments(function, function.body);
-  around_ = outer;
+  caller_autocast_ = outer;
   tape().modes = modes;
-  if (is_outermost) compiled_ = nullptr;
+  if (is_outermost) outermost_compiled_ = nullptr;
 }
 
 void CompilingInterpreter::run_in_segments(const Function& function, const Block& block) {
@@ -56,8 +56,10 @@ void CompilingInterpreter::run_in_segments(const Function& function, const Block
       Segment& segment =
           segments_.try_emplace(&first, program(), function, std::span(next, end), options_)
               .first->second;
-      graphs_built_ +=
-          segment.run(*this, tape(), assumed_context(*compiled_).value_or(around_)) ? 1 : 0;
+      graphs_built_ += segment.run(*this, tape(),
+                                   assumed_context(*outermost_compiled_).value_or(caller_autocast_))
+                           ? 1
+                           : 0;
       next = end;
       continue;
     }
@@ -66,7 +68,7 @@ void CompilingInterpreter::run_in_segments(const Function& function, const Block
     } else {
       execute(first);
     }
-    if (first.is("graph_break") && options_.faults.has(Fault::kAutocastLostAtBreak)) {
+    if (options_.faults.affects(Fault::kAutocastLostAtBreak, *first.op)) {
       tape().modes.autocast_on = false;
     }
     ++next;
@@ -83,14 +85,13 @@ bool CompilingInterpreter::are_traceable(const Block& block) const {
   return std::ranges::all_of(block, [&](const Statement& each) { return is_traceable(each); });
 }
 
-std::vector<Term> CompilingInterpreter::run_sweep(const Statement& statement, const Sweep& sweep,
-                                                  const Term& seed) {
+std::vector<RawTensor> CompilingInterpreter::run_backward(const BackwardPlan& plan,
+                                                          const RawTensor& seed) {
   const bool is_captured = compiled_autograd_depth_ > 0 ||
-                           (has_compiled_autograd_flag_ && compiled_ != nullptr) ||
-                           (statement.is("backward") && statement.flag("compiled"));
-  if (!is_captured) return Interpreter::run_sweep(statement, sweep, seed);
+                           (has_compiled_autograd_flag_ && outermost_compiled_ != nullptr);
+  if (!is_captured) return Interpreter::run_backward(plan, seed);
   ++calls_;
-  return compiled_autograd_.run(tape(), sweep, seed,
+  return compiled_autograd_.run(tape(), plan, seed,
                                 [this](const auto&... all) { return run_hook(all...); });
 }
 

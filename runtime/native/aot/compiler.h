@@ -7,8 +7,8 @@
 
 namespace gradiff::native {
 
-// The AOT engine. It splits compiled functions at graph breaks, runs each part as a compiled
-// segment, and interprets the rest.
+// The native AOT engine. It splits each compiled function at its graph breaks, runs the parts as
+// compiled segments, and interprets everything else.
 class CompilingInterpreter final : public Interpreter {
  public:
   CompilingInterpreter(const Program& program, Tape& tape, Frame globals, CompilerOptions options);
@@ -19,22 +19,23 @@ class CompilingInterpreter final : public Interpreter {
  private:
   void execute(const Statement& statement) override;
   void run_body(const Function& function) override;
-  std::vector<Term> run_sweep(const Statement& statement, const Sweep& sweep,
-                              const Term& seed) override;
+  std::vector<RawTensor> run_backward(const BackwardPlan& plan, const RawTensor& seed) override;
 
   void run_in_segments(const Function& function, const Block& block);
   bool is_traceable(const Statement& statement) const;
   bool are_traceable(const Block& block) const;
 
   CompilerOptions options_;
-  // Inside a graph no gradient can be observed, so in a program that may observe an intermediate
-  // one, each op is a graph.
+  // A gradient inside a compiled graph cannot be observed. If the program may observe an
+  // intermediate tensor's gradient, each op is therefore compiled as a graph of its own.
   bool observes_intermediates_ = false;
   bool has_compiled_autograd_flag_ = false;
 
-  // The outermost compiled function that is running, and the autocast around the present frame.
-  const Function* compiled_ = nullptr;
-  Autocast around_;
+  // Points to the outermost compiled function that is running, or is null outside compiled code.
+  const Function* outermost_compiled_ = nullptr;
+  // The autocast that was active when the current compiled frame was called.
+  Autocast caller_autocast_;
+  // Counts the running statements that ask for compiled autograd.
   int compiled_autograd_depth_ = 0;
 
   std::map<const Statement*, Segment> segments_;

@@ -11,13 +11,14 @@ namespace gradiff::native {
 const std::array<FaultInfo, kFaultCount>& all_faults() {
   using enum Fault;
   static constexpr std::array<FaultInfo, kFaultCount> kAll{{
-      {kDroppedCast, "dropped_cast", "tracing leaves out a cast to float64"},
-      {kIgnoredDetach, "ignored_detach", "tracing takes detach for clone"},
-      {kIgnoredNoGrad, "ignored_no_grad", "tracing does not enter no_grad"},
+      {kDroppedCast, "dropped_cast", "tracing leaves out a cast to float64", "to"},
+      {kIgnoredDetach, "ignored_detach", "tracing takes detach for clone", "detach"},
+      {kIgnoredNoGrad, "ignored_no_grad", "tracing does not enter no_grad", "no_grad"},
       {kStaleAutocastGuard, "stale_autocast_guard", "the guards leave out the autocast state"},
       {kStaleNumberGuard, "stale_number_guard", "the guards leave out Python numbers"},
       {kStaleGradGuard, "stale_grad_guard", "the guards leave out requires_grad"},
-      {kAutocastLostAtBreak, "autocast_lost_at_break", "a graph break switches autocast off"},
+      {kAutocastLostAtBreak, "autocast_lost_at_break", "a graph break switches autocast off",
+       "graph_break"},
       {kLostAccumulation, "lost_accumulation", "a traced backward keeps one of two gradients"},
       {kZerosForNone, "zeros_for_none", "an input that gets no gradient gets zeros"},
       {kMergedConstants, "merged_constants", "common subexpressions may differ in a constant"},

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "program/language/op.h"
+
 namespace gradiff::native {
 
 // Bugs that can be planted in the AOT engine, to measure the oracles and the reducer.
@@ -30,18 +32,26 @@ struct FaultInfo {
   Fault fault;
   std::string_view name;
   std::string_view description;
+  // Names the op or construct that the fault mishandles, if the fault is about a single one.
+  std::string_view op = {};
 };
 
 inline constexpr size_t kFaultCount = static_cast<size_t>(Fault::kHookRunTwice) + 1;
+// Describes every fault, in the order of the enum.
 const std::array<FaultInfo, kFaultCount>& all_faults();
 
+// The set of faults that are planted in one run.
 class Faults {
  public:
   Faults() = default;
-  // From names with commas, or "all". Throws InputError.
+  // Parses a comma-separated list of fault names, or "all". Throws InputError for an unknown name.
   explicit Faults(std::string_view list);
 
   bool has(Fault fault) const { return planted_[static_cast<size_t>(fault)]; }
+  // Whether `fault` is planted and `op` is the one that its FaultInfo names.
+  bool affects(Fault fault, const Op& op) const {
+    return has(fault) && &op == find_op(all_faults()[static_cast<size_t>(fault)].op);
+  }
 
  private:
   std::bitset<kFaultCount> planted_;

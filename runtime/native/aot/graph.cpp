@@ -6,8 +6,8 @@
 
 namespace gradiff::native {
 
-std::vector<Term> Graph::run(Executor& executor, std::span<const Term> inputs) const {
-  std::vector<Term> values;
+std::vector<RawTensor> Graph::run(Executor& executor, std::span<const RawTensor> inputs) const {
+  std::vector<RawTensor> values;
   values.reserve(nodes.size());
   auto input = inputs.begin();
   for (const Node& node : nodes) {
@@ -24,15 +24,15 @@ std::vector<Term> Graph::run(Executor& executor, std::span<const Term> inputs) c
   return map_to_vector(outputs, [&](int node) { return node == kAbsent ? nullptr : values[node]; });
 }
 
-Term Tracer::apply(const Call& call, const Operands& operands) {
+RawTensor Tracer::apply(const Call& call, const Operands& operands) {
   Graph::Node& node = graph_.nodes.emplace_back(Graph::Node{call});
-  for (const Term& operand : operands) node.operands.push_back(operand->node);
-  return make_term(call.result, Buffer{}, static_cast<int>(graph_.nodes.size()) - 1);
+  for (const RawTensor& operand : operands) node.operands.push_back(operand->node);
+  return make_raw_tensor(call.result, Buffer{}, static_cast<int>(graph_.nodes.size()) - 1);
 }
 
-Graph Tracer::finish(const std::vector<Term>& outputs) {
+Graph Tracer::finish(const std::vector<RawTensor>& outputs) {
   graph_.outputs =
-      map_to_vector(outputs, [](const Term& term) { return term ? term->node : Graph::kAbsent; });
+      map_to_vector(outputs, [](const RawTensor& raw) { return raw ? raw->node : Graph::kAbsent; });
   return std::move(graph_);
 }
 

@@ -6,9 +6,10 @@
 
 namespace gradiff::native {
 
-// Calls in an order in which they can run. Its inputs are its placeholders, in that order too.
+// A graph lists calls of primitives in topological order. Its inputs are its Placeholder nodes, in
+// the order in which they are listed.
 struct Graph {
-  // In `outputs`, a gradient that never exists.
+  // An entry of `outputs` is kAbsent for a gradient that is always `None`.
   static constexpr int kAbsent = -1;
 
   struct Node {
@@ -21,18 +22,18 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<int> outputs;
 
-  // An input may be a gradient that does not exist. Then neither does what is computed from it,
-  // since a backward is linear in its gradients.
-  std::vector<Term> run(Executor& executor, std::span<const Term> inputs) const;
+  // Runs the graph. A null input is a gradient that is `None`, and values computed from it are null
+  // too, since a backward pass is linear in its gradients.
+  std::vector<RawTensor> run(Executor& executor, std::span<const RawTensor> inputs) const;
 };
 
-// Records calls instead of running them.
+// A Tracer appends each call to a graph instead of running it.
 class Tracer final : public Executor {
  public:
-  Term input(const Type& type) { return apply({Placeholder{}, type}, {}); }
-  Term apply(const Call& call, const Operands& operands) override;
-  // Ends the trace.
-  Graph finish(const std::vector<Term>& outputs);
+  RawTensor input(const Type& type) { return apply({Placeholder{}, type}, {}); }
+  RawTensor apply(const Call& call, const Operands& operands) override;
+  // Ends the trace, and returns the graph that computes `outputs`.
+  Graph finish(const std::vector<RawTensor>& outputs);
 
  private:
   Graph graph_;

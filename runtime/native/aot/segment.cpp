@@ -1,5 +1,7 @@
 #include "runtime/native/aot/segment.h"
 
+#include "runtime/native/aot/partition.h"
+#include "runtime/native/aot/passes.h"
 #include "runtime/native/core/functional.h"
 #include "support/containers.h"
 
@@ -20,7 +22,8 @@ ptrdiff_t count(const Names& names, const Name& name) {
   return std::ranges::count_if(names, [&](const Name* each) { return *each == name; });
 }
 
-// Tracing is the eager interpreter over a tracer. This only adds the faults that can be planted.
+// A graph is traced by running the eager interpreter on a Tracer. This subclass only adds the
+// planted faults that mishandle a statement.
 class TracingInterpreter final : public Interpreter {
  public:
   TracingInterpreter(const Program& program, Tape& tape, Frame globals, Faults faults)
@@ -28,10 +31,10 @@ class TracingInterpreter final : public Interpreter {
 
  private:
   void execute(const Statement& statement) override {
-    if (faults_.has(Fault::kIgnoredNoGrad) && statement.is("no_grad")) return run(statement.body);
-    const bool skipped = (faults_.has(Fault::kIgnoredDetach) && statement.is("detach")) ||
-                         (faults_.has(Fault::kDroppedCast) && statement.is("to") &&
-                          statement["dtype"] == DType::kF64);
+    if (faults_.affects(Fault::kIgnoredNoGrad, *statement.op)) return run(statement.body);
+    const bool skipped =
+        faults_.affects(Fault::kIgnoredDetach, *statement.op) ||
+        (faults_.affects(Fault::kDroppedCast, *statement.op) && statement["dtype"] == DType::kF64);
     if (!skipped || statement.results.empty()) return Interpreter::execute(statement);
     const Var x = tensor(statement["x"]);
     define(statement.results[0], reshape(x, x->shape));
@@ -49,14 +52,14 @@ void plant_gradient_faults(Graph& joint, const Faults& faults) {
 
 }  // namespace
 
-// All that a trace depends on.
+// Guards hold everything that a trace depends on. A trace is reused when they are equal.
 struct Segment::Guards {
   struct Input {
     Type type = {};
     bool requires_grad = false;
-    // Autocast's cache takes only some tensors for weights.
+    // Autocast caches the cast of a leaf that is not a view, so that property changes the trace.
     bool is_weight = false;
-    // The first input that is the same tensor.
+    // The position of the first input that is this very tensor, which detects duplicate inputs.
     ptrdiff_t same_as = 0;
     Value number = {};
 
@@ -70,13 +73,15 @@ struct Segment::Guards {
   bool operator==(const Guards&) const = default;
 };
 
+// An artifact is the result of compiling a segment under one set of guards.
 struct Segment::Artifact {
-  // For each distinct tensor among the inputs, its first position there.
+  // Each distinct input tensor is listed by its first position among the segment's inputs.
   std::vector<size_t> primals = {};
-  // What autograd knows about each new tensor. Those that require grad come first.
-  std::vector<Cell> results = {};
+  // The autograd flags of each tensor that the graph creates. The first `differentiable` results
+  // are the ones that require grad.
+  std::vector<TensorImpl> results = {};
   int differentiable = 0;
-  // For each output, its position among the primals followed by the results.
+  // Each of the segment's outputs is an index into the primals followed by the results.
   std::vector<size_t> sources = {};
   Graph forward = {};
   std::shared_ptr<const Graph> backward = {};
@@ -110,11 +115,11 @@ Segment::Segment(const Program& program, const Function& function,
 Segment::~Segment() = default;
 
 bool Segment::run(Interpreter& caller, Tape& tape, Autocast assumed) {
-  std::vector<Bound> inputs;
+  std::vector<Object> inputs;
   inputs.reserve(inputs_.size());
   for (const Name& name : inputs_) {
     inputs.push_back(inputs.size() < free_inputs_ ? caller.lookup(name) : caller.global(name));
-    if (inputs.back() == Bound(Var{})) throw Unsupported("a use of None");
+    if (inputs.back() == Object(Var{})) throw Unsupported("a use of None");
   }
   Guards guards = guards_for(inputs, tape, assumed);
   auto entry = std::ranges::find_if(cache_, [&](const auto& each) { return each.first == guards; });
@@ -124,19 +129,19 @@ bool Segment::run(Interpreter& caller, Tape& tape, Autocast assumed) {
   return is_new;
 }
 
-Segment::Guards Segment::guards_for(const std::vector<Bound>& inputs, const Tape& tape,
+Segment::Guards Segment::guards_for(const std::vector<Object>& inputs, const Tape& tape,
                                     Autocast assumed) const {
   const Faults& faults = options_.faults;
   Guards guards{tape.modes, assumed};
   if (faults.has(Fault::kStaleAutocastGuard)) {
     guards = {{.grad = tape.modes.grad, .inference = tape.modes.inference}, std::nullopt};
   }
-  for (const Bound& input : inputs) {
+  for (const Object& input : inputs) {
     Guards::Input& guard = guards.inputs.emplace_back();
     if (const Var* var = std::get_if<Var>(&input)) {
-      const Cell& cell = var->cell();
-      guard = {*cell.value, cell.requires_grad && !faults.has(Fault::kStaleGradGuard),
-               cell.leaf && !cell.view, std::ranges::find(inputs, input) - inputs.begin()};
+      const TensorImpl& impl = var->impl();
+      guard = {*impl.value, impl.requires_grad && !faults.has(Fault::kStaleGradGuard),
+               impl.leaf && !impl.view, std::ranges::find(inputs, input) - inputs.begin()};
     } else {
       guard.number = faults.has(Fault::kStaleNumberGuard) ? Value(0) : std::get<Value>(input);
     }
@@ -144,30 +149,31 @@ Segment::Guards Segment::guards_for(const std::vector<Bound>& inputs, const Tape
   return guards;
 }
 
-Segment::Artifact Segment::compile(const std::vector<Bound>& inputs, const Tape& tape,
+Segment::Artifact Segment::compile(const std::vector<Object>& inputs, const Tape& tape,
                                    Autocast assumed) const {
   Artifact artifact;
   Tracer tracer;
   Tape traced(tracer, tape.device());
   traced.modes = tape.modes;
-  // Only the outermost autocast clears the weight cache, and that may be the caller's.
+  // Only leaving the outermost autocast clears the weight cache, so the trace must know whether the
+  // caller is already inside one.
   if (tape.modes.autocast_on) traced.enter_autocast();
 
   std::vector<Var> primals;
-  std::vector<Bound> stand_ins;
+  std::vector<Object> proxies;
   Frame locals;
   Frame globals;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const size_t first = std::ranges::find(inputs, inputs[i]) - inputs.begin();
-    Bound stand_in = first < i ? stand_ins[first] : inputs[i];
+    Object proxy = first < i ? proxies[first] : inputs[i];
     if (const Var* var = std::get_if<Var>(&inputs[i]); var != nullptr && first == i) {
-      const Cell& cell = var->cell();
-      stand_in = primals.emplace_back(
-          traced.add({tracer.input(*cell.value), cell.requires_grad, cell.leaf, cell.view}));
+      const TensorImpl& impl = var->impl();
+      proxy = primals.emplace_back(
+          traced.add({tracer.input(*impl.value), impl.requires_grad, impl.leaf, impl.view}));
       artifact.primals.push_back(i);
     }
-    (i < free_inputs_ ? locals : globals).emplace_back(&inputs_[i], stand_in);
-    stand_ins.push_back(std::move(stand_in));
+    (i < free_inputs_ ? locals : globals).emplace_back(&inputs_[i], proxy);
+    proxies.push_back(std::move(proxy));
   }
 
   TracingInterpreter interpreter(program_, traced, std::move(globals), options_.faults);
@@ -184,7 +190,7 @@ Segment::Artifact Segment::compile(const std::vector<Bound>& inputs, const Tape&
   std::vector<Var> results;
   for (const bool requires_grad : {true, false}) {
     for (const Var output : outputs) {
-      if (output.cell().requires_grad == requires_grad && !contains(primals, output))
+      if (output.impl().requires_grad == requires_grad && !contains(primals, output))
         append_unique(results, output);
     }
     if (requires_grad) artifact.differentiable = static_cast<int>(results.size());
@@ -194,20 +200,20 @@ Segment::Artifact Segment::compile(const std::vector<Bound>& inputs, const Tape&
   for (const Var output : outputs)
     artifact.sources.push_back(std::ranges::find(known, output) - known.begin());
 
-  std::vector<Term> joint_outputs;
-  std::vector<Term> tangents;
+  std::vector<RawTensor> joint_outputs;
+  std::vector<RawTensor> tangents;
   for (const Var result : results) {
-    joint_outputs.push_back(result.cell().value);
-    artifact.results.push_back(result.cell());
-    if (result.cell().requires_grad) tangents.push_back(tracer.input(*result.cell().value));
+    joint_outputs.push_back(result.impl().value);
+    artifact.results.push_back(result.impl());
+    if (result.impl().requires_grad) tangents.push_back(tracer.input(*result.impl().value));
   }
-  const Sweep sweep = traced.plan(std::span(results).first(tangents.size()), primals);
-  const std::vector<Term> gradients = traced.run(sweep, tangents, {tracer, assumed});
+  const BackwardPlan plan = traced.plan(std::span(results).first(tangents.size()), primals);
+  const std::vector<RawTensor> gradients = traced.run(plan, tangents, {tracer, assumed});
   for (const Var primal : primals) {
-    const auto sink = std::ranges::find(sweep.sinks, primal.id);
-    Term gradient = sink == sweep.sinks.end() ? nullptr : gradients[sink - sweep.sinks.begin()];
-    if (!gradient && primal.cell().requires_grad && options_.faults.has(Fault::kZerosForNone)) {
-      gradient = tracer.apply({Ramp{0, 0}, *primal.cell().value}, {});
+    const auto sink = std::ranges::find(plan.sinks, primal.id);
+    RawTensor gradient = sink == plan.sinks.end() ? nullptr : gradients[sink - plan.sinks.begin()];
+    if (!gradient && primal.impl().requires_grad && options_.faults.has(Fault::kZerosForNone)) {
+      gradient = tracer.apply({Ramp{0, 0}, *primal.impl().value}, {});
     }
     joint_outputs.push_back(std::move(gradient));
   }
@@ -221,26 +227,26 @@ Segment::Artifact Segment::compile(const std::vector<Bound>& inputs, const Tape&
   return artifact;
 }
 
-void Segment::launch(const Artifact& artifact, const std::vector<Bound>& inputs,
+void Segment::launch(const Artifact& artifact, const std::vector<Object>& inputs,
                      Interpreter& caller, Tape& tape) const {
   std::vector<Var> known =
       map_to_vector(artifact.primals, [&](size_t i) { return std::get<Var>(inputs[i]); });
-  const std::vector<Term> values = artifact.forward.run(
-      tape.executor(), map_to_vector(known, [](Var primal) { return primal.cell().value; }));
+  const std::vector<RawTensor> values = artifact.forward.run(
+      tape.executor(), map_to_vector(known, [](Var primal) { return primal.impl().value; }));
 
-  Record record{.step = artifact.backward, .outputs = artifact.differentiable};
+  GradNode node{.step = artifact.backward, .outputs = artifact.differentiable};
   for (size_t i = 0; i < known.size(); ++i) {
     const bool gets_gradient = artifact.backward->outputs[i] != Graph::kAbsent;
-    record.edges.push_back(gets_gradient ? known[i].id : Record::kNoEdge);
+    node.edges.push_back(gets_gradient ? known[i].id : GradNode::kNoEdge);
   }
-  record.saved.assign(values.begin() + std::ssize(artifact.results), values.end());
+  node.saved.assign(values.begin() + std::ssize(artifact.results), values.end());
   for (size_t i = 0; i < artifact.results.size(); ++i) {
-    Cell cell = artifact.results[i];
-    cell.value = values[i];
-    known.push_back(tape.add(std::move(cell)));
-    if (i == 0) record.first_output = known.back().id;
+    TensorImpl impl = artifact.results[i];
+    impl.value = values[i];
+    known.push_back(tape.add(std::move(impl)));
+    if (i == 0) node.first_output = known.back().id;
   }
-  if (record.outputs > 0) tape.record(std::move(record));
+  if (node.outputs > 0) tape.add_node(std::move(node));
   for (size_t i = 0; i < outputs_.size(); ++i)
     caller.define(*outputs_[i], known[artifact.sources[i]]);
 }

@@ -1,39 +1,41 @@
 #pragma once
 
-#include "runtime/native/aot/passes.h"
+#include "runtime/native/aot/options.h"
 #include "runtime/native/eager/interpreter.h"
 
 namespace gradiff::native {
 
-// A run of statements between graph breaks, with the artifacts compiled for it so far.
+// A segment is a run of statements between two graph breaks, with the graphs compiled for it so
+// far.
 class Segment {
  public:
-  // `statements` lie somewhere in `function`.
+  // `statements` must be consecutive statements of `function`, at any depth.
   Segment(const Program& program, const Function& function, std::span<const Statement> statements,
           const CompilerOptions& options);
   ~Segment();
 
-  // Does what `caller` would have done by interpreting the statements. It traces them, and their
-  // backward under the `assumed` autocast, unless an earlier trace's guards hold. True if it
-  // traced.
+  // Runs the statements as a compiled graph, and binds their results in `caller`. Unless the guards
+  // of an earlier trace hold, it first traces them, with their backward under the `assumed`
+  // autocast. Returns whether it traced.
   bool run(Interpreter& caller, Tape& tape, Autocast assumed);
 
  private:
   struct Guards;
   struct Artifact;
 
-  Guards guards_for(const std::vector<Bound>& inputs, const Tape& tape, Autocast assumed) const;
-  Artifact compile(const std::vector<Bound>& inputs, const Tape& tape, Autocast assumed) const;
-  void launch(const Artifact& artifact, const std::vector<Bound>& inputs, Interpreter& caller,
+  Guards guards_for(const std::vector<Object>& inputs, const Tape& tape, Autocast assumed) const;
+  Artifact compile(const std::vector<Object>& inputs, const Tape& tape, Autocast assumed) const;
+  void launch(const Artifact& artifact, const std::vector<Object>& inputs, Interpreter& caller,
               Tape& tape) const;
 
   const Program& program_;
   std::span<const Statement> statements_;
   const CompilerOptions& options_;
-  // The names that it reads: its own free ones, then the globals of the functions that it calls.
+  // The names that the segment reads. The first `free_inputs_` are its own free names, and the rest
+  // are the globals of the functions that it calls.
   std::vector<Name> inputs_;
   size_t free_inputs_ = 0;
-  // Those that it defines and something else reads.
+  // The names that the segment defines and the rest of its function reads or returns.
   std::vector<const Name*> outputs_;
   std::vector<std::pair<Guards, Artifact>> cache_;
 };

@@ -29,13 +29,13 @@ Var scaled_gradient(const Derivative& d, Var gradient, std::span<const Var> /*sa
   return d.number == 1 ? gradient : gradient * d.number;
 }
 
-Var below_peak(Var x, Axes axes) {
+Var minus_max(Var x, Axes axes) {
   const Var wide = widen(detach(x));
-  return wide - peak(wide, axes);
+  return wide - amax(wide, axes);
 }
 
 Var softmax_values(Var x, Axes axes) {
-  const Var weights = map<scalar::Exp>(below_peak(x, axes));
+  const Var weights = map<scalar::Exp>(minus_max(x, axes));
   return cast(weights / sum(weights, axes), x->dtype);
 }
 
@@ -89,7 +89,7 @@ Var transpose(Var x, int first, int second) {
   return permute(x, order);
 }
 
-Var detach(Var x) { return x.tape->add({x.cell().value}); }
+Var detach(Var x) { return x.tape->add({x.impl().value}); }
 
 Var widen(Var x) { return is_half(x->dtype) ? cast(x, DType::kF32) : x; }
 
@@ -115,7 +115,7 @@ Dims broadcast(const Dims& a, const Dims& b) {
   return shape;
 }
 
-Var map(const MapSpec& spec, Var x) { return x.tape->apply({Map{spec}, *x.cell().value}, {x}); }
+Var map(const MapSpec& spec, Var x) { return x.tape->apply({Map{spec}, *x.impl().value}, {x}); }
 
 Var map(const MapSpec& spec, Var x, Var y) {
   const Dims shape = broadcast(x->shape, y->shape);
@@ -135,7 +135,7 @@ Var masked_fill(Var x, Var mask, double value) {
 
 Var sum(Var x, Axes axes) { return reduce(x, axes, Combine::kSum); }
 Var mean(Var x, Axes axes) { return sum(x, axes) / count_along(x, axes); }
-Var peak(Var x, Axes axes) { return reduce(x, axes, Combine::kMax); }
+Var amax(Var x, Axes axes) { return reduce(x, axes, Combine::kMax); }
 
 int count_along(Var x, Axes axes) { return count_of(without(x->shape, ~axes)); }
 
@@ -157,7 +157,8 @@ Var matmul(Var left, Var right, const Matmul& options) {
 
   Product product{{1, count_of(left->shape) / k, n, k, false, options.transpose_right},
                   options.gradient_is_autocast};
-  // Otherwise the left operand's batch is folded into its rows.
+  // A batched product is needed only if the right operand has batch dims. If not, the left
+  // operand's batch is folded into its rows.
   if (right.rank() > 2) {
     product.batch = count_of(batch);
     product.m = left.rank() > 1 ? left.size(-2) : 1;
@@ -174,13 +175,13 @@ Var softmax(Var x, Axes axes) {
 }
 
 Var safe_softmax(Var x, Axes axes) {
-  const Var is_blank = compare(peak(detach(x), axes), scalar::Compare::kEqual, -INFINITY);
+  const Var is_blank = compare(amax(detach(x), axes), scalar::Compare::kEqual, -INFINITY);
   const Var result = masked_fill(softmax_values(x, axes), is_blank, 0);
   return x.tape->with_derivative(result, x, {softmax_gradient, axes}, {result});
 }
 
 Var log_softmax(Var x, Axes axes) {
-  const Var shifted = below_peak(x, axes);
+  const Var shifted = minus_max(x, axes);
   const Var result =
       cast(shifted - map<scalar::Log>(sum(map<scalar::Exp>(shifted), axes)), x->dtype);
   return x.tape->with_derivative(result, x, {log_softmax_gradient, axes}, {result});

@@ -1,41 +1,41 @@
 #pragma once
 
-// Differentiable functions over the primitives, which ops are written in. Autocast and type
-// promotion have already happened: the tensors in one call have one dtype.
+// Differentiable building blocks over the primitives, in which ops/ defines the ops. Autocast and
+// type promotion have already happened, so all tensors in one call have the same dtype.
 
 #include "runtime/native/eager/tape.h"
 
 namespace gradiff::native {
 
 constexpr Axes axis_bit(int dim) { return 1U << static_cast<unsigned>(dim); }
-// The dims from `first` to the last.
+// Returns the set of `x`'s dims from `first` to the last.
 inline Axes axes_from(Var x, int first) { return axis_bit(x.rank()) - axis_bit(first); }
 
-// These three return `x` itself where there is nothing to do.
+// `cast`, `with_shape` and `expand` return `x` itself if it already has the dtype or shape.
 Var cast(Var x, DType dtype);
 Var with_shape(Var x, const Dims& shape);
 Var expand(Var x, const Dims& shape);
 Var permute(Var x, const Dims& order);
 Var transpose(Var x, int first, int second);
-// Always a new tensor, as a view is.
+// Unlike `with_shape`, `reshape` always returns a new tensor, as a PyTorch view does.
 Var reshape(Var x, const Dims& shape);
 Var gather(Var x, const Layout& layout);
-// Places `x` in a tensor of zeros.
+// Writes `x` into a tensor of zeros of the given shape, at the positions that `layout` gives.
 Var scatter(Var x, const Layout& layout, const Dims& shape);
 Var detach(Var x);
-// Fused kernels work in float32 and round once, at the end.
+// Casts half precision to float32, because fused kernels work in float32 and round once at the end.
 Var widen(Var x);
-// In float64, for statistics that must neither overflow nor cancel.
+// Casts to float64, for statistics that must neither overflow nor suffer cancellation.
 Var in_accumulator(Var x);
-// Has `value`'s values. Its gradient goes to `operand` alone, multiplied by `factor`.
+// Returns a tensor with `value`'s values, whose gradient flows only to `operand`, times `factor`.
 Var with_gradient_to(Var operand, double factor, Var value);
-// Counts up from `start` along the last dim, or is constant if `step` is 0.
+// Returns a tensor that counts up from `start` along its last dim, or is constant if `step` is 0.
 Var ramp(Tape& tape, const Type& type, double start, double step = 0);
 
 Dims broadcast(const Dims& a, const Dims& b);
 
 Var map(const MapSpec& spec, Var x);
-// Broadcasts.
+// Applies a pointwise function of two tensors, which are broadcast to a common shape.
 Var map(const MapSpec& spec, Var x, Var y);
 
 template <class Function>
@@ -48,37 +48,39 @@ Var map(Var x, Var y, double a = 0) {
   return map({scalar::All::id_of<Function>(), scalar::Part::kValue, a}, x, y);
 }
 
-// The second operand is a `Var` or a number.
+// Each arithmetic operator takes a `Var` or a number as its second operand.
 Var operator+(Var x, auto y) { return map<scalar::Add>(x, y, 1); }
 Var operator-(Var x, auto y) { return map<scalar::Add>(x, y, -1); }
 Var operator*(Var x, auto y) { return map<scalar::Mul>(x, y); }
 Var operator/(Var x, auto y) { return map<scalar::Div>(x, y); }
 
-// 1 or 0 in `x`'s dtype, with no gradient. `outcomes` are those of `scalar::Compare`.
+// Returns 1 where comparing `x` with `y` gives one of `outcomes` (see `scalar::Compare`), and 0
+// elsewhere. The result has `x`'s dtype and no gradient.
 Var compare(Var x, int outcomes, Var y);
 Var compare(Var x, int outcomes, double y);
-// `mask` may have any dtype.
+// Replaces the elements of `x` by `value` where `mask`, of any dtype, is not zero.
 Var masked_fill(Var x, Var mask, double value);
 
-// These keep the reduced dims, with size 1.
+// `sum`, `mean` and `amax` keep the reduced dims, with size 1.
 Var sum(Var x, Axes axes);
 Var mean(Var x, Axes axes);
-Var peak(Var x, Axes axes);
+Var amax(Var x, Axes axes);
 int count_along(Var x, Axes axes);
 Dims without(const Dims& shape, Axes axes);
 
 struct Matmul {
   bool transpose_right = false;
   bool gradient_is_autocast = true;
-  // A vector to add to each row. It needs a right operand with no batch.
+  // The bias is a vector added to each row. With a bias, the right operand must have no batch dims.
   std::optional<Var> bias = {};
 };
-// With `torch.matmul`'s rules for vectors and batches.
+// Multiplies matrices, with `torch.matmul`'s rules for vectors and batches.
 Var matmul(Var left, Var right, const Matmul& options = {});
 
-// These work in float32 and round once. Their gradients are computed from the rounded result.
+// The softmax functions work in float32 and round once. As in PyTorch, their gradients are computed
+// from the rounded result.
 Var softmax(Var x, Axes axes);
-// As `softmax`, but a row that is -inf throughout gives zeros instead of NaN.
+// `safe_softmax` gives zeros instead of NaN for a row whose elements are all -inf.
 Var safe_softmax(Var x, Axes axes);
 Var log_softmax(Var x, Axes axes);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a device must do for the native engines.
+// The kernels that a device must provide for the native engines to run on it.
 
 #include <array>
 #include <bit>
@@ -14,15 +14,16 @@
 
 namespace gradiff::native {
 
-// The native engines, or one device's libraries, do not cover this. The message says what.
+// Thrown for anything that the native engines or a device's libraries do not cover. The message is
+// a noun phrase that completes "the native engines do not support ...".
 class Unsupported : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-inline constexpr int kMostDims = 10;
+inline constexpr int kMaxDims = 10;
 
-// Contiguous elements of a floating dtype, in the device's memory and representation.
+// A buffer holds contiguous elements of a floating dtype, in the device's memory and format.
 struct Buffer {
   DType dtype = DType::kF32;
   int size = 0;
@@ -34,11 +35,12 @@ struct Buffer {
   }
 };
 
-// For each element of a contiguous tensor of these sizes, a position in another buffer.
+// A layout maps each element of a contiguous tensor of shape `sizes` to a position in another
+// buffer, as the sizes, strides and offset of a PyTorch view do.
 struct Layout {
   int rank = 0;
-  std::array<int, kMostDims> sizes{};
-  std::array<int, kMostDims> strides{};
+  std::array<int, kMaxDims> sizes{};
+  std::array<int, kMaxDims> strides{};
   int offset = 0;
 
   bool operator==(const Layout&) const = default;
@@ -46,14 +48,16 @@ struct Layout {
 
 enum class Combine : uint8_t { kSum, kMax };
 
+// Selects a pointwise function from scalar.h, or one of its derivatives, and gives its constants.
 struct MapSpec {
   scalar::FunctionId function;
   scalar::Part part = scalar::Part::kValue;
   double a = 0;
-  // Stands in where there is no tensor for `y`.
+  // The constant second operand, which is used when no tensor is given for it.
   double y = 0;
 
-  // By their bits, since -0 is not 0, and NaN stands for a missing bound.
+  // Constants are compared by their bits, because -0 must differ from 0 and a NaN, which stands for
+  // a missing bound, must equal itself.
   bool operator==(const MapSpec& other) const {
     const auto bits = [](double number) { return std::bit_cast<uint64_t>(number); };
     return function == other.function && part == other.part && bits(a) == bits(other.a) &&
@@ -61,7 +65,8 @@ struct MapSpec {
   }
 };
 
-// `batch` row-major products of m x k by k x n. A transposed operand is stored the other way round.
+// Describes `batch` row-major products of m x k by k x n. A transposed left operand is stored as k
+// x m, and a transposed right operand as n x k.
 struct ProductSpec {
   int batch, m, n, k;
   bool transpose_left = false;
@@ -70,7 +75,8 @@ struct ProductSpec {
   bool operator==(const ProductSpec&) const = default;
 };
 
-// A 2D cross-correlation of an NCHW input with a weight of [outputs, channels / groups, H, W].
+// Describes a 2D cross-correlation of an NCHW input with a weight of shape [outputs, channels /
+// groups, H, W].
 struct ConvolutionSpec {
   using Pair = std::array<int, 2>;
   int batch, channels, outputs, groups;
@@ -79,14 +85,15 @@ struct ConvolutionSpec {
   bool operator==(const ConvolutionSpec&) const = default;
 };
 
-// The three tensors of a convolution. Each one, or its gradient, follows from the other two.
+// Names one of a convolution's three tensors. The output, or the gradient of the input or the
+// weight, is computed from the other two tensors.
 enum class ConvolutionPart : uint8_t { kInput, kWeight, kOutput };
 
 // Choices among the vendor libraries' implementations. The defaults are PyTorch's.
 struct KernelOptions {
   bool tf32_products = false;
   bool tf32_convolutions = true;
-  // A number in cuDNN's list of algorithms for the pass, or nothing for its own choice.
+  // An index into cuDNN's list of convolution algorithms. If it is empty, cuDNN chooses.
   std::optional<int> convolution_algorithm = {};
   bool channels_last = false;
 };
@@ -101,21 +108,25 @@ class Kernels {
   virtual void upload(std::span<const double> values, const Buffer& out) = 0;
   virtual void download(const Buffer& in, std::span<double> values) = 0;
 
-  // start, start + step, ...
+  // Fills `out` with start, start + step, start + 2 * step and so on.
   virtual void ramp(double start, double step, const Buffer& out) = 0;
   virtual void convert(const Buffer& in, const Buffer& out) = 0;
-  // `y` may be null. `g` is null for a value.
+  // Applies a pointwise function. `y` is null if the second operand is a constant, and the incoming
+  // gradient `g` is null unless `spec` selects a derivative.
   virtual void map(const MapSpec& spec, const Buffer& x, const Buffer* y, const Buffer* g,
                    const Buffer& out) = 0;
-  // out[i] = in[layout(i)]
+  // Sets out[i] = in[layout(i)] for each element of `out`.
   virtual void gather(const Layout& layout, const Buffer& in, const Buffer& out) = 0;
-  // Combines each in[i] into out[layout(i)], starting from 0 or -inf. NaN wins a maximum.
+  // Combines each in[i] into out[layout(i)], starting from 0 for a sum and from -inf for a maximum.
+  // A maximum over a NaN is NaN.
   virtual void scatter(const Layout& layout, Combine combine, const Buffer& in,
                        const Buffer& out) = 0;
-  // `bias` is null, or holds n values to add to each row before rounding. It needs a batch of 1.
+  // Multiplies matrices. `bias` is null, or holds n values that are added to each row before
+  // rounding, in which case the batch must be 1.
   virtual void product(const ProductSpec& spec, const KernelOptions& options, const Buffer& left,
                        const Buffer& right, const Buffer* bias, const Buffer& out) = 0;
-  // `first` and `second` are the two parts other than `wanted`, in the order of the enum.
+  // Computes the `wanted` part of a convolution. `first` and `second` are the other two parts, in
+  // the order of ConvolutionPart.
   virtual void convolve(const ConvolutionSpec& spec, ConvolutionPart wanted,
                         const KernelOptions& options, const Buffer& first, const Buffer& second,
                         const Buffer& out) = 0;

@@ -15,7 +15,8 @@ struct Evaluation {
   const Buffer& operator[](size_t index) const { return operands[index]->buffer; }
 };
 
-// Each primitive has `aten`, `run` and, if it can have an operand that requires grad, `back`.
+// Each primitive has three overloads: `aten` names its ATen op, `run` calls its kernel, and `back`
+// gives an operand's gradient. `back` is left out if no operand can require grad.
 
 std::string_view aten(const Placeholder&) { return "clone"; }
 void run(const Placeholder&, const Evaluation&) {
@@ -27,10 +28,10 @@ void run(const Ramp& ramp, const Evaluation& e) { e.kernels.ramp(ramp.start, ram
 
 std::string_view aten(const Convert&) { return "_to_copy"; }
 void run(const Convert&, const Evaluation& e) { e.kernels.convert(e[0], e.out); }
-Term back(const Convert&, size_t, const Pullback& p) { return p.gradient; }
+RawTensor back(const Convert&, size_t, const Pullback& p) { return p.gradient; }
 
 std::string_view aten(const Reshape&) { return "clone"; }
-Term back(const Reshape&, size_t, const Pullback& p) {
+RawTensor back(const Reshape&, size_t, const Pullback& p) {
   return p.executor.apply({Reshape{}, *p.operands[0]}, {p.gradient});
 }
 
@@ -41,7 +42,7 @@ void run(const Map& map, const Evaluation& e) {
   e.kernels.map(map, e[0], has_y ? &e[1] : nullptr,
                 is_derivative ? &e.operands.back()->buffer : nullptr, e.out);
 }
-Term back(Map map, size_t operand, const Pullback& p) {
+RawTensor back(Map map, size_t operand, const Pullback& p) {
   if (map.function == kPlainSum.function && (operand == 0 || map.a == 1)) return p.gradient;
   Operands operands = p.operands;
   const scalar::Reads reads = scalar::All::traits(map.function).reads;
@@ -62,7 +63,7 @@ std::string_view aten(const Gather&) { return "clone"; }
 void run(const Gather& gather, const Evaluation& e) {
   e.kernels.gather(gather.layout, e[0], e.out);
 }
-Term back(const Gather& gather, size_t, const Pullback& p) {
+RawTensor back(const Gather& gather, size_t, const Pullback& p) {
   return p.executor.apply({Scatter{gather.layout}, *p.operands[0]}, {p.gradient});
 }
 
@@ -72,29 +73,30 @@ std::string_view aten(const Scatter& scatter) {
 void run(const Scatter& scatter, const Evaluation& e) {
   e.kernels.scatter(scatter.layout, scatter.combine, e[0], e.out);
 }
-Term back(const Scatter& scatter, size_t, const Pullback& p) {
+RawTensor back(const Scatter& scatter, size_t, const Pullback& p) {
   Executor& executor = p.executor;
-  const auto spread = [&](const Term& term) {
-    return executor.apply({Gather{scatter.layout}, *p.operands[0]}, {term});
+  const auto spread = [&](const RawTensor& raw) {
+    return executor.apply({Gather{scatter.layout}, *p.operands[0]}, {raw});
   };
   if (scatter.combine == Combine::kSum) return spread(p.gradient);
-  // Ties share the gradient.
-  const auto map = [&](MapSpec spec, const Term& x, const Term& y) {
+  // Elements that tie for the maximum share its gradient equally, as in `torch.amax`.
+  const auto map = [&](MapSpec spec, const RawTensor& x, const RawTensor& y) {
     return executor.apply({Map{spec}, *x}, {x, y});
   };
   using scalar::All;
-  const Term is_peak = map({All::id_of<scalar::Compare>(), Part::kValue, scalar::Compare::kEqual},
-                           p.operands[0], spread(p.result));
-  const Term ties = executor.apply({Scatter{scatter.layout}, *p.result}, {is_peak});
-  const Term share = map({All::id_of<scalar::Div>()}, p.gradient, ties);
-  return map({All::id_of<scalar::Mul>()}, spread(share), is_peak);
+  const RawTensor is_max =
+      map({All::id_of<scalar::Compare>(), Part::kValue, scalar::Compare::kEqual}, p.operands[0],
+          spread(p.result));
+  const RawTensor ties = executor.apply({Scatter{scatter.layout}, *p.result}, {is_max});
+  const RawTensor share = map({All::id_of<scalar::Div>()}, p.gradient, ties);
+  return map({All::id_of<scalar::Mul>()}, spread(share), is_max);
 }
 
 std::string_view aten(const Product&) { return "mm"; }
 void run(const Product& product, const Evaluation& e) {
   e.kernels.product(product, e.options, e[0], e[1], e.operands.size() > 2 ? &e[2] : nullptr, e.out);
 }
-Term back(const Product& s, size_t operand, const Pullback& p) {
+RawTensor back(const Product& s, size_t operand, const Pullback& p) {
   Type type = *p.operands[operand];
   if (operand == 2) {
     return p.executor.apply({Scatter{broadcasting({s.n}, {s.m, s.n})}, type}, {p.gradient});
@@ -102,9 +104,9 @@ Term back(const Product& s, size_t operand, const Pullback& p) {
   if (p.autocast && s.gradient_is_autocast && is_autocast_eligible(type.dtype)) {
     type.dtype = *p.autocast;
   }
-  const Term g = p.executor.convert(p.gradient, type.dtype);
-  const Term other = p.executor.convert(p.operands[1 - operand], type.dtype);
-  const auto times = [&](ProductSpec spec, const Term& left, const Term& right) {
+  const RawTensor g = p.executor.convert(p.gradient, type.dtype);
+  const RawTensor other = p.executor.convert(p.operands[1 - operand], type.dtype);
+  const auto times = [&](ProductSpec spec, const RawTensor& left, const RawTensor& right) {
     return p.executor.apply({Product{spec}, type}, {left, right});
   };
   if (operand == 0) {
@@ -119,8 +121,8 @@ std::string_view aten(const Convolution&) { return "convolution"; }
 void run(const Convolution& convolution, const Evaluation& e) {
   e.kernels.convolve(convolution.spec, convolution.wanted, e.options, e[0], e[1], e.out);
 }
-// Autocast leaves `convolution_backward` alone.
-Term back(const Convolution& convolution, size_t operand, const Pullback& p) {
+// PyTorch's autocast does not cast `convolution_backward`, so the gradient keeps its dtype.
+RawTensor back(const Convolution& convolution, size_t operand, const Pullback& p) {
   const auto wanted = operand == 0 ? ConvolutionPart::kInput : ConvolutionPart::kWeight;
   return p.executor.apply({Convolution{convolution.spec, wanted}, *p.operands[operand]},
                           {p.operands[1 - operand], p.gradient});
@@ -128,11 +130,11 @@ Term back(const Convolution& convolution, size_t operand, const Pullback& p) {
 
 }  // namespace
 
-Term Executor::convert(const Term& term, DType dtype) {
-  return term->dtype == dtype ? term : apply({Convert{}, {dtype, term->shape}}, {term});
+RawTensor Executor::convert(const RawTensor& raw, DType dtype) {
+  return raw->dtype == dtype ? raw : apply({Convert{}, {dtype, raw->shape}}, {raw});
 }
 
-Term Executor::accumulate(const Term& sum, const Term& more) {
+RawTensor Executor::accumulate(const RawTensor& sum, const RawTensor& more) {
   if (!sum || !more) return sum ? sum : more;
   return apply({Accumulate{}, *sum}, {sum, more});
 }
@@ -153,9 +155,9 @@ Buffer evaluate(const Call& call, const Operands& operands, DType stored, Kernel
       call.primitive);
 }
 
-Term gradient(const Call& call, size_t operand, const Pullback& pullback) {
+RawTensor gradient(const Call& call, size_t operand, const Pullback& pullback) {
   return std::visit(
-      [&](const auto& primitive) -> Term {
+      [&](const auto& primitive) -> RawTensor {
         if constexpr (requires { back(primitive, operand, pullback); }) {
           return back(primitive, operand, pullback);
         }

@@ -1,7 +1,7 @@
 #pragma once
 
-// The pointwise functions, each with its derivatives. The CPU's and CUDA's kernels share them.
-// Derivatives at kinks, and what NaN does, follow PyTorch.
+// The pointwise functions and their derivatives, shared by the CPU and CUDA kernels. Each follows
+// PyTorch in its derivative at a kink and in its treatment of NaN.
 
 #include <cmath>
 #include <cstdint>
@@ -16,17 +16,18 @@
 
 namespace gradiff::native::scalar {
 
-// Where a function is evaluated. `a` is a constant, and so is `y` unless a tensor is given for it.
+// The arguments of a pointwise function. `a` is always a constant, and `y` is a constant or an
+// element of a second tensor.
 template <class T>
 struct Point {
   T x, y, a;
 };
 
-// What the derivatives get as `x`.
+// Says which value a function's derivatives receive as `x`: the operand, the result, or neither.
 enum class Reads : uint8_t { kOperand, kResult, kNothing };
 
 struct Traits {
-  // Its name in ATen, which decides its rounding noise.
+  // The function's name in ATen, which selects its class of rounding noise.
   std::string_view aten;
   Reads reads = Reads::kOperand;
 };
@@ -66,7 +67,7 @@ struct Pow {
   }
 };
 
-// The maximum where `a` is 1, and the minimum where it is -1.
+// Extreme is the maximum of x and y if `a` is 1, and their minimum if `a` is -1.
 struct Extreme {
   static constexpr Traits kTraits{"maximum"};
   GRADIFF_SHARED auto value(auto p) { return p.a * p.x > p.a * p.y || p.x != p.x ? p.x : p.y; }
@@ -78,7 +79,7 @@ struct Extreme {
   }
 };
 
-// 1 or 0. `a` is the sum of the outcomes that give 1.
+// Compare gives 1 if the outcome of comparing x with y is in the bit mask `a`, and 0 otherwise.
 struct Compare {
   enum Outcome : uint8_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
   static constexpr Traits kTraits{"eq", Reads::kNothing};
@@ -89,15 +90,15 @@ struct Compare {
   GRADIFF_SHARED auto dx(auto /*p*/, auto /*g*/) { return 0; }
 };
 
-// `a` where the mask `y` is set.
+// MaskedFill gives `a` where the mask `y` is not zero, and x elsewhere.
 struct MaskedFill {
   static constexpr Traits kTraits{"masked_fill"};
   GRADIFF_SHARED auto value(auto p) { return p.y != 0 ? p.a : p.x; }
   GRADIFF_SHARED auto dx(auto p, auto g) { return p.y != 0 ? 0 : g; }
 };
 
-// From `a` to `y`, either of which may be NaN for no bound. As in PyTorch 2.16, a NaN or a value on
-// a bound gets no gradient.
+// Clamp limits x to the range from `a` to `y`, where a NaN bound means no bound. As in PyTorch
+// 2.16, an x that is NaN or exactly on a bound gets no gradient.
 struct Clamp {
   static constexpr Traits kTraits{"clamp"};
   GRADIFF_SHARED auto value(auto p) {
@@ -125,7 +126,7 @@ struct Elu {
   GRADIFF_SHARED auto dx(auto p, auto g) { return p.x > 0 ? g : g * p.a * std::exp(p.x); }
 };
 
-// `a` is beta and `y` the threshold.
+// Softplus takes PyTorch's `beta` as `a`, and its `threshold` as `y`.
 struct Softplus {
   static constexpr Traits kTraits{"softplus"};
   GRADIFF_SHARED auto value(auto p) {
@@ -259,7 +260,7 @@ struct Reciprocal {
   GRADIFF_SHARED auto dx(auto p, auto g) { return -g * (p.x * p.x); }
 };
 
-// Quadratic up to `a`, and linear with slope `a` beyond.
+// The Huber loss is quadratic while |x| is below `a`, and linear with slope `a` beyond.
 struct Huber {
   static constexpr Traits kTraits{"huber_loss"};
   GRADIFF_SHARED auto value(auto p) {
@@ -279,7 +280,7 @@ struct List {
     return FunctionId{index};
   }
 
-  // Calls `visit` with an object of that function's type.
+  // Calls `visit` with an object of the type of the function that `id` names.
   template <class Visit>
   static void dispatch(FunctionId id, Visit visit) {
     static_cast<void>(((id == id_of<Functions>() && (visit(Functions{}), true)) || ...));
@@ -296,7 +297,7 @@ using All = List<Add, Mul, Div, Pow, Extreme, Compare, MaskedFill, Clamp, Relu, 
                  Softplus, Sigmoid, Silu, Tanh, Erf, Gelu, GeluByTanh, Sign, Floor, Ceil, Abs, Sin,
                  Cos, Exp, Expm1, Log, Log1p, Sqrt, Rsqrt, Reciprocal, Huber>;
 
-// A function's value, or the gradient `g` carried back to one of its operands.
+// Selects a function's value, or the gradient with respect to its operand x or y.
 enum class Part : uint8_t { kValue, kByX, kByY };
 
 template <class Function, Part kPart>
@@ -309,7 +310,8 @@ struct Formula {
   }
 };
 
-// Calls `visit` with the `Formula`. Only functions that have a `dy` may be asked for it.
+// Calls `visit` with the Formula for one part of a function. Part::kByY is valid only for a
+// function that has a `dy`.
 template <class Visit>
 void with_formula(FunctionId id, Part part, Visit visit) {
   All::dispatch(id, [&]<class Function>(Function) {

@@ -37,7 +37,7 @@ template <class Visit>
 void for_each_row(const Layout& layout, int size, Visit visit) {
   const int last = layout.rank - 1;
   if (last < 0) return visit(0, layout.offset, 1, 0);
-  std::array<int, kMostDims> at{};
+  std::array<int, kMaxDims> at{};
   for (int index = 0, position = layout.offset; index < size; index += layout.sizes[last]) {
     visit(index, position, layout.sizes[last], layout.strides[last]);
     for (int dim = last - 1; dim >= 0; --dim) {
@@ -60,7 +60,7 @@ void map_elements(const MapSpec& spec, const T* x, const T* y, const T* g, T* __
   }
 }
 
-// Combines each element of `in` with the total that the layout maps it to.
+// Combines each element of `in` into the element of `totals` that the layout maps it to.
 template <class Total, class Fold>
 void fold_into(std::vector<Total>& totals, const Layout& layout, const Buffer& in, Fold fold) {
   with_data(in, [&](const auto* from) {
@@ -140,7 +140,7 @@ class CpuKernels final : public Kernels {
         return value > peak || value != value ? value : peak;
       });
     } else if (in.dtype == DType::kF64) {
-      // PyTorch sums in a tree. A running sum matches that accuracy only in a wider type.
+      // PyTorch sums pairwise, and a running sum is as accurate only if it uses a wider type.
       std::vector<long double> wide(out.size);
       fold_into(wide, layout, in, std::plus<long double>());
       sums_.assign(wide.begin(), wide.end());
@@ -155,7 +155,8 @@ class CpuKernels final : public Kernels {
                const Buffer& right, const Buffer* bias, const Buffer& out) override {
     with_data(out, [&]<class T>(T* to) {
       cpu::multiply(spec, left.data<T>(), right.data<T>(), to);
-      // A partial sum may have overflowed although the whole does not, or with the other sign.
+      // A result that is not finite is recomputed in float64, because a partial sum may overflow
+      // where the whole sum is finite or has the other sign.
       const auto is_finite = [](T value) { return std::isfinite(value); };
       if (out.dtype != DType::kF64 && !std::all_of(to, to + out.size, is_finite))
         multiply_in_float64(spec, left, right, out);

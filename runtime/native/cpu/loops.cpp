@@ -5,7 +5,8 @@
 namespace gradiff::native::cpu {
 namespace {
 
-// Calls `visit(input, weight, output)` with the flat indices of each term in one output plane.
+// Calls `visit(input, weight, output)` with the flat indices of each product that contributes to
+// one output plane. The input index is -1 in the padding.
 template <class Visit>
 void for_each_term(const ConvolutionSpec& s, int input_plane, int weight_plane, int output_plane,
                    Visit visit) {
@@ -64,7 +65,8 @@ void multiply(const ProductSpec& s, const T* left, const T* right, T* out) {
 template <class T>
 void convolve(const ConvolutionSpec& spec, ConvolutionPart wanted, const T* first, const T* second,
               double* sums) {
-  // Padding is a zero like any other, so an infinite weight makes a NaN there.
+  // As in PyTorch, padding is multiplied like any other zero, so an infinite weight gives NaN
+  // there.
   const auto input_at = [&](int index) { return index < 0 ? 0 : double{first[index]}; };
   switch (wanted) {
     case ConvolutionPart::kOutput:

@@ -3,7 +3,7 @@
 namespace gradiff::native::cuda {
 namespace {
 
-// What NVIDIA recommends for cuBLASLt on sm_90. Earlier cards need less.
+// NVIDIA recommends a 32 MiB workspace for cuBLASLt on sm_90. Earlier cards need less.
 constexpr size_t kLtWorkspaceBytes = size_t{32} << 20U;
 constexpr size_t kMostDnnWorkspaceBytes = size_t{1} << 30U;
 
@@ -12,7 +12,7 @@ Compute compute_for(DType dtype, bool tf32) {
   return dtype == DType::kF32 && tf32 ? Compute::kTf32 : Compute::kFloat32;
 }
 
-// Matrices that are `rows` x `columns` once `transposed` has been applied.
+// Describes densely stored matrices whose shape is `rows` x `columns` after any transposition.
 Matrices packed(int rows, int columns, bool transposed) {
   if (transposed) std::swap(rows, columns);
   return {rows, columns, rows, int64_t{rows} * columns, transposed};
@@ -52,7 +52,8 @@ ConvolutionPlan plan_convolution(const ConvolutionSpec& s, ConvolutionPart wante
                        .compute = compute_for(dtype, options.tf32_convolutions),
                        .most_workspace_bytes = kMostDnnWorkspaceBytes};
   if (const auto number = options.convolution_algorithm) {
-    // One number serves all three passes, whose lists differ in length.
+    // The forward and the two backward passes have different numbers of algorithms, so the
+    // requested number wraps around.
     const int count = kAlgorithmCounts.at(static_cast<size_t>(wanted));
     plan.algorithm = (*number % count + count) % count;
   }

@@ -2,20 +2,20 @@
 
 namespace gradiff::native {
 
-Term Evaluator::apply(const Call& call, const Operands& operands) {
-  return make_term(call.result,
-                   evaluate(call, operands, stored_as(call.result.dtype), kernels_, options_));
+RawTensor Evaluator::apply(const Call& call, const Operands& operands) {
+  return make_raw_tensor(
+      call.result, evaluate(call, operands, stored_as(call.result.dtype), kernels_, options_));
 }
 
-Term Evaluator::upload(const Type& type, std::span<const double> values) {
+RawTensor Evaluator::upload(const Type& type, std::span<const double> values) {
   Buffer buffer = kernels_.allocate(stored_as(type.dtype), count_of(type.shape));
   kernels_.upload(values, buffer);
-  return make_term(type, std::move(buffer));
+  return make_raw_tensor(type, std::move(buffer));
 }
 
-std::span<const double> Evaluator::download(const Term& term) {
-  downloaded_.resize(term->buffer.size);
-  kernels_.download(term->buffer, downloaded_);
+std::span<const double> Evaluator::download(const RawTensor& raw) {
+  downloaded_.resize(raw->buffer.size);
+  kernels_.download(raw->buffer, downloaded_);
   return downloaded_;
 }
 

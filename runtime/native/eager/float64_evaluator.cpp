@@ -22,7 +22,7 @@ double hashed(double value, uint64_t multiplier, unsigned ignored_bits) {
   return static_cast<double>(static_cast<int64_t>(bits * multiplier)) * 0x1p-63;
 }
 
-std::span<double> values_of(const Term& term) {
+std::span<double> values_of(const RawTensor& term) {
   return {term->buffer.data<double>(), static_cast<size_t>(term->buffer.size)};
 }
 
@@ -70,19 +70,20 @@ Float64Evaluator::Noise Float64Evaluator::noise_of(const Call& call) const {
   return noise;
 }
 
-Term Float64Evaluator::apply(const Call& call, const Operands& operands) {
+RawTensor Float64Evaluator::apply(const Call& call, const Operands& operands) {
   if (is_exact_ || !is_float(call.result.dtype)) return Evaluator::apply(call, operands);
   const bool is_cast = call.as<Convert>() != nullptr;
   if (is_cast && call.result.dtype == DType::kF32) {
     // A compiler may drop a cast to half precision and back for only some of a tensor's uses.
-    const auto found = std::ranges::find(narrowed_, operands[0], &std::pair<Term, Term>::first);
+    const auto found =
+        std::ranges::find(narrowed_, operands[0], &std::pair<RawTensor, RawTensor>::first);
     if (found != narrowed_.end() && rng_.chance(0.5)) return found->second;
   }
   const Noise noise = noise_of(call);
   Operands noisy;
-  for (const Term& operand : operands) noisy.push_back(perturb(operand, noise));
+  for (const RawTensor& operand : operands) noisy.push_back(perturb(operand, noise));
   const Noise on_result{.by_value = noise.by_value, .operands = noise.results};
-  Term result = perturb(Evaluator::apply(call, noisy), on_result);
+  RawTensor result = perturb(Evaluator::apply(call, noisy), on_result);
   if (noise.rounds && call.result.dtype != DType::kF64) round(result);
   if (is_cast && is_half(result->dtype) && operands[0]->dtype == DType::kF32)
     narrowed_.emplace_back(result, operands[0]);
@@ -90,9 +91,9 @@ Term Float64Evaluator::apply(const Call& call, const Operands& operands) {
 }
 
 // Returns a copy of `term` with the noise that an operand gets, so `noise.results` is not read.
-Term Float64Evaluator::perturb(const Term& term, const Noise& noise) {
+RawTensor Float64Evaluator::perturb(const RawTensor& term, const Noise& noise) {
   if (noise.by_value + noise.operands + noise.partials == 0) return term;
-  Term copy = upload(*term, values_of(term));
+  RawTensor copy = upload(*term, values_of(term));
   const uint64_t multiplier = rng_.next() | 1U;
   const unsigned ignored_bits = noise_table().constants().hash_ignored_bits;
   const auto uniform = [&] { return 2 * rng_.unit() - 1; };
@@ -105,7 +106,7 @@ Term Float64Evaluator::perturb(const Term& term, const Noise& noise) {
 }
 
 // Rounds `term` to its dtype in place, so no other code may be holding the term yet.
-void Float64Evaluator::round(const Term& term) {
+void Float64Evaluator::round(const RawTensor& term) {
   const NoiseTable::Constants& constants = noise_table().constants();
   // A fused kernel skips the rounding, but it computes in float32 and overflows where float32 does.
   const bool fused = rng_.chance(constants.share_fused);

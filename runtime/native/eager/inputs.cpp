@@ -1,4 +1,4 @@
-// The distributions of program/python/distributions.cpp, which states them in Python.
+// Draws a program's inputs. The values must match the Python in program/python/distributions.cpp.
 #include "runtime/native/eager/inputs.h"
 
 #include <boost/math/special_functions/erf.hpp>
@@ -11,7 +11,7 @@
 namespace gradiff::native {
 namespace {
 
-// `torch.rand` on the CPU.
+// Reproduces `torch.rand` on the CPU, for the input's seed.
 std::vector<double> rand(const Statement& input, size_t count) {
   std::mt19937 twister(static_cast<uint32_t>(input["seed"].as<int64_t>()));
   std::vector<double> values(count);

@@ -3,17 +3,18 @@
 #include <vector>
 
 #include "program/ir/program.h"
-#include "runtime/native/core/term.h"
+#include "runtime/native/core/raw_tensor.h"
 
 namespace gradiff::native {
 
 struct InputValues {
   Type type;
-  // On the dtype's grid.
+  // Each value is exactly representable in the dtype.
   std::vector<double> values;
 };
 
-// What a `tensor` or `literal` statement gives in PyTorch. Throws Unsupported.
+// Computes the values that a `tensor` or `literal` statement has in PyTorch. Throws Unsupported for
+// a dtype or distribution that the native engines lack.
 InputValues input_values(const Statement& input);
 
 }  // namespace gradiff::native

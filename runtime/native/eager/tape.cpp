@@ -8,74 +8,76 @@
 namespace gradiff::native {
 namespace {
 
-// The gradients of one sweep, as they flow.
-class Flow {
+// Holds the gradient of each tensor while one backward pass runs.
+class GradientFlow {
  public:
-  Flow(const Tape& tape, const Sweep& sweep, const SweepRunner& runner)
+  GradientFlow(const Tape& tape, const BackwardPlan& plan, const BackwardRunner& runner)
       : tape_(tape),
-        sweep_(sweep),
+        plan_(plan),
         runner_(runner),
-        gradients_(sweep.is_needed.size()),
-        is_complete_(sweep.is_needed.size()) {}
+        gradients_(plan.is_needed.size()),
+        is_complete_(plan.is_needed.size()) {}
 
-  // Each gradient takes its cell's dtype before it is added to the others.
-  void send(int cell, const Term& gradient) {
+  // As in PyTorch, a gradient is cast to its tensor's dtype before it is accumulated.
+  void send(int id, const RawTensor& gradient) {
     if (!gradient) return;
     Executor& executor = runner_.executor;
-    gradients_[cell] =
-        executor.accumulate(gradients_[cell], executor.convert(gradient, tape_[cell].value->dtype));
+    gradients_[id] =
+        executor.accumulate(gradients_[id], executor.convert(gradient, tape_[id].value->dtype));
   }
 
-  // For a cell that all its gradients have reached.
-  const Term& complete(int cell) {
-    Term& gradient = gradients_[cell];
-    if (is_complete_[cell] || !gradient) return gradient;
-    is_complete_[cell] = true;
-    for (const Hook& hook : tape_[cell].hooks) gradient = runner_.run_hook(hook, gradient);
+  // Runs a tensor's hooks once and returns its final gradient. All contributions must have arrived.
+  const RawTensor& complete(int id) {
+    RawTensor& gradient = gradients_[id];
+    if (is_complete_[id] || !gradient) return gradient;
+    is_complete_[id] = true;
+    for (const Hook& hook : tape_[id].hooks) gradient = runner_.run_hook(hook, gradient);
     return gradient;
   }
 
-  void pull_back(const Record& record, const Call& call) {
-    const Term gradient = complete(record.first_output);
+  void pull_back(const GradNode& node, const Call& call) {
+    const RawTensor gradient = complete(node.first_output);
     if (!gradient) return;
     Operands operands;
-    for (size_t i = 0; i < record.edges.size(); ++i) operands.push_back(lift(record.saved[i]));
-    const Term result = lift(record.saved.back());
+    for (size_t i = 0; i < node.edges.size(); ++i) operands.push_back(to_executor(node.saved[i]));
+    const RawTensor result = to_executor(node.saved.back());
     const Pullback pullback{runner_.executor, runner_.autocast, operands, result, gradient};
-    for (size_t i = 0; i < record.edges.size(); ++i) {
-      if (is_needed(record.edges[i])) send(record.edges[i], native::gradient(call, i, pullback));
+    for (size_t i = 0; i < node.edges.size(); ++i) {
+      if (is_needed(node.edges[i])) send(node.edges[i], native::gradient(call, i, pullback));
     }
   }
 
-  void pull_back(const Record& record, const Derivative& derivative) {
-    const Term gradient = complete(record.first_output);
-    if (!gradient || !is_needed(record.edges[0])) return;
+  void pull_back(const GradNode& node, const Derivative& derivative) {
+    const RawTensor gradient = complete(node.first_output);
+    if (!gradient || !is_needed(node.edges[0])) return;
     Tape scratch(runner_.executor, tape_.device());
-    const std::vector<Var> saved =
-        map_to_vector(record.saved, [&](const Term& term) { return scratch.add({lift(term)}); });
-    send(record.edges[0],
-         derivative.formula(derivative, scratch.add({gradient}), saved).cell().value);
+    const std::vector<Var> saved = map_to_vector(
+        node.saved, [&](const RawTensor& raw) { return scratch.add({to_executor(raw)}); });
+    send(node.edges[0],
+         derivative.formula(derivative, scratch.add({gradient}), saved).impl().value);
   }
 
-  // Its backward was fixed when it was traced, so the autocast of the moment does not reach it.
-  void pull_back(const Record& record, const std::shared_ptr<const Graph>& backward) {
-    std::vector<Term> inputs =
-        map_to_vector(record.saved, [&](const Term& saved) { return lift(saved); });
-    for (int i = 0; i < record.outputs; ++i) inputs.push_back(complete(record.first_output + i));
-    const std::vector<Term> gradients = backward->run(runner_.executor, inputs);
-    for (size_t i = 0; i < record.edges.size(); ++i) {
-      if (is_needed(record.edges[i])) send(record.edges[i], gradients[i]);
+  // A compiled backward graph was fixed when it was traced, so the current autocast does not apply.
+  void pull_back(const GradNode& node, const std::shared_ptr<const Graph>& backward) {
+    std::vector<RawTensor> inputs =
+        map_to_vector(node.saved, [&](const RawTensor& saved) { return to_executor(saved); });
+    for (int i = 0; i < node.outputs; ++i) inputs.push_back(complete(node.first_output + i));
+    const std::vector<RawTensor> gradients = backward->run(runner_.executor, inputs);
+    for (size_t i = 0; i < node.edges.size(); ++i) {
+      if (is_needed(node.edges[i])) send(node.edges[i], gradients[i]);
     }
   }
 
  private:
-  bool is_needed(int edge) const { return edge != Record::kNoEdge && sweep_.is_needed[edge]; }
-  Term lift(const Term& term) const { return runner_.lift ? runner_.lift(term) : term; }
+  bool is_needed(int edge) const { return edge != GradNode::kNoEdge && plan_.is_needed[edge]; }
+  RawTensor to_executor(const RawTensor& raw) const {
+    return runner_.to_executor ? runner_.to_executor(raw) : raw;
+  }
 
   const Tape& tape_;
-  const Sweep& sweep_;
-  const SweepRunner& runner_;
-  std::vector<Term> gradients_;
+  const BackwardPlan& plan_;
+  const BackwardRunner& runner_;
+  std::vector<RawTensor> gradients_;
   std::vector<bool> is_complete_;
 };
 
@@ -84,54 +86,54 @@ class Flow {
 Tape::Tape(Executor& executor, Device device) : executor_(executor), device_(device) {
   constexpr size_t kUsualSize = 64;
   modes.autocast_dtype = default_autocast_dtype(device);
-  cells_.reserve(kUsualSize);
-  records_.reserve(kUsualSize);
+  tensors_.reserve(kUsualSize);
+  nodes_.reserve(kUsualSize);
 }
 
-Var Tape::add(Cell cell) {
-  cells_.push_back(std::move(cell));
-  return {this, static_cast<int>(cells_.size()) - 1};
+Var Tape::add(TensorImpl impl) {
+  tensors_.push_back(std::move(impl));
+  return {this, static_cast<int>(tensors_.size()) - 1};
 }
 
 Var Tape::apply(const Call& call, std::initializer_list<Var> operands) {
   Operands values;
   bool recorded = false;
   for (const Var operand : operands) {
-    values.push_back(operand.cell().value);
-    recorded = recorded || operand.cell().requires_grad;
+    values.push_back(operand.impl().value);
+    recorded = recorded || operand.impl().requires_grad;
   }
   recorded = recorded && modes.records_grad() && is_float(call.result.dtype);
   const Var result = add({executor_.apply(call, values), recorded, !recorded});
   if (!recorded) return result;
-  Record& record = records_.emplace_back();
-  record.step = call;
-  record.first_output = result.id;
+  GradNode& node = nodes_.emplace_back();
+  node.step = call;
+  node.first_output = result.id;
   for (const Var operand : operands) {
-    record.edges.push_back(operand.cell().requires_grad ? operand.id : Record::kNoEdge);
+    node.edges.push_back(operand.impl().requires_grad ? operand.id : GradNode::kNoEdge);
   }
-  record.saved.assign(std::move_iterator(values.begin()), std::move_iterator(values.end()));
-  record.saved.push_back(result.cell().value);
+  node.saved.assign(std::move_iterator(values.begin()), std::move_iterator(values.end()));
+  node.saved.push_back(result.impl().value);
   return result;
 }
 
 Var Tape::with_derivative(Var value, Var operand, const Derivative& derivative,
                           std::initializer_list<Var> saved) {
-  const bool recorded = operand.cell().requires_grad && modes.records_grad();
-  const Var result = add({value.cell().value, recorded, !recorded});
+  const bool recorded = operand.impl().requires_grad && modes.records_grad();
+  const Var result = add({value.impl().value, recorded, !recorded});
   if (!recorded) return result;
-  Record& record = records_.emplace_back();
-  record.step = derivative;
-  record.edges.push_back(operand.id);
-  record.first_output = result.id;
-  for (const Var each : saved) record.saved.push_back(each.cell().value);
+  GradNode& node = nodes_.emplace_back();
+  node.step = derivative;
+  node.edges.push_back(operand.id);
+  node.first_output = result.id;
+  for (const Var each : saved) node.saved.push_back(each.impl().value);
   return result;
 }
 
 Var Tape::autocast_to(Var var, DType dtype) {
   if (var->dtype == dtype) return var;
-  const Cell& cell = var.cell();
+  const TensorImpl& impl = var.impl();
   const bool cached = modes.cache_weights && modes.records_grad() && var->dtype == DType::kF32 &&
-                      cell.requires_grad && cell.leaf && !cell.view;
+                      impl.requires_grad && impl.leaf && !impl.view;
   for (const auto& [weight, cast] : casts_) {
     if (cached && weight == var && cast->dtype == dtype) return cast;
   }
@@ -144,45 +146,47 @@ void Tape::leave_autocast() {
   if (--autocast_depth_ == 0) casts_.clear();
 }
 
-Sweep Tape::plan(std::span<const Var> roots, std::span<const Var> targets) const {
-  Sweep sweep{.is_needed = std::vector(cells_.size(), targets.empty())};
-  const auto is_needed = [&](int edge) { return edge != Record::kNoEdge && sweep.is_needed[edge]; };
-  for (const Var target : targets) sweep.is_needed[target.id] = true;
-  for (const Record& record : records_) {
-    if (targets.empty() || std::ranges::none_of(record.edges, is_needed)) continue;
-    std::fill_n(sweep.is_needed.begin() + record.first_output, record.outputs, true);
+BackwardPlan Tape::plan(std::span<const Var> roots, std::span<const Var> targets) const {
+  BackwardPlan plan{.is_needed = std::vector(tensors_.size(), targets.empty())};
+  const auto is_needed = [&](int edge) {
+    return edge != GradNode::kNoEdge && plan.is_needed[edge];
+  };
+  for (const Var target : targets) plan.is_needed[target.id] = true;
+  for (const GradNode& node : nodes_) {
+    if (targets.empty() || std::ranges::none_of(node.edges, is_needed)) continue;
+    std::fill_n(plan.is_needed.begin() + node.first_output, node.outputs, true);
   }
 
-  std::vector<bool> is_reached(cells_.size());
+  std::vector<bool> is_reached(tensors_.size());
   const auto reach = [&](int id) {
     if (is_reached[id]) return;
     is_reached[id] = true;
-    sweep.cells.push_back(id);
-    const Cell& cell = cells_[id];
-    const bool is_target = targets.empty() ? cell.leaf && cell.requires_grad
+    plan.tensors.push_back(id);
+    const TensorImpl& impl = tensors_[id];
+    const bool is_target = targets.empty() ? impl.leaf && impl.requires_grad
                                            : std::ranges::count(targets, id, &Var::id) > 0;
-    if (is_target || (cell.retains_grad && sweep.is_needed[id])) sweep.sinks.push_back(id);
+    if (is_target || (impl.retains_grad && plan.is_needed[id])) plan.sinks.push_back(id);
   };
   for (const Var root : roots) reach(root.id);
-  for (auto record = records_.rbegin(); record != records_.rend(); ++record) {
-    const auto outputs = is_reached.begin() + record->first_output;
-    if (std::count(outputs, outputs + record->outputs, true) == 0) continue;
-    sweep.records.push_back(&*record);
-    for (const int edge : record->edges) {
+  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+    const auto outputs = is_reached.begin() + node->first_output;
+    if (std::count(outputs, outputs + node->outputs, true) == 0) continue;
+    plan.nodes.push_back(&*node);
+    for (const int edge : node->edges) {
       if (is_needed(edge)) reach(edge);
     }
   }
-  return sweep;
+  return plan;
 }
 
-std::vector<Term> Tape::run(const Sweep& sweep, std::span<const Term> seeds,
-                            const SweepRunner& runner) const {
-  Flow flow(*this, sweep, runner);
-  for (size_t i = 0; i < seeds.size(); ++i) flow.send(sweep.cells[i], seeds[i]);
-  for (const Record* record : sweep.records) {
-    std::visit([&](const auto& step) { flow.pull_back(*record, step); }, record->step);
+std::vector<RawTensor> Tape::run(const BackwardPlan& plan, std::span<const RawTensor> seeds,
+                                 const BackwardRunner& runner) const {
+  GradientFlow flow(*this, plan, runner);
+  for (size_t i = 0; i < seeds.size(); ++i) flow.send(plan.tensors[i], seeds[i]);
+  for (const GradNode* node : plan.nodes) {
+    std::visit([&](const auto& step) { flow.pull_back(*node, step); }, node->step);
   }
-  return map_to_vector(sweep.sinks, [&](int cell) { return flow.complete(cell); });
+  return map_to_vector(plan.sinks, [&](int id) { return flow.complete(id); });
 }
 
 }  // namespace gradiff::native

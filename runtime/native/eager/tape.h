@@ -1,7 +1,7 @@
 #pragma once
 
-// Autograd. The eager engine keeps one tape over an evaluator; the AOT engine traces a graph by
-// keeping another over a tracer.
+// The native engines' autograd. The eager engine records on a tape that evaluates each primitive,
+// and the AOT engine traces a graph by recording on a tape that has a Tracer instead.
 
 #include <boost/container/small_vector.hpp>
 #include <functional>
@@ -13,7 +13,7 @@ namespace gradiff::native {
 
 class Tape;
 
-// The thread-local state that scopes change.
+// The autocast and grad modes, which PyTorch keeps per thread and scopes change.
 struct Modes {
   bool autocast_on = false;
   DType autocast_dtype = DType::kBF16;
@@ -26,135 +26,143 @@ struct Modes {
   bool operator==(const Modes&) const = default;
 };
 
+// A function that was registered on a tensor with `register_hook`.
 struct Hook {
   const Function* function;
-  // The globals that it reads. Nothing is written in place, so their values can be kept.
-  std::vector<std::pair<Name, Term>> captured;
+  // The values of the globals that the hook reads. They can be captured at registration, because
+  // the native engines never write to a tensor in place.
+  std::vector<std::pair<Name, RawTensor>> captured;
 };
 
-// What PyTorch keeps on a tensor object.
-struct Cell {
-  Term value;
+// A tensor's values together with its autograd state, like PyTorch's class of the same name.
+struct TensorImpl {
+  RawTensor value;
   bool requires_grad = false;
   bool leaf = true;
   bool view = false;
   bool has_views = false;
   bool retains_grad = false;
-  Term grad = {};
-  // Whether PyTorch may have made `grad` a view of the cotangent that the caller gave.
-  bool grad_may_be_borrowed = false;
+  RawTensor grad = {};
+  // Whether PyTorch may have made `grad` a view of the cotangent that was passed to `backward`.
+  bool grad_may_alias_cotangent = false;
   std::vector<Hook> hooks = {};
 };
 
-// Names a cell. With no tape, it is `None`.
+// A Var (variable) is a handle to a tensor on a tape. A Var with no tape stands for `None`.
 struct Var {
   Tape* tape = nullptr;
   int id = -1;
 
-  // Valid until the tape next grows.
-  Cell& cell() const;
-  const TermData* operator->() const { return cell().value.get(); }
+  // The returned reference is valid until another tensor is added to the tape.
+  TensorImpl& impl() const;
+  const RawTensorData* operator->() const { return impl().value.get(); }
   int rank() const { return static_cast<int>((*this)->shape.size()); }
-  // A negative `dim` counts from the end. A scalar has size 1 along any.
+  // A negative `dim` counts from the end. A scalar has size 1 along every dim.
   int size(int dim) const { return rank() == 0 ? 1 : (*this)->shape[dim < 0 ? dim + rank() : dim]; }
   bool operator==(const Var&) const = default;
 };
 
-// A set of dims, as bits counted from the front.
+// A set of dims as a bit mask, in which bit 0 is the first dim.
 using Axes = unsigned;
 
-// A gradient that is stated as a formula. Differentiating an op's primitives gives the same real
-// numbers, but not always the same NaNs, infinities and zeros as the formula that PyTorch uses.
+// A hand-written backward formula. Differentiating an op's primitives gives the same real numbers
+// as PyTorch's formula for the op, but not always the same NaNs, infinities and zeros.
 struct Derivative {
-  // Gives the operand's gradient, in any floating dtype. Nothing that it does is recorded.
+  // The formula returns the operand's gradient in any floating dtype. Autograd does not record it.
   Var (*formula)(const Derivative&, Var gradient, std::span<const Var> saved);
-  // Constants for the formula.
+  // `axes` and `number` are constants that the formula may read.
   Axes axes = 0;
   double number = 0;
-  // Whether the formula gives back the gradient that it gets.
+  // Whether the formula returns the incoming gradient unchanged.
   bool is_identity = false;
 
   bool operator==(const Derivative&) const = default;
 };
 
-// A step that gradients flow back through: a primitive, a stated derivative or a compiled graph.
-struct Record {
+// A node of the autograd graph, like PyTorch's `grad_fn`. It differentiates a primitive, applies a
+// hand-written formula or runs a compiled backward graph.
+struct GradNode {
   static constexpr int kNoEdge = -1;
 
-  // A graph maps `saved` and the outputs' gradients to the inputs' gradients.
+  // A compiled backward graph takes `saved` and then the outputs' gradients, and returns the
+  // inputs' gradients.
   std::variant<Call, Derivative, std::shared_ptr<const Graph>> step;
-  // For each operand, the cell that gets its gradient.
+  // Each operand's edge is the id of the tensor that gets its gradient, or kNoEdge.
   boost::container::small_vector<int, 3> edges;
-  // For a primitive, its operands and then its result.
-  boost::container::small_vector<Term, 4> saved;
+  // The values kept for the backward pass. A primitive saves its operands and then its result.
+  boost::container::small_vector<RawTensor, 4> saved;
   int first_output = 0;
   int outputs = 1;
 };
 
 // The part of a tape that one backward pass runs.
-struct Sweep {
-  // Latest first.
-  std::vector<const Record*> records;
-  // Those that gradients reach, roots first.
-  std::vector<int> cells;
-  // Those of them whose gradient is asked for or kept.
+struct BackwardPlan {
+  // The nodes to run, in reverse order of recording.
+  std::vector<const GradNode*> nodes;
+  // The ids of the tensors that a gradient reaches, starting with the roots.
+  std::vector<int> tensors;
+  // The ids of the reached tensors whose gradient is requested or retained.
   std::vector<int> sinks;
-  // By cell: whether a gradient there can reach a sink.
+  // For each tensor id, whether a gradient at that tensor can flow on to a sink.
   std::vector<bool> is_needed;
 };
 
-// How a sweep is run.
-struct SweepRunner {
+// Says where and how a backward pass runs: at once in eager, or on a Tracer to be compiled.
+struct BackwardRunner {
   Executor& executor;
   Autocast autocast;
-  // Turns a value on the tape into one of the executor's.
-  std::function<Term(const Term&)> lift = {};
-  std::function<Term(const Hook&, const Term& gradient)> run_hook = {};
+  // Maps a value saved on the tape to the executor's version of it. If unset, values are used as
+  // they are.
+  std::function<RawTensor(const RawTensor&)> to_executor = {};
+  std::function<RawTensor(const Hook&, const RawTensor& gradient)> run_hook = {};
 };
 
+// A tape owns the tensors of one run, and records the autograd graph as primitives are applied.
 class Tape {
  public:
-  // `device` is the one whose PyTorch is imitated. Kernels run wherever `executor` runs them.
+  // The tape imitates PyTorch's behaviour on `device`, wherever `executor` really runs its kernels.
   Tape(Executor& executor, Device device);
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
 
   Executor& executor() const { return executor_; }
   Device device() const { return device_; }
-  Cell& operator[](int id) { return cells_[id]; }
-  const Cell& operator[](int id) const { return cells_[id]; }
+  TensorImpl& operator[](int id) { return tensors_[id]; }
+  const TensorImpl& operator[](int id) const { return tensors_[id]; }
 
-  Var add(Cell cell);
+  Var add(TensorImpl impl);
   Var apply(const Call& call, std::initializer_list<Var> operands);
-  // A tensor with `value`'s values, whose gradient reaches `operand` by the derivative alone.
+  // Returns a tensor with `value`'s values, whose gradient flows only to `operand`, by
+  // `derivative`.
   Var with_derivative(Var value, Var operand, const Derivative& derivative,
                       std::initializer_list<Var> saved);
-  void record(Record record) { records_.push_back(std::move(record)); }
+  void add_node(GradNode node) { nodes_.push_back(std::move(node)); }
 
-  // The cast that autocast makes. A weight is cast once until the outermost autocast ends, so the
-  // gradients of its uses are summed in the lower precision.
+  // Casts an operand as autocast does. A weight's cast is cached until the outermost autocast ends,
+  // so the gradients of the weight's uses are summed in the lower precision.
   Var autocast_to(Var var, DType dtype);
   void enter_autocast() { ++autocast_depth_; }
   void leave_autocast();
 
-  // With no `targets`, gradients go to all leaves.
-  Sweep plan(std::span<const Var> roots, std::span<const Var> targets) const;
-  // One gradient for each sink, from one seed for each root.
-  std::vector<Term> run(const Sweep& sweep, std::span<const Term> seeds,
-                        const SweepRunner& runner) const;
+  // Plans the backward pass from `roots` to `targets`, or to all leaves if `targets` is empty.
+  BackwardPlan plan(std::span<const Var> roots, std::span<const Var> targets) const;
+  // Runs a backward pass from one seed gradient for each root, and returns one gradient for each
+  // sink.
+  std::vector<RawTensor> run(const BackwardPlan& plan, std::span<const RawTensor> seeds,
+                             const BackwardRunner& runner) const;
 
   Modes modes;
 
  private:
   Executor& executor_;
   Device device_;
-  std::vector<Cell> cells_;
-  std::vector<Record> records_;
+  std::vector<TensorImpl> tensors_;
+  std::vector<GradNode> nodes_;
   int autocast_depth_ = 0;
-  // Weights and their casts.
+  // Autocast's weight cache, which pairs each weight with its cast.
   std::vector<std::pair<Var, Var>> casts_;
 };
 
-inline Cell& Var::cell() const { return (*tape)[id]; }
+inline TensorImpl& Var::impl() const { return (*tape)[id]; }
 
 }  // namespace gradiff::native

@@ -7,7 +7,7 @@
 namespace gradiff::native {
 namespace {
 
-// The dtype that autocast gives an op's eligible operands, if it touches them.
+// Returns the dtype that autocast casts an op's eligible operands to, or nothing if it casts none.
 std::optional<DType> autocast_dtype(const Op& op, const Tape& tape, const Arguments::All& all) {
   const Autocast lower = tape.modes.autocast();
   const Cast policy = op.cast_on(tape.device());

@@ -1,7 +1,7 @@
 #pragma once
 
-// The core ops, defined over the primitives. Parameters, defaults and autocast policy come from
-// each op's declaration in program/ops/.
+// The table of tensor ops that the native engines support, each defined over the primitives. An
+// op's parameters, defaults and autocast policy come from its declaration in program/ops/.
 
 #include <unordered_map>
 
@@ -9,7 +9,8 @@
 
 namespace gradiff::native {
 
-// An op's arguments, after autocast. The program has passed the checker, so they fit.
+// The arguments of one op, with autocast already applied. The program has passed the checker, so a
+// definition need not validate them.
 class Arguments {
  public:
   struct Argument {
@@ -30,15 +31,16 @@ class Arguments {
   bool flag(std::string_view param) const { return value(param).as<bool>(); }
   double number(std::string_view param) const { return value(param).number(); }
   int integer(std::string_view param) const { return static_cast<int>(number(param)); }
-  // A single integer is repeated `count` times.
+  // Reads a list of integers. A single integer is repeated `count` times.
   Dims integers(std::string_view param, size_t count = 1) const;
-  // Throws Unsupported unless the dtype is floating.
+  // Reads a dtype, or gives `otherwise` for `none`. Throws Unsupported unless the dtype is
+  // floating.
   DType dtype_or(std::string_view param, DType otherwise) const;
-  // A dim of the first operand, counted from the front.
+  // Reads a dim of the first operand, and makes it non-negative.
   int dim(std::string_view param = "dim") const;
-  // Those that `dim` names, and all for `none`.
+  // Returns the dims that the parameter `dim` names, or all dims if it is `none`.
   Axes axes() const;
-  // `torch.result_type` of these tensors and numbers.
+  // Returns the `torch.result_type` of the tensors and numbers that the parameters hold.
   DType common_dtype(std::initializer_list<std::string_view> params) const;
 
  private:
@@ -47,7 +49,8 @@ class Arguments {
   All all_;
 };
 
-// Throws Unsupported for bools and integers, which are only masks and indices here.
+// Returns `dtype` if it is floating, and otherwise throws Unsupported, because the native engines
+// use bools and integers only as masks and indices.
 DType floating(DType dtype);
 
 using Definition = std::function<Var(const Arguments&)>;
@@ -55,8 +58,8 @@ using Definition = std::function<Var(const Arguments&)>;
 class Definitions {
  public:
   void add(std::string_view op, Definition definition);
-  // For ops that need floating operands and work in float32: `wide` gets the first one widened,
-  // and its result is rounded to that operand's dtype.
+  // Defines an op whose kernel works in float32. `wide` gets the first operand, which must be
+  // floating, widened from half precision. Its result is rounded back to that operand's dtype.
   void add_fused(std::string_view op, std::function<Var(Var x, const Arguments&)> wide);
   const Definition* find(const Op& op) const;
 

@@ -1,3 +1,4 @@
+// Native definitions of the loss functions.
 #include "runtime/native/ops/definitions.h"
 
 namespace gradiff::native {
@@ -12,7 +13,7 @@ Var reduce(Var losses, const Arguments& a) {
   return a.value("reduction") == "sum" ? total(losses) : total(losses) / count_of(losses->shape);
 }
 
-// `loss` gets the difference from the target.
+// Defines a regression loss, where `loss` maps the prediction minus the target to the loss.
 void define_regression(Definitions& d, std::string_view op, Var (*loss)(Var, const Arguments&)) {
   d.add_fused(op, [=](Var x, const Arguments& a) {
     return reduce(loss(x - widen(a.tensor("target")), a), a);
@@ -37,7 +38,7 @@ Var negative_likelihood(Var log_probabilities, const Arguments& a, double smooth
                                      : ramp(a.tape(), {x->dtype, along_classes}, 1);
   const auto at_target = [&](Var values) { return sum(masked_fill(values, is_other, 0), classes); };
 
-  // A class that is not the target, or a sample that is ignored, adds nothing even if it is NaN.
+  // A class other than the target, or an ignored sample, must add nothing even if its score is NaN.
   const Var weights = masked_fill(at_target(weight), is_ignored, 0);
   Var losses = at_target(x) * weights * (smoothing - 1);
   losses = masked_fill(losses, is_ignored, 0);

@@ -1,3 +1,4 @@
+// Native definitions of the normalisation ops.
 #include "runtime/native/ops/definitions.h"
 
 namespace gradiff::native {
@@ -13,14 +14,15 @@ Var standardize_gradient(const Derivative& d, Var gradient, std::span<const Var>
   return (centered - standardized * mean(centered * standardized, d.axes)) * inverse_deviation;
 }
 
-// PyTorch's kernels differ in where their float32 statistics overflow or cancel, so these are taken
-// in float64. The gradient is stated because that of rsqrt has a cube, which underflows.
+// The mean and variance are taken in float64, because PyTorch's kernels differ in where their
+// float32 statistics overflow or cancel. The backward is hand-written, because the derivative of
+// rsqrt has a cube that underflows.
 Var standardize(Var x, Axes axes, const Arguments& a, bool as_batch_norm = false) {
   const Var wide = in_accumulator(detach(x));
   const Var centered = wide - mean(wide, axes);
   const Var variance = mean(centered * centered, axes) + a.number("eps");
   Var inverse_deviation = map<Rsqrt>(variance);
-  // With no eps, batch norm's kernel gives zeros for a constant channel, and the others give NaN.
+  // With eps = 0, PyTorch's batch norm gives zeros for a constant channel, and its other norms NaN.
   if (as_batch_norm && a.number("eps") == 0)
     inverse_deviation =
         masked_fill(inverse_deviation, compare(variance, scalar::Compare::kEqual, 0), 0);
@@ -33,7 +35,8 @@ Axes trailing_axes(const Arguments& a) {
   return axes_from(a.x(), a.x().rank() - static_cast<int>(a.integers("normalized_shape").size()));
 }
 
-// A parameter, ready to be combined with `x`. One for each channel is lined up with dim 1.
+// Returns a weight or bias in `x`'s dtype. With `by_channel`, it is reshaped to broadcast along dim
+// 1.
 Var parameter(Var x, const Arguments& a, std::string_view param, bool by_channel) {
   const Var values = cast(a.tensor(param), x->dtype);
   if (!by_channel) return values;

@@ -1,3 +1,4 @@
+// Native definitions of the pointwise ops.
 #include "runtime/array.h"
 #include "runtime/native/ops/definitions.h"
 
@@ -17,7 +18,8 @@ Var unary(const Arguments& a) {
   return map<Function>(floated(a));
 }
 
-// For ops that leave integers as they are.
+// Applies an op that PyTorch computes in integers for an integer operand, which is Unsupported
+// here.
 template <class Function>
 Var unary_of_floats(const Arguments& a) {
   return map<Function>(floating_x(a));
@@ -31,7 +33,7 @@ Var binary(const Arguments& a, double constant = 0) {
   return map<Function>(x, cast(a.tensor("other"), dtype), constant);
 }
 
-// On the CPU, PyTorch does not round a 0-d factor to half precision first.
+// On the CPU, PyTorch multiplies or divides by a 0-d tensor without rounding it to half precision.
 template <class Function>
 Var scaling(const Arguments& a) {
   const DType dtype = a.common_dtype({"x", "other"});
@@ -42,8 +44,8 @@ Var scaling(const Arguments& a) {
               dtype);
 }
 
-// PyTorch takes a root for these exponents, which differs from `pow` at -inf and at -0. Its CPU
-// kernel for float16 does not.
+// For the exponents 0.5 and -0.5 PyTorch takes a square root, which differs from `pow` at -inf and
+// at -0. Only its float16 kernel on the CPU calls `pow`.
 Var to_the_power(Var x, double exponent) {
   const bool takes_roots = x->dtype != DType::kF16 || x.tape->device() != Device::kCpu;
   if (takes_roots && exponent == 0.5) return map<Sqrt>(x);
@@ -143,7 +145,8 @@ void define_selection(Definitions& d) {
     const DType dtype = floating(a.common_dtype({"x", "other"}));
     const Var condition = cast(a.tensor("condition"), dtype);
     const bool is_tensor = a.is_tensor("other");
-    // Adding -0 changes no value, not even a zero's sign.
+    // The unselected side is filled with -0, because adding -0 keeps every value, even a zero's
+    // sign.
     const Var chosen = masked_fill(cast(a.x(), dtype), compare(condition, kEqual, 0),
                                    is_tensor ? -0.0 : a.number("other"));
     return is_tensor ? chosen + masked_fill(cast(a.tensor("other"), dtype), condition, -0.0)

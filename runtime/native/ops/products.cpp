@@ -1,3 +1,4 @@
+// Native definitions of the matrix products and of attention.
 #include "runtime/native/ops/definitions.h"
 
 namespace gradiff::native {
@@ -7,26 +8,26 @@ using scalar::Compare;
 
 Var without_batch(Var x) { return reshape(x, {x.size(1), x.size(2)}); }
 
-// Where an operand that requires grad is shared by a batch, `torch.matmul` folds the batch into one
-// product. The gradient is then rounded once, and not once for each member of the batch.
+// If a batch shares an operand that requires grad, `torch.matmul` folds the batch into one product.
+// That operand's gradient is then rounded once, instead of once for each member of the batch.
 Var product(Var x, Var other) {
   floating(x->dtype);
   if (x.rank() == 3 && other.rank() == 3 && x.size(0) != other.size(0)) {
-    if (x.size(0) == 1 && x.cell().requires_grad) return product(without_batch(x), other);
-    if (other.size(0) == 1 && other.cell().requires_grad) return product(x, without_batch(other));
+    if (x.size(0) == 1 && x.impl().requires_grad) return product(without_batch(x), other);
+    if (other.size(0) == 1 && other.impl().requires_grad) return product(x, without_batch(other));
   }
-  if (x.rank() <= 2 && other.rank() > 2 && x.cell().requires_grad) {
+  if (x.rank() <= 2 && other.rank() > 2 && x.impl().requires_grad) {
     const auto flipped = [](Var m) { return transpose(m, m.rank() - 2, m.rank() - 1); };
     return x.rank() == 1 ? product(flipped(other), x)
                          : flipped(product(flipped(other), flipped(x)));
   }
-  // With a vector on the right the gradient is made of `mv`, which only CUDA's autocast lowers.
+  // With a vector on the right, PyTorch's backward uses `mv`, which only CUDA's autocast lowers.
   const bool lowered = other.rank() > 1 || (x.tape->device() == Device::kCuda && x.rank() > 1);
   return matmul(x, other, {.gradient_is_autocast = lowered});
 }
 
-// PyTorch's backward multiplies first and scales afterwards. The other order would round a small
-// half-precision gradient before the product has made it large.
+// PyTorch's backward multiplies the matrices first and scales by `alpha` afterwards. The other
+// order would round a small half-precision gradient before the product has made it large.
 Var scaled_product(Var x, Var other, double alpha) {
   if (alpha == 1) return product(x, other);
   const Var left = with_gradient_to(x, alpha, x);
@@ -37,22 +38,23 @@ Var scaled_product(Var x, Var other, double alpha) {
 Var biased_product(const Arguments& a) {
   if (a.number("alpha") == 0)
     throw Unsupported("an alpha of 0, with which BLAS may or may not see a NaN");
-  // With an alpha, the product alone may overflow half precision where the result does not.
+  // If alpha is not 1 the operands are widened, because the unscaled product may overflow half
+  // precision where the result does not.
   const auto working = [&](const char* name) {
     return a.number("alpha") == 1 ? a.tensor(name) : widen(a.tensor(name));
   };
   const Var result = scaled_product(working("x"), working("other"), a.number("alpha"));
   const double beta = a.number("beta");
   const Var bias = expand(working("bias"), result->shape);
-  // With a beta of 0, a NaN in the bias does not reach the result. One in the result's gradient
-  // does reach the bias.
+  // If beta is 0, a NaN in the bias does not reach the result, but a NaN in the result's gradient
+  // does reach the bias's gradient.
   const Var sum = beta != 0
                       ? map<scalar::Add>(result, bias, beta)
-                      : result + with_gradient_to(bias, 0, ramp(a.tape(), *bias.cell().value, 0));
+                      : result + with_gradient_to(bias, 0, ramp(a.tape(), *bias.impl().value, 0));
   return cast(sum, a.x()->dtype);
 }
 
-// By addition, as PyTorch does it, so that a NaN shows through.
+// Masks attention scores by adding -inf, as PyTorch does, so that a masked NaN stays NaN.
 Var hide(Var scores, Var where) {
   return scores + masked_fill(ramp(*scores.tape, {scores->dtype, {}}, 0), where, -INFINITY);
 }
@@ -69,13 +71,15 @@ Var with_mask(Var scores, const Arguments& a) {
   return hide(scores, compare(mask, Compare::kEqual, 0));
 }
 
-// The steps of PyTorch's `math` kernel, which its documentation gives as the definition.
+// Attention follows the steps of PyTorch's `math` kernel, which its documentation gives as the
+// definition.
 Var attention(Var query, const Arguments& a) {
-  // PyTorch's fused kernels have a backward of their own, which autocast leaves alone.
-  const bool learns_mask = a.has("attn_mask") && a.tensor("attn_mask").cell().requires_grad;
+  // PyTorch's fused attention kernels have their own backward, which autocast does not cast.
+  const bool learns_mask = a.has("attn_mask") && a.tensor("attn_mask").impl().requires_grad;
   const bool fused = !learns_mask || a.tape().device() == Device::kCuda;
   const double scale = a.has("scale") ? a.number("scale") : 1 / std::sqrt(query.size(-1));
-  // Each factor gets the root of the scale, so that their product does not overflow needlessly.
+  // Query and key are each scaled by the root of the scale, so that their product does not overflow
+  // needlessly.
   const double root = std::sqrt(std::abs(scale));
   const Var scores = with_mask(
       matmul(query * std::copysign(root, scale), widen(a.tensor("key")) * root, {true, !fused}), a);

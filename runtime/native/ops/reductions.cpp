@@ -1,3 +1,4 @@
+// Native definitions of the reductions.
 #include "runtime/native/ops/definitions.h"
 
 namespace gradiff::native {
@@ -5,7 +6,7 @@ namespace {
 
 using namespace scalar;
 
-// `reduced` still has all its dims.
+// Removes the reduced dims, which `reduced` still has with size 1, unless `keepdim` is set.
 Var as_asked(Var reduced, const Arguments& a) {
   return a.flag("keepdim") ? reduced : with_shape(reduced, without(reduced->shape, a.axes()));
 }
@@ -14,14 +15,15 @@ double degrees_of_freedom(const Arguments& a) {
   return std::max(0.0, count_along(a.x(), a.axes()) - a.number("correction"));
 }
 
-// PyTorch's sum of squares is in float64, and does not overflow before the result does.
+// The variance is taken in float64, as in PyTorch, so that it does not overflow before the result
+// does.
 Var variance_values(Var x, const Arguments& a) {
   const Var wide = in_accumulator(detach(x));
   const Var centered = wide - mean(wide, a.axes());
   return sum(centered * centered, a.axes()) / degrees_of_freedom(a);
 }
 
-// The mean counts as a constant, since the deviations from it sum to zero.
+// The variance's gradient treats the mean as a constant, since the deviations from it sum to zero.
 Var variance_gradient(const Derivative& d, Var gradient, std::span<const Var> saved) {
   const Var x = saved[0];
   return gradient * (2 / d.number) * (x - mean(x, d.axes));
@@ -54,16 +56,16 @@ Var logsumexp_gradient(const Derivative& /*d*/, Var gradient, std::span<const Va
 
 Var logsumexp(Var x, const Arguments& a) {
   const Var values = detach(x);
-  const Var largest = peak(values, a.axes());
+  const Var largest = amax(values, a.axes());
   const Var shift = masked_fill(largest, compare(map<Abs>(largest), Compare::kEqual, INFINITY), 0);
   const Var result = map<Log>(sum(map<Exp>(values - shift), a.axes())) + shift;
   return as_asked(a.tape().with_derivative(result, x, {logsumexp_gradient}, {x, result}), a);
 }
 
-// The first operand in the dtype that `dtype=` asks for.
+// Casts the first operand to the dtype that the op's `dtype=` argument asks for, if any.
 Var as_requested(const Arguments& a) { return cast(a.x(), a.dtype_or("dtype", a.x()->dtype)); }
 
-// Whether a dim that is kept lies between two that are reduced. Dims of size 1 do not count.
+// Whether a kept dim lies between two reduced dims. Dims of size 1 do not count.
 bool reduces_separate_dims(const Arguments& a) {
   int runs = 0;
   bool is_in_run = false;
@@ -76,8 +78,8 @@ bool reduces_separate_dims(const Arguments& a) {
   return runs > 1;
 }
 
-// The operand is rounded to `dtype` first, except where PyTorch's CPU kernel cannot merge the
-// reduced dims into one: there it adds up a float32 copy of the original.
+// `sum` rounds its operand to `dtype` first. The exception is where PyTorch's CPU kernel cannot
+// merge the reduced dims into one, and so adds up a float32 copy of the original.
 Var requested_sum(const Arguments& a) {
   const DType dtype = a.dtype_or("dtype", a.x()->dtype);
   const bool skips_rounding =
@@ -91,13 +93,13 @@ Var requested_sum(const Arguments& a) {
 void define_reductions(Definitions& d) {
   d.add("sum", requested_sum);
   d.add("mean", [](const Arguments& a) {
-    // Unlike `sum`, it does not round its operand to a half-precision `dtype` first.
+    // Unlike `sum`, `mean` does not round its operand to a half-precision `dtype` first.
     const DType dtype = a.dtype_or("dtype", a.x()->dtype);
     return cast(as_asked(mean(cast(a.x(), promote(dtype, DType::kF32)), a.axes()), a), dtype);
   });
-  d.add_fused("amax", [](Var x, const Arguments& a) { return as_asked(peak(x, a.axes()), a); });
+  d.add_fused("amax", [](Var x, const Arguments& a) { return as_asked(amax(x, a.axes()), a); });
   d.add_fused("amin",
-              [](Var x, const Arguments& a) { return as_asked(peak(x * -1, a.axes()) * -1, a); });
+              [](Var x, const Arguments& a) { return as_asked(amax(x * -1, a.axes()) * -1, a); });
   d.add_fused("var", variance);
   d.add_fused("std", deviation);
   d.add_fused("logsumexp", logsumexp);

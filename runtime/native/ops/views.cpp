@@ -1,4 +1,5 @@
-// Nothing is written in place here, so a copy serves as a view.
+// Native definitions of the view and shape ops. The native engines never write in place, so a copy
+// can serve as a view.
 #include <numeric>
 
 #include "program/language/args.h"
@@ -15,7 +16,7 @@ Var slice(Var x, int dim, int start, int length, int step = 1) {
   return gather(x, layout);
 }
 
-// 1 where `x` is -0, and otherwise 0.
+// Returns 1 where `x` is -0, and 0 elsewhere.
 Var negative_zeros(Var x) {
   using scalar::Compare;
   const Var is_zero = compare(x, Compare::kEqual, 0);
@@ -45,7 +46,8 @@ Var concatenate(const Arguments& a, bool stacks) {
     add_to(signs, negative_zeros(converted));
     place.offset += length_of(part) * place.strides[dim];
   }
-  // Adding the parts to zeros has turned each -0 into 0, which a later division would show.
+  // Adding the parts into zeros turned each -0 into 0. The signs are restored, because a later
+  // division would show the difference.
   return with_gradient_to(*whole, 1, masked_fill(detach(*whole), *signs, -0.0));
 }
 

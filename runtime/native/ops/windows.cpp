@@ -1,4 +1,4 @@
-// Convolution, pooling and padding.
+// Native definitions of convolution, pooling and padding.
 #include "runtime/native/ops/definitions.h"
 
 namespace gradiff::native {
@@ -7,7 +7,8 @@ namespace {
 using scalar::Compare;
 using Pair = ConvolutionSpec::Pair;
 
-// A 1D convolution is a 2D one with a single row.
+// Turns a per-dim argument into a (height, width) pair, treating a 1D convolution as a 2D one with
+// a single row.
 Pair as_pair(const Dims& values, size_t dims, int single_row) {
   return {dims == 1 ? single_row : values[values.size() - 2], values.back()};
 }
@@ -38,7 +39,8 @@ Var convolution(const Arguments& a) {
   return a.has("bias") ? result + reshape(a.tensor("bias"), by_channel) : result;
 }
 
-// `before` and `after` have an amount for each dim, which crops if it is negative.
+// Pads `x` with `value`. `before` and `after` give an amount for each dim, and a negative one
+// crops.
 Var pad(Var x, const Dims& before, const Dims& after, double value) {
   Layout source = contiguous(x->shape);
   Dims shape = x->shape;
@@ -55,11 +57,11 @@ Var pad(Var x, const Dims& before, const Dims& after, double value) {
     place.offset += std::max(before[dim], 0) * place.strides[dim];
   const Var placed = scatter(kept, place, shape);
   if (value == 0) return placed;
-  const Var is_inside = scatter(ramp(*x.tape, *kept.cell().value, 1), place, shape);
+  const Var is_inside = scatter(ramp(*x.tape, *kept.impl().value, 1), place, shape);
   return masked_fill(placed, compare(is_inside, Compare::kEqual, 0), value);
 }
 
-// The windows over the last `dims` dims.
+// Describes the sliding windows of a pooling op over its operand's last `dims` dims.
 class Pool {
  public:
   Pool(const Arguments& a, int dims, const Dims& dilation)
@@ -76,7 +78,8 @@ class Pool {
       const int size = a.x().size(first_ + i);
       const int slack = size + 2 * padding[i] - dilation[i] * (kernel_[i] - 1) - 1;
       int steps = slack / stride_[i];
-      // The last window may hang over the padding, but must not start in it.
+      // With `ceil_mode` the last window may extend past the padding, but must not start in the
+      // padding.
       const int next = (steps + 1) * stride_[i];
       if (a.flag("ceil_mode") && slack % stride_[i] != 0 && next < size + padding[i]) ++steps;
       overhang_[first_ + i] = std::max(0, steps * stride_[i] - slack);
@@ -84,14 +87,14 @@ class Pool {
     }
   }
 
-  // The result's shape, with each window along one more dim.
+  // Returns a tensor of the pooled shape, with the elements of each window along one extra dim.
   Var windows(Var x, double in_padding, double in_overhang) const {
     const Var padded =
         pad(pad(x, padding_, padding_, in_padding), Dims(x.rank(), 0), overhang_, in_overhang);
     Layout layout = contiguous(padded->shape);
     for (int i = 0; i < std::ssize(kernel_); ++i, ++layout.rank) {
       layout.sizes[layout.rank] = kernel_[i];
-      // A step that is never taken may be too long for an int.
+      // A kernel of size 1 ignores its dilation, which could otherwise overflow the stride's int.
       layout.strides[layout.rank] =
           layout.strides[first_ + i] * (kernel_[i] > 1 ? dilation_[i] : 1);
       layout.sizes[first_ + i] = result_[first_ + i];
@@ -110,27 +113,28 @@ class Pool {
   Dims kernel_, stride_, dilation_, padding_, overhang_, result_;
 };
 
-// Of several largest elements, the first gets all of the gradient.
+// As in PyTorch, if several elements of a window tie for the maximum, the first gets all the
+// gradient.
 Var max_pool(Var x, const Arguments& a, int dims) {
   const Pool pool(a, dims, a.integers("dilation", dims));
   const Var windows = pool.windows(x, -INFINITY, -INFINITY);
   const Var is_nan = compare(windows, Compare::kUnordered, 0);
-  // The padding ties with an element that is -inf, but must not take its gradient.
-  const Var is_inside = pool.windows(ramp(a.tape(), *x.cell().value, 1), 0, 0);
+  // The padding ties with an element that is -inf, but must not take that element's gradient.
+  const Var is_inside = pool.windows(ramp(a.tape(), *x.impl().value, 1), 0, 0);
   const Var is_largest =
-      compare(windows, Compare::kEqual, peak(detach(windows), pool.within())) * is_inside;
-  const Var position = ramp(a.tape(), *windows.cell().value, 1, 1);
-  // Of several NaNs, it is the last.
+      compare(windows, Compare::kEqual, amax(detach(windows), pool.within())) * is_inside;
+  const Var position = ramp(a.tape(), *windows.impl().value, 1, 1);
+  // If a window has several NaNs, PyTorch gives the gradient to the last one.
   const Var claim = is_largest * (position * -1 + (windows.size(-1) + 1)) + is_nan * position;
   return pool.total(
-      masked_fill(windows, compare(claim, Compare::kLess, peak(claim, pool.within())), 0));
+      masked_fill(windows, compare(claim, Compare::kLess, amax(claim, pool.within())), 0));
 }
 
 Var average_pool(Var x, const Arguments& a, int dims) {
   const Pool pool(a, dims, Dims(dims, 1));
   const Var total = pool.total(pool.windows(x, 0, 0));
   if (dims > 1 && a.has("divisor_override")) return total / a.number("divisor_override");
-  const Var ones = ramp(a.tape(), *x.cell().value, 1);
+  const Var ones = ramp(a.tape(), *x.impl().value, 1);
   return total / pool.total(pool.windows(ones, a.flag("count_include_pad") ? 1 : 0, 0));
 }
 

@@ -11,19 +11,21 @@ namespace gradiff {
 
 using Json = nlohmann::json;
 
-// One end of a socket that carries what gradiff_worker/wire.py describes.
+// One end of a socket to a Python process. gradiff_worker/wire.py describes the messages' format.
 class Channel {
  public:
-  // Called several times a second while nothing arrives. It may throw to end the wait.
+  // A watchdog is called several times a second while no data arrives. It may throw to end the
+  // wait.
   using Watchdog = std::function<void()>;
 
   explicit Channel(Descriptor socket = Descriptor()) : socket_(std::move(socket)) {}
-  // This end, and the other for a child process.
+  // Creates a socket pair, and returns our end with the descriptor to give to a child process.
   static std::pair<Channel, Descriptor> open();
 
   int descriptor() const { return socket_.get(); }
 
-  // Both return false if the other end has gone. `passed` is a descriptor to send along, or -1.
+  // `send` and `receive` return false if the other end has closed. `passed` is a file descriptor to
+  // send with the message, or -1.
   bool send(const Json& message, int passed = -1) const;
   bool receive(Json& message, std::string& payload, const Watchdog& watchdog) const;
 

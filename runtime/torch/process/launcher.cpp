@@ -20,7 +20,8 @@ namespace {
 
 constexpr int kSocketInChild = 3;
 
-// The worker's folder replaces the current one on the path, where a `torch` folder may lie.
+// The bootstrap takes the current directory off `sys.path`, because a `torch` folder there would
+// hide the installed PyTorch.
 constexpr std::string_view kBootstrap =
     "import sys\n"
     "if sys.version_info < (3, 10): sys.exit('it is older than Python 3.10')\n"
@@ -67,7 +68,8 @@ Launcher::Launcher(std::string python, bool hide_gpus) : python_(std::move(pytho
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output.c_str(), O_WRONLY | O_CREAT,
                                    0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  // In a group of its own, Ctrl-C reaches only gradiff, which can then finish its writing.
+  // The launcher gets its own process group, so that Ctrl-C reaches only gradiff, which can then
+  // finish writing its results.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
@@ -84,7 +86,8 @@ Launcher::Launcher(std::string python, bool hide_gpus) : python_(std::move(pytho
 }
 
 Launcher::~Launcher() {
-  // An idle launcher ends its workers and itself when the socket closes.
+  // An idle launcher ends its workers and itself when the socket closes, but a busy one must be
+  // killed.
   if (busy_) ::kill(-pid_, SIGKILL);
   channel_ = Channel();
   while (::waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {

@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include <mutex>
-
 #include <string>
 
 #include "runtime/torch/process/channel.h"
@@ -11,12 +10,12 @@
 
 namespace gradiff {
 
-// The Python process that forks workers (gradiff_worker/launcher.py). It and they end when this
-// does, even if gradiff is killed. Methods throw EnvironmentError if it has died. Several threads
-// may call them.
+// Owns the Python process that forks workers (gradiff_worker/launcher.py). That process and its
+// workers end when this object is destroyed or gradiff is killed. The methods are thread-safe, and
+// throw EnvironmentError if the process has died.
 class Launcher {
  public:
-  // `hide_gpus` keeps CUDA out of the launcher, which may then compile and still fork.
+  // `hide_gpus` stops the launcher from initialising CUDA, so that it can compile and still fork.
   Launcher(std::string python, bool hide_gpus);
   Launcher(const Launcher&) = delete;
   Launcher& operator=(const Launcher&) = delete;
@@ -25,14 +24,16 @@ class Launcher {
   struct Child {
     pid_t pid;
     Channel channel;
-    // Its own, with its compiler caches and its output in the file `output`.
+    // The worker's private folder, which holds its compiler caches and its log, named `output`.
     Path folder;
   };
 
-  // Does once what every worker would: an "import" or a "warm" request. Returns Python's error.
+  // Sends an "import" or a "warm" request to the launcher, so that the workers forked later inherit
+  // the result. Returns Python's error message, or "" on success.
   std::string warm(const Json& request, const Channel::Watchdog& watchdog);
   Child spawn();
-  // Kills the child if need be, and returns its exit status or minus its signal.
+  // Kills the worker if it is still running, and returns its exit status or the negated signal
+  // number.
   int reap(pid_t pid);
 
   const Path& scratch() const { return scratch_.path(); }
@@ -50,7 +51,7 @@ class Launcher {
   std::mutex mutex_;
 };
 
-// The last lines of a process's output file, for error messages.
+// Returns the last non-empty lines of a process's output file, for use in an error message.
 std::string output_tail(const Path& file, size_t lines);
 
 }  // namespace gradiff

@@ -15,7 +15,7 @@
 namespace gradiff {
 namespace {
 
-// Carries a failure out of the watchdog.
+// The watchdog throws LimitReached to end the wait when the worker runs out of time or memory.
 struct LimitReached {
   Failure failure;
 };
@@ -76,7 +76,8 @@ Failure Worker::explain_death() {
   constexpr size_t kLinesOfOutput = 12;
   reaped_ = true;
   const int status = torch_.launcher().reap(child_.pid);
-  // A fault in PyTorch raises other signals. This one is how the kernel frees memory.
+  // SIGKILL is taken to come from the kernel's out-of-memory killer, since a crash in PyTorch
+  // raises other signals.
   if (status == -SIGKILL)
     return {Failure::Kind::kNoMemoryLeft, "SIGKILL", "the system killed the worker"};
   const char* signal = status < 0 ? ::sigabbrev_np(-status) : nullptr;

@@ -9,7 +9,7 @@
 
 namespace gradiff {
 
-// A worker process with empty caches, which ends with this object.
+// Owns one Python worker process, which starts with empty caches and ends with this object.
 class Worker {
  public:
   using Listener = std::function<void(const Json& message, std::string& payload)>;
@@ -19,15 +19,15 @@ class Worker {
   Worker& operator=(const Worker&) = delete;
   ~Worker();
 
-  // Sends a request, hands each message to `listen`, and leaves the last in `done`. Returns a
-  // failure if the worker dies, is silent for `timeout_seconds` or outgrows its memory limit.
-  // After that, or after an exception, it is of no more use.
+  // Sends a request, passes each reply to `listen`, and leaves the last reply in `done`. Returns a
+  // failure if the worker dies, is silent for `timeout_seconds` or exceeds its memory limit. After
+  // a failure or an exception, the worker cannot be used again.
   std::optional<Failure> exchange(const Json& request, double timeout_seconds,
                                   const Listener& listen, Json& done);
 
   bool is_usable() const { return usable_; }
 
-  // Called when a script wants more of standard input. The worker waits until it returns.
+  // This listener is called when a script wants more standard input, and the worker waits for it.
   std::function<void()> on_read_input;
 
  private:

@@ -25,7 +25,7 @@ TEST(TorchEngine, DrawsInputsFromTheMersenneTwister) {
     EXPECT_EQ(x[i], static_cast<double>(twister() & 0xffffffU) * 0x1p-24);
 }
 
-// Stored programs depend on these.
+// Stored programs name a distribution and a seed, so the values drawn must never change.
 TEST(TorchEngine, KeepsEachDistributionsMeaning) {
   const std::vector<std::pair<std::string, std::vector<double>>> frozen{
       {"normal", {0.698704481, -0.58488977, -0.245410532, 0.627043068}},
@@ -70,7 +70,7 @@ TEST(TorchEngine, CompilesOnceForManyInputSets) {
   EXPECT_EQ(engine.prepare(program, {})->run(Side::kCompiled).graphs_built, 1);
 }
 
-TEST(Screen, RunsInductorsPassesWithoutACompiler) {
+TEST(PassesOnlyBackend, RunsInductorsPassesWithoutACompiler) {
   const Program program = program_of(R"(
 x = tensor(f32, [4, 8], normal, seed=1, requires_grad)
 def f(a) compile {
@@ -89,7 +89,7 @@ backward(y, y))");
     return judge(engine, program, passes_only_target(inductor).value());
   };
   EXPECT_TRUE(verdict_with("None").agrees());
-  // A planted pass that turns each exp into a cosine.
+  // This planted graph pass turns each exp into a cosine, which the oracle must notice.
   EXPECT_EQ(verdict_with("lambda graph: [setattr(node, 'target', torch.ops.aten.cos.default) "
                          "for node in graph.nodes if node.target is torch.ops.aten.exp.default]")
                 .divergence.value()

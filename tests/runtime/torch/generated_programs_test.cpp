@@ -1,4 +1,4 @@
-// The op table and the generator, held against real PyTorch.
+// Runs generated programs on real PyTorch, to check the op table's predictions and the generator.
 #include <gmock/gmock.h>
 
 #include <cmath>
@@ -22,7 +22,7 @@ Observations run_eager(Engine& engine, const Program& program) {
   return engine.prepare(program, {})->run(Side::kEager);
 }
 
-// Inlines plain and compiled calls, so that what they compute is observed too.
+// Inlines plain and compiled calls, so that the tensors inside functions are observed too.
 Program exposed(Program program) {
   for (size_t i = 0; i < places(program).size() && places(program)[i].owner == nullptr; ++i) {
     const Statement& statement = places(program)[i].statement();

@@ -4,7 +4,7 @@
 
 namespace gradiff {
 
-// The PyTorch that GRADIFF_PYTHON names, on the CPU, started once for all tests.
+// Returns the PyTorch that GRADIFF_PYTHON names, on the CPU. It is started once for all tests.
 inline PyTorch& real_torch() {
   static PyTorch torch({choose_python(""), Device::kCpu});
   return torch;

@@ -67,9 +67,9 @@ Blas::Blas(const Stream& stream) : stream_(stream) {
   check(cublasCreate(&handle), "start");
   handle_.reset(handle);
   check(cublasSetStream(handle, stream.get()), "take the stream");
-  cublasLtHandle_t light = nullptr;
-  check(cublasLtCreate(&light), "start cuBLASLt");
-  light_.reset(light);
+  cublasLtHandle_t lt = nullptr;
+  check(cublasLtCreate(&lt), "start cuBLASLt");
+  lt_.reset(lt);
 }
 
 void Blas::multiply(const GemmPlan& plan, const Buffer& a, const Buffer& b, const Buffer& c) const {
@@ -91,13 +91,12 @@ void Blas::multiply_and_add(const GemmPlan& plan, const Buffer& a, const Buffer&
   const auto of_c = describe(plan.c, c.dtype);
   cublasLtMatmulHeuristicResult_t best{};
   int found = 0;
-  check(cublasLtMatmulAlgoGetHeuristic(light_.get(), product.get(), of_a.get(), of_b.get(),
-                                       of_c.get(), of_c.get(), preferences(plan).get(), 1, &best,
-                                       &found),
+  check(cublasLtMatmulAlgoGetHeuristic(lt_.get(), product.get(), of_a.get(), of_b.get(), of_c.get(),
+                                       of_c.get(), preferences(plan).get(), 1, &best, &found),
         "choose an algorithm");
   if (found == 0) throw Unsupported("a product that cuBLASLt has no algorithm for");
   const std::shared_ptr<void> workspace = stream_.allocate_bytes(best.workspaceSize);
-  check(cublasLtMatmul(light_.get(), product.get(), one_for(c.dtype), a.memory.get(), of_a.get(),
+  check(cublasLtMatmul(lt_.get(), product.get(), one_for(c.dtype), a.memory.get(), of_a.get(),
                        b.memory.get(), of_b.get(), zero_for(c.dtype), c.memory.get(), of_c.get(),
                        c.memory.get(), of_c.get(), &best.algo, workspace.get(), best.workspaceSize,
                        stream_.get()),

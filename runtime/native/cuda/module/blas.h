@@ -8,7 +8,8 @@
 
 namespace gradiff::native::cuda {
 
-// Products: through cuBLAS, or with a bias through cuBLASLt's epilogue.
+// Multiplies matrices with cuBLAS. A product with a bias uses cuBLASLt, whose epilogue adds the
+// bias.
 class Blas {
  public:
   explicit Blas(const Stream& stream);
@@ -20,7 +21,7 @@ class Blas {
  private:
   const Stream& stream_;
   Owned<cublasHandle_t, cublasDestroy> handle_;
-  Owned<cublasLtHandle_t, cublasLtDestroy> light_;
+  Owned<cublasLtHandle_t, cublasLtDestroy> lt_;
 };
 
 }  // namespace gradiff::native::cuda

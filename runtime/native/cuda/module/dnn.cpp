@@ -9,7 +9,7 @@ static_assert(kAlgorithmCounts == std::array<int, 3>{CUDNN_CONVOLUTION_BWD_DATA_
 
 void check(cudnnStatus_t status, const char* doing) {
   if (status == CUDNN_STATUS_SUCCESS) return;
-  // Since cuDNN 9, the thousands give a status's category.
+  // Since cuDNN 9, a status divided by 1000 gives its category, such as "not supported".
   const bool declined = status == CUDNN_STATUS_NOT_SUPPORTED ||
                         (CUDNN_MAJOR >= 9 && status / 1000 == CUDNN_STATUS_NOT_SUPPORTED / 1000);
   if (declined) throw Unsupported("a convolution that cuDNN's algorithm declines");
@@ -53,14 +53,15 @@ auto describe_convolution(const ConvolutionSpec& spec, Compute compute, DType dt
             compute == Compute::kFloat64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT),
         "describe a convolution");
   check(cudnnSetConvolutionGroupCount(created, spec.groups), "set the groups");
-  // The default allows TF32, and only FMA math forbids it.
+  // cuDNN's default math type allows TF32, and only CUDNN_FMA_MATH forbids it.
   const cudnnMathType_t wide = compute == Compute::kFloat32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
   check(cudnnSetConvolutionMathType(created, is_half(dtype) ? CUDNN_TENSOR_OP_MATH : wide),
         "set the math type");
   return owned;
 }
 
-// The three passes have calls of one pattern: two operands, the convolution, then the result.
+// Runs one of a convolution's three passes. cuDNN's functions for all three take their arguments in
+// one order: two operands, the convolution, then the result.
 template <class Performance, auto kRank, auto kWorkspace, auto kRun>
 struct Pass {
   cudnnHandle_t handle;

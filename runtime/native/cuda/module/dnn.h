@@ -7,13 +7,15 @@
 
 namespace gradiff::native::cuda {
 
-// Convolutions, through the cuDNN calls that name their algorithm. The newer graph API does not.
+// Runs convolutions with cuDNN's legacy API, which unlike the graph API lets the caller choose the
+// algorithm.
 class Dnn {
  public:
   explicit Dnn(const Stream& stream);
 
-  // `tensors` are by `ConvolutionPart`, in the plan's layout, and the `wanted` one is written.
-  // Throws Unsupported if the plan's algorithm does not cover the problem.
+  // Computes the `wanted` tensor from the other two. `tensors` is indexed by ConvolutionPart, and
+  // each is in the plan's layout. Throws Unsupported if the plan's algorithm cannot handle the
+  // problem.
   void convolve(const ConvolutionSpec& spec, const ConvolutionPlan& plan, ConvolutionPart wanted,
                 const std::array<Buffer, 3>& tensors) const;
 

@@ -8,7 +8,8 @@ namespace {
 
 constexpr int kThreads = 256;
 
-// A buffer as a kernel sees it. All threads take the same branch on the dtype.
+// Gives a kernel access to a buffer of any dtype. Branching on the dtype is cheap, because all
+// threads take the same branch.
 struct Elements {
   DType dtype = DType::kF32;
   void* data = nullptr;
@@ -27,7 +28,7 @@ struct Elements {
     }
   }
 
-  // Through float32 to half precision, as PyTorch and the CPU's kernels go.
+  // A double is rounded to float32 before half precision, as in PyTorch and in the CPU kernels.
   template <class T>
   __device__ void store(int i, T value) const {
     const auto single = static_cast<float>(value);

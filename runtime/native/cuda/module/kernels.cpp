@@ -1,3 +1,4 @@
+// The CUDA implementation of `Kernels`, and the module's entry point.
 #include <limits>
 
 #include "runtime/native/cuda/module/blas.h"
@@ -11,7 +12,7 @@ class CudaKernels final : public Kernels {
  public:
   Buffer allocate(DType dtype, int size) override { return stream_.allocate(dtype, size); }
 
-  // A copy from pageable memory has read it by the time it returns.
+  // `upload` need not synchronise, because cudaMemcpyAsync reads pageable memory before it returns.
   void upload(std::span<const double> values, const Buffer& out) override {
     const Buffer wide = allocate(DType::kF64, out.size);
     check(cudaMemcpyAsync(wide.memory.get(), values.data(), values.size_bytes(),

@@ -1,5 +1,7 @@
 #pragma once
 
+// RAII wrappers and error checks for the CUDA runtime, shared by the whole CUDA module.
+
 #include <cuda_runtime_api.h>
 
 #include <string>
@@ -16,7 +18,8 @@ inline void check(cudaError_t status, const char* doing) {
                          cudaGetErrorString(status));
 }
 
-// A failure to destroy a handle has no remedy, and the error behind it shows at the next call.
+// A deleter for library handles. It ignores errors, because a destructor cannot act on one and the
+// next CUDA call reports the cause anyway.
 template <auto kDestroy>
 struct Destroyer {
   void operator()(auto handle) const { static_cast<void>(kDestroy(handle)); }
@@ -25,7 +28,7 @@ struct Destroyer {
 template <class Handle, auto kDestroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<kDestroy>>;
 
-// All work and all allocation is ordered on this one stream, so memory can be freed as soon as the
+// All kernels and allocations are ordered on one CUDA stream, so memory can be freed as soon as the
 // last kernel that uses it has been queued.
 class Stream {
  public:
@@ -37,7 +40,7 @@ class Stream {
 
   cudaStream_t get() const { return stream_.get(); }
 
-  // Null for no bytes.
+  // Allocates device memory, or returns null if `bytes` is 0.
   std::shared_ptr<void> allocate_bytes(size_t bytes) const {
     if (bytes == 0) return nullptr;
     void* memory = nullptr;
@@ -56,7 +59,8 @@ class Stream {
   std::shared_ptr<CUstream_st> stream_;
 };
 
-// The alpha and beta of a library call, which are doubles only beside float64 data.
+// `one_for` and `zero_for` give the alpha and beta of a cuBLAS or cuDNN call, which must be doubles
+// for float64 data and floats otherwise.
 inline const void* one_for(DType dtype) {
   static constexpr float kSingle = 1;
   static constexpr double kDouble = 1;

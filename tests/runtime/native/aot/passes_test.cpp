@@ -1,4 +1,5 @@
 #include "runtime/native/aot/passes.h"
+#include "runtime/native/aot/partition.h"
 
 #include <gtest/gtest.h>
 
@@ -12,7 +13,7 @@ class Passes : public testing::Test {
   Var input(const Dims& shape) { return tape.add({tracer.input({DType::kF32, shape}), true}); }
 
   Graph optimized(Var result, const CompilerOptions& options = {}) {
-    Graph graph = tracer.finish({result.cell().value});
+    Graph graph = tracer.finish({result.impl().value});
     optimize(graph, options);
     return without_dead_code(graph);
   }
@@ -46,9 +47,9 @@ TEST_F(Passes, FuseABiasIntoItsProduct) {
 
 TEST_F(Passes, SaveOrRecomputeAsThePolicySays) {
   const Var y = map<scalar::Sin>(map<scalar::Cos>(x));
-  const Term tangent = tracer.input(*y.cell().value);
-  const Term gradient = tape.run(tape.plan({&y, 1}, {}), {&tangent, 1}, {tracer, {}}).at(0);
-  const Graph joint = tracer.finish({y.cell().value, gradient});
+  const RawTensor tangent = tracer.input(*y.impl().value);
+  const RawTensor gradient = tape.run(tape.plan({&y, 1}, {}), {&tangent, 1}, {tracer, {}}).at(0);
+  const Graph joint = tracer.finish({y.impl().value, gradient});
   const Partition saving = partition(joint, 1, 1, {});
   const Partition recomputing =
       partition(joint, 1, 1, {.recompute = CompilerOptions::Recompute::kAll});

@@ -1,11 +1,11 @@
-// One suite for every device. Expected values come from plain loops in double.
+// Tests every device's kernels with one suite, against plain loops in double precision.
 #include "runtime/native/core/kernels.h"
 
 #include <gtest/gtest.h>
 
 #include "runtime/array.h"
+#include "runtime/native/core/raw_tensor.h"
 #include "runtime/native/core/reference_kernels.h"
-#include "runtime/native/core/term.h"
 #include "support/error.h"
 
 namespace gradiff::native {
@@ -17,7 +17,8 @@ class KernelTest : public testing::TestWithParam<std::tuple<Device, DType>> {
     try {
       kernels = std::get<0>(GetParam()) == Device::kCpu ? make_cpu_kernels() : make_cuda_kernels();
     } catch (const EnvironmentError& lack) {
-      // scripts/gpu-check must not pass by skipping.
+      // scripts/gpu-check sets GRADIFF_REQUIRE_GPU, so that it cannot pass by skipping the CUDA
+      // tests.
       ASSERT_EQ(std::getenv("GRADIFF_REQUIRE_GPU"), nullptr) << lack.what();
       GTEST_SKIP() << lack.what() << "\nSKIPPED: CUDA kernels (no GPU, or not built)";
     }
@@ -124,7 +125,7 @@ TEST_P(KernelTest, MultipliesWithEachTransposeAndWithABias) {
   }
 }
 
-// TF32 is a format for float32 alone.
+// The TF32 tests have their own fixture, because TF32 applies only to float32.
 class Float32KernelTest : public KernelTest {};
 
 TEST_P(Float32KernelTest, UsesTf32OnlyWhenAsked) {
@@ -158,7 +159,8 @@ TEST_P(KernelTest, ConvolvesForwardAndBackInEachLayoutAndAlgorithm) {
           ASSERT_TRUE(options.convolution_algorithm) << what.what();
           continue;
         }
-        // Winograd's and Fourier's transforms round along the way.
+        // The tolerance is wide, because cuDNN's Winograd and FFT algorithms round intermediate
+        // results.
         expect_near(out, expected, 200 * epsilon(dtype));
       }
     }

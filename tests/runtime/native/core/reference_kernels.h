@@ -1,6 +1,7 @@
 #pragma once
 
-// Products and convolutions, straight from their definitions.
+// Matrix products and convolutions computed straight from their definitions, for tests to compare
+// with.
 
 #include <utility>
 #include <vector>
@@ -12,7 +13,7 @@ namespace gradiff::native {
 
 using Values = std::vector<double>;
 
-// Odd eighths, which every dtype holds exactly.
+// Returns random odd multiples of 1/8, which every floating dtype holds exactly.
 inline Values samples(int count, uint64_t seed) {
   Rng rng(seed);
   Values values(count);
@@ -48,7 +49,7 @@ inline std::vector<ConvolutionSpec> convolution_specs() {
           {2, 4, 6, 2, {7, 8}, {2, 3}, {4, 4}, {2, 1}, {1, 0}, {1, 2}}};
 }
 
-// The input, the weight and the output.
+// Returns sample values for a convolution's input, weight and output, in that order.
 inline std::array<Values, 3> convolution_samples(const ConvolutionSpec& s) {
   return {samples(s.batch * s.channels * s.input[0] * s.input[1], 1),
           samples(s.outputs * s.channels / s.groups * s.kernel[0] * s.kernel[1], 2),
@@ -57,8 +58,8 @@ inline std::array<Values, 3> convolution_samples(const ConvolutionSpec& s) {
 
 using Strides = std::array<std::array<int, 4>, 3>;
 
-// The derivative by `wanted` of the sum of input x weight x output, whose N, C, H and W lie at
-// these strides.
+// Computes any part of a convolution as the derivative of sum(input * weight * output) with respect
+// to `wanted`. `strides` says how each tensor's N, C, H and W are laid out.
 inline Values reference_convolution(const ConvolutionSpec& s, ConvolutionPart wanted,
                                     const std::array<Values, 3>& given, const Strides& strides) {
   const auto part = static_cast<size_t>(wanted);

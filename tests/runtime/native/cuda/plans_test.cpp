@@ -1,4 +1,5 @@
-// Each plan is run by a loop that does what the library's manual says of those arguments.
+// Tests the cuBLAS and cuDNN plans without a GPU, by running each plan through a loop that treats
+// its arguments as the library's manual says.
 #include "runtime/native/cuda/plans.h"
 
 #include <gtest/gtest.h>
@@ -8,7 +9,7 @@
 namespace gradiff::native::cuda {
 namespace {
 
-// Column-major: element (i, j) of a stored matrix lies at i + j * leading.
+// Reads a column-major matrix, whose stored element (i, j) lies at i + j * leading.
 double element(const Matrices& matrices, const Values& values, int batch, int row, int column) {
   if (matrices.transposed) std::swap(row, column);
   EXPECT_TRUE(row < matrices.rows && column < matrices.columns &&
@@ -71,7 +72,7 @@ TEST(ConvolutionPlan, GivesEachPartInBothLayouts) {
         given[t] = gathered(plan.tensors[t].to_library, given[t]);
         strides[t] = plan.tensors[t].strides;
       }
-      // A filter's descriptor has no strides: NHWC there means K, R, S, C.
+      // A cuDNN filter descriptor has no strides, and its NHWC format means the order K, R, S, C.
       const auto [k, c, r, s] = plan.tensors[1].sizes;
       strides[1] = plan.channels_last ? std::array{r * s * c, 1, s * c, c}
                                       : std::array{c * r * s, r * s, s, 1};

@@ -1,5 +1,5 @@
-// Programs on which a plausible definition of an op differs from PyTorch's. Both engines must give
-// the stated values, so the table cannot drift from what PyTorch does.
+// Programs on which a plausible definition of an op differs from PyTorch's. Native eager and
+// PyTorch must each give the stated values, so the table cannot drift from what PyTorch does.
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -15,7 +15,7 @@ namespace {
 struct Corner {
   std::string name;
   std::string statements;
-  // The tensor that shows it.
+  // The label of the tensor whose values are checked.
   std::string label;
   std::vector<double> values;
 };
@@ -220,12 +220,12 @@ void expect_values(Engine& engine, const Corner& corner) {
   }
 }
 
-TEST(Corners, HaveTheStatedValuesNatively) {
+TEST(CornerCases, HaveTheStatedValuesNatively) {
   NativeEngine native(Device::kCpu);
   for (const Corner& corner : corners()) expect_values(native, corner);
 }
 
-TEST(Corners, HaveTheStatedValuesInPyTorch) {
+TEST(CornerCases, HaveTheStatedValuesInPyTorch) {
   TorchEngine torch(real_torch());
   for (const Corner& corner : corners()) expect_values(torch, corner);
 }

@@ -12,7 +12,8 @@
 namespace gradiff {
 namespace {
 
-// Native eager against PyTorch eager. `fault` changes each program before the native side runs it.
+// This engine compares native eager with PyTorch's eager. `fault` changes each program before the
+// native side runs it, to imitate a bug in the native engine.
 class AgainstTorch final : public Engine {
  public:
   std::unique_ptr<Trial> prepare(const Program& program, const Target& /*target*/) override {
@@ -33,7 +34,7 @@ class AgainstTorch final : public Engine {
 
 class EagerCauses : public testing::Test {
  protected:
-  // The cause's name, "agrees", or "unexplained".
+  // Judges a program file, and returns the name of the cause found, "agrees" or "unexplained".
   std::string_view outcome(const std::string& file) {
     const Program program = load_program(GRADIFF_SOURCE_DIR "/corpus/native/" + file + ".prog");
     const Judgement judgement = judge(engine, program, {});

@@ -37,7 +37,7 @@ TEST(NativeEager, MatchesPyTorchEager) {
   EXPECT_GE(compared, 400);
 }
 
-// The op alone, on inputs of one dtype, under CUDA's autocast.
+// Builds a program that applies only `op`, to inputs of one dtype, under CUDA's autocast.
 std::optional<Program> under_autocast(const Op& op, DType input, DType lower, Rng& rng) {
   const Selection selection(Device::kCuda);
   Profile profile(selection, rng);

@@ -1,4 +1,4 @@
-#include "runtime/native/core/term.h"
+#include "runtime/native/core/raw_tensor.h"
 
 #include "program/ir/limits.h"
 

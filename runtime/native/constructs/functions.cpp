@@ -1,0 +1,36 @@
+// The native meaning of function calls, of a function's wrappers, and of hints to the compiler.
+#include <vector>
+
+#include "runtime/native/constructs/definitions.h"
+
+namespace gradiff::native {
+namespace {
+
+void call_function(Interpreter& interpreter, const Statement& call) {
+  const Function& function = *interpreter.program().function(call["function"].name());
+  // Looking a wrapper up throws Unsupported if the table lacks it.
+  for (const Statement& wrapper : function.wrappers) constructs().at(*wrapper.op);
+  Frame locals;
+  locals.reserve(function.params.size() + function.body.size());
+  for (const Value& argument : call["arguments"].as<Value::List>()) {
+    locals.emplace_back(&function.params[locals.size()], argument.is<Ref>()
+                                                             ? interpreter.lookup(argument.name())
+                                                             : Object(argument));
+  }
+  std::vector<Object> results;
+  interpreter.in_frame(locals, [&] {
+    interpreter.run_body(function);
+    for (const Name& name : function.returns) results.push_back(interpreter.lookup(name));
+  });
+  for (size_t i = 0; i < call.results.size(); ++i) interpreter.define(call.results[i], results[i]);
+}
+
+}  // namespace
+
+void define_functions(Constructs& table) {
+  table.add("call", {.run = call_function});
+  // Wrappers and compiler hints change no value in eager, so their definitions are empty.
+  for (const char* name : {"compile", "module", "graph_break", "mark_dynamic"}) table.add(name);
+}
+
+}  // namespace gradiff::native

@@ -1,0 +1,20 @@
+#pragma once
+
+// Recognises the failures of a run that are the machine's fault, so that they are not reported as
+// bugs in the compiler.
+
+#include <string_view>
+
+#include "runtime/torch/process/worker.h"
+
+namespace gradiff {
+
+inline constexpr std::string_view kToolchainRemedy =
+    "Inductor needs a C++ compiler and Python's headers, and on a GPU Triton too; 'gradiff doctor' "
+    "checks each backend.";
+
+// Throws StorageError if `failure` comes from a full disk, and EnvironmentError if it comes from a
+// broken toolchain. To find out, it may ask `worker`, where the failure happened, to build code.
+void throw_if_machine_is_at_fault(Worker& worker, const Failure& failure, double timeout_seconds);
+
+}  // namespace gradiff
