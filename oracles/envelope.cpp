@@ -325,7 +325,8 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
 void Envelope::assess_precision(const Array& candidate, Assessment& assessment) const {
   const std::optional<DType> grid = narrower_grid(candidate, *eager_);
   if (!grid) return;
-  // Exact results and what is left after a cancellation also have few bits, and prove nothing.
+  // Exact results and the remainders of cancellations also have few significant bits, so they do
+  // not count as evidence of a narrower dtype.
   constexpr double kEpsilonsOffGrid = 64;
   constexpr double kMostRelativeWidth = 0.25;
   const double least_gap = kEpsilonsOffGrid * epsilon(candidate.type.dtype);

@@ -12,7 +12,8 @@ namespace {
 
 using nlohmann::json;
 
-// Each call holds its function's body, so that the page can draw what runs inside what.
+// Returns a block as a JSON tree. A call's node holds the called function's body, so that the page
+// can draw the nesting.
 json outline(const Program& program, const Block& block) {
   json nodes = json::array();
   for (const Statement& statement : block) {

@@ -20,7 +20,8 @@ void write_case(const Path& folder, const Case& found) {
                                                {"graphs.txt", found.graphs},
                                                {"errors.tsv", errors}};
   for (const auto& [name, text] : texts) {
-    // An earlier case may have left one.
+    // A file that this case has no text for is removed, because an earlier case in the folder may
+    // have written it.
     text.empty() ? void(std::filesystem::remove(folder / name)) : write_file(folder / name, text);
   }
   write_file(folder / "finding.json", json_text(found.finding));
