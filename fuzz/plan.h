@@ -1,5 +1,12 @@
 #pragma once
 
+// The options of a campaign, as the command line hands them to the supervisor and its jobs.
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
 #include "generators/selection.h"
 #include "triage/confirm/engines.h"
 
@@ -10,20 +17,24 @@ struct Plan {
   std::optional<double> seconds = {};
   std::optional<uint64_t> runs = {};
   uint64_t seed = 0;
-  // A job's place among its siblings, by which they divide what is pending.
+  // The index of this job among all `jobs`, by which the jobs divide up the pending divergences.
   unsigned job = 0;
   unsigned jobs = 1;
   EngineOptions engines = {};
   std::vector<Target> targets = {};
-  // Given the device, once that is known.
+  // Returns the ops and features to generate. They depend on the device, which is known only after
+  // the engines have started.
   std::function<Selection(Device)> selection = {};
-  // Run first, and then varied.
+  // The user's programs, which run before any generated program and may then be mutated.
   std::vector<Program> seeds = {};
+  // False for `--unguided`, which makes programs without regard to feedback.
   bool is_guided = true;
-  // Of the time. Without a clock, all that is found is triaged unless this is 0.
+  // The fraction of the time that triage may take. A campaign without a time limit triages all its
+  // divergences, unless the fraction is 0.
   double triage_share = 0;
+  // Whether repros also print the verdict of `torch._dynamo.utils.same`.
   bool with_same = false;
-  // Where to log the Python of each program that is compiled, or empty.
+  // The file that gets the Python source of each compiled run, or empty for none.
   Path record = {};
 };
 

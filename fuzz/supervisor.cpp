@@ -23,20 +23,22 @@
 namespace gradiff {
 namespace {
 
-// After Ctrl-C, a job that has not ended by then is killed. What it found is on disk already.
+// A job that is still running this long after Ctrl-C is killed. Its findings are already on disk.
 constexpr double kSecondsToStop = 3;
-// So many deaths in a row, with no program run between them, are no longer bad luck.
-constexpr int kMostFruitlessStarts = 5;
-constexpr size_t kMostMoments = 400;
+// The campaign stops if a job dies this many times in a row without running a program.
+constexpr int kMostFailedStarts = 5;
+// A run's history is thinned out when it grows past this many samples.
+constexpr size_t kMostHistorySamples = 400;
 
+// The state of one job. If the job's process dies, a new process takes over the slot.
 struct Slot {
   pid_t pid = -1;
   Channel channel{};
   job_message::Progress progress = {};
   std::optional<job_message::End> end = {};
-  // Of the slot's earlier processes.
+  // The summed counts of the processes that ran in this slot before the current one.
   Counts earlier = {};
-  int fruitless_starts = 0;
+  int failed_starts = 0;
 
   bool is_running() const { return pid > 0; }
 };
@@ -53,10 +55,10 @@ class Supervisor {
     for (unsigned job = 0; job < plan_.jobs; ++job) start(job);
     while (std::ranges::any_of(slots_, &Slot::is_running)) {
       if (interrupted()) stop();
-      if (stopping_ && stopping_->seconds() > kSecondsToStop) signal_all(SIGKILL);
-      listen();
+      if (since_stop_ && since_stop_->seconds() > kSecondsToStop) signal_all(SIGKILL);
+      receive_messages();
       show_status();
-      if (clock_ && clock_->seconds() > next_moment_) save();
+      if (clock_ && clock_->seconds() > next_save_seconds_) save();
     }
     console_.clear_status();
     if (clock_) save();
@@ -64,7 +66,7 @@ class Supervisor {
   }
 
  private:
-  Plan part_for(unsigned job) const {
+  Plan plan_for_job(unsigned job) const {
     Plan part = plan_;
     part.job = job;
     const Counts& earlier = slots_[job].earlier;
@@ -76,7 +78,7 @@ class Supervisor {
       part.runs = share - std::min(share, earlier.programs);
     }
     part.seeds.clear();
-    // One of them may be what killed the last process.
+    // A restarted job gets none of the user's programs, because one of those may have killed it.
     for (size_t i = job; earlier.restarts == 0 && i < plan_.seeds.size(); i += plan_.jobs)
       part.seeds.push_back(plan_.seeds[i]);
     return part;
@@ -92,7 +94,7 @@ class Supervisor {
       slots_[job].channel = std::move(ours);
       return;
     }
-    // In a group of its own, it hears of Ctrl-C only from the supervisor, and only once.
+    // The job gets its own process group, so that Ctrl-C reaches it once, through the supervisor.
     ::setpgid(0, 0);
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() != supervisor) std::_Exit(0);
@@ -100,7 +102,7 @@ class Supervisor {
     if (const std::vector<std::string> gpus = visible_gpus(); gpus.size() > 1) {
       ::setenv("CUDA_VISIBLE_DEVICES", gpus[job % gpus.size()].c_str(), 1);
     }
-    run_job(part_for(job), store_.folder(), Channel(std::move(theirs)));
+    run_job(plan_for_job(job), store_.folder(), Channel(std::move(theirs)));
   }
 
   void signal_all(int signal) const {
@@ -111,12 +113,12 @@ class Supervisor {
 
   void stop(const std::exception_ptr& error = {}) {
     if (!result_.error) result_.error = error;
-    if (stopping_) return;
-    stopping_.emplace();
+    if (since_stop_) return;
+    since_stop_.emplace();
     signal_all(SIGTERM);
   }
 
-  void listen() {
+  void receive_messages() {
     constexpr int kMilliseconds = 200;
     std::vector<pollfd> waiting = map_to_vector(slots_, [](const Slot& slot) {
       return pollfd{slot.channel.descriptor(), POLLIN, 0};
@@ -127,7 +129,7 @@ class Supervisor {
       if (const std::optional<JobMessage> message = receive_message(slots_[job].channel)) {
         std::visit([&](const auto& each) { handle(slots_[job], each); }, *message);
       } else {
-        bury(job);
+        reap_and_restart(job);
       }
     }
   }
@@ -157,27 +159,26 @@ class Supervisor {
       result_.new_findings.push_back(remark.finding);
       ++findings_;
     }
-    // Each job meets the same damaged files.
-    if (said_.insert(remark.text).second)
+    // Every job warns about the same damaged files, so a remark is shown only the first time.
+    if (shown_remarks_.insert(remark.text).second)
       console_.say(printable(fmt::format("{:.0f} s: {}", seconds(), remark.text)));
   }
 
   void handle(Slot& slot, const job_message::End& end) { slot.end = end; }
 
-  void bury(unsigned job) {
+  void reap_and_restart(unsigned job) {
     Slot& slot = slots_[job];
     int status = 0;
-    while (::waitpid(slot.pid, &status, 0) < 0 && errno == EINTR) {
-    }
+    TEMP_FAILURE_RETRY(::waitpid(slot.pid, &status, 0));
     job_message::End end = slot.end.value_or(
         job_message::End{WIFSIGNALED(status) ? ::strsignal(WTERMSIG(status))
                                              : fmt::format("exit status {}", WEXITSTATUS(status))});
     const Counts counts = slot.progress.counts;
     slot = {.earlier = slot.earlier += counts,
-            .fruitless_starts = counts.programs == 0 ? slot.fruitless_starts + 1 : 0};
-    if (end.error.empty() || stopping_) return;
+            .failed_starts = counts.programs == 0 ? slot.failed_starts + 1 : 0};
+    if (end.error.empty() || since_stop_) return;
     if (end.is_bad_input) return stop(std::make_exception_ptr(InputError(end.error)));
-    if (end.is_fatal || slot.fruitless_starts >= kMostFruitlessStarts)
+    if (end.is_fatal || slot.failed_starts >= kMostFailedStarts)
       return stop(std::make_exception_ptr(EnvironmentError(end.error)));
     ++slot.earlier.restarts;
     const bool has_time = !plan_.seconds || seconds() < *plan_.seconds;
@@ -220,11 +221,11 @@ class Supervisor {
     result_.lines = lines_.size();
     run.history.push_back(
         {std::round(run.seconds * 10) / 10, run.counts.programs, lines_.size(), findings_});
-    if (run.history.size() > kMostMoments) {
+    if (run.history.size() > kMostHistorySamples) {
       std::erase_if(run.history,
                     [index = 0](const Run::Moment&) mutable { return index++ % 2 == 1; });
     }
-    next_moment_ = run.seconds + std::clamp(2 * run.seconds / kMostMoments, 2.0, 60.0);
+    next_save_seconds_ = run.seconds + std::clamp(2 * run.seconds / kMostHistorySamples, 2.0, 60.0);
     try {
       store_.save(run);
     } catch (const StorageError&) {
@@ -237,13 +238,13 @@ class Supervisor {
   Console& console_;
   Descriptor claim_;
   std::vector<Slot> slots_;
-  // From when the first job is ready.
+  // The campaign's clock starts when the first job is ready, so PyTorch's start-up is not counted.
   std::optional<Stopwatch> clock_;
-  std::optional<Stopwatch> stopping_;
-  double next_moment_ = 0;
+  std::optional<Stopwatch> since_stop_;
+  double next_save_seconds_ = 0;
   std::unordered_set<uint32_t> lines_;
   size_t findings_ = 0;
-  std::set<std::string> said_;
+  std::set<std::string> shown_remarks_;
   CampaignResult result_;
 };
 

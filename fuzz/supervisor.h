@@ -1,6 +1,10 @@
 #pragma once
 
+// The supervisor is the parent process of a campaign. It starts the jobs and gathers their reports.
+
 #include <exception>
+#include <string>
+#include <vector>
 
 #include "fuzz/plan.h"
 #include "support/console.h"
@@ -10,16 +14,16 @@ namespace gradiff {
 
 struct CampaignResult {
   Run run;
-  // The compiler's lines that the folder's campaigns have reached.
+  // How many of the compiler's lines this run and the folder's earlier runs have reached.
   size_t lines = 0;
-  // The ids of the findings that the folder did not have before.
+  // The ids of the findings that this run has added to the campaign folder.
   std::vector<std::string> new_findings = {};
-  // What ended it early, if anything but Ctrl-C did.
+  // The error that ended the campaign early. It is null after a normal end or Ctrl-C.
   std::exception_ptr error = {};
 };
 
 // Divides the plan among `plan.jobs` processes, shows their progress, and replaces those that die.
-// None of them outlives this process. Throws InputError if another campaign has the folder.
+// No job outlives the calling process. Throws InputError if another campaign has the folder.
 CampaignResult supervise(const Plan& plan, const Store& store, Console& console);
 
 }  // namespace gradiff

@@ -1,5 +1,7 @@
 #pragma once
 
+// The connection to libFuzzer, which keeps the corpus in memory and picks the programs to mutate.
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -10,20 +12,22 @@
 
 namespace gradiff {
 
-// Feedback values are below this.
+// The number of counters through which feedback reaches libFuzzer.
 inline constexpr uint32_t kCounters = 3U << 16U;
 
-// What libFuzzer drives. Inputs are program text. libFuzzer keeps those that give a feedback value
-// not seen before, and chooses which to vary next.
+// The callbacks that libFuzzer drives, none of which may throw. An input is a program's text, and
+// libFuzzer keeps each input that sets a counter which no earlier input has set.
 class FuzzTarget {
  public:
   virtual ~FuzzTarget() = default;
 
-  // None of these may throw.
+  // Runs an input and returns the counters to set, each of which is below `kCounters`.
   virtual std::vector<uint32_t> run(std::string_view input) = 0;
-  // `other` is a second input to cross it with, or empty.
-  virtual std::string vary(std::string_view input, std::string_view other, uint32_t seed) = 0;
-  // Asked between runs. An exit status ends the process at once.
+  // Makes the input to run next. `parent` is a kept input that may be mutated, and `donor` is a
+  // second kept input that may be spliced into it, or empty.
+  virtual std::string next_input(std::string_view parent, std::string_view donor,
+                                 uint32_t seed) = 0;
+  // libFuzzer calls this between runs. If it returns an exit status, the process ends at once.
   virtual std::optional<int> finish_if_done() = 0;
 };
 

@@ -7,26 +7,28 @@ namespace gradiff {
 namespace {
 
 constexpr double kHalfLifeSeconds = 120;
-// Keeps the rates defined before anything has run, and once nothing yields.
-constexpr double kLittle = 1e-3;
+// This small term avoids a division by zero before anything has run, or when no reward comes.
+constexpr double kEpsilon = 1e-3;
 
 }  // namespace
 
 size_t TimeBudget::next() const {
-  const auto rate = [](const Arm& arm) { return arm.yield / (arm.seconds + kLittle) + kLittle; };
-  double total = 0;
-  for (const Arm& arm : arms_) total += rate(arm);
-  const auto used = [&](const Arm& arm) {
-    return arm.seconds / (1 / static_cast<double>(arms_.size()) + rate(arm) / total);
+  const auto rate = [](const Alternative& each) {
+    return each.reward / (each.seconds + kEpsilon) + kEpsilon;
   };
-  return std::ranges::min_element(arms_, {}, used) - arms_.begin();
+  double total = 0;
+  for (const Alternative& each : alternatives_) total += rate(each);
+  const auto used = [&](const Alternative& each) {
+    return each.seconds / (1 / static_cast<double>(alternatives_.size()) + rate(each) / total);
+  };
+  return std::ranges::min_element(alternatives_, {}, used) - alternatives_.begin();
 }
 
-void TimeBudget::record(size_t arm, double seconds, double yield) {
+void TimeBudget::record(size_t alternative, double seconds, double reward) {
   const double kept = std::exp2(-seconds / kHalfLifeSeconds);
-  for (Arm& each : arms_) each = {each.seconds * kept, each.yield * kept};
-  arms_[arm].seconds += seconds;
-  arms_[arm].yield += yield;
+  for (Alternative& each : alternatives_) each = {each.seconds * kept, each.reward * kept};
+  alternatives_[alternative].seconds += seconds;
+  alternatives_[alternative].reward += reward;
 }
 
 }  // namespace gradiff

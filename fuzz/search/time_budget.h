@@ -1,28 +1,30 @@
 #pragma once
 
+// A multi-armed bandit that divides a job's time among alternatives, such as backends.
+
 #include <cstddef>
 #include <vector>
 
 namespace gradiff {
 
-// Divides time among alternatives. Half is shared equally, so that none starves, and half follows
-// what each has lately yielded for a second.
+// Half of the time is shared equally, so that no alternative starves. The other half is shared in
+// proportion to each alternative's recent reward per second.
 class TimeBudget {
  public:
-  explicit TimeBudget(size_t count) : arms_(count) {}
+  explicit TimeBudget(size_t count) : alternatives_(count) {}
 
-  // The one that is furthest behind its share.
+  // Returns the index of the alternative that is furthest behind its share of the time.
   size_t next() const;
-  void record(size_t arm, double seconds, double yield);
+  void record(size_t alternative, double seconds, double reward);
 
  private:
-  struct Arm {
+  struct Alternative {
     double seconds = 0;
-    double yield = 0;
+    double reward = 0;
   };
 
-  // Both of an arm's figures fade as time is spent on any.
-  std::vector<Arm> arms_;
+  // Time and reward decay together as the job runs, so that recent results count most.
+  std::vector<Alternative> alternatives_;
 };
 
 }  // namespace gradiff

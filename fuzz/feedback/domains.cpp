@@ -1,0 +1,110 @@
+#include "fuzz/feedback/domains.h"
+
+#include <array>
+#include <memory>
+#include <utility>
+
+#include "fuzz/feedback/counter_map.h"
+#include "fuzz/feedback/interactions.h"
+#include "fuzz/feedback/program_features.h"
+#include "fuzz/feedback/program_observer.h"
+#include "runtime/observations.h"
+#include "support/containers.h"
+
+namespace gradiff {
+namespace {
+
+std::vector<uint64_t> lines_reached(const Observations& compiled) {
+  return {compiled.new_lines.begin(), compiled.new_lines.end()};
+}
+
+constexpr double kProgramFeatureReward = 0.2;
+
+// Compiler lines must stay first, because `kLineDomain` refers to them by position.
+constexpr std::array kDomains{
+    SignalDomain{
+        .name = "compiler line", .from_run = lines_reached, .is_reported_once = true, .reward = 1},
+    SignalDomain{
+        .name = "op and dtype", .from_program = observe_op_dtypes, .reward = kProgramFeatureReward},
+    SignalDomain{
+        .name = "option", .from_program = observe_options, .reward = kProgramFeatureReward},
+    SignalDomain{
+        .name = "context", .from_program = observe_contexts, .reward = kProgramFeatureReward},
+    SignalDomain{.name = "backward context",
+                 .from_program = observe_backward_contexts,
+                 .reward = kProgramFeatureReward},
+    SignalDomain{.name = "op interaction",
+                 .use = SignalUse::kRankingByOps,
+                 .from_program = observe_op_interactions},
+    SignalDomain{.name = "construct pair",
+                 .use = SignalUse::kRankingByConstructs,
+                 .from_program = observe_construct_pairs},
+};
+
+constexpr const SignalDomain* kLineDomain = kDomains.data();
+
+static_assert(has_counters_for(kDomains), "lower kCountersPerDomain to make room for the domain");
+
+// Ids are folded into the domain's range of counters here, so that a signal is new to the campaign
+// exactly when its counter is new to libFuzzer.
+void add_signals(Signals& signals, const SignalDomain& domain, const std::vector<uint64_t>& ids) {
+  for (const uint64_t id : ids)
+    signals.push_back({&domain, has_counter_range(domain) ? id % kCountersPerDomain : id});
+}
+
+}  // namespace
+
+std::span<const SignalDomain> all_domains() { return kDomains; }
+
+Signals signals_of(const Program& program, Device device, SignalUse use) {
+  std::vector<std::pair<const SignalDomain*, std::unique_ptr<ProgramObserver>>> observers;
+  for (const SignalDomain& domain : kDomains) {
+    if (domain.use == use && domain.from_program != nullptr)
+      observers.emplace_back(&domain, domain.from_program());
+  }
+  Checker checker(program, device, Strictness::kLenient);
+  checker.observe(
+      [&](const Statement& statement, const Checker& now) {
+        for (const auto& each : observers) each.second->before(statement, now);
+      },
+      [&](const Statement& statement, const Checker& now) {
+        for (const auto& each : observers) each.second->after(statement, now);
+      });
+  try {
+    checker.run_program();
+  } catch (const ProgramError&) {
+    return {};
+  }
+  Signals signals;
+  for (const auto& [domain, observer] : observers)
+    add_signals(signals, *domain, observer->finish(checker));
+  return signals;
+}
+
+Signals signals_of(const Observations& compiled) {
+  Signals signals;
+  for (const SignalDomain& domain : kDomains) {
+    if (domain.from_run != nullptr) add_signals(signals, domain, domain.from_run(compiled));
+  }
+  return signals;
+}
+
+Signals signals_of_lines(const std::vector<uint32_t>& lines) {
+  return map_to_vector(lines, [](uint32_t line) { return Signal{kLineDomain, line}; });
+}
+
+std::vector<uint32_t> lines_among(const Signals& signals) {
+  std::vector<uint32_t> lines;
+  for (const Signal& signal : signals) {
+    if (signal.domain == kLineDomain) lines.push_back(static_cast<uint32_t>(signal.id));
+  }
+  return lines;
+}
+
+double reward_for(const Signals& new_signals) {
+  double total = 0;
+  for (const Signal& signal : new_signals) total += signal.domain->reward;
+  return total;
+}
+
+}  // namespace gradiff

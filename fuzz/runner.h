@@ -1,0 +1,55 @@
+#pragma once
+
+// Runs one program eagerly and compiled, on several input sets, and judges each pair of runs.
+
+#include <deque>
+#include <optional>
+#include <string>
+
+#include "fuzz/feedback/signal.h"
+#include "fuzz/search/scheduler.h"
+#include "fuzz/statistics.h"
+#include "runtime/engine.h"
+#include "support/files.h"
+#include "support/rng.h"
+
+namespace gradiff {
+
+struct RunResult {
+  struct Diverged {
+    // The program, with the inputs on which it diverged.
+    Program program;
+    Judgement judgement;
+    // The programs that ran just before, which may explain a divergence that does not repeat.
+    std::deque<Program> before;
+  };
+
+  // False if the program failed in eager mode, in which case nothing was compiled.
+  bool is_valid = false;
+  Signals signals = {};
+  std::optional<Diverged> diverged = {};
+  // Why an engine could not run the program, if it could not.
+  std::optional<std::string> skip_reason = {};
+};
+
+class Runner {
+ public:
+  // Unless `record` is empty, the Python source of each compiled run is appended to that file.
+  Runner(Engine& engine, Statistics& statistics, Path record);
+
+  // A compile costs far more than a run, so a program is compiled once and run on many inputs. The
+  // runs stop at the first divergence. `rng` draws the inputs.
+  RunResult run(const Program& program, const Route& route, Rng& rng);
+
+ private:
+  // Adds one input set's outcome to `result`, and returns whether another set is worth running.
+  bool run_input_set(Program program, int index, const Route& route, RunResult& result);
+  void record(const Program& program, const Target& target, bool is_first_set) const;
+
+  Engine& engine_;
+  Statistics& statistics_;
+  Path record_;
+  std::deque<Program> recent_;
+};
+
+}  // namespace gradiff

@@ -1,0 +1,41 @@
+#pragma once
+
+// The ways in which a job makes its next program.
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "program/ir/program.h"
+#include "support/rng.h"
+
+namespace gradiff {
+
+class Proposer;
+
+enum class Strategy : uint8_t {
+  // Generates a program from nothing.
+  kFresh,
+  // Generates many independent subgraphs that share one compile.
+  kBatched,
+  // Mutates a program of the corpus, or splices two such programs.
+  kMutation,
+};
+
+inline constexpr size_t kStrategyCount = 3;
+
+struct Proposal {
+  Program program;
+  Strategy strategy = Strategy::kFresh;
+};
+
+// Makes a program by the `wanted` strategy, or a fresh one if there is nothing to mutate. `parent`
+// and `donor` are the inputs that libFuzzer has picked from its corpus.
+Proposal propose(const Proposer& proposer, Strategy wanted, std::string_view parent,
+                 std::string_view donor, Rng& rng);
+
+// The result is empty for the inputs that libFuzzer makes up when it starts, which are no programs.
+std::optional<Program> parse_fuzzer_input(std::string_view text);
+
+}  // namespace gradiff

@@ -1,0 +1,26 @@
+#pragma once
+
+// Counts what a job has run, for the status line, the summary and the campaign's record.
+
+#include "fuzz/search/scheduler.h"
+#include "oracles/judgement.h"
+#include "runtime/observations.h"
+#include "triage/store/runs.h"
+
+namespace gradiff {
+
+// A program runs on several input sets. `is_first_set` is true for the first of them, so that the
+// program and its compile are counted once.
+class Statistics {
+ public:
+  void add_eager_run(const Observations& eager, bool is_first_set);
+  void add_compiled_run(const Program& program, const Observations& compiled, bool is_first_set);
+  void add_verdict(const Judgement& judgement, const Route& route, double seconds);
+
+  const Counts& counts() const { return counts_; }
+
+ private:
+  Counts counts_;
+};
+
+}  // namespace gradiff
