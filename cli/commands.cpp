@@ -29,18 +29,21 @@ struct Command {
 constexpr std::array<Command, 9> kCommands{{
     {"fuzz", "", "Search for programs on which torch.compile and eager disagree",
      "--backend aot_eager --backend inductor --time 600", fuzz_command},
-    {"check", "SCRIPT.py [-- ARGS...]", "Tell a bug from rounding in an ordinary PyTorch script",
+    {"check", "SCRIPT.py [-- ARGS...]",
+     "Tell whether torch.compile changes a script's results by more than rounding",
      "train.py -- --steps 3", check_command},
-    {"replay", "PATH...", "Judge programs, corpus folders or campaign folders again", "corpus",
+    {"replay", "PATH...",
+     "Run saved programs or a campaign's findings again, and check their verdicts", "corpus",
      replay_command},
     {"reduce", "FILE.prog", "Shrink a diverging program and write a repro for it",
      "case.prog --backend inductor --out smaller", reduce_command},
     {"triage", "DIR", "List, show, mark and promote a campaign's findings",
      "gradiff-out --html findings.html", triage_command},
-    {"merge", "DIR...", "Unite campaign folders", "--out all shard-0 shard-1", merge_command},
+    {"merge", "DIR...", "Combine several campaign folders into one", "--out all shard-0 shard-1",
+     merge_command},
     {"generate", "", "Print or save random programs", "--seed 1 --format python", generate_command},
     {"ops", "", "List the ops and features that programs are made of", "--json", ops_command},
-    {"doctor", "", "Check what this machine and this PyTorch can do",
+    {"doctor", "", "Check that gradiff works on this machine and with this PyTorch",
      "--python ~/nightly/bin/python", doctor_command},
 }};
 
@@ -53,8 +56,8 @@ std::string overview() {
   return text + "\n'gradiff COMMAND --help' lists a command's options.\n";
 }
 
-// A closed standard stream's number would go to the next file or socket, which would then get the
-// output. Held open for reading, it makes each write fail instead.
+// If a standard stream is closed, the next file or socket takes its descriptor and receives its
+// output. Opening /dev/null read-only in the stream's place makes every write fail instead.
 void occupy_closed_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
@@ -67,7 +70,7 @@ int run_and_flush(int (*run)(Options&), Options& options) {
     status = run(options);
   } catch (const Options::HelpShown&) {
   } catch (const std::system_error&) {
-    // This is how `fmt::print` reports a failed write, which flushing names better.
+    // `fmt::print` throws a system error when a write fails. Flushing throws a clearer error.
     flush_standard_output();
     throw;
   }
@@ -97,7 +100,8 @@ int dispatch(const std::vector<std::string>& arguments) {
   return run_and_flush(command->run, options);
 }
 
-// Says what is being thrown, also as JSON if that was asked for, and returns the exit status.
+// Prints the exception that is being handled, also as JSON if `as_json`, and returns its exit
+// status.
 int report_error(bool as_json) {
   Console errors(STDERR_FILENO);
   const auto report = [&](ExitStatus status, const std::string& message) {
@@ -105,7 +109,7 @@ int report_error(bool as_json) {
     try {
       if (as_json) print_json({{"error", message}});
     } catch (const StorageError&) {
-      // The first error is the one to report, and it may be this very one.
+      // A failure to print the JSON must not hide the error that is being reported.
     }
     return status;
   };
@@ -113,13 +117,13 @@ int report_error(bool as_json) {
     throw;
   } catch (const InputError& bad_input) {
     return report(kBadInput, bad_input.what());
-  } catch (const Interrupted& stop) {
-    return report(kInterrupted, stop.what());
-  } catch (const EnvironmentError& lack) {
-    return report(kBadEnvironment, lack.what());
-  } catch (const std::filesystem::filesystem_error& refusal) {
+  } catch (const Interrupted& interruption) {
+    return report(kInterrupted, interruption.what());
+  } catch (const EnvironmentError& error) {
+    return report(kBadEnvironment, error.what());
+  } catch (const std::filesystem::filesystem_error& error) {
     return report(kBadEnvironment,
-                  fmt::format("{}: {}", refusal.path1().string(), refusal.code().message()));
+                  fmt::format("{}: {}", error.path1().string(), error.code().message()));
   } catch (const std::exception& bug) {
     return report(kBadEnvironment, fmt::format("internal error, please report it: {}", bug.what()));
   }
@@ -141,8 +145,8 @@ int run_command_line(const std::vector<std::string>& arguments) {
   try {
     return dispatch(arguments);
   } catch (const std::exception&) {
-    const auto own_end = std::ranges::find(arguments, "--");
-    return report_error(std::find(arguments.begin(), own_end, "--json") != own_end);
+    const auto options_end = std::ranges::find(arguments, "--");
+    return report_error(std::find(arguments.begin(), options_end, "--json") != options_end);
   }
 }
 

@@ -1,5 +1,9 @@
 #pragma once
 
+// The entry points of the command line, and its exit statuses. Each command has a file in
+// commands/.
+
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -7,7 +11,7 @@
 
 namespace gradiff {
 
-// Part of the contract with users' scripts.
+// Users' scripts depend on these exit statuses, so their values must never change.
 enum ExitStatus : uint8_t {
   kNothingToActOn = 0,
   kSomethingToActOn = 1,
@@ -17,12 +21,14 @@ enum ExitStatus : uint8_t {
   kInterrupted = 130,
 };
 
+// Runs the command that `arguments` name, reports any error, and returns the exit status.
 int run_command_line(const std::vector<std::string>& arguments);
 
-// The whole of `main` for another program with options, such as a benchmark.
+// Serves as `main` for a separate program, such as a benchmark, that wants gradiff's option parsing
+// and error reporting.
 int run_tool(std::vector<std::string> arguments, std::string usage, int (*run)(Options&));
 
-// Each declares its options, parses the command line and does its work.
+// Each command declares its options, parses the command line, does its work and returns a status.
 int check_command(Options& options);
 int doctor_command(Options& options);
 int fuzz_command(Options& options);

@@ -1,11 +1,11 @@
 #include "cli/options.h"
 
 #include <fmt/core.h>
+#include <fmt/ostream.h>
 
 #include <algorithm>
 #include <boost/program_options.hpp>
 #include <cmath>
-#include <sstream>
 
 #include "support/containers.h"
 #include "support/error.h"
@@ -54,12 +54,13 @@ void Options::abbreviate(const std::string& short_form, const std::string& long_
 }
 
 void Options::parse(const std::string& operand, size_t most_operands) {
-  add_flag("json", "print one JSON object, and all else on standard error");
+  add_flag("json", "print the result as one JSON object, and send other text to standard error");
   add_flag("help", "show this help");
   abbreviate("-h", "--help");
   try {
-    // No abbreviations, which a later option could make ambiguous. No short options, so that a
-    // value may start with a dash, as in `--ops -conv2d`.
+    // Boost must not accept a prefix of an option, because a later option could make the prefix
+    // ambiguous. Short options are off so that a value may start with a dash, as in `--ops
+    // -conv2d`.
     const int style = po::command_line_style::allow_long |
                       po::command_line_style::long_allow_adjacent |
                       po::command_line_style::long_allow_next;
@@ -75,9 +76,7 @@ void Options::parse(const std::string& operand, size_t most_operands) {
     throw InputError(error.what());
   }
   if (has("help")) {
-    std::ostringstream help;
-    help << parser_->declared;
-    fmt::print("{}\n{}", usage_, help.str());
+    fmt::print("{}\n{}", usage_, fmt::streamed(parser_->declared));
     throw HelpShown();
   }
   if (operands_.size() > most_operands)

@@ -1,5 +1,7 @@
 #pragma once
 
+// A thin wrapper of Boost.Program_options, which keeps Boost's slow headers out of the commands.
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -8,8 +10,8 @@
 
 namespace gradiff {
 
-// One command's options: declare them, parse, then read them by name. It keeps Boost's headers to
-// one file. Reading throws InputError for a value that does not fit.
+// A command declares its options, calls `parse`, and then reads the options by name. Reading throws
+// InputError for a value of the wrong form.
 class Options {
  public:
   struct HelpShown {};
@@ -20,22 +22,23 @@ class Options {
   Options& add_flag(const char* name, const char* help);
   Options& add(const char* name, const char* value_name, const char* help);
   Options& add_repeatable(const char* name, const char* value_name, const char* help);
-  // Lets a short option such as `-m` stand for a long one. Call it before `parse`.
+  // Lets a short option such as `-m` stand for a long one. This must be called before `parse`.
   void abbreviate(const std::string& short_form, const std::string& long_form);
-  // Adds `--json` and `--help`. `operand` names what must follow the command, from one to
-  // `most_operands` times. Throws HelpShown after printing the help.
+  // Adds `--json` and `--help`, and parses the arguments. Unless `most_operands` is 0, the command
+  // needs at least one operand, which error messages call `operand`. For `--help`, this prints the
+  // help and throws HelpShown.
   void parse(const std::string& operand = "", size_t most_operands = 0);
 
   bool has(const std::string& name) const;
   std::string text(const std::string& name, const std::string& otherwise = "") const;
   std::vector<std::string> texts(const std::string& name) const;
-  // The first of `choices` is the default.
+  // Reads an option whose value must be one of `choices`. The first choice is the default.
   std::string choice(const std::string& name, const std::vector<std::string>& choices) const;
   std::optional<uint64_t> count(const std::string& name) const;
   std::optional<double> positive_number(const std::string& name) const;
 
   const std::vector<std::string>& operands() const { return operands_; }
-  // Takes what follows `--` out of the arguments. Call it before `parse`.
+  // Removes and returns the arguments that follow `--`. This must be called before `parse`.
   std::vector<std::string> take_trailing();
 
  private:

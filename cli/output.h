@@ -1,9 +1,10 @@
 #pragma once
 
-#include <functional>
-#include <set>
+// How a command prints its results, its progress and its JSON.
 
+#include <functional>
 #include <nlohmann/json_fwd.hpp>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,25 +13,25 @@
 
 namespace gradiff {
 
-// Where a command writes for a person.
+// A command writes all the text that is meant for a person through one `Output`.
 struct Output {
   explicit Output(const Options& options);
 
   void say(std::string_view text);
-  // Wrapped and indented, one under the other.
+  // Prints each paragraph wrapped and indented, with control characters replaced.
   void say_paragraphs(const std::vector<std::string>& paragraphs);
 
-  // Says each warning once.
+  // Returns a callback that prints a warning on standard error, unless it has been printed before.
   std::function<void(const std::string&)> warner();
 
   bool json;
-  // Standard output, unless that is taken by JSON.
+  // Results go to standard output, or to standard error if `--json` was given.
   Console results;
   Console progress;
   std::set<std::string> warnings;
 };
 
-// Adds the format number. Throws StorageError, as `Output::say` does, if the text is lost.
+// Prints `object` with the JSON format's version added. Throws StorageError if the write fails.
 void print_json(nlohmann::json object);
 
 }  // namespace gradiff

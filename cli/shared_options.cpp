@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "program/target/backend.h"
 #include "program/target/setting_trust.h"
-#include "runtime/native/engine.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/interrupt.h"
@@ -26,6 +26,13 @@ TorchOptions with_first_python(const Options& options) {
   return torch;
 }
 
+std::string backend_help(const Backend* backend) {
+  const char* remark = backend->is_interpreted() ? " (Triton kernels, interpreted on the CPU)"
+                       : backend->is_native      ? " (gradiff's own small compiler)"
+                                                 : "";
+  return std::string(backend->name) + remark;
+}
+
 }  // namespace
 
 void add_torch_options(Options& options) {
@@ -35,8 +42,10 @@ void add_torch_options(Options& options) {
                       "that scripts/setup chose)")
       .add("device", "DEVICE", "auto, cpu or cuda (default: auto, which is cuda if there is a GPU)")
       .add("timeout", "SECONDS",
-           "how long eager may go without progress; compiling gets longer (default: 60)")
-      .add("memory", "GB", "the most memory for one worker (default: half of the machine's)");
+           "how long an eager run may go without progress before it counts as a hang; a compiled "
+           "run gets longer (default: 60)")
+      .add("memory", "GB",
+           "the memory limit of each PyTorch process (default: half of the machine's)");
 }
 
 TorchOptions read_torch_options(const Options& options) {
@@ -45,7 +54,8 @@ TorchOptions read_torch_options(const Options& options) {
 }
 
 void add_known_option(Options& options) {
-  options.add_repeatable("known", "FILE", "further known causes, as JSON");
+  options.add_repeatable("known", "FILE",
+                         "a JSON file of known causes, whose divergences do not count as new");
 }
 
 KnownCauses read_known_causes(const Options& options) {
@@ -56,11 +66,11 @@ KnownCauses read_known_causes(const Options& options) {
 
 void add_engine_options(Options& options) {
   options.add("reference", "ENGINE",
-              "whose eager engine judges: torch or native (default: the backend's own)");
+              "the eager engine to compare with: torch or native (default: the backend's own)");
   add_torch_options(options);
   options.add("baseline", "PYTHON",
-              "an older PyTorch: what it gets wrong too is not new. A second --python only shows "
-              "its verdict");
+              "the Python of an older PyTorch; a divergence that it has too does not count as new. "
+              "To only see another PyTorch's verdict, give a second --python");
   add_known_option(options);
 }
 
@@ -70,14 +80,15 @@ EngineOptions read_engine_options(const Options& options) {
   return {with_first_python(options), others, options.text("baseline"), read_known_causes(options)};
 }
 
-void add_target_options(Options& options, const std::string& default_backend) {
+void add_target_options(Options& options, const std::string& default_help) {
   const std::string help = fmt::format(
-      "eager, aot_eager, aot_eager_decomp_partition, inductor, inductor_triton (Triton kernels, "
-      "interpreted on the CPU), any other registered backend, or "
-      "native (default: {})",
-      default_backend);
+      "the compiler to test: {}, or any other backend that is registered with PyTorch (default: "
+      "{})",
+      join(map_to_vector(builtin_backends(), backend_help)), default_help);
+  const std::string mode_help =
+      fmt::format("torch.compile's mode, for {}", inductor_backend().name);
   options.add_repeatable("backend", "NAME", help.c_str())
-      .add("mode", "NAME", "torch.compile's mode, for inductor")
+      .add("mode", "NAME", mode_help.c_str())
       .add_repeatable("config", "KEY=VALUE",
                       "one of PyTorch's settings, as in inductor.epilogue_fusion=False, "
                       "dynamo.specialize_float=True or functorch.cse=False");
@@ -91,8 +102,9 @@ Target read_target(const Options& options, const std::string& backend) {
     if (setting.is_native() == is_native) target.settings.push_back(std::move(setting));
   }
   if (options.has("reference")) {
-    const std::string reference = options.choice("reference", {"torch", "native"});
-    if (backend_named(reference).is_native != is_native) target.reference = reference;
+    target.reference = options.choice("reference", {"torch", "native"});
+    // A target names its reference only if the reference is not the backend's own eager engine.
+    if (target.has_native_reference() == is_native) target.reference.clear();
   }
   return target;
 }
@@ -101,11 +113,14 @@ std::vector<Target> read_targets(const Options& options, const std::vector<std::
   std::vector<std::string> backends;
   for (const std::string& backend : options.has("backend") ? options.texts("backend") : defaults)
     append_unique(backends, backend);
-  if (options.has("backend") && contains(backends, ""))
-    throw InputError("--backend: expected a name");
+  // An empty name can only be a default, with which `check` leaves the choice to the script.
+  const bool has_unnamed =
+      std::ranges::any_of(backends, [](const std::string& name) { return name.empty(); });
+  if (options.has("backend") && has_unnamed) throw InputError("--backend: expected a name");
   if (options.has("mode") && std::ranges::none_of(backends, &Backend::is_inductor, backend_named) &&
-      !contains(backends, "")) {
-    throw InputError("--mode applies only to inductor; add --backend inductor");
+      !has_unnamed) {
+    throw InputError(
+        fmt::format("--mode applies only to {0}; add --backend {0}", inductor_backend().name));
   }
   std::vector<Target> targets = map_to_vector(
       backends, [&](const std::string& backend) { return read_target(options, backend); });
@@ -115,17 +130,21 @@ std::vector<Target> read_targets(const Options& options, const std::vector<std::
                             [&](const Target& each) { return contains(each.settings, setting); }))
       continue;
     throw InputError(fmt::format("--config {} applies only to {}", setting.name,
-                                 setting.is_native() ? "--backend native" : "PyTorch's backends"));
+                                 setting.is_native()
+                                     ? fmt::format("--backend {}", native_backend().name)
+                                     : "PyTorch's backends"));
   }
   return targets;
 }
 
 void add_selection_options(Options& options) {
   options
-      .add_repeatable(
-          "ops", "LIST",
-          "ops or groups, with commas: NAME for only these, -NAME to leave out, NAME=3 to weight")
-      .add_repeatable("features", "LIST", "the same for features; 'gradiff ops' lists both");
+      .add_repeatable("ops", "LIST",
+                      "the ops or groups of ops to generate, separated by commas: NAME uses only "
+                      "those named, -NAME leaves one out, and NAME=3 sets its weight")
+      .add_repeatable("features", "LIST",
+                      "the features to generate, written as for --ops; 'gradiff ops' lists all ops "
+                      "and features");
 }
 
 Selection read_selection(const Options& options, Device device) {
@@ -136,11 +155,12 @@ Selection read_selection(const Options& options, Device device) {
 }
 
 void add_jobs_option(Options& options, const std::string& what) {
-  options.add("jobs", "N",
-              fmt::format("how many {} at once (default: the cores, but at most one for each 2 GB "
-                          "of memory and of free GPU memory)",
-                          what)
-                  .c_str());
+  options.add(
+      "jobs", "N",
+      fmt::format("how many {} at once (default: one for each core, but at most one for each 2 GB "
+                  "of memory and of free GPU memory)",
+                  what)
+          .c_str());
 }
 
 unsigned read_jobs(const Options& options) {
@@ -148,7 +168,7 @@ unsigned read_jobs(const Options& options) {
   constexpr uint64_t kBytesPerJob = uint64_t{2} << 30U;
   const auto affordable = [&] {
     uint64_t bytes = physical_memory();
-    // Each worker on a GPU holds a CUDA context of its own there.
+    // Each worker on a GPU holds its own CUDA context, so free GPU memory limits the jobs too.
     const bool is_on_cpu =
         options.text("device") == "cpu" ||
         std::ranges::any_of(options.texts("backend"), &Backend::is_interpreted, backend_named);
@@ -163,17 +183,22 @@ unsigned read_jobs(const Options& options) {
 }
 
 void add_same_option(Options& options) {
-  options.add_flag("same", "repros also show torch._dynamo.utils.same against float64");
+  options.add_flag(
+      "same",
+      "make repros also print the verdict of torch._dynamo.utils.same, given a float64 reference");
+}
+
+std::vector<Path> programs_and_subfolders(const Path& folder) {
+  return filter(list_folder(folder), [](const Path& entry) {
+    return entry.extension() == ".prog" ||
+           std::filesystem::is_directory(std::filesystem::symlink_status(entry));
+  });
 }
 
 std::vector<Path> program_files(const Path& path) {
   if (!std::filesystem::is_directory(path)) return {path};
   std::vector<Path> files;
-  for (const Path& entry : list_folder(path)) {
-    const bool is_real_folder =
-        std::filesystem::is_directory(std::filesystem::symlink_status(entry));
-    if (is_real_folder || entry.extension() == ".prog") append(files, program_files(entry));
-  }
+  for (const Path& entry : programs_and_subfolders(path)) append(files, program_files(entry));
   return files;
 }
 

@@ -1,6 +1,10 @@
 #pragma once
 
-// Options that several commands take. Each `add_` has its `read_`.
+// Options that several commands take. An `add_` function declares a group of options, and the
+// matching `read_` function returns their values.
+
+#include <string>
+#include <vector>
 
 #include "cli/options.h"
 #include "generators/selection.h"
@@ -9,33 +13,43 @@
 namespace gradiff {
 
 void add_torch_options(Options& options);
-// Also makes Ctrl-C stop the workers in good order. Throws InputError for a second `--python`.
+// Reading the PyTorch options also installs the Ctrl-C handler that lets workers stop cleanly.
+// Throws InputError if `--python` is given more than once.
 TorchOptions read_torch_options(const Options& options);
 
 void add_known_option(Options& options);
 KnownCauses read_known_causes(const Options& options);
 
-// Both of the above, with further Pythons, `--reference` and `--baseline`.
+// The engine options are the PyTorch options, `--known`, `--reference` and `--baseline`. With them,
+// `--python` may be repeated.
 void add_engine_options(Options& options);
 EngineOptions read_engine_options(const Options& options);
 
-// `default_backend` completes "(default: ...)".
-void add_target_options(Options& options, const std::string& default_backend);
-// With `--mode`, `--config` and `--reference`. The device is the CPU until a rig says otherwise.
+// Declares `--backend`, `--mode` and `--config`. The help shows `default_help` as the default
+// backend.
+void add_target_options(Options& options, const std::string& default_help);
+// Returns `backend` with the given `--mode`, `--config` and `--reference`. The target's device is
+// the CPU until `Engines` sets the real one.
 Target read_target(const Options& options, const std::string& backend);
-// One for each `--backend`, or else for each of `defaults`.
+// Returns a target for each `--backend`, or for each of `defaults` if none was given. Throws
+// InputError if `--mode` or a `--config` applies to none of the targets.
 std::vector<Target> read_targets(const Options& options, const std::vector<std::string>& defaults);
 
 void add_selection_options(Options& options);
 Selection read_selection(const Options& options, Device device);
 
-// `what` completes "how many ... at once".
+// Declares `--jobs`, whose help reads "how many <what> at once".
 void add_jobs_option(Options& options, const std::string& what);
 unsigned read_jobs(const Options& options);
 
 void add_same_option(Options& options);
 
-// The `.prog` files under a folder, in order, or the file itself.
+// Lists the `.prog` files and the subfolders in `folder`, sorted. Links to folders are left out,
+// because following them could loop.
+std::vector<Path> programs_and_subfolders(const Path& folder);
+
+// Lists all the `.prog` files under a folder, sorted. If `path` is a file, the list holds only
+// `path`.
 std::vector<Path> program_files(const Path& path);
 
 }  // namespace gradiff

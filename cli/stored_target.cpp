@@ -4,7 +4,6 @@
 
 #include "cli/shared_options.h"
 #include "program/target/setting_trust.h"
-#include "runtime/native/engine.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -55,9 +54,9 @@ std::vector<Target> targets_for_case(const Path& program, const std::vector<std:
   const std::optional<Finding> finding = finding_beside(program, output);
   return map_to_vector(backends, [&](const std::string& backend) {
     Target target = read_target(options, backend);
-    const bool is_native = backend_named(backend).is_native;
-    // The native engines' settings mean nothing to PyTorch, nor the reverse.
-    if (!finding || is_native != (backend_named(finding->backend).is_native)) return target;
+    // A finding's settings are not carried between the native engines and PyTorch, which share
+    // none.
+    if (!finding || target.is_native() != finding->target().is_native()) return target;
     if (!options.has("mode")) target.mode = finding->mode;
     if (!options.has("config"))
       target.settings = target_of(*finding, program.parent_path(), {}).settings;

@@ -1,21 +1,22 @@
 #pragma once
 
-// The mode, settings and reference that a finding was made with. A finding may be someone else's,
-// so every command that uses them takes them from here, where unsafe settings are refused.
+// Restores the mode, settings and reference that a finding was made with. A finding may come from
+// someone else, so every command reads these through this file, which refuses unsafe settings.
 
 #include "cli/output.h"
 #include "triage/store/finding.h"
 
 namespace gradiff {
 
-// One target for each of `backends`. If `program` is a finding's `case.prog`, they have that
-// finding's mode, settings and reference, each unless the command line gives its own. Throws
-// InputError for a setting that a file may not hold.
+// Returns one target for each of `backends`. If `program` is a finding's `case.prog`, the finding's
+// mode, settings and reference fill in whatever the command line leaves out. Throws InputError if
+// the finding has a setting that is unsafe to take from a file.
 std::vector<Target> targets_for_case(const Path& program, const std::vector<std::string>& backends,
                                      const Options& options, Output& output);
 
-// The target of the finding in `folder`. Each of `given` takes the place of the finding's setting
-// of the same name. Throws InputError for any other setting that a file may not hold.
+// Returns the target of the finding in `folder`. A setting in `given` replaces the finding's
+// setting of the same name. Throws InputError if any remaining setting is unsafe to take from a
+// file.
 Target target_of(const Finding& finding, const Path& folder, const std::vector<Setting>& given);
 
 }  // namespace gradiff

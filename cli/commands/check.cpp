@@ -1,3 +1,4 @@
+// `gradiff check` runs a user's script eagerly and compiled, and judges the differences.
 #include <fmt/core.h>
 
 #include <cstdlib>
@@ -16,7 +17,7 @@
 namespace gradiff {
 namespace {
 
-// From the least to the most that the user must act on.
+// Ranks verdicts, so that the most serious one among several backends decides the exit status.
 int severity(Verdict verdict) {
   constexpr std::array kOrder{Verdict::kAgree,       Verdict::kRounding,     Verdict::kSkipped,
                               Verdict::kNotCompiled, Verdict::kInconclusive, Verdict::kInvalid,
@@ -45,10 +46,11 @@ nlohmann::json report_json(const ScriptReport& report) {
 
 int check_command(Options& options) {
   const std::vector<std::string> script_arguments = options.take_trailing();
-  add_target_options(options, "what the script names");
+  add_target_options(options, "the backend that the script names");
   add_torch_options(options);
   add_known_option(options);
-  options.add_flag("module", "or -m: run the module of that name, as python -m does");
+  options.add_flag("module",
+                   "treat the argument as a module's name, as python -m does (short form: -m)");
   options.abbreviate("-m", "--module");
   options.parse("a Python script, or -m and a module", 1);
   const std::string name = options.operands()[0];
@@ -68,7 +70,8 @@ int check_command(Options& options) {
   const auto start_and_record = [&] {
     output.progress.status("starting PyTorch");
     PyTorch& torch = started.emplace(with_device_for(targets, read_torch_options(options)));
-    // Only the eager run tells whether the script needs a GPU's toolchain.
+    // The targets are validated but not yet prepared, because only the eager run shows whether the
+    // script needs a GPU's toolchain.
     for (const Target& target : targets) torch.validate(target);
     torch.on_wait = [&] {
       output.progress.status(fmt::format("{:.0f} s: {}", clock.seconds(), activity));
@@ -81,7 +84,8 @@ int check_command(Options& options) {
     return script.record();
   };
   Observations eager = start_and_record();
-  // PyTorch was imported before the script could set what PyTorch reads when it is imported.
+  // PyTorch reads some environment variables on import, which happened before the script could set
+  // them. If the script sets any, PyTorch is started again with the script's values.
   if (const Script::Facts facts = recorded.value().facts(); !facts.variables.empty()) {
     for (const auto& [variable, value] : facts.variables)
       ::setenv(variable.c_str(), value.c_str(), 1);

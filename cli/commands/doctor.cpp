@@ -1,3 +1,5 @@
+// `gradiff doctor` describes the machine and its PyTorch, and tries a small program on each
+// backend.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -27,7 +29,8 @@ loss = net(x, w)
 backward(loss)
 )";
 
-// The false assumption is planted: a working set-up must report it.
+// This program tells the compiler that its backward runs under bf16 autocast, which is false. A
+// working installation must report the divergence that results.
 constexpr std::string_view kPlanted = R"(gradiff 1
 x = tensor(f32, [4, 16], normal, seed=1, requires_grad)
 def net(x) compile(backward_autocast=[bf16]) {
@@ -42,7 +45,7 @@ backward(loss)
 void list_private_names(Output& output, const std::vector<PrivateName>& names) {
   std::vector<std::string> purposes;
   for (const PrivateName& each : names) append_unique(purposes, each.needed_for);
-  output.say("\nPrivate names of PyTorch's, by what needs them:");
+  output.say("\nPyTorch's private APIs that gradiff uses, by purpose:");
   for (const std::string& purpose : purposes) {
     std::vector<std::string> present;
     std::vector<std::string> missing;
@@ -63,14 +66,14 @@ nlohmann::json private_name_json(const PrivateName& name) {
 }  // namespace
 
 int doctor_command(Options& options) {
-  add_target_options(options, "each one that is named here");
+  add_target_options(options, "all the backends listed here");
   add_torch_options(options);
   options.parse();
   Output output(options);
   std::vector<Target> targets = read_targets(
       options, map_to_vector(builtin_backends(),
                              [](const Backend* each) { return std::string(each->name); }));
-  // Backends that the user did not name may be unavailable.
+  // A backend that the user did not name may be unavailable, so it must not decide the device.
   const bool is_chosen = options.has("backend");
   EnginePool pool(
       with_device_for(is_chosen ? targets : std::vector<Target>{}, read_torch_options(options)),
@@ -110,11 +113,12 @@ int doctor_command(Options& options) {
     try {
       pool.prepare(target);
       record(target.backend, judge(*engine, parse(kHealthy), target), &Judgement::agrees);
-    } catch (const EnvironmentError& lack) {
-      // PyTorch can be tested without the native CUDA kernels, and without Triton's interpreter.
+    } catch (const EnvironmentError& error) {
+      // The native CUDA kernels and Triton's interpreter are optional, because PyTorch can be
+      // tested without them.
       const bool is_optional =
           uses_native(target) || (target.is_interpreted() && !torch.why_no_interpreter().empty());
-      const std::string reason = replace_all(lack.what(), "\n", " ");
+      const std::string reason = replace_all(error.what(), "\n", " ");
       if (is_optional && is_chosen) throw;
       is_optional ? row(target.backend, "unavailable: " + reason)
                   : record(target.backend, {Verdict::kSkipped, reason}, &Judgement::agrees);

@@ -1,3 +1,4 @@
+// `gradiff fuzz` runs a campaign, summarises it, and turns `--fail-on` into an exit status.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -26,24 +27,33 @@ void declare_fuzz_options(Options& options) {
            "the campaign folder, which is resumed if it exists (default: gradiff-out)")
       .add("time", "SECONDS", "how long to search (default: 60, unless --runs is given)")
       .add("runs", "N", "how many programs to try")
-      .add("seed", "N", "with --runs and one job, makes the campaign repeatable (default: random)");
-  add_jobs_option(options, "searches to run");
+      .add("seed", "N",
+           "the random seed; with --runs and --jobs 1, a seed repeats a campaign exactly (default: "
+           "random)");
+  add_jobs_option(options, "search processes to run");
   options
-      .add("shard", "I/N", "be one of N campaigns with the same seed, each in a folder of its own")
-      .add_repeatable("corpus", "DIR", "programs to run first and then vary")
+      .add("shard", "I/N",
+           "run part I of a campaign that is split into N parts; give each part the same --seed "
+           "and its own --out")
+      .add_repeatable("corpus", "DIR", "a folder of .prog files to run first and then mutate")
       .add("fail-on", "WHICH",
-           "exit 1 on findings, and 4 if nothing was tested: none, new or any (default: none)")
-      .add("triage-share", "PERCENT", "how much of the time may go to reducing (default: 40)");
-  add_target_options(options, "aot_eager");
+           "which findings cause exit status 1: none, new or any; with new or any, the status is 4 "
+           "if nothing was tested (default: none)")
+      .add(
+          "triage-share", "PERCENT",
+          "the share of the time that may go to confirming and reducing divergences (default: 40)");
+  add_target_options(options, std::string(default_backend().name));
   add_selection_options(options);
   add_same_option(options);
   add_engine_options(options);
-  options.add_flag("unguided", "for benchmarks: use no feedback")
-      .add("record", "FILE", "for benchmarks: append the Python of each run, as JSON lines");
+  options.add_flag("unguided", "for benchmarks: generate programs without coverage feedback")
+      .add("record", "FILE",
+           "for benchmarks: append the Python source of each run to FILE, as JSON lines");
   options.parse();
 }
 
-// Shards may be counted from 0 or from 1: N/N is 0/N.
+// Gives the plan its shard's seed and share of the user's programs. Shard N/N is the same as 0/N,
+// so that users may count shards from 0 or from 1.
 void take_shard(Plan& plan, const std::string& text) {
   const std::vector<std::string> parts = split(text, '/');
   const auto part = [&](size_t i) {
@@ -55,21 +65,21 @@ void take_shard(Plan& plan, const std::string& text) {
     throw InputError(fmt::format("--shard: expected I/N with I from 0 to N, as in 2/8, not '{}'",
                                  printable(text)));
   }
-  // Far apart, since each job and each restart takes a seed from the shard's.
+  // Shards get unrelated seeds, not consecutive ones, because their jobs derive further seeds.
   plan.seed = count == 1 ? plan.seed : rng_for(~plan.seed, index % count).next() >> 32U;
   std::vector<Program> all = std::exchange(plan.seeds, {});
   for (size_t i = index % count; i < all.size(); i += count)
     plan.seeds.push_back(std::move(all[i]));
 }
 
-// All that needs no PyTorch, so that bad input is refused at once.
+// Reads and checks all that needs no PyTorch, so that bad input is refused before PyTorch starts.
 Plan read_plan(const Options& options) {
   Plan plan{.seconds = options.positive_number("time"),
             .runs = options.count("runs"),
             .seed = options.count("seed").value_or(std::random_device()()),
             .jobs = read_jobs(options),
             .engines = read_engine_options(options),
-            .targets = read_targets(options, {"aot_eager"}),
+            .targets = read_targets(options, {std::string(default_backend().name)}),
             .selection = [&](Device device) { return read_selection(options, device); },
             .is_guided = !options.has("unguided"),
             .triage_share = static_cast<double>(options.count("triage-share").value_or(40)) / 100,
@@ -77,15 +87,18 @@ Plan read_plan(const Options& options) {
             .record = options.text("record")};
   if (!plan.seconds && !plan.runs) plan.seconds = kDefaultSeconds;
   if (plan.triage_share > 1) throw InputError("--triage-share: expected a number from 0 to 100");
-  if (options.has("record") && std::ranges::any_of(plan.targets, &Target::is_interpreted))
-    throw InputError(
-        "--record cannot record inductor_triton, whose programs need gradiff's worker");
+  const auto interpreted = std::ranges::find_if(plan.targets, &Target::is_interpreted);
+  if (options.has("record") && interpreted != plan.targets.end()) {
+    throw InputError(fmt::format("--record cannot record {}, whose programs need gradiff's worker",
+                                 interpreted->backend));
+  }
   for (const std::string& folder : options.texts("corpus")) {
     const std::vector<Path> files = program_files(folder);
     if (files.empty()) throw InputError(fmt::format("--corpus: {} holds no .prog file", folder));
     append(plan.seeds, map_to_vector(files, load_program));
   }
   if (options.has("shard")) take_shard(plan, options.text("shard"));
+  // Generating one program throws InputError if --ops and --features allow no program at all.
   Rng rng(0);
   generate(plan.selection(Device::kCpu), rng);
   return plan;
@@ -106,7 +119,8 @@ void say_what_is_next(Output& output, const Store& store, const std::vector<Find
                   own_command(), folder));
 }
 
-// A divergence that there was no time to reduce counts too.
+// Whether `--fail-on` makes the campaign fail. A divergence that still waits for reduction counts
+// like a finding.
 bool fails(const std::string& fail_on, const Store& store, const std::vector<Finding>& findings,
            bool has_baseline) {
   const bool any = fail_on == "any";
@@ -119,10 +133,11 @@ bool fails(const std::string& fail_on, const Store& store, const std::vector<Fin
   return std::ranges::any_of(findings, counts) || std::ranges::any_of(store.pending(), is_waiting);
 }
 
-// Why the campaign gives no ground for a pass, or empty if it does.
-std::string why_no_pass(const Plan& plan, const Store& store, const Counts& counts,
-                        const std::vector<Finding>& findings) {
-  // `--runs 0` asks for a verdict on what the folder already holds.
+// Explains why the campaign has tested too little to pass. The text is empty if it has tested
+// enough.
+std::string why_not_tested(const Plan& plan, const Store& store, const Counts& counts,
+                           const std::vector<Finding>& findings) {
+  // With `--runs 0` the user asks for a verdict on the folder's earlier runs.
   if (plan.runs == 0 && total_of(store).counts.conclusive.empty())
     return "no run in this folder has compiled and compared a program.";
   std::vector<std::string> untested;
@@ -166,21 +181,21 @@ int fuzz_command(Options& options) {
   output.say("");
   say_summary(output, store, result.run, findings, kFindingsListed);
   if (result.error) std::rethrow_exception(result.error);
-  const std::string doubt = why_no_pass(plan, store, result.run.counts, findings);
-  if (!doubt.empty()) output.say(printable("Not tested: " + doubt));
+  const std::string not_tested = why_not_tested(plan, store, result.run.counts, findings);
+  if (!not_tested.empty()) output.say(printable("Not tested: " + not_tested));
   say_what_is_next(output, store, findings, plan);
   if (output.json) {
     nlohmann::json json = summary_json(store, result.run, findings);
     json.update({{"seed", plan.seed},
                  {"jobs", plan.jobs},
                  {"lines", result.lines},
-                 {"tested", doubt.empty()},
+                 {"tested", not_tested.empty()},
                  {"added", result.new_findings}});
     print_json(std::move(json));
   }
   if (fail_on == "none") return kNothingToActOn;
   if (fails(fail_on, store, findings, options.has("baseline"))) return kSomethingToActOn;
-  return doubt.empty() ? kNothingToActOn : kCannotTell;
+  return not_tested.empty() ? kNothingToActOn : kCannotTell;
 }
 
 }  // namespace gradiff

@@ -1,3 +1,4 @@
+// `gradiff merge` combines campaign folders, such as the shards of one campaign.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -32,7 +33,8 @@ int merge_command(Options& options) {
 
   const std::vector<Finding> findings = store.findings();
   for (const Finding& finding : findings) {
-    // A merge applies no setting, so it copies them. The commands that would apply one refuse it.
+    // A merge runs nothing, so it copies an unsafe setting and only warns. Commands that would
+    // apply the setting refuse it.
     if (std::ranges::all_of(finding.settings, is_plain_data)) continue;
     output.warner()(fmt::format(
         "the finding {} has a setting that could choose a program or a file, so it runs only with "

@@ -1,3 +1,4 @@
+// `gradiff replay` runs saved programs again, and compares each verdict with the expected one.
 #include "triage/replay.h"
 
 #include <fmt/core.h>
@@ -20,16 +21,14 @@ namespace {
 
 using Status = Replayed::Status;
 
-// A campaign's findings, and not the programs that it kept only to vary them or as hits.
+// Lists the programs to replay under `path`. In a campaign folder only the findings' reduced cases
+// count, and not its corpus or the unreduced hits.
 std::vector<Path> cases_under(const Path& path) {
   if (!std::filesystem::is_directory(path)) return {path};
   if (std::filesystem::exists(path / "finding.json")) return {path / "case.prog"};
   std::vector<Path> files;
-  for (const Path& entry : list_folder(is_campaign_folder(path) ? path / "findings" : path)) {
-    const bool is_real_folder =
-        std::filesystem::is_directory(std::filesystem::symlink_status(entry));
-    if (is_real_folder || entry.extension() == ".prog") append(files, cases_under(entry));
-  }
+  const Path folder = is_campaign_folder(path) ? path / "findings" : path;
+  for (const Path& entry : programs_and_subfolders(folder)) append(files, cases_under(entry));
   return files;
 }
 
@@ -38,12 +37,14 @@ void add_cases(std::vector<ReplayCase>& cases, const Path& path, const Options& 
   const Program program = load_program(path);
   std::vector<std::string> backends =
       options.has("backend") ? options.texts("backend") : expected_backends(program);
-  if (backends.empty()) backends = {options.has("mode") ? "inductor" : "aot_eager"};
+  if (backends.empty())
+    backends.emplace_back((options.has("mode") ? inductor_backend() : default_backend()).name);
   for (const Target& target : targets_for_case(path, backends, options, output))
     cases.push_back({path, program, target});
 }
 
-// Empty if some case was tested, and one on each backend that the user named.
+// Explains why the replay has tested too little to pass. The text is empty if at least one case was
+// tested, and at least one on each of the `backends` that the user named.
 std::string why_untested(const std::vector<ReplayCase>& cases, const std::vector<Replayed>& results,
                          std::vector<std::string> backends) {
   const bool none = std::ranges::none_of(results, &Replayed::was_tested);
@@ -86,14 +87,17 @@ std::string tally(const std::vector<Replayed>& results) {
 }  // namespace
 
 int replay_command(Options& options) {
-  add_target_options(options, "those that each file expects something of, else aot_eager");
-  add_jobs_option(options, "cases to judge");
+  add_target_options(options, fmt::format("the backends in each file's expect lines, else {}",
+                                          default_backend().name));
+  add_jobs_option(options, "cases to run");
   options.add("junit", "FILE", "also write the results as JUnit XML")
       .add_flag("verbose", "explain every case, and not only unexpected ones");
   add_engine_options(options);
   options.parse("a .prog file or a folder", SIZE_MAX);
   Output output(options);
-  read_targets(options, {"inductor", "native"});
+  // This call only validates the options. Each file chooses its own backends later, so the defaults
+  // here are two that between them accept every `--mode` and `--config`.
+  read_targets(options, {std::string(inductor_backend().name), std::string(native_backend().name)});
   const unsigned jobs = read_jobs(options);
   std::vector<ReplayCase> cases;
   for (const std::string& operand : options.operands()) {
@@ -107,7 +111,8 @@ int replay_command(Options& options) {
   output.progress.status("starting");
   std::vector<Target> targets =
       map_to_vector(cases, [](const ReplayCase& each) { return each.target; });
-  // Among other cases, one that needs Triton's interpreter is skipped where that cannot be used.
+  // If other cases need PyTorch too, a missing Triton skips the interpreter's cases and does not
+  // stop the replay. So the engines are not asked to prepare the interpreter at the start.
   const auto needs_only_torch = [](const Target& each) {
     return uses_torch(each) && !each.is_interpreted();
   };
@@ -124,9 +129,9 @@ int replay_command(Options& options) {
             printable(fmt::format("{:<13}{} ({}){}{}",
                                   name_of(result.explanation.judgement.verdict), each.path.string(),
                                   each.target.backend, remark.empty() ? "" : "  ", remark))));
-        const bool is_telling = result.fails || result.status == Status::kSkipped ||
-                                !result.explanation.versions.empty();
-        if (is_telling || cases.size() == 1 || options.has("verbose"))
+        const bool needs_explanation = result.fails || result.status == Status::kSkipped ||
+                                       !result.explanation.versions.empty();
+        if (needs_explanation || cases.size() == 1 || options.has("verbose"))
           output.say_paragraphs(in_words(result.explanation));
         listed.push_back(case_json(each, result));
       });

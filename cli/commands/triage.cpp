@@ -1,5 +1,8 @@
+// `gradiff triage` lists, shows, marks and promotes the findings in a campaign folder.
 #include <fmt/core.h>
 
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/predicate.hpp>
 #include <chrono>
 #include <nlohmann/json.hpp>
 
@@ -24,17 +27,16 @@ constexpr size_t kMostBytes = 1U << 20U;
 
 void declare_triage_options(Options& options) {
   options.add("show", "ID", "print one finding; the start of an id is enough")
-      .add_repeatable(
-          "mark", "ID=STATE",
-          "a word of your choice, such as filed or ignored; only 'new' fails --fail-on new")
-      .add("note", "TEXT", "goes with --mark")
+      .add_repeatable("mark", "ID=STATE",
+                      "set a finding's state to a word of your choice, such as filed or ignored; "
+                      "only the state 'new' fails 'fuzz --fail-on new'")
+      .add("note", "TEXT", "a note to store with --mark")
       .add("promote", "ID", "copy a finding's case into the regression corpus that --to names")
-      .add("to", "DIR", "goes with --promote")
-      .add("html", "FILE", "write one self-contained page")
-      .add_repeatable(
-          "config", "KEY=VALUE",
-          "with --python or --promote, takes the place of a finding's setting of that name; "
-          "one that names a program or a path is used only if it is given here");
+      .add("to", "DIR", "the folder that --promote copies into")
+      .add("html", "FILE", "write a report of the findings as one self-contained HTML page")
+      .add_repeatable("config", "KEY=VALUE",
+                      "with --python or --promote, replace the finding's setting of that name; a "
+                      "setting that names a program or a path is used only if it is given here");
   add_torch_options(options);
   options.parse("a campaign folder", 1);
   if (options.has("promote") != options.has("to"))
@@ -42,37 +44,36 @@ void declare_triage_options(Options& options) {
   if (options.has("note") && !options.has("mark")) throw InputError("--note goes with --mark");
 }
 
-Finding find(const Store& store, const std::string& start) {
+Finding find_by_prefix(const Store& store, const std::string& prefix) {
   std::vector<std::string> ids;
   for (const Path& folder : list_folder(store.folder() / "findings")) {
     const std::string id = folder.filename();
-    if (id == start) {
+    if (id == prefix) {
       if (auto finding = store.find(id)) return *std::move(finding);
       throw InputError(fmt::format("the finding {} cannot be read", id));
     }
-    if (!start.empty() && id.starts_with(start)) ids.push_back(id);
+    if (!prefix.empty() && id.starts_with(prefix)) ids.push_back(id);
   }
-  if (ids.size() == 1) return find(store, ids[0]);
+  if (ids.size() == 1) return find_by_prefix(store, ids[0]);
   throw InputError(fmt::format("{} has {} whose id starts with '{}'", store.folder().string(),
                                ids.empty() ? "no finding" : counted(ids.size(), "finding"),
-                               printable(start)));
+                               printable(prefix)));
 }
 
 void mark(Output& output, const Store& store, const Options& options) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
-  // All are read first, so that a mistake in one leaves none half done.
+  // All marks are validated before any is stored, so that a mistake in one changes nothing.
   const auto marks = map_to_vector(options.texts("mark"), [&](const std::string& text) {
     constexpr size_t kLongestState = 20;
     const std::vector<std::string> parts = split(text, '=');
     if (parts.size() != 2 || parts[1].empty() || parts[1].size() > kLongestState ||
-        parts[1].find_first_not_of("abcdefghijklmnopqrstuvwxyz-_") != std::string::npos) {
+        !boost::all(parts[1], boost::is_from_range('a', 'z') || boost::is_any_of("-_"))) {
       throw InputError(fmt::format(
           "--mark: expected ID=STATE with a short lower-case word, as in 3fa2=filed, not '{}'",
           printable(text)));
     }
-    return std::pair(find(store, parts[0]).id,
-                     Mark{parts[1], options.text("note"),
-                          std::chrono::duration_cast<std::chrono::microseconds>(now).count()});
+    return std::pair(find_by_prefix(store, parts[0]).id,
+                     Mark{parts[1], options.text("note"), now / std::chrono::microseconds(1)});
   });
   for (const auto& [id, each] : marks) store.add_mark(id, each);
   for (const auto& [id, each] : marks) output.say(fmt::format("Marked {} as {}.", id, each.state));
@@ -86,7 +87,8 @@ void promote(Output& output, const Store& store, const Finding& finding, const O
   const Path source = store.folder_of(finding.id);
   const Path corpus = options.text("to");
   const Target target = target_of(finding, source, given_settings(options));
-  // `replay` takes these from the `finding.json` beside a `case.prog`.
+  // A case with a mode, settings or a reference is promoted as a folder, because `replay` reads
+  // those from a `finding.json` beside the `case.prog`.
   const bool needs_folder =
       !target.mode.empty() || !target.settings.empty() || !target.reference.empty();
   const Path promoted = corpus / (needs_folder ? finding.id : finding.id + ".prog");
@@ -95,7 +97,7 @@ void promote(Output& output, const Store& store, const Finding& finding, const O
 
   const Program stored = load_program(source / "case.prog");
   Program guarded = stored;
-  // An earlier release's findings lack the guard.
+  // Findings from earlier releases lack the `expect` line that fails once a fixed bug returns.
   guarded.expectations = with_regression_guard(stored.expectations);
   const std::string heading = needs_folder ? "" : "# " + printable(finding.title) + "\n";
   if (std::filesystem::exists(file) &&
@@ -113,6 +115,7 @@ void promote(Output& output, const Store& store, const Finding& finding, const O
   output.say(fmt::format("Promoted {} to {}", finding.id, promoted.string()));
 }
 
+// Runs the findings on each `--python`, and stores each PyTorch version's verdict with the finding.
 void try_versions(Output& output, const Store& store, const std::vector<Finding>& all,
                   const Options& options) {
   const auto findings =
@@ -171,10 +174,12 @@ int triage_command(Options& options) {
   Output output(options);
   const Store store = Store::open(options.operands()[0], output.warner());
   const auto selected = [&] {
-    return options.has("show") ? std::vector{find(store, options.text("show"))} : store.findings();
+    return options.has("show") ? std::vector{find_by_prefix(store, options.text("show"))}
+                               : store.findings();
   };
   mark(output, store, options);
-  if (options.has("promote")) promote(output, store, find(store, options.text("promote")), options);
+  if (options.has("promote"))
+    promote(output, store, find_by_prefix(store, options.text("promote")), options);
   if (options.has("python")) try_versions(output, store, selected(), options);
 
   const std::vector<Finding> findings = selected();
