@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from check_cost import GRADIFF, memory_below
+from common import GRADIFF, memory_below
 
 BENCH = Path(__file__).resolve().parent
 NNSMITH_OPS = 8
@@ -26,7 +26,7 @@ def fuzz_command(options: argparse.Namespace, out: Path, *more: object) -> list[
 
 
 def search(options: argparse.Namespace, *more: object, **environment: str) -> dict[str, Any]:
-    """A campaign without triage, which NNSmith does not have."""
+    """Runs a campaign and returns its report. Triage is off, because NNSmith has none."""
     with tempfile.TemporaryDirectory() as out:
         command = fuzz_command(options, Path(out), "--triage-share", 0, *more)
         result = subprocess.run(
@@ -38,7 +38,7 @@ def search(options: argparse.Namespace, *more: object, **environment: str) -> di
 
 @contextlib.contextmanager
 def counting_lines(name: str) -> Iterator[dict[str, str]]:
-    """Gives the environment that switches the neutral counter on, and prints its count."""
+    """Yields the environment that turns on the line counter in lines/, then prints its count."""
     with tempfile.TemporaryDirectory() as folder:
         yield {"COMPILER_LINES": folder, "PYTHONPATH": str(BENCH / "lines")}
         lines = {line for log in Path(folder).iterdir() for line in log.read_text().splitlines()}
@@ -46,7 +46,7 @@ def counting_lines(name: str) -> Iterator[dict[str, str]]:
 
 
 def reach(options: argparse.Namespace) -> None:
-    """Compiler lines and ops a second on one core, beside NNSmith."""
+    """Compares gradiff with NNSmith on one core, in compiler lines reached and ops per second."""
     with counting_lines("gradiff") as environment:
         report = search(options, "--seed", 1, "--jobs", 1, **environment)
     print(
@@ -62,7 +62,7 @@ def reach(options: argparse.Namespace) -> None:
             f"backend.type=pt2 backend.target=cpu "
             f"mgen.grad_check=true mgen.max_nodes={NNSMITH_OPS}"
         )
-        # Its `pt2` backend, with torch.compile's own backend replaced.
+        # NNSmith's `pt2` backend calls torch.compile, which is patched to use the chosen backend.
         launcher = (
             "import torch; torch.set_num_threads(1); real = torch.compile;"
             "torch.compile = lambda model, **_: "
@@ -71,7 +71,7 @@ def reach(options: argparse.Namespace) -> None:
         )
         environment |= {"TORCHINDUCTOR_CACHE_DIR": folder, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
         command = [options.nnsmith, "-c", launcher, *settings.split()]
-        # It looks at its clock only between programs, and one can run for many minutes.
+        # NNSmith checks its time limit only between programs, and one can run for many minutes.
         with contextlib.suppress(subprocess.TimeoutExpired):
             subprocess.run(
                 command,
@@ -88,10 +88,10 @@ def reach(options: argparse.Namespace) -> None:
 
 
 def overhead(options: argparse.Namespace) -> None:
-    """The share of the time inside PyTorch, by gradiff's clock and by a bare loop's."""
+    """Measures the share of a campaign's time spent in PyTorch, and checks it with a plain loop."""
     with tempfile.NamedTemporaryFile() as record:
         report = search(options, "--seed", 1, "--jobs", 1, "--record", record.name)
-        command = [sys.executable, str(BENCH / "bare_loop.py"), record.name]
+        command = [sys.executable, str(BENCH / "plain_pytorch" / "bare_loop.py"), record.name]
         bare = float(subprocess.run(command, capture_output=True, check=True).stdout)
     searching = report["job_seconds"] - report["triage_seconds"]
     print(
@@ -102,7 +102,7 @@ def overhead(options: argparse.Namespace) -> None:
 
 
 def guidance(options: argparse.Namespace) -> None:
-    """Guided against unguided, over three seeds."""
+    """Compares the compiler lines that guided and unguided campaigns reach, for three seeds."""
     for seed in (1, 2, 3):
         guided, unguided = (
             search(options, "--seed", seed, "--jobs", 1, *flags)["lines"]
@@ -112,20 +112,20 @@ def guidance(options: argparse.Namespace) -> None:
 
 
 def scaling(options: argparse.Namespace) -> None:
-    """Two jobs against one."""
+    """Compares the number of compiles that two jobs and one job make in the same time."""
     one, two = (search(options, "--seed", 1, "--jobs", jobs)["compiles"] for jobs in (1, 2))
     print(f"{one} compiles with one job, {two} with two: {two / one:.2f} times")
 
 
 def endurance(options: argparse.Namespace) -> None:
-    """Memory over a long campaign, and then its findings."""
+    """Measures memory early and late in a long campaign, and then describes its findings."""
     start, samples = time.monotonic(), []
     command = fuzz_command(options, options.out, "--seed", 1, "--jobs", 1)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             samples.append((time.monotonic() - start, memory_below(process.pid) / 1024))
             time.sleep(2)
-    # Workers come and go, so one moment says little.
+    # Memory swings as workers start and end, so the peak over a period is reported.
     for end in (options.seconds / 6, options.seconds):
         peak = max(memory for when, memory in samples if end - options.seconds / 6 < when <= end)
         print(f"peak memory in the {options.seconds / 6:.0f} s before {end:.0f} s: {peak:.0f} MB")
@@ -133,7 +133,7 @@ def endurance(options: argparse.Namespace) -> None:
 
 
 def findings(options: argparse.Namespace) -> None:
-    """The size of a campaign folder's repros, their cost, and whether they reproduce."""
+    """Prints the size and reduction time of a campaign's findings, and how many reproduce."""
     found = [json.loads(file.read_text()) for file in options.out.glob("findings/*/finding.json")]
     repros = [options.out / "findings" / each["id"] / "repro.py" for each in found]
     failing = [
@@ -155,10 +155,10 @@ def main() -> None:
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
-    parser.add_argument("--backend", default="aot_eager", help="several with commas")
+    parser.add_argument("--backend", default="aot_eager", help="backends, separated by commas")
     parser.add_argument("--seconds", type=int, default=300)
     parser.add_argument(
-        "--nnsmith", metavar="PYTHON", help="one that has NNSmith and the same PyTorch"
+        "--nnsmith", metavar="PYTHON", help="a Python that has NNSmith and the same PyTorch"
     )
     parser.add_argument("--out", type=Path, default=Path("build/bench/campaign"))
     options = parser.parse_args()

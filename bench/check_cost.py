@@ -1,31 +1,19 @@
-"""What `gradiff check` costs, as a multiple of the script's own time, and its peak memory.
+"""Measures the time of `gradiff check` as a multiple of the script's own, and its peak memory.
 
 Usage: check_cost.py SCRIPT.py [ARGS...], with the Python whose PyTorch is to be used.
 """
 
-import contextlib
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
-GRADIFF = str(Path(__file__).resolve().parent.parent / "build" / "gradiff")
-
-
-def memory_below(pid: int) -> int:
-    """In kB, for the process and its descendants, counting shared pages once."""
-    with contextlib.suppress(OSError, StopIteration):
-        rollup = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-        own = next(int(line.split()[1]) for line in rollup if line.startswith("Pss:"))
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        return own + sum(memory_below(int(child)) for child in children)
-    return 0
+from common import GRADIFF, memory_below
 
 
 def measure(command: list[str]) -> tuple[float, float]:
-    """Seconds and peak gigabytes, from an empty compiler cache."""
+    """Runs a command with an empty compiler cache, and returns its seconds and peak gigabytes."""
     with tempfile.TemporaryDirectory() as cache:
         start, peak = time.monotonic(), 0
         process = subprocess.Popen(command, env=os.environ | {"TORCHINDUCTOR_CACHE_DIR": cache})

@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from check_cost import GRADIFF
+from common import GRADIFF
 
 TESTS = Path(__file__).resolve().parent.parent / "tests"
 

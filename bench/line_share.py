@@ -1,10 +1,10 @@
-"""Prints the share of a file's lines in functions that a campaign reached.
+"""Prints how many of the lines in a PyTorch source file a campaign reached.
 
     COMPILER_LINES=DIR PYTHONPATH=bench/lines gradiff fuzz --python PYTHON ...
     PYTHON bench/line_share.py DIR _inductor/codegen/triton.py _inductor/codegen/simd.py
 
-A line counts if it has code and lies in a function's body. With --missed, it also lists the
-functions with the most lines that were not reached.
+A line counts if it has code and lies in a function's body. With --missed, the script also lists
+the functions with the most lines that were not reached.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from pathlib import Path
 
 
 def function_lines(code: types.CodeType) -> Iterator[tuple[int, str]]:
-    """Each line, with the name of its function."""
+    """Yields each line number in the functions under `code`, with the name of its function."""
     if code.co_flags & inspect.CO_OPTIMIZED:
         lines = {line for _, _, line in code.co_lines() if line and line != code.co_firstlineno}
         yield from ((line, code.co_name) for line in lines)

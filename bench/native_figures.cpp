@@ -1,4 +1,5 @@
-// Measures the native engines: against PyTorch, against each other, and for speed.
+// Measures how well the native engines agree with PyTorch and with each other, and how fast they
+// are.
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -31,12 +32,13 @@ namespace {
 
 constexpr std::string_view kUsage = R"(Usage: native_figures WHAT [OPTIONS]
 
-  match     native eager against PyTorch eager
-  corners   the same for one op at a time, on zeros, ties, extremes, infinities and NaNs
-  predict   which false assumptions make aot_eager diverge
-  picks     how many more of the programs that native picks show a false assumption on aot_eager
-  quiet     alarms between the native engines, with no fault and true assumptions
-  speed     native against PyTorch, on 8-op programs over 16x16 tensors
+  match     compare the native eager engine with eager PyTorch on generated programs
+  corners   compare them on one op at a time, with zeros, ties, extremes, infinities and NaNs
+  predict   score the native engines at predicting which programs diverge in PyTorch because the
+            compiler assumes the wrong autocast for their backward pass
+  picks     count such divergences in ordinary programs and in those that the native engines pick
+  quiet     count false alarms between the native engines, with no fault and no wrong assumption
+  speed     time the native engines and PyTorch on 8-op programs over 16x16 tensors
 )";
 
 class Measures {
@@ -65,10 +67,11 @@ class Measures {
     const Selection selection = select("-false_assumption");
     const auto program_at = [&](uint64_t index) { return draw(selection, index); };
     tally(program_at, 100000, [&](const Program& program) {
-      // No assumption is true of a function that is differentiated under two autocasts.
+      // A function that is differentiated under two autocasts diverges whichever autocast the
+      // compiler assumes, so such a program cannot show a false alarm.
       if (may_assume_falsely(program, Device::kCpu)) return Judgement{Verdict::kInvalid};
       Judgement judgement = judge(native_, program, {});
-      if (judgement.diverges()) show(program, judgement);
+      if (judgement.diverges()) save_mismatch(program, judgement);
       return judgement;
     });
   }
@@ -77,7 +80,7 @@ class Measures {
     TorchEngine torch(pytorch());
     const uint64_t half = options_.count("count").value_or(400) / 2;
     const Selection selection = select("autocast=2,false_assumption=6,-compiled_autograd");
-    // By whether PyTorch diverges, and then by whether native does.
+    // The first index is whether PyTorch diverges, and the second is whether the native engines do.
     std::array<std::array<double, 2>, 2> counts{};
     const auto total = [&](bool diverges) { return counts[diverges][0] + counts[diverges][1]; };
     int compiled = 0;
@@ -89,12 +92,12 @@ class Measures {
       const Judgement real = judge(torch, program, {});
       ++compiled;
       if (!(real.agrees() || real.diverges()) || total(real.diverges()) == half) continue;
-      // PyTorch has other bugs, which are not the assumption's doing.
+      // A program that still diverges under a true assumption shows another bug, and is left out.
       if (real.diverges() && judge(torch, with_backward_outside_autocast(program), {}).diverges())
         continue;
       ++counts[real.diverges()][predicted.diverges()];
       if (real.diverges() != predicted.diverges())
-        show(program, real.diverges() ? real : predicted);
+        save_mismatch(program, real.diverges() ? real : predicted);
       progress_.status(fmt::format("{} agree and {} diverge", total(false), total(true)));
     }
     fmt::print("It took {} programs with a false assumption to fill both halves.\n", compiled);
@@ -166,13 +169,14 @@ class Measures {
     return generate(selection, rng).program;
   }
 
-  void show(const Program& program, const Judgement& judgement) const {
+  void save_mismatch(const Program& program, const Judgement& judgement) const {
     if (!options_.has("out")) return;
     write_file(Path(options_.text("out")) / (content_name(print(program)) + ".prog"),
                "# " + judgement.reason + "\n" + print(program));
   }
 
-  // Judges programs until `wanted` have been neither skipped nor invalid.
+  // Judges programs until `wanted` of them were neither skipped nor invalid, and prints the
+  // verdicts.
   void tally(const std::function<Program(uint64_t index)>& program_at, uint64_t wanted,
              const std::function<Judgement(const Program&)>& judge_one) {
     wanted = options_.count("count").value_or(wanted);
@@ -187,7 +191,7 @@ class Measures {
     for (const auto& [verdict, count] : verdicts) fmt::print("{:>8} {}\n", count, verdict);
   }
 
-  // Divergences with a known cause are counted, but not saved.
+  // Compares the native engines with eager PyTorch. Only divergences with no known cause are saved.
   void against_torch(const std::function<Program(uint64_t index)>& program_at) {
     const Target target{.backend = std::string(native_backend().name), .reference = "torch"};
     EnginePool pool({choose_python(options_.text("python")), Device::kCpu}, {target});
@@ -201,14 +205,14 @@ class Measures {
       if (!judgement.diverges()) return judgement;
       const auto cause = eager_inconsistency(*engine, program, judgement, target);
       ++causes[cause.value_or("no known cause")];
-      if (!cause) show(program, judgement);
+      if (!cause) save_mismatch(program, judgement);
       return judgement;
     });
     for (const auto& [cause, count] : causes) fmt::print("{:>8} diverge: {}\n", count, cause);
   }
 
-  // The op, the further ones and their backward, each perhaps under autocast, with hard values in
-  // most inputs.
+  // Builds a program of `op`, `further_ops` random ops and a backward pass, each of which may run
+  // under autocast. Most inputs get edge values such as zeros, infinities and NaNs.
   static Program at_corners(const Op& op, uint64_t further_ops, Rng& rng) {
     const Selection selection = select("");
     Profile profile(selection, rng);
@@ -240,7 +244,8 @@ class Measures {
     return program;
   }
 
-  // Eight ops on float32 and a backward, half of the time under autocast.
+  // Builds a chain of eight float32 ops with a backward pass. Half of the chains run under
+  // autocast.
   static Program chain(Rng& rng) {
     constexpr std::array kSteps{"matmul({}, w)",      "linear({}, w)",
                                 "add({}, x)",         "mul({}, x)",
@@ -268,7 +273,7 @@ backward(y, c)
                              body, rng.chance(0.5) ? "bf16" : "off"));
   }
 
-  // With its inputs already drawn, but including their upload and the copying out of results.
+  // Times a native eager run, including the copying of inputs and results but not drawing inputs.
   double native_eager_seconds(const std::vector<Program>& programs) {
     double seconds = 0;
     for (const Program& program : programs) {
@@ -281,7 +286,8 @@ backward(y, c)
     return seconds / kEagerRounds / static_cast<double>(programs.size());
   }
 
-  // In a plain Python process, with nothing of gradiff's around it and the inputs already drawn.
+  // Times an eager PyTorch run in a plain Python process, without gradiff's worker or drawing
+  // inputs.
   double torch_eager_seconds(const std::vector<Program>& programs) const {
     const TemporaryFolder folder;
     for (size_t i = 0; i < programs.size(); ++i) {
@@ -290,8 +296,8 @@ backward(y, c)
     const Path result = folder.path() / "seconds";
     const std::string command = fmt::format(
         "{} {} {} {} > {}", shell_quote(torch_->options().python),
-        shell_quote(GRADIFF_SOURCE_DIR "/bench/time_eager.py"), shell_quote(folder.path().string()),
-        kEagerRounds, shell_quote(result.string()));
+        shell_quote(GRADIFF_SOURCE_DIR "/bench/plain_pytorch/time_eager.py"),
+        shell_quote(folder.path().string()), kEagerRounds, shell_quote(result.string()));
     if (std::system(command.c_str()) != 0) throw EnvironmentError("time_eager.py failed");
     return std::stod(read_file(result, SIZE_MAX));
   }
@@ -304,8 +310,8 @@ backward(y, c)
 };
 
 int run_bench(Options& options) {
-  options.add("seed", "N", "which programs (default: 1)")
-      .add("count", "N", "how many (default: as in the docs)")
+  options.add("seed", "N", "the seed of the generated programs (default: 1)")
+      .add("count", "N", "how many programs (default: as in docs/figures.md)")
       .add("ops", "NAME,...", "for corners, which ops (default: all that are native)")
       .add("then", "N", "for corners, how many further ops follow each (default: 0)")
       .add("out", "DIR", "where to save the programs that mismatch")

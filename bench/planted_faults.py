@@ -1,6 +1,6 @@
-"""Campaigns on the native engines with planted faults: each alone, then all at once.
+"""Runs campaigns on the native engines with each planted fault alone, and then with all at once.
 
-Usage: planted_faults.py [SEED]. Planted faults are a measure of gradiff, and no discovery.
+Usage: planted_faults.py [SEED]. The findings measure gradiff, and are not bugs in PyTorch.
 """
 
 import collections
@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from check_cost import GRADIFF
+from common import GRADIFF
 
 SECONDS = 60
 SEED = sys.argv[1] if sys.argv[1:] else "1"
@@ -27,8 +27,8 @@ def planting(faults: str) -> list[str]:
 def fault_names() -> list[str]:
     with tempfile.TemporaryDirectory() as out:
         command = [GRADIFF, "fuzz", "--out", out, *planting("?")]
-        refusal = subprocess.run(command, capture_output=True, text=True, check=False).stderr
-    return re.findall(r"\w+", refusal.partition("there are")[2])
+        error = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    return re.findall(r"\w+", error.partition("there are")[2])
 
 
 def campaign(out: Path, faults: str, until_first: bool) -> list[dict[str, Any]]:
@@ -45,7 +45,7 @@ def campaign(out: Path, faults: str, until_first: bool) -> list[dict[str, Any]]:
 
 
 def shown_by(fault: str, out: Path) -> set[str]:
-    """The ids of the findings whose case diverges with this fault alone."""
+    """Returns the ids of the findings whose case diverges when only `fault` is planted."""
     command = [GRADIFF, "replay", str(out), *planting(fault)]
     report = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
     return {Path(c["path"]).parent.name for c in report["cases"] if c["verdict"] == "diverge"}

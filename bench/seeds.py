@@ -1,4 +1,4 @@
-"""How soon campaigns from an empty corpus find the backward-autocast divergence, and its repro.
+"""Measures how soon a new campaign finds the backward-autocast divergence, and checks its repro.
 
 Usage: seeds.py [FIRST_SEED [COUNT]], with the Python whose PyTorch is to be used. Each campaign has
 one job and 120 s, and is stopped once it has found the divergence.
@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from check_cost import GRADIFF
+from common import GRADIFF
 
 CAUSE = "backward-autocast-assumption"
 

@@ -1,7 +1,8 @@
 """Logs the compiler lines that any Python process reaches, whichever fuzzer it belongs to.
 
-With this folder on PYTHONPATH, each process appends to a file in $COMPILER_LINES. It shares no
-code with gradiff's own feedback. Lines that only an import runs do not count.
+With this folder on PYTHONPATH, each process appends to a file in $COMPILER_LINES. This counter
+shares no code with gradiff's own feedback, so it can compare gradiff fairly with another fuzzer.
+Lines that only an import runs do not count.
 """
 
 import inspect

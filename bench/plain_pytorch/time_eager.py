@@ -1,4 +1,7 @@
-"""Prints the mean seconds that lifted programs take in eager: time_eager.py FOLDER ROUNDS."""
+"""Prints the mean seconds that the Python programs in a folder take in eager PyTorch.
+
+Usage: time_eager.py FOLDER ROUNDS. `native_figures speed` writes the programs and runs this script.
+"""
 
 import sys
 import time
@@ -11,7 +14,7 @@ import torch
 def seconds_for(path: Path, rounds: int) -> float:
     program: dict[str, Any] = {}
     exec(path.read_text(), program)
-    # Drawing the inputs is not what is measured.
+    # The random inputs are drawn in advance, so that drawing them is not timed.
     draw, drawn = program["normal"], {}
     for seed in (1, 2, 3):
         drawn[seed] = draw(seed, [16, 16])

@@ -1,4 +1,4 @@
-"""Scores gradiff's rule beside the usual ones, on the cases that oracle_cases wrote.
+"""Scores gradiff's oracle and the usual tolerance checks on the cases that oracle_cases wrote.
 
 Usage: score_oracle.py CASES.jsonl [--alarms DIR]
 """
@@ -26,7 +26,7 @@ def is_close(eager: torch.Tensor, compiled: torch.Tensor, **tolerances: float) -
     return True
 
 
-RIVALS: dict[str, Callable[[torch.Tensor, torch.Tensor, torch.Tensor], bool]] = {
+TOLERANCE_CHECKS: dict[str, Callable[[torch.Tensor, torch.Tensor, torch.Tensor], bool]] = {
     "`assert_close`": lambda eager, compiled, _: is_close(eager, compiled),
     "rtol 1e-2, atol 1e-3": lambda eager, compiled, _: is_close(
         eager, compiled, rtol=1e-2, atol=1e-3
@@ -35,7 +35,7 @@ RIVALS: dict[str, Callable[[torch.Tensor, torch.Tensor, torch.Tensor], bool]] = 
         eager, compiled, truth, equal_nan=True
     ),
 }
-RULES = [*RIVALS, "gradiff"]
+RULES = [*TOLERANCE_CHECKS, "gradiff"]
 
 
 def decode(tensor: dict[str, str]) -> Triple:
@@ -44,14 +44,16 @@ def decode(tensor: dict[str, str]) -> Triple:
 
     dtype = getattr(torch, tensor["dtype"])
     eager = read("eager", dtype)
-    # There is no float64 value where the shadow run failed.
+    # If the float64 run failed, eager's values stand in as the reference.
     truth = read("truth", torch.float64) if tensor["truth"] else eager.double()
     return eager, read("compiled", dtype), truth
 
 
 def alarms(case: Case) -> list[str]:
     triples = [decode(tensor) for tensor in case["tensors"]]
-    raised = [name for name, accepts in RIVALS.items() if not all(accepts(*t) for t in triples)]
+    raised = [
+        name for name, accepts in TOLERANCE_CHECKS.items() if not all(accepts(*t) for t in triples)
+    ]
     return [*raised, "gradiff"] if case["verdict"] == "diverge" else raised
 
 

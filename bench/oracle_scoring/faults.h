@@ -1,5 +1,7 @@
 #pragma once
 
+// Errors that the benchmark plants in a compiled result, to see which comparison rules notice them.
+
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -7,19 +9,18 @@
 #include "runtime/array.h"
 #include "support/rng.h"
 
-// Errors that the benchmark plants in a compiled result, to see which rules notice.
 namespace gradiff {
 
 struct Fault {
   std::string_view name;
-  // Nothing where the fault does not apply to this tensor, or would not change it.
+  // Returns the faulty tensor, or nothing if the fault does not apply or would change no element.
   std::optional<Array> (*plant)(const Array& healthy, Rng& rng);
 };
 
-// Those that need nothing but the tensor.
+// The faults that can be planted in any result, without running the program again.
 const std::vector<Fault>& tensor_faults();
 
-// Zeroes a gradient whose elements are all tiny.
+// Zeroes a gradient whose elements are all tiny, an error that an absolute tolerance cannot see.
 std::optional<Array> zero_tiny_gradient(const Array& healthy, Rng& rng);
 
 }  // namespace gradiff

@@ -1,9 +1,11 @@
-// Writes the cases that bench/oracle scores: generated programs as they really run, and the same
-// with a fault planted in one compiled tensor. Each line has our verdict and the tensors, so that
-// other rules can judge exactly the same case.
+// Writes the cases that bench/oracle scores. Each generated program gives a case as it really runs,
+// and further cases with a fault planted in one compiled tensor. A line of output holds gradiff's
+// verdict and the tensors, so that other comparison rules can judge exactly the same case.
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <boost/algorithm/hex.hpp>
+#include <iterator>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -28,21 +30,21 @@ namespace {
 
 constexpr int kInputSets = 4;
 
-// These change what is computed and not how it is rounded, and they multiply compile time.
+// The benchmark leaves out features that multiply compile time and do not affect rounding.
 constexpr std::string_view kLeftOut =
     "-false_assumption,-compiled_autograd,-create_graph,-caught_error,-repeat_call,-graph_break,"
-    "-several_backwards,-unused_output,-inner_backward,-compile_options,-autocast_object,-grad_"
-    "flags,"
-    "-tensor_hook,-module_hook,-checkpoint,-custom_function,-nested_call,-scalar_argument";
+    "-several_backwards,-unused_output,-inner_backward,-compile_options,-autocast_object,"
+    "-grad_flags,-tensor_hook,-module_hook,-checkpoint,-custom_function,-nested_call,-scalar_"
+    "argument";
 
-// Makes each shadow run once, however many faults are judged against it.
-class RememberingTrial final : public Trial {
+// Caches a trial's eager and float64 runs, so that judging many planted faults runs each only once.
+class CachingTrial final : public Trial {
  public:
-  explicit RememberingTrial(std::unique_ptr<Trial> trial)
+  explicit CachingTrial(std::unique_ptr<Trial> trial)
       : trial_(std::move(trial)), eager_(trial_->run(Side::kEager)) {}
 
   const Observations& eager() const { return eager_; }
-  const std::vector<double>& truth(const std::string& label) { return runs_[{label, 0}]; }
+  const std::vector<double>& float64_values(const std::string& label) { return runs_[{label, 0}]; }
 
   Observations run(Side side) override { return side == Side::kEager ? eager_ : trial_->run(side); }
 
@@ -81,14 +83,11 @@ class RememberingTrial final : public Trial {
 
 std::string hex(std::string_view bytes) {
   std::string text;
-  for (const unsigned char byte : bytes) {
-    text += "0123456789abcdef"[byte >> 4U];
-    text += "0123456789abcdef"[byte & 15U];
-  }
+  boost::algorithm::hex_lower(bytes.begin(), bytes.end(), std::back_inserter(text));
   return text;
 }
 
-// The cotangents, and so the gradients, become tiny.
+// Scales down the gradients that flow into each backward pass, so that all gradients become tiny.
 Program with_tiny_cotangents(Program program) {
   for_each_statement(program.main, [&](const Statement& statement) {
     if (!statement.is("backward") && !statement.is("grad")) return;
@@ -99,7 +98,7 @@ Program with_tiny_cotangents(Program program) {
   return program;
 }
 
-// One input loses its last slice, so each sum over that dim loses a term.
+// Zeroes the last slice of one input, so that each sum over that dimension loses a term.
 Program with_dropped_term(Program program, Rng& rng) {
   if (program.declarations.empty()) return program;
   const Statement& input = rng.pick(program.declarations);
@@ -125,18 +124,18 @@ class Bench {
   Bench(Engine& engine, Target target, Path cache)
       : engine_(engine), target_(std::move(target)), cache_(std::move(cache)) {}
 
-  // False if the program gives no case.
+  // Prints the program's cases, and returns false if it gives none.
   bool run(const Program& program, bool with_faults, Rng& rng) {
     engine_.forget();
     std::vector<Program> sets = input_sets(program, kInputSets, target_.device, rng);
     sets[2] = with_tiny_cotangents(sets[2]);
     for (size_t set = 0; set < sets.size(); ++set) {
-      RememberingTrial trial(engine_.prepare(sets[set], target_));
+      CachingTrial trial(engine_.prepare(sets[set], target_));
       const std::optional<Observations> compiled =
           trial.eager().failure() ? std::nullopt : compiled_run(sets[set], trial);
       if (!compiled) return set > 0;
-      const Judgement honest = report("none", sets[set], trial, *compiled);
-      if (honest.diverges() || !with_faults) continue;
+      const Judgement unmodified = report("none", sets[set], trial, *compiled);
+      if (unmodified.diverges() || !with_faults) continue;
       if (set == 0) {
         for (const Fault& fault : tensor_faults())
           plant(fault.name, sets[set], trial, *compiled, rng,
@@ -155,8 +154,9 @@ class Bench {
  private:
   using Planter = std::function<std::optional<Array>(const TensorObservation&)>;
 
-  // Nothing if the sides differ in more than values. Compiling is slow, so results are kept.
-  std::optional<Observations> compiled_run(const Program& program, RememberingTrial& trial) {
+  // Returns the compiled side's results, or nothing if they differ from eager in more than values.
+  // Compiling is slow, so the results are cached on disk.
+  std::optional<Observations> compiled_run(const Program& program, CachingTrial& trial) {
     const Path file = cache_ / content_name(print(program));
     Observations compiled = trial.eager();
     if (!std::filesystem::exists(file)) {
@@ -182,11 +182,12 @@ class Bench {
     return compiled;
   }
 
-  void plant(std::string_view name, const Program& program, RememberingTrial& trial,
+  void plant(std::string_view name, const Program& program, CachingTrial& trial,
              Observations compiled, Rng& rng, const Planter& planter) {
     std::vector<TensorObservation*> targets;
     for (TensorObservation& tensor : compiled.steps[0].tensors) {
-      // A compiler cannot get wrong what only eager code computes.
+      // Faults go only into gradients and results of calls, because the compiler computes no
+      // others.
       const bool computed =
           tensor.role == Role::kGradient || contains(call_results(program), tensor.label);
       if (computed && tensor.array && is_float(tensor.array->type.dtype))
@@ -202,8 +203,8 @@ class Bench {
     }
   }
 
-  void plant_dropped_term(const Program& program, RememberingTrial& trial,
-                          const Observations& compiled, Rng& rng) {
+  void plant_dropped_term(const Program& program, CachingTrial& trial, const Observations& compiled,
+                          Rng& rng) {
     const Program dropped = with_dropped_term(program, rng);
     if (!passes(dropped, target_.device, Strictness::kStrict)) return;
     const Observations other = engine_.prepare(dropped, target_)->run(Side::kEager);
@@ -218,7 +219,7 @@ class Bench {
           });
   }
 
-  Judgement report(std::string_view fault, const Program& program, RememberingTrial& trial,
+  Judgement report(std::string_view fault, const Program& program, CachingTrial& trial,
                    const Observations& compiled) {
     Judgement judgement = judge(trial, trial.eager(), compiled);
     Json tensors = Json::array();
@@ -227,7 +228,7 @@ class Bench {
       if (!tensor.array || tensor.array->bytes == eager.array->bytes ||
           judgement.verdict == Verdict::kAgree)
         continue;
-      const std::vector<double>& truth = trial.truth(tensor.label);
+      const std::vector<double>& truth = trial.float64_values(tensor.label);
       tensors.push_back({{"dtype", tensor.dtype},
                          {"eager", hex(eager.array->bytes)},
                          {"compiled", hex(tensor.array->bytes)},
@@ -249,15 +250,18 @@ class Bench {
 };
 
 int run_bench(Options& options) {
-  options.add("seed", "N", "which programs")
-      .add("count", "N", "how many programs that give cases")
-      .add("faulty", "N", "how many of them also get faults, which take long to judge")
-      .add("cache", "DIR", "keeps compiled results");
-  add_target_options(options, "aot_eager_decomp_partition");
+  options.add("seed", "N", "the seed of the generated programs (default: 0)")
+      .add("count", "N", "how many programs to make cases from (default: 100)")
+      .add("faulty", "N",
+           "how many programs also get planted faults, which are slow to judge (default: all)")
+      .add("cache", "DIR", "where to cache compiled results (default: build/bench/cache)");
+  // The backend below Inductor rounds differently from eager too, and compiles far faster.
+  const std::string backend(inductor_backend().simpler->name);
+  add_target_options(options, backend);
   add_torch_options(options);
   options.parse();
   PyTorch torch(read_torch_options(options));
-  Target target = read_targets(options, {"aot_eager_decomp_partition"}).front();
+  Target target = read_targets(options, {backend}).front();
   target.device = torch.device();
   torch.prepare(target);
   TorchEngine engine(torch);
@@ -282,6 +286,6 @@ int run_bench(Options& options) {
 }  // namespace gradiff
 
 int main(int argc, char** argv) {
-  return gradiff::run_tool({argv + 1, argv + argc}, "Writes cases for bench/score_oracle.py.\n",
+  return gradiff::run_tool({argv + 1, argv + argc}, "Writes the cases that bench/oracle scores.\n",
                            gradiff::run_bench);
 }

@@ -1,6 +1,7 @@
-"""Runs what `gradiff fuzz --record FILE` recorded, with nothing around it: bare_loop.py FILE.
+"""Times the programs that `gradiff fuzz --record FILE` recorded, in plain PyTorch without gradiff.
 
-Each run is made eagerly and compiled, in a warm process. Prints the seconds that took.
+Usage: bare_loop.py FILE. Each recorded run is made eagerly and compiled, in a process that has
+already compiled once. The script prints the total seconds.
 """
 
 import gc
@@ -16,7 +17,7 @@ import torch
 
 
 def read_programs(record: Path) -> list[list[str]]:
-    """For each, its definitions and then the source of its runs."""
+    """Returns a list for each program, with its definitions and then the source of each run."""
     programs: list[list[str]] = []
     for run in map(json.loads, record.read_text().splitlines()):
         if run["definitions"]:
@@ -26,7 +27,10 @@ def read_programs(record: Path) -> list[list[str]]:
 
 
 def run_until_error(programs: list[list[str]]) -> int:
-    """Returns how many ran. A failed compile can leave state that fails all later ones at once."""
+    """Runs programs up to the first that raises, and returns how many ran.
+
+    A failed compile can leave state that fails all later compiles, so the rest need a new process.
+    """
     configs = [torch._dynamo.config, torch._functorch.config, torch._inductor.config]
     pristine = [config.get_config_copy() for config in configs]
     for count, (definitions, *runs) in enumerate(programs, 1):
@@ -55,7 +59,7 @@ def main() -> None:
     start = time.perf_counter()
     while programs:
         if os.fork() == 0:
-            # An exit status holds no more.
+            # The child returns its count as an exit status, so it runs at most 255 programs.
             os._exit(run_until_error(programs[:255]))
         del programs[: max(1, os.waitstatus_to_exitcode(os.wait()[1]))]
     print(time.perf_counter() - start)
