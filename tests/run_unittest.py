@@ -1,6 +1,7 @@
 """Runs one file of Python tests for CTest: `python run_unittest.py FILE`.
 
-unittest's own exit status for a file whose tests are all skipped depends on Python's version.
+This runner exists because unittest's own exit status for a file whose tests are all skipped
+depends on Python's version.
 """
 
 import importlib
@@ -8,7 +9,7 @@ import sys
 import unittest
 from pathlib import Path
 
-# CMakeLists.txt tells CTest that this status is a skip.
+# tests/CMakeLists.txt tells CTest to report this exit status as a skipped test.
 ALL_SKIPPED = 77
 
 
@@ -29,7 +30,7 @@ def main():
         print(f"SKIPPED: {reason}")
         return ALL_SKIPPED
     result = unittest.TextTestRunner(verbosity=2, resultclass=Result).run(tests)
-    # scripts/test gathers these lines.
+    # scripts/test gathers the SKIPPED lines into its final summary.
     for reason in sorted({reason for _, reason in result.skipped}):
         print(f"SKIPPED: {reason}")
     if not result.wasSuccessful():

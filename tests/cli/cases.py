@@ -12,10 +12,15 @@ out = f(x)
 
 NOT_COMPILED = AGREES.replace(" compile", "")
 
-# The index is out of range, so both sides raise.
+# The native engines skip this program, because they have no cumsum.
+SKIPPED = AGREES + "more = cumsum(x, 0)\n"
+
+# This program's index is out of range, so it raises both eagerly and compiled.
 INVALID = AGREES + "i = literal(i64, [1], [9])\nz = index_select(x, 0, i)\n"
 
-# It finds planted faults within a second.
+NATIVE = ("--backend=native", "--jobs=1")
+
+# A campaign with these options finds planted faults in the native engines within a second.
 PLANTED_CAMPAIGN = (
     "--backend=native",
     "--config=native.plant=lost_accumulation,dropped_cast",
@@ -26,11 +31,12 @@ PLANTED_CAMPAIGN = (
     "--runs=40",
 )
 
-# With these options, each `chain` diverges.
+# These options plant a fault that makes every program from `chain` diverge.
 PLANTED_DETACH = ("--backend=native", "--config=native.plant=ignored_detach", "--jobs=1")
 
 
 def chain(ops):
+    """Returns a program that applies `sin` `ops` times and then detaches the result."""
     lines = ["gradiff 1", "x = tensor(f32, [4], normal, seed=1, requires_grad)"]
     lines += ["def f(t0) compile {", *(f"  t{i + 1} = sin(t{i})" for i in range(ops))]
     return "\n".join([*lines, f"  y = detach(t{ops})", "  return y", "}", "out = f(x)", ""])

@@ -1,3 +1,5 @@
+"""The base class and helpers for tests that run the gradiff binary."""
+
 import json
 import os
 import subprocess
@@ -10,25 +12,26 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 GRADIFF = os.environ.get("GRADIFF", str(ROOT / "build" / "gradiff"))
+# This program forces a float32 region inside bfloat16 autocast, and its compiled gradient is wrong.
 ISLAND = ROOT / "corpus" / "reports" / "179804_fp32_island_backward.prog"
 
 
 def wait_until(condition):
     deadline = time.monotonic() + 300
     while not condition():
-        assert time.monotonic() < deadline, "it never happened"
+        assert time.monotonic() < deadline, "the condition did not come true in time"
         time.sleep(0.05)
 
 
 class CommandTest(unittest.TestCase):
     def setUp(self):
-        # Every path that gradiff is given has a space, a quote and a non-ASCII letter.
+        # The folder's name has a space, a quote and a non-ASCII letter, to expose quoting bugs.
         folder = tempfile.TemporaryDirectory(prefix="gradiff's tëst ")
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
 
     def plain_folder(self):
-        """For other programs, which are less patient with names."""
+        """Returns a temporary folder with a plain name, for tools that mishandle odd paths."""
         folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self.addCleanup(folder.cleanup)
         return Path(folder.name)
@@ -53,7 +56,7 @@ class CommandTest(unittest.TestCase):
         return report
 
     def python_without_setting(self, name):
-        """A Python whose workers lack one of Inductor's settings, as an older PyTorch would."""
+        """Returns a Python whose workers lack an Inductor setting, as an older PyTorch would."""
         hooks = self.plain_folder()
         (hooks / "sitecustomize.py").write_text(
             "import os, sys\n"

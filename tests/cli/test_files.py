@@ -1,4 +1,4 @@
-"""Other people's folders, files of a newer format, failed writes and temporary folders."""
+"""Commands cope with untrusted folders, newer file formats, failed writes and killed runs."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from cases import AGREES, PLANTED_CAMPAIGN, PLANTED_DETACH, chain
 from support import GRADIFF, ROOT, CommandTest, wait_until
 
 
-class ForeignFolder(CommandTest):
+class UntrustedFolder(CommandTest):
     ID = "cc22cfc558f1"
     COMPILER = "torch._inductor.config.cpp.cxx"
 
@@ -117,7 +117,7 @@ class Writes(CommandTest):
                     self.assertEqual(result.returncode, 3, result.stderr)
                     self.assertIn("cannot write to standard output", result.stderr)
 
-    def test_a_closed_pipe_ends_it_quietly(self):
+    def test_a_closed_pipe_ends_gradiff_quietly(self):
         reader, writer = os.pipe()
         os.close(reader)
         with open(writer, "w") as pipe:
@@ -159,11 +159,11 @@ class Writes(CommandTest):
 
 
 class TemporaryFolders(CommandTest):
-    def test_a_later_run_removes_a_killed_runs_and_no_other(self):
+    def test_a_later_run_removes_only_the_folder_of_a_killed_run(self):
         tmp = self.plain_folder()
         environment = os.environ | {"TMPDIR": str(tmp)}
-        # It never answers, and ends when gradiff closes the socket. Unlike the launcher, it leaves
-        # the folder, as if it had been killed too.
+        # This fake Python never answers, and exits when gradiff closes its socket. Unlike the real
+        # launcher it leaves the temporary folder behind, as if it had been killed too.
         self.write("python", '#!/bin/sh\ntouch "$4/started"\nexec cat <&3\n').chmod(0o755)
         command = [GRADIFF, "doctor", "--python", self.folder / "python"]
         process = subprocess.Popen(command, env=environment)
@@ -171,7 +171,8 @@ class TemporaryFolders(CommandTest):
         self.addCleanup(process.kill)
         wait_until(lambda: list(tmp.glob("gradiff-*/started")))
         (live,) = tmp.iterdir()
-        # A user's folder whose name happens to fit, and a link to a folder that would be removed.
+        # Clean-up must spare a user's folder whose name looks like gradiff's, and must not follow
+        # a link to a folder that looks abandoned.
         (tmp / "gradiff-output").mkdir()
         shutil.copytree(live, tmp / "copy")
         (tmp / "gradiff-linked").symlink_to("copy")

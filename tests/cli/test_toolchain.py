@@ -1,4 +1,4 @@
-"""A C++ compiler that does not work is the machine's fault. Wrong generated code is a finding."""
+"""A broken C++ compiler is an error of the environment, but wrong generated code is a finding."""
 
 import os
 import unittest

@@ -1,4 +1,4 @@
-"""`--backend inductor_triton` in each command."""
+"""Each command works with `--backend inductor_triton`, or says why it cannot."""
 
 import importlib.util
 import os
@@ -9,7 +9,7 @@ from unittest import mock
 from support import CommandTest
 
 TRITON = ("--backend", "inductor_triton")
-# PyTorch's own switch for making `relu` wrong, in Triton code alone.
+# This is PyTorch's own test setting that makes `relu` wrong, in Triton code only.
 PLANTED = ("--config", "inductor.triton.inject_relu_bug_TESTING_ONLY='accuracy'")
 PROGRAM = """
     gradiff 1
@@ -58,7 +58,7 @@ class Interpreter(WithSiteCustomize):
         self.assertIn("Triton's interpreter cannot run this", result.stderr)
 
     def test_check_finds_what_only_other_block_sizes_show(self):
-        # The planted fault shows in every block but the first.
+        # The planted fault spares a kernel's first block, so only smaller blocks reveal it.
         script = """
             import torch
             from torch._inductor.codegen.triton import TritonOverrides
@@ -92,7 +92,7 @@ class Interpreter(WithSiteCustomize):
         self.assertIn("confirm it on a GPU", " ".join(report["explanation"]))
 
     def test_what_the_interpreter_cannot_run_is_skipped_and_counted(self):
-        # Workers lose a function that scans in the interpreter need.
+        # Triton's interpreter needs numpy.moveaxis for cumsum, so workers without it must skip.
         self.customize_python(
             "import os, sys\n"
             "os.register_at_fork(after_in_child=lambda: delattr(sys.modules['numpy'], 'moveaxis'))"

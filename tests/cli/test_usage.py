@@ -1,6 +1,5 @@
-"""Commands that need no compile, and bad input."""
+"""The help, the colours and the error messages that all commands share."""
 
-import ast
 import os
 import pty
 import subprocess
@@ -8,7 +7,7 @@ import sys
 import unittest
 from unittest import mock
 
-from support import GRADIFF, ISLAND, ROOT, CommandTest
+from support import GRADIFF, ISLAND, CommandTest
 
 COMMANDS = ("fuzz", "check", "replay", "reduce", "triage", "merge", "generate", "ops", "doctor")
 
@@ -94,29 +93,6 @@ class Usage(CommandTest):
             "no_such",
             self.gradiff("replay", ISLAND, "--config", "dynamo.no_such=1", status=2).stderr,
         )
-
-    def test_a_seed_gives_the_same_programs_in_every_process(self):
-        first, second, other = (
-            self.gradiff("generate", "--seed", seed, "--count", 20, status=0).stdout
-            for seed in (1, 1, 2)
-        )
-        self.assertEqual(first, second)
-        self.assertNotEqual(first, other)
-
-    def test_generated_python_is_python_and_a_setting_stays_text(self):
-        options = ("--format", "python", "--count", 200, "--config", 'x="); exit("', "--out", "all")
-        for name in self.json("generate", "--seed", 1, *options, status=0)["files"]:
-            tree = ast.parse((self.folder / name).read_text())
-            self.assertNotIn(
-                "exit", [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)]
-            )
-
-    def test_the_reference_names_every_op_and_feature(self):
-        listing = self.json("ops", status=0)
-        self.assertGreaterEqual(len(listing["ops"]), 200)
-        reference = (ROOT / "docs" / "language.md").read_text()
-        for entry in listing["ops"] + listing["features"]:
-            self.assertIn(f"`{entry['name']}`", reference)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""scripts/slurm-campaign on a real single-node Slurm, in a network namespace of its own."""
+"""Runs scripts/slurm-campaign on a real single-node Slurm, in a private network namespace."""
 
 import os
 import shutil
@@ -29,7 +29,8 @@ CONFIGURATION = """
     PartitionName=main Nodes={host} Default=YES
 """
 
-# A second address, because a resolver with only loopback finds no IPv4.
+# This script starts Slurm, runs its arguments and waits for the queue to empty. It adds a second
+# address because the resolver returns no IPv4 results on a host that has only loopback.
 CLUSTER = """
     set -e
     ip link set lo up

@@ -1,6 +1,6 @@
-"""Campaigns that are killed, interrupted, doubled or out of disk.
+"""A campaign survives being killed, interrupted or started twice, and reports a full disk.
 
-GRADIFF_KILLS sets the number of kills, and GRADIFF_KILL_BACKEND whose campaign gets them.
+GRADIFF_KILLS sets how often the campaign is killed, and GRADIFF_KILL_BACKEND sets its backend.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ PLANTED = ("--backend", "native", "--config", "native.plant=all")
 
 
 def processes_with(marker):
-    """Those whose environment holds `marker`, which every descendant inherits."""
+    """Lists the processes whose environment holds `marker`, which all descendants inherit."""
     found = []
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
@@ -48,7 +48,7 @@ class Survival(CommandTest):
         self.addCleanup(process.kill)
         return process
 
-    def family(self):
+    def campaign_processes(self):
         return processes_with(f"TMPDIR={self.scratch}\0")
 
     def corpus(self):
@@ -68,7 +68,7 @@ class Survival(CommandTest):
             wait_until((self.folder / "out/campaign.json").exists)
             time.sleep(moments.uniform(0, longest))
             process.kill()
-            wait_until(lambda: not self.family())
+            wait_until(lambda: not self.campaign_processes())
             result = self.gradiff("triage", "out", "--json", "--html", "page.html", status=0)
             self.assertNotIn("skipped", result.stderr)
             found = {finding["id"] for finding in json.loads(result.stdout)["findings"]}
@@ -82,11 +82,12 @@ class Survival(CommandTest):
 
     def test_outlives_its_processes_and_resumes_without_compiling_the_corpus(self):
         process = self.start("--jobs", "1", "--triage-share", "0")
-        for generation in (3, 2, 1):  # a worker, the launcher, the job
+        # Counted from the supervisor, generation 3 is a worker, 2 the launcher and 1 the job.
+        for generation in (3, 2, 1):
             self.wait_for_progress(process)
             victims = [process.pid]
             for _ in range(generation):
-                victims = [pid for pid in self.family() if parent_of(pid) in victims]
+                victims = [pid for pid in self.campaign_processes() if parent_of(pid) in victims]
             for victim in victims:
                 os.kill(victim, signal.SIGKILL)
             time.sleep(1)
@@ -98,9 +99,9 @@ class Survival(CommandTest):
         self.assertEqual(process.returncode, 0, stderr)
         self.assertIn("Next,", stderr)
         first = json.loads(stdout)
-        # A job notices that its launcher has gone only if it needs a new worker.
+        # Killing the launcher restarts the job only if the job then needs a new worker.
         self.assertIn(first["restarts"], (1, 2))
-        wait_until(lambda: not self.family())
+        wait_until(lambda: not self.campaign_processes())
         self.assertEqual(list(self.scratch.glob("gradiff-*")), [])
 
         options = ("--runs", 1, "--jobs", 1, "--triage-share", 0)

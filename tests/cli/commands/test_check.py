@@ -1,4 +1,4 @@
-"""`gradiff check` on scripts as people write them."""
+"""`gradiff check` judges ordinary scripts, and reports those that it cannot run."""
 
 import os
 import textwrap
@@ -9,7 +9,7 @@ from support import ROOT, CommandTest
 
 REPORTS = ROOT / "tests" / "reports"
 
-# The faults in these scripts are planted, each in a backend of its own.
+# The scripts in this file plant their faults through custom torch.compile backends.
 PRELUDE = """\
 import sys
 import torch
@@ -24,7 +24,7 @@ class Check(CommandTest):
         script = self.write("script.py", PRELUDE + textwrap.dedent(body))
         return self.json("check", script, *options, status=status)
 
-    def test_explains_the_float32_island(self):
+    def test_explains_the_float32_region_inside_autocast(self):
         report = self.json("check", REPORTS / "179804_fp32_island_backward.py", status=1)
         self.assertEqual(report["causes"], ["backward-autocast-assumption"])
         self.assertEqual((report["tensor"], report["first_backend"]), ("x.grad", "aot_eager"))

@@ -1,4 +1,7 @@
-"""The wheel and `cmake --install`. pip needs its index, for scikit-build-core."""
+"""The wheel and `cmake --install` each give a gradiff that works outside the checkout.
+
+Building the wheel needs access to a package index, from which pip fetches scikit-build-core.
+"""
 
 import json
 import os
@@ -23,7 +26,7 @@ class Install(CommandTest):
         return result.stdout
 
     def make_environment(self):
-        """A new one, which sees this one's PyTorch."""
+        """Creates a virtual environment that sees this Python's PyTorch, and returns its bin/."""
         environment = self.folder / "env"
         self.run_here(sys.executable, "-m", "venv", environment)
         (packages,) = environment.glob("lib/python*/site-packages")
@@ -34,11 +37,11 @@ class Install(CommandTest):
     def test_the_wheel_tests_its_own_environments_pytorch(self):
         programs = self.make_environment()
         pip = (programs / "python", "-m", "pip")
-        # Beside build/, so that ccache has every object already.
+        # The wheel is built beside build/, so that relative paths match and ccache is reused.
         build = ROOT / "build-wheel"
         self.addCleanup(shutil.rmtree, build, ignore_errors=True)
         settings = [f"build-dir={build}"]
-        # Not through CXX, which Inductor reads too.
+        # The compiler is passed to CMake directly, because Inductor would read CXX too.
         if compiler := os.environ.get("BUILT_BY"):
             settings.append(f"cmake.define.CMAKE_CXX_COMPILER={compiler}")
         self.run_here(*pip, "wheel", ROOT, *(f"--config-settings={each}" for each in settings))

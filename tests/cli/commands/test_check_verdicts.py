@@ -7,7 +7,7 @@ from support import ROOT, CommandTest
 
 REPORTS = ROOT / "tests" / "reports"
 
-# The faults in these scripts are planted, each in a backend of its own.
+# The scripts in this file plant their faults through custom torch.compile backends.
 PRELUDE = """\
 import torch
 
@@ -69,7 +69,7 @@ class HealthyScripts(ScriptTest):
         )
         self.assertEqual(report["verdict"], "agree")
 
-    def test_a_fake_kernel_that_keeps_notes(self):
+    def test_a_fake_kernel_with_side_effects(self):
         report = self.check(
             """
             traced = []

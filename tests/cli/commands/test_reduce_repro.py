@@ -1,0 +1,49 @@
+"""The repro that `gradiff reduce` writes is short and shows a real PyTorch bug."""
+
+import json
+import unittest
+
+from support import ISLAND, ROOT, CommandTest
+
+
+class Repro(CommandTest):
+    def reduce(self, program, *options):
+        self.json("reduce", program, "--out", "small", *options, status=0)
+        return self.folder / "small" / "repro.py"
+
+    def assert_shows_the_bug_only_when_compiled(self, repro):
+        result = self.python(repro)
+        self.assertEqual(result.returncode, 1, result.stderr)
+        self.assertNotIn("Traceback", result.stderr)
+        self.assertEqual(self.python(repro, TORCHDYNAMO_DISABLE="1").returncode, 0)
+        return result.stdout
+
+    def test_is_short_and_passes_once_its_assumption_is_true(self):
+        repro = self.reduce(ISLAND)
+        source = repro.read_text()
+        self.assertLessEqual(len(source.splitlines()), 50)
+        self.assertIn("bfloat16 precision", source)
+        self.assert_shows_the_bug_only_when_compiled(repro)
+        remedy = 'import torch._functorch.config as config\nconfig.backward_pass_autocast = "off"\n'
+        self.assertEqual(self.python(self.write("cured.py", remedy + source)).returncode, 0)
+
+    def test_shows_dynamos_own_comparison_on_request(self):
+        repro = self.reduce(ISLAND, "--same")
+        self.assertIn("fallback_random = True", repro.read_text())
+        self.assertIn("torch._dynamo.utils.same: False", self.python(repro).stdout)
+
+    def test_names_the_decomposition_at_fault(self):
+        self.reduce(ROOT / "corpus/reports/197089_std_tiny_values_grad.prog")
+        finding = json.loads((self.folder / "small/finding.json").read_text())
+        self.assertRegex(finding["blame"], "decomposition: .*(std|var)")
+
+    def test_shows_a_gradient_that_is_none_only_when_compiled(self):
+        repro = self.reduce(ROOT / "corpus/reports/132929_grad_between_outputs.prog")
+        self.assertIn(
+            "is None: eager False, compiled True",
+            self.assert_shows_the_bug_only_when_compiled(repro),
+        )
+
+
+if __name__ == "__main__":
+    unittest.main()
