@@ -139,7 +139,7 @@ def main() -> None:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(scratch, "cache")
     # With TMPDIR inside the scratch folder, files that a killed compiler leaves are removed too.
     _set_tmpdir(scratch)
-    # Inductor's pool of compile processes would not survive a fork.
+    # Inductor compiles in-process, because its pool of compile processes would not survive a fork.
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     # Some imports call `torch.cuda.is_available()`, which would otherwise start CUDA.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"

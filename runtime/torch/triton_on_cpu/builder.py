@@ -60,7 +60,7 @@ class Builder(interpreter.InterpreterBuilder):
     def __init__(self) -> None:
         self._block = threading.local()
         super().__init__()
-        # Inductor checks indices with device assertions, and lets integers overflow.
+        # Inductor's kernels need device assertions on, to check indices, and overflow checks off.
         self.options = interpreter.InterpreterOptions(debug=True, sanitize_overflow=False)
         self.memory = Memory()
         self._atomic = threading.Lock()

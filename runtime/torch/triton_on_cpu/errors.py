@@ -15,7 +15,7 @@ class Unsupported(Exception):
 
 
 class KernelError(RuntimeError):
-    """The kernel would fail on a GPU too."""
+    """A generated kernel has an error that would make it fail on a real GPU too."""
 
 
 def reason_to_skip(error: BaseException) -> str:

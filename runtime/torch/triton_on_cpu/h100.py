@@ -31,7 +31,7 @@ _H100 = DeviceProperties(
 
 _SETTINGS = {
     "cpu_backend": "triton",
-    # Choosing among matmul and convolution templates takes timings from a real GPU.
+    # Matmuls and convolutions stay with ATen, because choosing a template needs timings from a GPU.
     "max_autotune_gemm_backends": "ATEN",
     "max_autotune_conv_backends": "ATEN",
     "autotune_local_cache": False,
@@ -93,9 +93,9 @@ REPLACEMENTS: dict[str, Any] = {
     # A GPU kernel takes a zero-dim CPU tensor by value. Here the CPU plays the GPU, so such a
     # tensor is passed by pointer like any other.
     "torch._inductor.graph.GraphLowering.is_unspec_arg": lambda _graph, _name: False,
-    # With oneDNN, every convolution would be made channels-last.
+    # Inductor must not count on oneDNN, or it would make every convolution channels-last.
     "torch._inductor.graph.SUPPORTED_MKLDNN_DEVICES": (),
-    # Probing the CPU's vector instructions takes seconds and a C++ compiler.
+    # The probe of the CPU's vector instructions is skipped, as it takes seconds and a C++ compiler.
     "torch._inductor.cpu_vec_isa.valid_vec_isa_list": list,
     # `set_driver_to_cpu` and `triton_hash_with_backend` would ask Triton for a GPU's driver.
     "torch._inductor.runtime.triton_helpers.set_driver_to_cpu": lambda: None,

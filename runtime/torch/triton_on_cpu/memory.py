@@ -11,7 +11,7 @@ class Memory:
         self._spans: list[tuple[int, int]] = []
 
     def allow(self, tensors: list[torch.Tensor]) -> None:
-        """From now on, only the storages of these tensors are in bounds."""
+        """Makes the storages of these tensors the only memory that a kernel may access."""
         storages = [tensor.untyped_storage() for tensor in tensors]
         self._spans = [(s.data_ptr(), s.data_ptr() + s.nbytes()) for s in storages]
 

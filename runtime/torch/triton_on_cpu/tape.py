@@ -17,7 +17,7 @@ _MOST_STEPS = 20_000
 
 @dataclasses.dataclass(frozen=True)
 class _Slot:
-    """Stands for a value that differs from block to block."""
+    """A placeholder on a tape for a value that differs from block to block."""
 
     index: int
 
@@ -33,7 +33,7 @@ class Tape:
         self._slots = 0
 
     def record(self, run: Callable[[], None], varying: list[Any], constant: list[Any]) -> None:
-        """Calls `run`, whose arguments are the handles in `varying` and in `constant`."""
+        """Records `run`, a kernel whose arguments are the handles in `varying` and `constant`."""
         global _recording
         self._note(tuple(varying), varies=True)
         self._note(tuple(constant), varies=False)
@@ -65,7 +65,8 @@ class Tape:
             if isinstance(argument, list):
                 return [*map(reference, argument)]
             if id(argument) not in self._seen:
-                # A handle of unknown origin may differ in the next block.
+                # A tensor that no recorded step produced may differ in the next block, so it makes
+                # the tape unusable.
                 self.is_usable &= not isinstance(argument, TensorHandle)
                 return argument
             known = self._seen[id(argument)][1]
@@ -91,7 +92,10 @@ _recording: Tape | None = None
 
 
 def call(function: Callable[..., Any], *arguments: Any, pure: bool = True) -> Any:
-    """Calls a function of handles. A pure one is not repeated if its arguments are constants."""
+    """Calls `function`, and adds the call to the tape that is being recorded, if there is one.
+
+    A `pure` call whose arguments are all constants is not replayed, because its result is constant.
+    """
     result = function(*arguments)
     if _recording and _recording.is_usable:
         _recording._add(function, arguments, result, pure)
@@ -104,7 +108,7 @@ def note_branch_on(handle: TensorHandle) -> None:
 
 
 class RecordedBuilder:
-    """Passes a builder's operations through `call`."""
+    """Wraps the interpreter's builder so that a tape can record each of its operations."""
 
     def __init__(self, builder: Any) -> None:
         self._builder = builder

@@ -14,7 +14,7 @@ from gradiff_worker.wire import Message, text
 def compile_once(request: Message) -> Message:
     """Compiles a small function to trigger PyTorch's imports and probes, and discards the code."""
     threads = torch.get_num_threads()
-    # OpenMP's threads would not survive a fork.
+    # The warm-up uses one thread, because OpenMP's thread pool would not survive a fork.
     torch.set_num_threads(1)
     try:
         triton_interpreter.switch(request["interpreter"])

@@ -61,7 +61,7 @@ def on_variables_before_import(notify: Callable[[dict[str, str]], None]) -> None
 def _read(names: list[str]) -> dict[str, Any]:
     values = {}
     with warnings.catch_warnings():
-        # Reading a deprecated setting warns.
+        # Reading a deprecated setting would print a warning into the script's output.
         warnings.simplefilter("ignore")
         for name in names:
             package, _, key = name.partition(".config.")

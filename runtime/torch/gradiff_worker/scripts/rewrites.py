@@ -21,7 +21,7 @@ def without_options(tree: ast.Module, options: list[str]) -> ast.Module:
 
 
 def _make_autocast_a_block(body: list[ast.stmt]) -> None:
-    """`m = _enter_autocast(a); b; _exit_autocast(m)` becomes `with torch.autocast(a): b`."""
+    """Rewrites `m = _enter_autocast(a); b; _exit_autocast(m)` as `with torch.autocast(a): b`."""
     entered: list[tuple[int, ast.Call]] = []
     statements, body[:] = list(body), []
     for statement in statements:

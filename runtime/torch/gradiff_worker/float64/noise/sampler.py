@@ -61,7 +61,7 @@ def _truncate_to_tf32(values: torch.Tensor) -> torch.Tensor:
 
 
 def _flush_subnormals(values: torch.Tensor) -> torch.Tensor:
-    # Multiplying keeps the sign of the zero, as the hardware does.
+    # A subnormal is multiplied by zero, which keeps its sign as a GPU's flush to zero does.
     return values * (values.abs() >= torch.finfo(torch.float32).smallest_normal)
 
 

@@ -131,7 +131,8 @@ class _Short(reprlib.Repr):
     def repr1(self, x: Any, level: int) -> str:
         if isinstance(x, torch.Tensor):
             return "tensor(...)"
-        # `repr_dict` sorts the keys, which would hide a difference of order.
+        # An OrderedDict is shown as a list, because `repr_dict` sorts keys and would hide their
+        # order.
         if isinstance(x, collections.OrderedDict):
             return f"OrderedDict({self.repr_list(list(x.items()), level + 1)})"
         if isinstance(x, dict):

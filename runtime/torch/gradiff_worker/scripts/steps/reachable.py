@@ -203,7 +203,8 @@ def _of_optimizer(optimizer: torch.optim.Optimizer) -> Children:
     groups = optimizer.param_groups
     for index, parameter in enumerate(p for group in groups for p in group["params"]):
         yield f".params[{index}]", parameter
-        # Dynamo may give a parameter without a gradient an empty state.
+        # An empty optimizer state counts as none, because Dynamo may create one for a parameter
+        # that has no gradient.
         yield f".state[{index}]", optimizer.state.get(parameter) or None
     for index, group in enumerate(groups):
         yield f".param_groups[{index}]", {k: group[k] for k in group if k not in _GROUP_INTERNALS}

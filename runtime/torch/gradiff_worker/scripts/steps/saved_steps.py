@@ -30,7 +30,7 @@ class SavedSteps:
         return dict(self._load(step).get("roles", {}))
 
     def restore(self, step: int, items: list[Item]) -> list[torch.Tensor]:
-        """Gives these items and the random generators eager's values. Returns the tensors set."""
+        """Gives items and the random generators their saved values, and returns the tensors set."""
         saved = self._load(step)
         restored = []
         for label, tensor in _tensors_of(items).items():
