@@ -41,7 +41,7 @@ Runner::Runner(Engine& engine, Statistics& statistics, Path record)
     : engine_(engine), statistics_(statistics), record_(std::move(record)) {}
 
 RunResult Runner::run(const Program& program, const Route& route, Rng& rng) {
-  engine_.forget();
+  engine_.discard_compiled_code();
   RunResult result;
   int index = 0;
   for (Program& set : input_sets_for(program, route.runs_on, rng)) {

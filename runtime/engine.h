@@ -51,7 +51,7 @@ class Engine {
   // `program` must pass `check`. The trial must not outlive the engine.
   virtual std::unique_ptr<Trial> prepare(const Program& program, const Target& target) = 0;
   // Makes the next trial compile from scratch, even if its program is the same as the last one's.
-  virtual void forget() = 0;
+  virtual void discard_compiled_code() = 0;
   // Discards the worker process and its caches, so that earlier trials cannot affect the next one.
   virtual void restart() = 0;
 };

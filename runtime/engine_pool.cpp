@@ -32,8 +32,8 @@ class RoutingEngine final : public Engine {
         Side::kEager);
   }
 
-  void forget() override {
-    if (torch_) torch_->forget();
+  void discard_compiled_code() override {
+    if (torch_) torch_->discard_compiled_code();
   }
 
   void restart() override {

@@ -126,7 +126,7 @@ class Bench {
 
   // Prints the program's cases, and returns false if it gives none.
   bool run(const Program& program, bool with_faults, Rng& rng) {
-    engine_.forget();
+    engine_.discard_compiled_code();
     std::vector<Program> sets = input_sets(program, kInputSets, target_.device, rng);
     sets[2] = with_tiny_cotangents(sets[2]);
     for (size_t set = 0; set < sets.size(); ++set) {

@@ -23,7 +23,7 @@ class NativeEngine final : public Engine {
   ~NativeEngine() override;
 
   std::unique_ptr<Trial> prepare(const Program& program, const Target& target) override;
-  void forget() override {}
+  void discard_compiled_code() override {}
   void restart() override {}
 
  private:

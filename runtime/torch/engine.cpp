@@ -84,7 +84,7 @@ std::unique_ptr<Trial> TorchEngine::prepare(const Program& program, const Target
   return std::make_unique<ProgramTrial>(*this, program, target);
 }
 
-void TorchEngine::forget() {
+void TorchEngine::discard_compiled_code() {
   must_discard_ = true;
   if (++programs_in_worker_ > kProgramsPerWorker) restart();
 }

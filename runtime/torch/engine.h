@@ -15,7 +15,7 @@ class TorchEngine final : public Engine {
       : torch_(torch), traces_lines_(traces_lines) {}
 
   std::unique_ptr<Trial> prepare(const Program& program, const Target& target) override;
-  void forget() override;
+  void discard_compiled_code() override;
   void restart() override { worker_.reset(); }
 
  private:

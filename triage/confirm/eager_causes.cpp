@@ -121,7 +121,7 @@ std::optional<std::string_view> eager_inconsistency(Engine& engine, const Progra
   const Program all_rewritten = avoiding(original, suspects);
   if (!passes(all_rewritten, target.device, Strictness::kLenient)) return std::nullopt;
 
-  engine.forget();
+  engine.discard_compiled_code();
   const std::unique_ptr<Trial> trial = engine.prepare(original, target);
   const Observations first = trial->run(Side::kEager);
   const Observations native = trial->run(Side::kCompiled);

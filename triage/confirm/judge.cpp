@@ -25,7 +25,7 @@ Judgement judge(Trial& trial, Comparison& comparison) {
 }
 
 Judgement judge(Engine& engine, const Program& program, const Target& target) {
-  engine.forget();
+  engine.discard_compiled_code();
   const std::unique_ptr<Trial> trial = engine.prepare(program, target);
   const Observations eager = trial->run(Side::kEager);
   return judge(*trial, eager, trial->run(Side::kCompiled));

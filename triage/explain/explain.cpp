@@ -31,7 +31,7 @@ std::string native_opinion(const Program& program, Device device, const Observat
 Explanation explain(Engines& engines, Engine& engine, const Program& program,
                     const Target& target) {
   engine.restart();
-  engine.forget();
+  engine.discard_compiled_code();
   const std::unique_ptr<Trial> trial = engine.prepare(program, target);
   const Observations eager = trial->run(Side::kEager);
   const Observations compiled = trial->run(Side::kCompiled);

@@ -52,7 +52,7 @@ bool SameFailure::test(Engine& engine, const Program& candidate) {
       native_predicts_ ? judge_natively(candidate) : Judgement{Verdict::kSkipped};
   if (predicted.agrees()) return false;
 
-  engine.forget();
+  engine.discard_compiled_code();
   const std::unique_ptr<Trial> trial = engine.prepare(candidate, target_);
   const Observations eager = trial->run(Side::kEager);
   if (rules_out_failure(eager)) return false;

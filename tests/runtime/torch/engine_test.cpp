@@ -66,7 +66,7 @@ TEST(TorchEngine, CompilesOnceForManyInputSets) {
   const Observations again = engine.prepare(program, {})->run(Side::kCompiled);
   EXPECT_EQ(again.graphs_built, 0);
   EXPECT_EQ(again.calls_without_graph, 0);
-  engine.forget();
+  engine.discard_compiled_code();
   EXPECT_EQ(engine.prepare(program, {})->run(Side::kCompiled).graphs_built, 1);
 }
 

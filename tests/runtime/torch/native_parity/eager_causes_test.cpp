@@ -22,7 +22,7 @@ class AgainstTorch final : public Engine {
     return std::make_unique<PairedTrial>(torch_.prepare(program, {.reference = "torch"}),
                                          native_.prepare(ours, {}), Side::kEager);
   }
-  void forget() override {}
+  void discard_compiled_code() override {}
   void restart() override {}
 
   std::function<void(Program&)> fault = [](Program&) {};
