@@ -1,14 +1,14 @@
 #include "program/ir/edit.h"
 
 #include <algorithm>
-#include <map>
+#include <functional>
+#include <unordered_set>
+#include <utility>
 
 #include "support/containers.h"
 
 namespace gradiff {
 namespace {
-
-using Renaming = std::map<Name, Name>;
 
 void collect_places(Block& block, Function* owner, std::vector<Place>& found) {
   for (size_t i = 0; i < block.size(); ++i) {
@@ -48,45 +48,98 @@ std::vector<Name> globals_of(const Program& program) {
   return globals;
 }
 
-void remove_empty_scopes(Block& block) {
-  for (Statement& statement : block) remove_empty_scopes(statement.body);
-  std::erase_if(block, [](const Statement& statement) {
-    return statement.op->form == Form::kScope && statement.body.empty();
+void forget_uses(const Statement& statement, UseCounts& uses) {
+  for_each_use(statement, [&](const Name& name) { --uses[name]; });
+}
+
+void remove_empty_scopes(Block& block, UseCounts& uses) {
+  for (Statement& statement : block) remove_empty_scopes(statement.body, uses);
+  std::erase_if(block, [&](const Statement& statement) {
+    const bool is_empty = statement.op->form == Form::kScope && statement.body.empty();
+    if (is_empty) forget_uses(statement, uses);
+    return is_empty;
   });
 }
 
-void remove_unused_params(Program& program, Function& function) {
-  if (!is_only_called(program, function)) return;
-  for (size_t i = function.params.size(); i-- > 0;) {
-    if (is_used(program, function.params[i])) continue;
-    function.params.erase(function.params.begin() + static_cast<ptrdiff_t>(i));
-    for_each_statement(program, [&](Statement& statement) {
-      if (!statement.is("call") || statement["function"].name() != function.name) return;
-      auto& arguments = statement["arguments"].as<Value::List>();
-      if (i < arguments.size()) arguments.erase(arguments.begin() + static_cast<ptrdiff_t>(i));
-    });
+// Erases the items whose position is true in `erased`. Items beyond its end stay.
+template <class T>
+void erase_positions(std::vector<T>& items, const std::vector<bool>& erased) {
+  std::vector<T> kept;
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (i >= erased.size() || !erased[i]) kept.push_back(std::move(items[i]));
+  }
+  items = std::move(kept);
+}
+
+// The calls of each function for which `is_only_called` holds.
+std::unordered_map<Name, std::vector<Statement*>> calls_by_function(Program& program) {
+  std::unordered_map<Name, std::vector<Statement*>> calls;
+  for (const Function& function : program.functions) {
+    if (function.wrapper("autograd") == nullptr) calls.try_emplace(function.name);
+  }
+  for_each_statement(program, [&](Statement& statement) {
+    if (!statement.is("call")) {
+      for_each_use(std::as_const(statement), [&](const Name& used) { calls.erase(used); });
+    } else if (const auto found = calls.find(statement["function"].name()); found != calls.end()) {
+      found->second.push_back(&statement);
+    }
+  });
+  return calls;
+}
+
+void remove_unused_functions(Program& program, UseCounts& uses) {
+  std::vector<bool> unused(program.functions.size());
+  // A function comes before its callers, so one pass from the back drops whole chains of calls.
+  for (size_t i = program.functions.size(); i-- > 0;) {
+    const Function& function = program.functions[i];
+    unused[i] = uses[function.name] == 0;
+    if (!unused[i]) continue;
+    const auto forget = [&](const Statement& statement) { forget_uses(statement, uses); };
+    for_each_statement(function.wrappers, forget);
+    for_each_statement(function.body, forget);
+    for (const Name& name : function.returns) --uses[name];
+  }
+  erase_positions(program.functions, unused);
+}
+
+void remove_unused_params(Program& program, UseCounts& uses) {
+  const auto calls = calls_by_function(program);
+  for (Function& function : program.functions) {
+    const auto found = calls.find(function.name);
+    if (found == calls.end()) continue;
+    const std::vector<bool> unused =
+        map_to_vector(function.params, [&](const Name& param) { return uses[param] == 0; });
+    erase_positions(function.params, unused);
+    for (Statement* call : found->second) {
+      auto& arguments = (*call)["arguments"].as<Value::List>();
+      for (size_t i = 0; i < std::min(arguments.size(), unused.size()); ++i) {
+        if (unused[i] && arguments[i].is<Ref>()) --uses[arguments[i].name()];
+      }
+      erase_positions(arguments, unused);
+    }
   }
 }
 
-// Goes from the back and keeps `use_counts` up to date, so that one pass drops whole chains.
-void remove_unused_ops(Block& block, std::map<Name, int>& use_counts) {
+// In a program that catches errors, an op may be there only for the error that it raises.
+bool may_need_dead_ops(const Program& program) { return uses(program, "try"); }
+
+// Walks the block from the back and keeps `uses` up to date, so that one pass drops whole chains.
+void remove_unused_ops(Block& block, UseCounts& uses) {
+  std::vector<bool> unused(block.size());
   for (size_t i = block.size(); i-- > 0;) {
     Statement& statement = block[i];
-    remove_unused_ops(statement.body, use_counts);
-    const Op& op = *statement.op;
-    if (op.form != Form::kTensorOp || op.has(Trait::kInPlace) ||
-        std::ranges::any_of(statement.results,
-                            [&](const Name& name) { return use_counts[name] > 0; })) {
-      continue;
-    }
-    for_each_use(std::as_const(statement), [&](const Name& name) { --use_counts[name]; });
-    block.erase(block.begin() + static_cast<ptrdiff_t>(i));
+    remove_unused_ops(statement.body, uses);
+    unused[i] =
+        is_pure_op(statement) &&
+        std::ranges::all_of(statement.results, [&](const Name& name) { return uses[name] == 0; });
+    if (unused[i]) forget_uses(statement, uses);
   }
+  erase_positions(block, unused);
 }
 
-bool is_idle(const Program& program, const Statement& declaration) {
+bool has_no_effect(const Statement& declaration, UseCounts& uses) {
   if (declaration.is("config")) return std::ranges::all_of(declaration.args, &Value::is_none);
-  return !is_used(program, declaration.results.at(0));
+  return uses[declaration.results.at(0)] == 0;
 }
 
 }  // namespace
@@ -100,23 +153,24 @@ std::vector<Place> places(Program& program) {
 
 NameSource::NameSource(const Program& program) : taken_(globals_of(program)) {
   for (const Function& function : program.functions) append(taken_, locals_of(function));
+  std::ranges::sort(taken_);
 }
 
 Name NameSource::next(std::string_view prefix) {
   for (;;) {
     Name name = std::string(prefix) + std::to_string(counter_++);
-    if (!contains(taken_, name)) return name;
+    if (!std::ranges::binary_search(taken_, name)) return name;
   }
 }
 
 void make_names_unique(Program& program) {
   NameSource names(program);
-  std::vector<Name> seen = globals_of(program);
+  const std::vector<Name> globals = globals_of(program);
+  std::unordered_set<Name> seen(globals.begin(), globals.end());
   for (Function& function : program.functions) {
     Renaming renaming;
     for (const Name& local : locals_of(function)) {
-      if (contains(seen, local)) renaming[local] = names.next(local + "_");
-      seen.push_back(local);
+      if (!seen.insert(local).second) renaming[local] = names.next(local + "_");
     }
     rename(function, renaming);
   }
@@ -124,7 +178,7 @@ void make_names_unique(Program& program) {
 
 void renumber(Program& program, const std::string& stem) {
   Renaming renaming;
-  std::map<char, int> counters;
+  std::unordered_map<char, int> counters;
   const auto assign = [&](const std::vector<Name>& names, char prefix) {
     for (const Name& name : names)
       renaming[name] = stem + prefix + std::to_string(counters[prefix]++);
@@ -167,6 +221,26 @@ void replace_uses(Program& program, const Name& from, const Name& to) {
   for (Function& function : program.functions) replace_uses(function, from, to);
 }
 
+void replace_uses(Program& program, const Renaming& renaming) {
+  for_each_statement(program, [&](Statement& statement) {
+    for_each_use(statement, [&](Name& used) { rename(used, renaming); });
+  });
+  for (Function& function : program.functions) {
+    for (Name& returned : function.returns) rename(returned, renaming);
+  }
+}
+
+UseCounts count_uses(const Program& program) {
+  UseCounts uses;
+  for (const Function& function : program.functions) {
+    for (const Name& name : function.returns) ++uses[name];
+  }
+  for_each_statement(program, [&](const Statement& statement) {
+    for_each_use(statement, [&](const Name& name) { ++uses[name]; });
+  });
+  return uses;
+}
+
 bool is_used(const Program& program, const Name& name) {
   bool used = std::ranges::any_of(program.functions, [&](const Function& function) {
     return contains(function.returns, name);
@@ -175,6 +249,10 @@ bool is_used(const Program& program, const Name& name) {
     for_each_use(statement, [&](const Name& each) { used |= each == name; });
   });
   return used;
+}
+
+bool is_pure_op(const Statement& statement) {
+  return statement.op->form == Form::kTensorOp && !statement.op->has(Trait::kInPlace);
 }
 
 const Statement* find_input(const Program& program, const Name& name) {
@@ -217,13 +295,13 @@ bool inline_call(Program& program, const Place& place) {
     return false;
   NameSource names(program);
   freshen_locals(callee, names);
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    replace_uses(callee, callee.params[i], arguments[i].name());
-  }
+  Renaming passed;
+  for (size_t i = 0; i < arguments.size(); ++i) passed[callee.params[i]] = arguments[i].name();
+  rename(callee, passed);
   replace(place, std::move(callee.body));
-  for (size_t i = 0; i < call.results.size(); ++i) {
-    replace_uses(program, call.results[i], callee.returns[i]);
-  }
+  Renaming returned;
+  for (size_t i = 0; i < call.results.size(); ++i) returned[call.results[i]] = callee.returns[i];
+  replace_uses(program, returned);
   return true;
 }
 
@@ -258,17 +336,37 @@ void remove_result(Program& program, Function& function, size_t index) {
   });
 }
 
-void remove_dead_ops(const Program& program, Block& block) {
-  // Where errors are caught, an op may be there for its error alone.
-  if (uses(program, "try")) return;
-  std::map<Name, int> use_counts;
-  for (const Function& function : program.functions) {
-    for (const Name& name : function.returns) ++use_counts[name];
+void remove_unused_results(Program& program, const std::function<bool(const Name&)>& is_wanted) {
+  UseCounts uses = count_uses(program);
+  const auto calls = calls_by_function(program);
+  // Callers go first, because a result that a caller stops returning may become unused.
+  for (size_t f = program.functions.size(); f-- > 0;) {
+    Function& function = program.functions[f];
+    const auto found = calls.find(function.name);
+    if (found == calls.end()) continue;
+    std::vector<bool> unused(function.returns.size());
+    for (size_t i = 0; i < unused.size(); ++i) {
+      unused[i] = std::ranges::all_of(found->second, [&](const Statement* call) {
+        return i < call->results.size() && uses[call->results[i]] == 0 &&
+               !is_wanted(call->results[i]);
+      });
+      if (unused[i]) --uses[function.returns[i]];
+    }
+    erase_positions(function.returns, unused);
+    for (Statement* call : found->second) erase_positions(call->results, unused);
   }
-  for_each_statement(program, [&](const Statement& statement) {
-    for_each_use(statement, [&](const Name& name) { ++use_counts[name]; });
-  });
-  remove_unused_ops(block, use_counts);
+}
+
+void remove_dead_ops(const Program& program, Block& block) {
+  if (may_need_dead_ops(program)) return;
+  UseCounts uses = count_uses(program);
+  remove_unused_ops(block, uses);
+}
+
+void remove_dead_ops_from_functions(Program& program) {
+  if (may_need_dead_ops(program)) return;
+  UseCounts uses = count_uses(program);
+  for (Function& function : program.functions) remove_unused_ops(function.body, uses);
 }
 
 std::vector<Name> names_reached(const Program& program, const Function& function) {
@@ -297,19 +395,13 @@ void sort_functions(Program& program) {
 }
 
 void remove_unused(Program& program) {
-  remove_empty_scopes(program.main);
-  // Callers come last, so one pass from the back drops whole chains.
-  for (size_t i = program.functions.size(); i-- > 0;) {
-    if (is_used(program, program.functions[i].name)) continue;
-    program.functions.erase(program.functions.begin() + static_cast<ptrdiff_t>(i));
-  }
-  for (Function& function : program.functions) {
-    remove_empty_scopes(function.body);
-    remove_unused_params(program, function);
-  }
-  program.declarations = filter(program.declarations, [&](const Statement& declaration) {
-    return !is_idle(program, declaration);
-  });
+  UseCounts uses = count_uses(program);
+  remove_empty_scopes(program.main, uses);
+  remove_unused_functions(program, uses);
+  for (Function& function : program.functions) remove_empty_scopes(function.body, uses);
+  remove_unused_params(program, uses);
+  std::erase_if(program.declarations,
+                [&](const Statement& declaration) { return has_no_effect(declaration, uses); });
 }
 
 void resize(Program& program, int64_t from, int64_t to) {
