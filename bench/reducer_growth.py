@@ -1,45 +1,184 @@
-"""How the processor time of `gradiff reduce` grows with the size of the program.
+"""Measures how the processor time of `gradiff reduce` grows with the size of the program.
 
-Usage: reducer_growth.py [OPS...]. Each program is a chain of that many ops with a fault planted in
-the native compiler, so no time goes to PyTorch. An exponent of 2 is quadratic growth.
+Usage: reducer_growth.py [--shapes NAME,...] [--gradiff BINARY] [OPS...]
+
+Each program has one fault planted in the native compiler, so no time goes to PyTorch. The table
+shows how many ops are left, and each time as a multiple of the time for the size before. When the
+sizes double, 2 is linear growth and 4 is quadratic.
 """
 
-import math
+import argparse
+import json
 import resource
 import subprocess
-import sys
 import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
-GRADIFF = str(Path(__file__).resolve().parent.parent / "build" / "gradiff")
-OPTIONS = ("--backend=native", "--config=native.plant=ignored_detach", "--jobs=1")
+GRADIFF = Path(__file__).resolve().parent.parent / "build" / "gradiff"
 REPEATS = 3
 
 
-def chain(ops: int) -> str:
-    lines = ["gradiff 1", "x = tensor(f32, [4], normal, seed=1, requires_grad)"]
-    lines += ["def f(t0) compile {", *(f"  t{i + 1} = sin(t{i})" for i in range(ops))]
-    return "\n".join([*lines, f"  y = detach(t{ops})", "  return y", "}", "out = f(x)", ""])
+@dataclass
+class Builder:
+    """Writes a program whose function `f` is compiled and takes the input `x` as `p`."""
+
+    inputs: list[str] = field(default_factory=list)
+    functions: list[str] = field(default_factory=list)
+    body: list[str] = field(default_factory=list)
+    ops: int = 0
+
+    def weight(self, shape: str = "4, 4") -> str:
+        name = f"w{len(self.inputs)}"
+        seed = len(self.inputs) + 2
+        self.inputs.append(f"{name} = tensor(f32, [{shape}], normal, seed={seed}, requires_grad)")
+        return name
+
+    def op(self, expression: str) -> str:
+        self.ops += 1
+        self.body.append(f"t{self.ops} = {expression}")
+        return f"t{self.ops}"
+
+    def chain(self, value: str, length: int) -> str:
+        """Applies ops that neither amplify nor lose a difference in `value` or its gradient."""
+        for i in range(length):
+            value = self.op(("neg({})", "add({}, 0.25)", "mul({}, 1.001)")[i % 3].format(value))
+        return value
+
+    def text(self, *results: str) -> str:
+        outputs = [f"y{i}" for i in range(len(results))]
+        return "\n".join(
+            [
+                "gradiff 1",
+                "x = tensor(f32, [4, 4], normal, seed=1, requires_grad)",
+                "c = tensor(f32, [4, 4], normal, seed=0)",
+                *self.inputs,
+                *self.functions,
+                "def f(p) compile {",
+                *self.body,
+                f"return {', '.join(results)}",
+                "}",
+                f"{', '.join(outputs)} = f(x)",
+                *(f"backward({output}, gradient=c, retain_graph)" for output in outputs),
+                "",
+            ]
+        )
 
 
-def cpu_seconds(ops: int) -> float:
+# Each shape returns a program of about `ops` ops, and the fault to plant for it.
+Shape = Callable[[int], tuple[str, str]]
+
+
+def chain(position: float) -> Shape:
+    """A chain with a wrong value that far along it."""
+
+    def shape(ops: int) -> tuple[str, str]:
+        b = Builder()
+        value = b.op(f"t({b.chain('p', int(position * (ops - 1)))})")
+        return b.text(b.chain(value, ops - b.ops)), "skipped_transpose"
+
+    return shape
+
+
+def gradient_only(ops: int) -> tuple[str, str]:
+    """A chain whose values are right, with a wrong gradient in the middle."""
+    b = Builder()
+    value = b.op(f"matmul({b.chain('p', ops // 2)}, {b.weight()})")
+    return b.text(b.chain(value, ops - b.ops)), "wrong_saved_value"
+
+
+def wide(ops: int) -> tuple[str, str]:
+    """Independent branches, each with a weight, an output and a backward of its own."""
+    b = Builder()
+    count = ops // 50
+    results = []
+    for i in range(count):
+        value = b.chain(b.op(f"mul(p, {b.weight()})"), 24)
+        results.append(b.chain(b.op(f"t({value})" if i == count // 3 else f"neg({value})"), 24))
+    return b.text(*results), "skipped_transpose"
+
+
+def residual(ops: int) -> tuple[str, str]:
+    """Residual blocks that change shape and dtype, with the fault inside one block."""
+    b = Builder()
+    up, down = b.weight("4, 8"), b.weight("8, 4")
+    count = ops // 8
+    value = "p"
+    for i in range(count):
+        inner = b.op(f"t({value})" if i == count // 3 else f"neg({value})")
+        inner = b.op(f"to({b.op(f'matmul({inner}, {up})')}, f64)")
+        inner = b.op(f"to({b.op(f'sin({inner})')}, f32)")
+        inner = b.op(f"mul({b.op(f'matmul({inner}, {down})')}, 0.001)")
+        value = b.op(f"add({value}, {inner})")
+    return b.text(value), "skipped_transpose"
+
+
+def functions(ops: int) -> tuple[str, str]:
+    """A chain of calls to different functions, every other one inside a scope."""
+    b = Builder()
+    count = ops // 40
+    calls = []
+    value = "p"
+    for i in range(count):
+        result = b.chain(b.op("t(a)" if i == 2 * count // 3 else "neg(a)"), 39)
+        b.functions += [f"def g{i}(a) {{", *b.body, f"return {result}", "}"]
+        b.body = []
+        call = f"r{i} = g{i}({value})"
+        calls += ["enable_grad {", call, "}"] if i % 2 else [call]
+        value = f"r{i}"
+    b.body = calls
+    return b.text(value), "skipped_transpose"
+
+
+def distant_pair(ops: int) -> tuple[str, str]:
+    """Two ops that are wrongly taken for one, with most of the program between them."""
+    b = Builder()
+    shared = b.chain("p", ops // 8)
+    value = b.op(f"sin({b.op(f'mul({shared}, 2.0)')})")
+    for _ in range(ops - b.ops - 2):
+        value = b.op(f"neg({value})")
+    return b.text(b.op(f"add({value}, {b.op(f'mul({shared}, 3.0)')})")), "merged_constants"
+
+
+SHAPES: dict[str, Shape] = {
+    "chain-start": chain(0),
+    "chain-middle": chain(0.5),
+    "chain-end": chain(1),
+    "gradient-only": gradient_only,
+    "wide": wide,
+    "residual": residual,
+    "functions": functions,
+    "distant-pair": distant_pair,
+}
+
+
+def reduce(gradiff: Path, program: str, fault: str) -> tuple[float, int]:
+    """Returns the seconds of user time that the reduction took, and the ops that it left."""
+    options = ("--backend=native", f"--config=native.plant={fault}", "--jobs=1", "--json")
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "chain.prog").write_text(chain(ops))
+        Path(folder, "case.prog").write_text(program)
         before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
-        command = [GRADIFF, "reduce", "chain.prog", *OPTIONS]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        return resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
+        command = [str(gradiff.resolve()), "reduce", "case.prog", *options]
+        report = subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout
+        seconds = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
+    return seconds, json.loads(report)["op_count"]
 
 
 def main() -> None:
-    smallest, *others = sorted(map(int, sys.argv[1:])) or [80, 160, 320, 640]
-    base = min(cpu_seconds(smallest) for _ in range(REPEATS))
-    print(f"{smallest} ops: {base:.2f} s")
-    for ops in others:
-        seconds = min(cpu_seconds(ops) for _ in range(REPEATS))
-        ratio = seconds / base
-        exponent = math.log(ratio, ops / smallest)
-        print(f"{ops} ops: {seconds:.2f} s, {ratio:.1f} times as long, exponent {exponent:.1f}")
+    parser = argparse.ArgumentParser(description="Measure how the reducer's time grows.")
+    parser.add_argument("ops", nargs="*", type=int, default=[475, 950, 1900])
+    parser.add_argument("--shapes", default=",".join(SHAPES))
+    parser.add_argument("--gradiff", type=Path, default=GRADIFF)
+    options = parser.parse_args()
+    print(f"{'shape':15}{'ops':>5}{'left':>6}{'seconds':>9}{'ratio':>7}")
+    for name in options.shapes.split(","):
+        previous = None
+        for ops in sorted(options.ops):
+            seconds, left = min(reduce(options.gradiff, *SHAPES[name](ops)) for _ in range(REPEATS))
+            ratio = f"{seconds / previous:7.1f}" if previous else ""
+            print(f"{name:15}{ops:5}{left:6}{seconds:9.2f}{ratio}", flush=True)
+            previous = seconds
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`reduce` on a finding's own case, and under Ctrl-C. The faults here are planted."""
+"""Tests of `gradiff reduce`, on faults that are planted in the native compiler."""
 
 import json
 import os
@@ -11,6 +11,15 @@ from cases import PLANTED_DETACH, chain
 
 from support import GRADIFF, CommandTest
 
+PLANTED_TRANSPOSE = ("--backend=native", "--config=native.plant=skipped_transpose", "--jobs=1")
+
+
+def wrong_value_in_chain(ops, side):
+    """A chain of ops on a square matrix, with a transpose in the middle for the planted fault."""
+    lines = ["gradiff 1", f"x = tensor(f32, [{side}, {side}], normal)", "def f(t0) compile {"]
+    lines += [f"t{i + 1} = {'t' if i == ops // 2 else 'neg'}(t{i})" for i in range(ops)]
+    return "\n".join([*lines, f"return t{ops}", "}", "out = f(x)", ""])
+
 
 class Reduce(CommandTest):
     def test_takes_the_settings_of_the_finding_beside_the_case(self):
@@ -22,10 +31,17 @@ class Reduce(CommandTest):
         result = self.gradiff("reduce", "case.prog", "--out=.", status=2)
         self.assertIn("would overwrite", result.stderr)
 
+    def test_reduces_a_program_of_the_largest_size_to_its_fault(self):
+        case = self.write("a.prog", chain(1900))
+        report = self.json("reduce", case, *PLANTED_DETACH, status=0)
+        self.assertEqual((report["op_count"], report["reduced"]), (1, True))
+
     def test_ctrl_c_keeps_the_best_case_without_running_it_again(self):
-        # Only on a terminal is each change of the status shown.
+        # gradiff shows every change of its status line only when standard error is a terminal.
         ours, theirs = pty.openpty()
-        command = [GRADIFF, "reduce", self.write("a.prog", chain(1900)), "--json", *PLANTED_DETACH]
+        # A wrong value costs float64 runs at each attempt, so the reduction outlasts the signal.
+        case = self.write("a.prog", wrong_value_in_chain(1900, side=12))
+        command = [GRADIFF, "reduce", case, "--json", *PLANTED_TRANSPOSE]
         with open(ours, "rb", 0) as terminal, open(theirs, "wb") as stderr:
             process = subprocess.Popen(
                 command,

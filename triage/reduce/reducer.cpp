@@ -1,16 +1,48 @@
 #include "triage/reduce/reducer.h"
 
+#include <algorithm>
 #include <future>
+#include <optional>
+#include <span>
+#include <string>
 #include <unordered_set>
+#include <utility>
 
-#include "program/check/checker.h"
-#include "program/ir/edit.h"
 #include "program/text/text.h"
+#include "support/containers.h"
 #include "support/interrupt.h"
-#include "triage/reduce/simplifications.h"
+#include "triage/reduce/chunks.h"
+#include "triage/reduce/details.h"
+#include "triage/reduce/outputs.h"
+#include "triage/reduce/repair.h"
+#include "triage/reduce/structure.h"
+#include "triage/reduce/values.h"
 
 namespace gradiff {
 namespace {
+
+// For a program within both of these sizes, halving saves few attempts or none over the passes.
+constexpr int kFewOps = 40;
+constexpr size_t kFewStatements = 120;
+// The searches go on until a program that was large has no more statements than this.
+constexpr size_t kShrunkSize = 24;
+// With up to this many results, trying each result alone takes fewer attempts than halving does.
+constexpr size_t kFewResults = 32;
+
+// A candidate's text without its names and seeds. If seeds counted, two edits that undo each other
+// would draw new seeds for ever.
+std::string canonical_text(Program program) {
+  for (Statement& input : program.declarations) {
+    if (input.is("tensor")) input["seed"] = 0;
+  }
+  renumber(program);
+  return print(program);
+}
+
+Edits keep_one_of_few_results(const Program& program, Device device) {
+  Edits edits = keep_one_result(program, device);
+  return edits.size() <= kFewResults ? edits : Edits{};
+}
 
 class Reducer {
  public:
@@ -19,31 +51,39 @@ class Reducer {
       : device_(device),
         strictness_(passes(program, device, Strictness::kStrict) ? Strictness::kStrict
                                                                  : Strictness::kLenient),
+        size_limit_(std::max(limits::kStatements, program_size(program))),
         tests_(tests),
         goes_on_(goes_on),
-        result_{std::move(program)} {
-    tried_.insert(canonical(result_.program));
-  }
+        result_{std::move(program)},
+        best_text_(canonical_text(result_.program)),
+        tried_{best_text_} {}
 
   Reduced run() {
+    const std::vector<Pass> structure{
+        keep_one_result,     cut_tail,          drop_autocast, shorten_losses, shorten_functions,
+        replace_with_inputs, remove_statements, flatten,       inline_numbers, pass_captures};
+    std::vector<Pass> details{replace_with_extreme_inputs,
+                              require_grad_without_writes,
+                              reset_options,
+                              plain_ops,
+                              simplify_inputs,
+                              shrink_shapes};
+    append(details, structure);
     try {
       report();
-      // Every candidate is tidied, so where tidying alone loses the failure, it must do less.
-      if (auto tidied = make_candidate([](Program&) {})) {
-        keeps_dead_ops_ = !first_that_fails({*tidied});
-        if (!keeps_dead_ops_) result_.program = *std::move(tidied);
+      decide_about_dead_ops();
+      shrink_large_program();
+      // Structure comes before details, because it decides the finding's signature and makes every
+      // later attempt cheaper.
+      reach_fixpoint(structure);
+      // An edit may have left behind a dead op that the failure needs. Every later candidate would
+      // lose that op in its repair, and so would pass its test.
+      if (dead_ops_ == DeadOps::kRemove && needs_repair()) {
+        dead_ops_ = DeadOps::kKeep;
+        reach_fixpoint(structure);
       }
-      // Structure first: it decides the signature, and all later attempts are the cheaper for it.
-      reach_fixpoint(structural_passes());
-      // An edit may leave a dead op behind that the failure needs, and so doom all later ones.
-      if (!keeps_dead_ops_ && is_untidy()) {
-        keeps_dead_ops_ = true;
-        reach_fixpoint(structural_passes());
-      }
-      std::vector<Pass> all = detail_passes();
-      all.insert(all.end(), structural_passes().begin(), structural_passes().end());
-      reach_fixpoint(all);
-      reach_fixpoint(value_passes());
+      reach_fixpoint(details);
+      reach_fixpoint({spell_out_inputs});
     } catch (const Interrupted&) {
       result_.complete = false;
     }
@@ -51,23 +91,48 @@ class Reducer {
   }
 
  private:
-  // Without seeds, since two edits that undo each other would otherwise draw new ones for ever.
-  static std::string canonical(Program program) {
-    for (Statement& input : program.declarations) {
-      if (input.is("tensor")) input["seed"] = 0;
+  // Whether an edit that changes nothing is skipped or counts as a success.
+  enum class Unchanged : bool { kSkip, kSucceeds };
+
+  struct Candidate {
+    Program program;
+    std::string text;
+    // The index of the edit that made the candidate.
+    size_t edit;
+  };
+
+  // Every candidate is repaired, so if a repair alone loses the failure, dead ops have to stay.
+  void decide_about_dead_ops() {
+    Candidate repaired = make_candidate([](Program&) {}, 0);
+    if (!is_worth_testing(repaired)) return;
+    if (first_that_fails({&repaired, 1})) {
+      result_.program = std::move(repaired.program);
+      best_text_ = std::move(repaired.text);
+    } else {
+      dead_ops_ = DeadOps::kKeep;
     }
-    renumber(program);
-    return print(program);
   }
 
-  bool is_untidy() const {
-    Program tidied = result_.program;
-    tidy(tidied, device_, false);
-    return tidied != result_.program;
-  }
-
-  void report() const {
-    if (goes_on_ && !goes_on_(result_.program)) throw Interrupted();
+  void shrink_large_program() {
+    const KeepFirst keep = [&](const Edits& edits) {
+      return keep_first(edits, 0, Unchanged::kSucceeds);
+    };
+    const auto size = [&] { return program_size(result_.program); };
+    const auto is_small = [&] {
+      return op_count(result_.program) <= kFewOps && size() <= kFewStatements;
+    };
+    if (!is_small()) apply(keep_one_of_few_results);
+    if (is_small()) return;
+    const auto is_large = [&] { return size() > kShrunkSize; };
+    while (is_large()) {
+      const size_t size_before = size();
+      remove_chunks(result_.program, device_, Form::kTensorOp, keep);
+      if (is_large()) remove_chunks(result_.program, device_, Form::kAction, keep);
+      if (is_large()) return_intermediate(result_.program, device_, keep);
+      if (is_large()) apply(halve_operand_lists);
+      // A round that gains little shows that the failure needs most of what is left.
+      if (4 * size() > 3 * size_before) break;
+    }
   }
 
   void reach_fixpoint(const std::vector<Pass>& passes) {
@@ -76,65 +141,99 @@ class Reducer {
     }
   }
 
-  // After a success the list is made anew, and the same position holds the next edit.
+  // Tries all the edits of a pass, and returns whether any was kept. After a success the edits are
+  // listed anew, and the next edit to try has moved up to the index of the one that was kept.
   bool apply(Pass pass) {
     stop_if_interrupted();
     bool progress = false;
-    std::vector<Edit> edits = pass(result_.program, device_);
-    for (size_t next = 0; next < edits.size();) {
-      std::vector<Program> batch;
-      std::vector<size_t> positions;
-      for (; next < edits.size() && batch.size() < tests_.size(); ++next) {
-        if (auto candidate = make_candidate(edits[next])) {
-          batch.push_back(*std::move(candidate));
-          positions.push_back(next);
-        }
-      }
-      const std::optional<size_t> kept = first_that_fails(batch);
-      if (!kept) continue;
-      result_.program = std::move(batch[*kept]);
-      report();
+    size_t next = 0;
+    while (const auto kept = keep_first(pass(result_.program, device_), next, Unchanged::kSkip)) {
+      next = *kept;
       progress = true;
-      edits = pass(result_.program, device_);
-      next = positions[*kept];
     }
     return progress;
   }
 
-  std::optional<Program> make_candidate(const Edit& edit) {
-    // Many edits in a row may give no candidate, and then no test would notice Ctrl-C.
-    stop_if_interrupted();
-    Program candidate = result_.program;
-    edit(candidate);
-    tidy(candidate, device_, keeps_dead_ops_);
-    if (!tried_.insert(canonical(candidate)).second || !passes(candidate, device_, strictness_))
-      return std::nullopt;
-    return candidate;
+  // Tests the edits from index `next` on, one for each thread at a time. Keeps the first edit after
+  // which the program still fails, and returns its index.
+  std::optional<size_t> keep_first(const Edits& edits, size_t next, Unchanged unchanged) {
+    while (next < edits.size()) {
+      std::vector<Candidate> batch;
+      std::optional<size_t> without_effect;
+      for (; next < edits.size() && batch.size() < tests_.size() && !without_effect; ++next) {
+        Candidate candidate = make_candidate(edits[next], next);
+        if (unchanged == Unchanged::kSucceeds && candidate.text == best_text_) {
+          without_effect = next;
+        } else if (is_worth_testing(candidate)) {
+          batch.push_back(std::move(candidate));
+        }
+      }
+      if (const std::optional<size_t> kept = first_that_fails(batch)) {
+        result_.program = std::move(batch[*kept].program);
+        best_text_ = std::move(batch[*kept].text);
+        report();
+        return batch[*kept].edit;
+      }
+      if (without_effect) return without_effect;
+    }
+    return std::nullopt;
   }
 
-  std::optional<size_t> first_that_fails(const std::vector<Program>& batch) {
+  Candidate make_candidate(const Edit& edit, size_t index) const {
+    // Many edits in a row may give nothing worth testing, and then no test would notice Ctrl-C.
+    stop_if_interrupted();
+    Program program = result_.program;
+    edit(program);
+    repair(program, device_, dead_ops_);
+    std::string text = canonical_text(program);
+    return {std::move(program), std::move(text), index};
+  }
+
+  // Whether the candidate is new and valid. A candidate is new only the first time that this is
+  // asked.
+  bool is_worth_testing(const Candidate& candidate) {
+    return tried_.insert(candidate.text).second && program_size(candidate.program) <= size_limit_ &&
+           passes(candidate.program, device_, strictness_);
+  }
+
+  std::optional<size_t> first_that_fails(std::span<const Candidate> batch) {
     std::vector<std::future<bool>> verdicts;
     for (size_t i = 0; i < batch.size(); ++i) {
       verdicts.push_back(std::async(i == 0 ? std::launch::deferred : std::launch::async,
-                                    std::cref(tests_[i]), std::cref(batch[i])));
+                                    std::cref(tests_[i]), std::cref(batch[i].program)));
     }
     result_.attempts += static_cast<int>(batch.size());
     std::optional<size_t> first;
     for (size_t i = 0; i < batch.size(); ++i) {
       if (!verdicts[i].get()) continue;
-      // A later success is not taken now, but may be reached again from the earlier one.
-      if (first) tried_.erase(canonical(batch[i]));
+      // Only the first candidate that fails is kept, so a later one must stay open to another edit.
+      if (first) tried_.erase(batch[i].text);
       first = first.value_or(i);
     }
     return first;
   }
 
+  bool needs_repair() const {
+    Program repaired = result_.program;
+    repair(repaired, device_, DeadOps::kRemove);
+    return repaired != result_.program;
+  }
+
+  void report() const {
+    if (goes_on_ && !goes_on_(result_.program)) throw Interrupted();
+  }
+
   Device device_;
   Strictness strictness_;
+  // A slice can add more inputs than it removes ops, and a longer program could not be read back.
+  size_t size_limit_;
   const std::vector<StillFails>& tests_;
   const std::function<bool(const Program&)>& goes_on_;
   Reduced result_;
-  bool keeps_dead_ops_ = false;
+  DeadOps dead_ops_ = DeadOps::kRemove;
+  // The canonical text of the best program so far.
+  std::string best_text_;
+  // The canonical text of every candidate that has been tested or found invalid.
   std::unordered_set<std::string> tried_;
 };
 

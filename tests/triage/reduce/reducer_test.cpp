@@ -3,9 +3,12 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <optional>
 #include <set>
+#include <string>
 
 #include "generators/generate.h"
+#include "planted_failures.h"
 #include "program/check/checker.h"
 #include "program/text/text.h"
 #include "programs.h"
@@ -14,31 +17,20 @@
 namespace gradiff {
 namespace {
 
-// A planted failure: a gradient flows through this op in compiled code.
-bool differentiates(const Program& program, std::string_view op) {
-  return std::ranges::any_of(check(program).facts().backward_steps, [&](const BackwardStep& step) {
-    return step.op->name == op && !step.forward.compiled.empty();
-  });
-}
-
-Reduced reduce_with(const Program& program, const StillFails& test) {
-  return reduce(program, Device::kCpu, {test});
-}
-
 TEST(Reducer, ShrinksGeneratedProgramsToThePlantedOp) {
   int programs = 0;
   int ops_left = 0;
   for (int index = 0; programs < 40; ++index) {
     Rng rng = rng_for(3, index);
     const Program program = generate(Selection(), rng).program;
-    if (op_count(program) < 8 || !differentiates(program, "matmul")) continue;
+    if (op_count(program) < 8 || !has_gradient_through(program, "matmul")) continue;
     std::set<std::string> tried;
     const Reduced reduced = reduce_with(program, [&](const Program& candidate) {
       EXPECT_TRUE(tried.insert(print(candidate)).second);
       EXPECT_TRUE(passes(candidate, Device::kCpu, Strictness::kStrict));
-      return differentiates(candidate, "matmul");
+      return has_gradient_through(candidate, "matmul");
     });
-    EXPECT_TRUE(reduced.complete && differentiates(reduced.program, "matmul"));
+    EXPECT_TRUE(reduced.complete && has_gradient_through(reduced.program, "matmul"));
     EXPECT_LE(op_count(reduced.program), 4) << print(reduced.program);
     ++programs;
     ops_left += op_count(reduced.program);
@@ -46,19 +38,19 @@ TEST(Reducer, ShrinksGeneratedProgramsToThePlantedOp) {
   EXPECT_LE(ops_left, 1.5 * programs);
 }
 
-TEST(Reducer, FindsTheOneStrandToBlameWithoutRunningTheRestAgain) {
+TEST(Reducer, FindsTheOneSubgraphToBlameWithoutRunningTheRestAgain) {
   Selection batched;
   batched.select_features("layout");
   batched.subgraphs = 8;
   for (int index = 0, programs = 0; programs < 5; ++index) {
     Rng rng = rng_for(4, index);
     const Program program = generate(batched, rng).program;
-    if (!differentiates(program, "linear")) continue;
+    if (!has_gradient_through(program, "linear")) continue;
     ++programs;
     int large_attempts = 0;
     reduce_with(program, [&](const Program& candidate) {
       large_attempts += 2 * op_count(candidate) > op_count(program) ? 1 : 0;
-      return differentiates(candidate, "linear");
+      return has_gradient_through(candidate, "linear");
     });
     EXPECT_LE(large_attempts, 1) << print(program);
   }
@@ -76,7 +68,7 @@ y = f(x))");
   EXPECT_FALSE(uses(reduced.program, "max_along")) << print(reduced.program);
 }
 
-TEST(Reducer, ReplacesOpsThatOnlyHandOnExtremeValues) {
+TEST(Reducer, ReplacesOpsThatOnlyPassOnExtremeValues) {
   const Program program = program_of(R"(
 x = tensor(f32, [16], normal, scale=10000.0)
 def f(a) compile {
@@ -109,12 +101,12 @@ backward(loss))");
   const Reduced reduced = reduce_with(program, [](const Program& p) {
     const bool is_self_contained = p.functions.size() == 1 && free_names(p.functions[0]).empty();
     return is_self_contained && uses(p, "erf") && p.functions[0].params.back() == "b" &&
-           differentiates(p, "erf");
+           has_gradient_through(p, "erf");
   });
   EXPECT_EQ(op_count(reduced.program), 1) << print(reduced.program);
 }
 
-TEST(Reducer, PutsOneRandomOpAndOneWriteForAllOthers) {
+TEST(Reducer, ReplacesAnyRandomOpWithDropoutAndAnyWriteWithMul) {
   const Program program = program_of(R"(
 x = tensor(f32, [2, 2, 2, 2], normal, seed=1)
 w = tensor(f32, [2, 2, 2, 2], normal, seed=2)
@@ -148,7 +140,7 @@ y = f(x)
 loss = sum(y)
 backward(loss, retain_graph))");
   const Reduced reduced =
-      reduce_with(program, [](const Program& p) { return differentiates(p, "gelu"); });
+      reduce_with(program, [](const Program& p) { return has_gradient_through(p, "gelu"); });
   EXPECT_EQ(print(reduced.program), R"(gradiff 1
 x = literal(f32, [2], [0.7, -0.6], requires_grad)
 x0 = literal(f32, [2], [0.3, -0.3])
@@ -180,7 +172,7 @@ y = f(x))");
   EXPECT_EQ(reduce(program, Device::kCpu, {two_ops, two_ops, two_ops}).program, alone.program);
 }
 
-TEST(Reducer, GoesOnOnceTheFailureNeedsAnOpThatHasBecomeDead) {
+TEST(Reducer, ContinuesWhenTheFailureNeedsAnOpThatHasBecomeDead) {
   const Program program = program_of(R"(
 x = tensor(f32, [2], normal)
 def g(a, b) {
@@ -204,7 +196,7 @@ TEST(Reducer, KeepsTheBestSoFarWhenInterrupted) {
   std::optional<Program> kept;
   const Reduced reduced = reduce_with(parse(kIsland), [&](const Program& candidate) {
     if (kept) throw Interrupted();
-    if (differentiates(candidate, "linear")) kept = candidate;
+    if (has_gradient_through(candidate, "linear")) kept = candidate;
     return kept.has_value();
   });
   EXPECT_FALSE(reduced.complete);

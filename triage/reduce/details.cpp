@@ -1,0 +1,125 @@
+#include "triage/reduce/details.h"
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "support/containers.h"
+
+namespace gradiff {
+namespace {
+
+// Lists the ops that may replace `statement`, whose first operand is `x`, the plainest first.
+Block plain_alternatives(const Statement& statement, const Ref& x) {
+  // An operand may be a parameter that holds a number. The checker refuses what does not fit.
+  std::vector<Ref> operands;
+  for_each_use(statement, [&](const Name& used) { append_unique(operands, Ref{used}); });
+  if (statement.op->has(Trait::kInPlace)) {
+    Block writes{make("mul_", {x, 2}), make("add_", {x, 1})};
+    for (const Ref& y : operands) {
+      if (y != x) writes.push_back(make("mul_", {x, y}));
+    }
+    return writes;
+  }
+  Block plain{make("clone", {x}), make("mul", {x, 2}), make("sin", {x}), make("mul", {x, x})};
+  for (const Ref& y : operands) append(plain, {make("mul", {y, y}), make("mul", {x, y})});
+  for (const Ref& y : operands) plain.push_back(make("add", {x, y}));
+  plain.push_back(make("sum", {x}));
+  for (const Ref& y : operands) plain.push_back(make("mT", {y}));
+  for (const Ref& y : operands) plain.push_back(make("matmul", {x, y}));
+  if (statement.op->has(Trait::kRandom)) plain.push_back(make("dropout", {x, 0.5}));
+  return plain;
+}
+
+// Returns the commonest scope with the effect of `scope`, or nothing if no other is commoner.
+std::optional<Statement> plain_scope(const Statement& scope) {
+  std::optional<Statement> plain;
+  if (scope.is("set_grad_enabled") || scope.is("inference_mode")) {
+    plain = make(scope.flag("mode") == scope.is("inference_mode") ? "no_grad" : "enable_grad");
+  }
+  if (scope.is("with")) plain = make("autocast", {"bf16"});
+  if (plain) plain->body = scope.body;
+  return plain;
+}
+
+}  // namespace
+
+Edits require_grad_without_writes(const Program& program, Device /*device*/) {
+  Edits edits;
+  Program copy = program;
+  const std::vector<Place> all = places(copy);
+  for (size_t index = 0; index < all.size(); ++index) {
+    if (!all[index].statement().op->has(Trait::kInPlace)) continue;
+    edits.emplace_back([=](Program& p) {
+      replace(places(p)[index], {});
+      for (Statement& input : p.declarations) {
+        if (is_float_input(input)) input["requires_grad"] = true;
+      }
+    });
+  }
+  return edits;
+}
+
+Edits reset_options(const Program& program, Device /*device*/) {
+  Edits edits;
+  size_t count = 0;
+  const auto reset = [&](const std::vector<size_t>& params) {
+    edits.emplace_back([params, wanted = count](Program& p) {
+      size_t index = 0;
+      for_each_statement(p, [&](Statement& statement) {
+        if (index++ != wanted) return;
+        for (const size_t i : params) statement.args[i] = *statement.op->params[i].default_value;
+      });
+    });
+  };
+  for_each_statement(program, [&](const Statement& statement) {
+    std::vector<size_t> changed;
+    for (size_t i = 0; i < statement.args.size(); ++i) {
+      const Param& param = statement.op->params[i];
+      // A seed of 0 is no simpler than any other, and a backward may need its cotangent.
+      const bool essential = param.name == "seed" || param.name == "gradient";
+      if (param.default_value && !statement.has_default(i) && !essential) changed.push_back(i);
+    }
+    if (changed.size() > 1 && !statement.is("tensor")) reset(changed);
+    for (const size_t i : changed) reset({i});
+    ++count;
+  });
+  return edits;
+}
+
+Edits plain_ops(const Program& program, Device device) {
+  Edits edits;
+  const TensorsByName types = first_types(program, device);
+  Program copy = program;
+  const std::vector<Place> all = places(copy);
+  for (size_t index = 0; index < all.size(); ++index) {
+    const Statement& statement = all[index].statement();
+    if (const std::optional<Statement> plain = plain_scope(statement))
+      edits.emplace_back([=](Program& p) { places(p)[index].statement() = *plain; });
+    if (statement.op->form != Form::kTensorOp) continue;
+    const Value::List operands = statement.args[0].items();
+    if (operands.empty() || !operands[0].is<Ref>() || !types.contains(operands[0].name())) continue;
+    // A plain op has one result. If the program uses a further result, the edit comes to nothing.
+    std::vector<Name> results = statement.results;
+    if (results.size() > 1) results.resize(1);
+    for (Statement plain : plain_alternatives(statement, operands[0].as<Ref>())) {
+      plain.results = results;
+      if (plain.op == statement.op) break;
+      edits.emplace_back([=](Program& p) { places(p)[index].statement() = plain; });
+    }
+    // A product such as a convolution becomes `matmul` with a new weight, because its own weight
+    // has the wrong shape for that.
+    const Tensor& x = types.at(operands[0].name());
+    if (statement.is("matmul") || statement.op->cpu_cast != Cast::kLower) continue;
+    edits.emplace_back([=, x = x](Program& p) {
+      Tensor weight = x;
+      weight.shape = {x.size(-1), x.size(-1)};
+      Statement product = make("matmul", {operands[0], Ref{add_input(p, weight)}});
+      product.results = results;
+      places(p)[index].statement() = std::move(product);
+    });
+  }
+  return edits;
+}
+
+}  // namespace gradiff
