@@ -1,5 +1,6 @@
 #include "fuzz/search/proposer.h"
 
+#include "fuzz/feedback/domains.h"
 #include "fuzz/search/core_selection.h"
 #include "generators/generate.h"
 #include "generators/mutate.h"
@@ -16,10 +17,11 @@ constexpr int kCandidates = 12;
 constexpr int kInductorCandidates = 48;
 constexpr int kSensitiveCandidates = 12;
 constexpr double kInterpretedCostlyWeight = 0.05;
-// What a diverging program is made of would mostly diverge in the same way again.
-constexpr int kDivergenceFamiliarity = 4;
+// A diverging program's signals are counted several times, because other programs with those
+// signals would mostly repeat the same bug.
+constexpr int kTimesCountedIfDiverged = 4;
 
-// Roughly, in units of one op in a static graph.
+// Estimates the time to compile a program, in units of one op in a graph with static shapes.
 double compile_cost(const Program& program, double graph_cost) {
   int graphs = 0;
   bool is_dynamic = false;
@@ -31,7 +33,7 @@ double compile_cost(const Program& program, double graph_cost) {
                          (each.is("backward") && each.flag("compiled")) ||
                          (each.is("config") && each["compiled_autograd"] == true);
   });
-  // About half of the later calls compile again.
+  // A program's first call compiles, and about half of its later calls compile again.
   double rounds = 0.5;
   for_each_statement(program.main,
                      [&](const Statement& each) { rounds += each.is("call") ? 0.5 : 0; });
@@ -39,7 +41,8 @@ double compile_cost(const Program& program, double graph_cost) {
                    op_count(program) * (is_dynamic ? 3 : 1) * (compiles_backward ? 4 : 1));
 }
 
-// These features multiply the cost of a compile, and mostly test Dynamo and AOTAutograd.
+// Gives `weight` to the features that multiply a compile's cost but mostly test Dynamo and
+// AOTAutograd.
 Selection with_costly_features(Selection selection, double weight) {
   using enum Feature;
   for (const Feature costly :
@@ -68,17 +71,19 @@ std::optional<Selection> with_false_assumptions(const Selection& selection) {
 Proposer::Proposer(const Selection& selection, const Target& target, bool is_guided)
     : selection_(uses_native(target) ? within_core(selection) : selection),
       batched_selection_(selection_),
-      // Natively, a run costs no more than a draw.
+      // A native run costs no more than generating a candidate, so ranking would not pay there.
       candidates_(is_guided && uses_torch(target) ? kCandidates : 1),
       graph_cost_(target.backend_record().cost.graph_in_ops) {
   if (!uses_native(target)) {
     batched_selection_ = with_costly_features(selection_, 0);
     batched_selection_.subgraphs = target.backend_record().cost.batched_subgraphs;
   }
-  // Hooks, graph breaks and the like reach no more Triton code, and aot_eager tests them cheaply.
+  // Hooks, graph breaks and the like reach no further Triton code, so Triton's slow interpreter
+  // leaves them mostly to cheaper backends.
   if (target.is_interpreted()) {
     selection_ = with_costly_features(selection_, kInterpretedCostlyWeight);
-    // These cost little to compile, but what they find is AOTAutograd's and takes time to reduce.
+    // Some features are cheap to compile but find only AOTAutograd's bugs, which are slow to
+    // reduce in the interpreter.
     for (const Feature feature : {Feature::kUnusedOutput, Feature::kGradFlags}) {
       selection_.suggest(feature, kInterpretedCostlyWeight);
       batched_selection_.suggest(feature, 0);
@@ -87,23 +92,25 @@ Proposer::Proposer(const Selection& selection, const Target& target, bool is_gui
   selection_.subgraphs = target.backend_record().cost.subgraphs;
   if (is_guided && target.is_inductor()) candidates_ = kInductorCandidates;
   selection_.for_triton = batched_selection_.for_triton = target.generates_triton();
-  // Dynamo alone traces no backward, and a false assumption has nothing to do with Triton.
+  // A false assumption about the backward's autocast matters only to a backend that traces the
+  // backward, and seeking one in Triton's interpreter would test nothing of Triton.
   if (is_guided && !uses_native(target) && target.backend_record().traces_backward &&
       !target.is_interpreted())
     sensitive_selection_ = with_false_assumptions(selection);
 }
 
 Program Proposer::fresh(Rng& rng) const {
-  return best_of(rng.chance(0.7) ? Aim::kConstructs : Aim::kOps,
+  return best_of(rng.chance(0.7) ? SignalUse::kRankingByConstructs : SignalUse::kRankingByOps,
                  [&] { return generate(selection_, rng).program; });
 }
 
 Program Proposer::batched(Rng& rng) const {
-  return best_of(Aim::kOps, [&] { return generate(batched_selection_, rng).program; });
+  return best_of(SignalUse::kRankingByOps,
+                 [&] { return generate(batched_selection_, rng).program; });
 }
 
 Program Proposer::variant(const Program& parent, const Program* donor, Rng& rng) const {
-  return best_of(rng.pick({Aim::kConstructs, Aim::kOps}), [&] {
+  return best_of(rng.pick({SignalUse::kRankingByConstructs, SignalUse::kRankingByOps}), [&] {
     std::optional<Program> child = donor != nullptr && rng.chance(0.5)
                                        ? splice(parent, *donor, selection_, rng)
                                        : mutate(parent, selection_, rng);
@@ -122,8 +129,10 @@ std::optional<Program> Proposer::sensitive(Rng& rng) const {
 
 void Proposer::note(const Program& program, bool diverged) {
   if (candidates_ == 1) return;
-  familiarity_.add(interactions_of(program, selection_.device()),
-                   diverged ? kDivergenceFamiliarity : 1);
+  for (const SignalUse ranking : {SignalUse::kRankingByOps, SignalUse::kRankingByConstructs}) {
+    signal_counts_.add(signals_of(program, selection_.device(), ranking),
+                       diverged ? kTimesCountedIfDiverged : 1);
+  }
 }
 
 void Proposer::leave_false_assumptions() {
@@ -131,17 +140,16 @@ void Proposer::leave_false_assumptions() {
   sensitive_selection_.reset();
 }
 
-Program Proposer::best_of(Aim aim, const std::function<Program()>& draw) const {
+Program Proposer::best_of(SignalUse ranking, const std::function<Program()>& draw) const {
   if (candidates_ == 1) return draw();
   Program best;
   double best_score = -1;
   for (int i = 0; i < candidates_; ++i) {
     Program candidate = draw();
-    const Interactions interactions = interactions_of(candidate, selection_.device());
-    double score =
-        familiarity_.novelty(aim == Aim::kOps ? interactions.of_ops : interactions.of_constructs) /
-        compile_cost(candidate, graph_cost_);
-    // A backward under two autocasts has no true assumption, whatever the features are.
+    const Signals signals = signals_of(candidate, selection_.device(), ranking);
+    double score = signal_counts_.rarity(signals) / compile_cost(candidate, graph_cost_);
+    // A program that differentiates under two autocasts has a false assumption even if that
+    // feature is off. Such a candidate is penalised while false assumptions are unwanted.
     if (score > best_score && selection_.weight(Feature::kFalseAssumption) < 1 &&
         may_assume_falsely(candidate, selection_.device())) {
       score /= 2;

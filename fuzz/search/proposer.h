@@ -1,6 +1,11 @@
 #pragma once
 
-#include "fuzz/search/interactions.h"
+// Makes the programs that one backend compiles.
+
+#include <functional>
+#include <optional>
+
+#include "fuzz/feedback/signal_counts.h"
 #include "generators/selection.h"
 #include "program/ir/program.h"
 #include "program/target/target.h"
@@ -8,36 +13,35 @@
 
 namespace gradiff {
 
-// Chooses what one backend compiles. A candidate costs a thousandth of a compile, so it draws
-// several and takes the one with the least familiar interactions for its cost.
+// Generating a program costs a thousandth of compiling one. So a proposer draws several candidates,
+// and returns the one whose signals are rarest in proportion to its cost of compiling.
 class Proposer {
  public:
-  // Without `is_guided`, it takes the first.
+  // A proposer that is not guided returns its first candidate without ranking.
   Proposer(const Selection& selection, const Target& target, bool is_guided);
 
   Program fresh(Rng& rng) const;
-  // Many independent strands of ops in one graph, without the features that multiply their cost.
+  // Generates many independent subgraphs in one graph, without the features that slow a compile.
   Program batched(Rng& rng) const;
-  // `donor` may be null.
+  // Mutates `parent`, or splices `donor` into it. With a null `donor`, it always mutates.
   Program variant(const Program& parent, const Program* donor, Rng& rng) const;
-  // One whose result the native engines find to depend on the precision of its backward.
+  // Seeks a program whose gradients, on the native engines, change if the compiler assumes the
+  // wrong autocast for the backward pass. The result is empty if none is found or wanted.
   std::optional<Program> sensitive(Rng& rng) const;
-  // To be told of each program that the backend has compiled.
+  // Counts the signals of a program that has run, so that similar candidates rank lower.
   void note(const Program& program, bool diverged);
-  // From now on few programs assume falsely, and none is sensitive. Once that cause has been met,
-  // each further hit costs a second compile and teaches nothing.
+  // Makes programs with a false assumption about their backward's autocast rare. Once a campaign
+  // has found that cause, each further hit costs a second compile and shows nothing new.
   void leave_false_assumptions();
 
  private:
-  enum class Aim : uint8_t { kOps, kConstructs };
-
-  Program best_of(Aim aim, const std::function<Program()>& draw) const;
+  Program best_of(SignalUse ranking, const std::function<Program()>& draw) const;
 
   Selection selection_;
   Selection batched_selection_;
-  // Nothing if no such programs are wanted.
+  // The selection that `sensitive` draws from. It is empty if no sensitive programs are wanted.
   std::optional<Selection> sensitive_selection_;
-  Familiarity familiarity_;
+  SignalCounts signal_counts_;
   int candidates_;
   double graph_cost_;
 };
