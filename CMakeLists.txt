@@ -38,10 +38,12 @@ add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-u
 include(cmake/dependencies.cmake)
 include(cmake/embed.cmake)
 include(cmake/layers.cmake)
+include(cmake/registry.cmake)
 
 # A folder can include only its own headers and those of the layers that it names.
-gradiff_layer(support PUBLIC fmt::fmt PRIVATE gradiff::xxhash)
+gradiff_layer(support PUBLIC fmt::fmt PRIVATE gradiff::xxhash Boost::headers)
 gradiff_layer(program PUBLIC gradiff_support)
+gradiff_registry(program program/ops program/constructs)
 gradiff_layer(generators PUBLIC gradiff_program)
 gradiff_layer(runtime PUBLIC gradiff_program nlohmann_json::nlohmann_json Boost::headers
               PRIVATE Eigen3::Eigen ${CMAKE_DL_LIBS})

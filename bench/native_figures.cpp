@@ -7,10 +7,11 @@
 
 #include "cli/commands.h"
 #include "cli/shared_options.h"
-#include "fuzz/search/core_selection.h"
+#include "fuzz/search/native_selection.h"
 #include "fuzz/search/proposer.h"
-#include "generators/builder.h"
 #include "generators/generate.h"
+#include "generators/profile.h"
+#include "program/build/builder.h"
 #include "program/check/assumption.h"
 #include "program/python/lifter.h"
 #include "program/text/text.h"
@@ -161,7 +162,7 @@ class Measures {
   static Selection select(std::string_view features) {
     Selection selection;
     selection.select_features(features);
-    return within_core(selection);
+    return native_subset(selection);
   }
 
   Program draw(const Selection& selection, uint64_t index) const {
@@ -215,7 +216,7 @@ class Measures {
   // under autocast. Most inputs get edge values such as zeros, infinities and NaNs.
   static Program at_corners(const Op& op, uint64_t further_ops, Rng& rng) {
     const Selection selection = select("");
-    Profile profile(selection, rng);
+    Profile profile = draw_profile(selection, rng);
     profile.grad_share = 0.8;
     profile.usual_elements = 200;
     Program program;
@@ -234,7 +235,8 @@ class Measures {
       b.attempt([&] { emit([&] { b.emit(make("backward", {Ref{result}, cotangent})); }); });
     }
     for (Statement& input : program.declarations) {
-      if (!input.is("tensor") || !is_float(find_dtype(input["dtype"].word()).value())) continue;
+      if (!input.has(Trait::kSeeded) || !is_float(find_dtype(input["dtype"].word()).value()))
+        continue;
       if (rng.chance(0.25)) {
         input["values"] = rng.pick({"nonfinite", "nonfinite", "nonfinite", "zeros", "ones"});
       } else if (rng.chance(0.6)) {

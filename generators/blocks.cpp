@@ -1,8 +1,12 @@
-// The sequences that compilers pattern-match. Their bugs lie in the details that a pattern forgets
-// to check, so every detail is drawn.
+// Compilers replace these sequences of ops with fused kernels. The bugs of such a rewrite lie in
+// details that its pattern forgets to check, so every detail is drawn at random.
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
-#include "generators/moves.h"
+#include "generators/blocks.h"
+
+#include "support/containers.h"
 
 namespace gradiff {
 namespace {
@@ -15,18 +19,34 @@ void add_drawn(Builder& b, std::string_view op, const std::vector<Value>& leadin
   require(b.attempt([&] { b.emit(b.draw(op_named(op), leading)); }, 6), "arguments that fit");
 }
 
-// Rearranges the last three dims, by one op or by two.
-Ref rearranged(Builder& b, const Ref& tensor, bool heads_first, bool transposed) {
-  if (heads_first && transposed && b.rng().chance(0.3)) {
-    return b.apply("permute", {tensor, Shape{0, 2, 3, 1}});
+// Swaps two dims, in one of the ways that people write it.
+Ref swapped(Builder& b, const Ref& tensor, int64_t dim, int64_t later_dim) {
+  const int rank = b.type_of(tensor).rank();
+  if (dim == rank - 2)
+    return b.rng().chance(0.8) ? b.apply("transpose", {tensor, -2, -1}) : b.apply("mT", {tensor});
+  if (b.rng().chance(0.3)) return b.apply("transpose", {tensor, dim, later_dim});
+  Shape order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[dim], order[later_dim]);
+  return b.apply("permute", {tensor, order});
+}
+
+// Puts the tensor's dims into this order, by one `permute` or by a series of swaps.
+Ref permuted(Builder& b, Ref tensor, const Shape& order) {
+  Shape current(order.size());
+  std::iota(current.begin(), current.end(), 0);
+  const int64_t rank = std::ssize(order);
+  for (int64_t dim = 0; dim < rank && current != order; ++dim) {
+    if (current[dim] == order[dim]) continue;
+    const auto position = [&](int64_t wanted) {
+      return std::ranges::find(current, wanted) - current.begin();
+    };
+    if (b.rng().chance(0.2)) return b.apply("permute", {tensor, map_to_vector(order, position)});
+    const int64_t other = position(order[dim]);
+    std::swap(current[dim], current[other]);
+    tensor = swapped(b, tensor, dim, other);
   }
-  Ref result = tensor;
-  if (heads_first) {
-    result = b.rng().chance(0.7) ? b.apply("permute", {tensor, Shape{0, 2, 1, 3}})
-                                 : b.apply("transpose", {tensor, 1, 2});
-  }
-  if (!transposed) return result;
-  return b.rng().chance(0.8) ? b.apply("transpose", {result, -2, -1}) : b.apply("mT", {result});
+  return tensor;
 }
 
 Ref scaled(Builder& b, const Ref& tensor, int64_t width) {
@@ -46,13 +66,16 @@ void add_attention(Builder& b) {
   Rng& rng = b.rng();
   Ref query{b.pick({kFloats, {4, 4}}).name()};
   const TensorType type = b.type_of(query);
-  const bool heads_first = rng.chance(0.6);
+  // This permutation brings the operands' dims into the order batch, heads, sequence and width.
+  Shape order = rng.chance(0.6) ? Shape{0, 2, 1, 3} : Shape{0, 1, 2, 3};
+  if (rng.chance(0.1)) rng.shuffle(order);
+  const Shape transposed{order[0], order[1], order[3], order[2]};
   const Ref key{b.supply({type}).name()};
   const Ref value{b.supply({type}).name()};
-  query = rearranged(b, query, heads_first, false);
+  query = permuted(b, query, order);
   const bool scale_first = rng.chance(0.2);
   if (scale_first) query = scaled(b, query, type.size(-1));
-  Ref scores = b.apply("matmul", {query, rearranged(b, key, heads_first, true)});
+  Ref scores = b.apply("matmul", {query, permuted(b, key, transposed)});
   if (!scale_first && rng.chance(0.9)) scores = scaled(b, scores, type.size(-1));
   if (rng.chance(0.4)) scores = masked(b, scores);
   const bool upcast = rng.chance(0.15);
@@ -60,7 +83,7 @@ void add_attention(Builder& b) {
   Ref weights = b.apply("softmax", {scores, rng.pick({-1, -1, -1, 3, -2})});
   if (upcast) weights = b.apply("to", {weights, type.dtype});
   if (rng.chance(0.15)) weights = b.apply("dropout", {weights, 0.1}, {{"training", false}});
-  b.apply("matmul", {weights, rearranged(b, value, heads_first, false)});
+  b.apply("matmul", {weights, permuted(b, value, order)});
 }
 
 void add_convolution(Builder& b) {
@@ -79,7 +102,8 @@ void add_linear(Builder& b) {
   const Ref product{b.cursor()};
   if (b.rng().chance(0.4)) add_drawn(b, "add", {product});
   add_from_group(b, "activation");
-  // A gate or a residual, as in transformers' feed-forward layers.
+  // The product is sometimes used again as a gate or a residual, as in a transformer's feed-forward
+  // layer.
   const Ref activated{b.cursor()};
   if (b.rng().chance(0.4)) b.apply(b.rng().pick({"mul", "add"}), {activated, product});
 }

@@ -1,85 +1,46 @@
-// The outline of a program: set-up, a compiled call, a backward pass, and calls after a change.
+// Builds the outline of a program: set-up, a compiled call, a backward pass, and further calls
+// after a change. The constructs fill the outline in through their registered moves.
 #include "generators/generate.h"
 
 #include <algorithm>
 
-#include "generators/moves.h"
+#include "generators/profile.h"
+#include "generators/repeat.h"
 #include "generators/triton.h"
+#include "program/build/functions.h"
+#include "program/build/moves.h"
 #include "program/check/assumption.h"
+#include "program/constructs/autograd/backward.h"
+#include "program/constructs/compiler/compile.h"
+#include "program/constructs/compiler/config.h"
+#include "program/constructs/functions/module.h"
+#include "program/constructs/scopes/autocast.h"
 #include "support/containers.h"
 
 namespace gradiff {
 namespace {
 
-using enum Feature;
-
-void add_settings(Builder& b, const Fusion* fusion) {
-  Statement config = make("config");
-  if (b.profile().selection->for_triton) add_triton_settings(b, fusion, config);
-  for (int count = b.wants(kConfig, 1) ? b.rng().pick({1, 1, 2, 3}) : 0; count > 0; --count) {
-    // The settings for Triton kernels come last.
-    const size_t index = b.rng().below(config.op->index_of("block_sizes"));
-    const Domain& domain = config.op->params[index].domain;
-    if (domain.draw) config.args[index] = domain.draw(b);
-  }
-  if (b.wants(kCompiledAutograd, 0.3)) config["compiled_autograd"] = true;
-  b.declare(std::move(config));
-}
-
-// Arguments that are not leaves, that may be written, or that share memory.
+// Makes tensors for the compiled function to take that are not plain inputs: intermediates, tensors
+// that may be written, and views.
 void add_prologue(Builder& b) {
-  b.maybe(kAutocastObject, 0.6, [&] { b.emit(b.draw(op_named("autocast_object"))); });
   b.maybe(kWrite, 0.5, [&] { b.apply("clone", {b.pick({})}); });
   b.maybe(kAliasing, 0.7, [&] {
-    // Only what does not require grad may be written through either name.
+    // Half of the bases do not require grad, because only then may the program write to the base or
+    // its view.
     const Value base =
         b.rng().chance(0.5)
             ? b.pick({kAllDTypes, {1}})
             : b.new_input({.type = {b.profile().dtype, b.shape({1, 4})}, .differentiable = false});
     b.emit_any([](const Op& op) { return op.has(Trait::kView); }, {base});
   });
-  b.maybe(kCompileOptions, 0.1, [&] {
-    b.emit(make("mark_dynamic", {b.pick({kAllDTypes, {1}}), 0}));
-  });
+  try_each_move(b, Slot::kSetUp);
   if (b.rng().chance(0.1)) grow(b, 1);
 }
 
-// An error from an op, which shows only when the compiled code runs, or from Python.
-void add_error(Builder& b) {
-  // On a GPU a bad index is a device assertion, after which the process cannot go on. What is
-  // found in Triton's interpreter must be confirmed on a GPU too.
-  const bool is_for_gpu =
-      b.checker().device() == Device::kCuda || b.profile().selection->for_triton;
-  if (b.rng().chance(0.3) || is_for_gpu) return void(b.emit(make("raise")));
-  const Ref table{b.cursor()};
-  Statement index =
-      make("tensor", {DType::kI64, b.type_of(table).shape, "ones"}, {{"scale", 9999}});
-  index.results = {b.names().next("x")};
-  b.apply("gather", {table, 0, b.declare(std::move(index))});
-}
-
-void add_failing_call(Builder& b) {
-  // Nothing that the scope defines is visible after it, so it is built apart.
-  Statement scope = make("try");
-  Context context = b.context();
-  context.catches_errors = true;
-  scope.body = b.detached(context, [&] {
-    call_new_function(b, {make("compile")}, [&] {
-      in_some_scopes(b, [&] {
-        b.emit_any(
-            [](const Op& op) { return !op.has(Trait::kInPlace) && !op.has(Trait::kRandom); });
-        add_error(b);
-      });
-    });
-  });
-  b.emit(std::move(scope));
-}
-
-// What happens between the call and its backward. It may replace outputs.
-void add_interlude(Builder& b, std::vector<Name>& outputs) {
-  b.maybe(kTensorHook, 0.5, [&] { add_tensor_hook(b); });
-  b.maybe(kGradFlags, 0.5, [&] { b.emit(make("retain_grad", {Ref{b.rng().pick(outputs)}})); });
-  b.maybe(kWrite, 0.3, [&] { add_write(b); });
+// Emits what happens between a compiled call and its backward pass, which may replace the first of
+// `outputs` with a tensor computed from it.
+void add_steps_after_call(Builder& b, std::vector<Name>& outputs) {
+  try_each_move(b, Slot::kAfterCall);
   if (!b.rng().chance(0.15)) return;
   b.cursor() = outputs[0];
   grow(b, 1);
@@ -87,21 +48,23 @@ void add_interlude(Builder& b, std::vector<Name>& outputs) {
     outputs[0] = b.cursor();
 }
 
-// Emits `call` in some scopes, and a backward either within them or after them.
+// Emits a compiled call inside random scopes, and a backward pass either within those scopes or
+// after them.
 void add_round(Builder& b, const std::function<std::vector<Name>()>& call) {
   std::vector<Name> outputs;
   const auto backward = [&] { return b.attempt([&] { add_backward(b, outputs); }, 3); };
   bool differentiated = false;
-  in_some_scopes(b, [&] {
+  within_moves(b, Slot::kAroundCall, 0.25, [&] {
     outputs = filter(call(), [&](const Name& name) { return !b[name].maybe_none; });
     require(!outputs.empty(), "an output");
-    add_interlude(b, outputs);
+    add_steps_after_call(b, outputs);
     differentiated = b.rng().chance(0.25) && backward();
   });
   if (!differentiated) backward();
 }
 
-// Training code often compiles its loss too, whose gradient is one number stretched to a shape.
+// Emits a chain of ops that sometimes ends in a loss. Training code often compiles its loss, whose
+// gradient is one number expanded to a shape.
 void grow_subgraph(Builder& b, int ops) {
   grow(b, ops);
   if (!b.rng().chance(0.2) || b.checker().find(b.cursor()) == nullptr) return;
@@ -112,20 +75,22 @@ void add_compiled_function(Builder& b, int ops, const Fusion* fusion = nullptr) 
   Statement call;
   add_round(b, [&] {
     Block wrappers{draw_compile(b)};
-    if (b.wants(kModule, 0.8)) wrappers.push_back(make("module"));
-    wrappers[0]["in_place"] = wrappers.size() > 1 && b.rng().chance(0.4);
-    call = call_new_function(b, std::move(wrappers), [&] {
+    const bool is_module = b.wants(kModule, 0.8);
+    wrappers[0]["in_place"] = is_module && b.rng().chance(0.4);
+    const Fill fill = [&] {
       const bool is_fused = fusion != nullptr && b.attempt([&] { fusion->add(b); }, 3);
       grow_subgraph(b, is_fused ? ops / 4 : ops);
-      for (int subgraph = 1; subgraph < b.profile().selection->subgraphs; ++subgraph) {
+      for (int subgraph = 1; subgraph < b.profile().subgraphs; ++subgraph) {
         b.cursor() = b.new_input({{b.beside(b.profile().dtype), b.shape({1, 4})}}).name;
-        grow_subgraph(
-            b, static_cast<int>(b.rng().between(1, b.profile().selection->for_triton ? 3 : 7)));
+        grow_subgraph(b, static_cast<int>(b.rng().between(1, b.profile().for_triton ? 3 : 7)));
       }
-      // With the flag, only a backward inside a compiled function is compiled.
+      // PyTorch's `compiled_autograd` flag affects only a backward pass that starts inside a
+      // compiled function.
       if (b.checker().facts().compiled_autograd_flag)
         b.attempt([&] { add_backward(b, {b.cursor()}); });
-    });
+    };
+    call = is_module ? call_new_module(b, std::move(wrappers), fill)
+                     : call_new_function(b, std::move(wrappers), fill);
     return call.results;
   });
   for (int repeats = b.rng().pick({1, 1, 2, 3}); repeats > 0; --repeats) {
@@ -136,26 +101,28 @@ void add_compiled_function(Builder& b, int ops, const Fusion* fusion = nullptr) 
   }
 }
 
-Generated build(const Profile& profile, Rng& rng) {
-  const Selection& selection = *profile.selection;
+Generated build(const Selection& selection, const Profile& profile, Rng& rng) {
   Program program;
   Builder b(program, Checker(program, selection.device(), Strictness::kStrict), program.main,
             profile, rng);
-  const Fusion* fusion = draw_fusion(b);
-  add_settings(b, fusion);
+  const Fusion* fusion = draw_fusion(selection, rng);
+  if (selection.for_triton) add_triton_settings(b, selection, fusion);
   add_prologue(b);
-  b.maybe(kCaughtError, 1, [&] { add_failing_call(b); });
+
   b.attempt([&] { add_compiled_function(b, profile.op_budget, fusion); }, 3);
   if (rng.chance(0.07)) b.attempt([&] { add_compiled_function(b, 2); });
 
-  for (const Feature always : {kIntegerTensors, kEdgeShapes, kFalseAssumption}) b.wants(always, 1);
+  // These features take effect through the profile, so no move has marked them as used.
+  for (const Feature* always : {&kIntegerTensors, &kEdgeShapes, &kFalseAssumption})
+    b.wants(*always, 1);
+  merge_configs(program);
   const FeatureSet features = b.used_features();
   return {std::move(program), features};
 }
 
 void state_true_assumptions(Program& program, const Checker& checker, Rng& rng) {
   for (const auto& [name, truth] : backward_truths(checker)) {
-    Value& assumption = (*program.function(name)->wrapper("compile"))["backward_autocast"];
+    Value& assumption = (*program.function(name)->wrapper(Trait::kCompiles))["backward_autocast"];
     const Autocast context = truth.contexts.front();
     if (truth.matches_forward && rng.chance(0.8)) {
       assumption = "same_as_forward";
@@ -165,8 +132,8 @@ void state_true_assumptions(Program& program, const Checker& checker, Rng& rng) 
   }
 }
 
-// Whether autocast's state during backward decides the precision of some compiled op's gradient,
-// and is not the assumed one.
+// Whether some compiled op's gradient would get another precision under the assumed autocast than
+// under the true one.
 bool assumption_matters(const Program& program, Device device) {
   const Checker checker = check(program, device, Strictness::kStrict);
   return std::ranges::any_of(checker.facts().backward_steps, [&](const BackwardStep& step) {
@@ -180,7 +147,7 @@ bool assumption_matters(const Program& program, Device device) {
 
 void draw_assumptions(Program& program, Rng& rng) {
   for (Function& function : program.functions) {
-    if (Statement* compile = function.wrapper("compile")) {
+    if (Statement* compile = function.wrapper(Trait::kCompiles)) {
       (*compile)["backward_autocast"] =
           assumption_for(rng.pick<Autocast>({{}, DType::kBF16, DType::kF16}));
     }
@@ -200,29 +167,28 @@ bool finish(Program& program, Device device, bool keep_false_assumptions, Rng& r
   } catch (const ProgramError&) {
     return false;
   }
-  return uses(program, "compile") && op_count(program) > 0;
+  return uses(program, Trait::kCompiles) && op_count(program) > 0;
 }
 
 Generated generate(const Selection& selection, Rng& rng) {
   constexpr int kTries = 600;
-  Profile profile(selection, rng);
-  // Few programs could show a false assumption, and a draw costs a thousandth of a compile. So
-  // most of those that may have one are drawn again until it matters.
+  Profile profile = draw_profile(selection, rng);
+  // A false assumption about autocast changes a result in few programs, and a draw costs a
+  // thousandth of a compile. So most programs that may have one are drawn again until it matters.
   const bool assumes_falsely = profile.has(kFalseAssumption);
   const bool must_matter = assumes_falsely && rng.chance(0.75);
   const bool keeps_default = rng.chance(0.6);
   for (int i = 0; i < kTries; ++i) {
-    Generated generated = build(profile, rng);
+    Generated generated = build(selection, profile, rng);
     if (assumes_falsely && !keeps_default) draw_assumptions(generated.program, rng);
     if (finish(generated.program, selection.device(), assumes_falsely, rng) &&
         (!must_matter || i > kTries / 2 ||
          assumption_matters(generated.program, selection.device()))) {
       return generated;
     }
-    profile = Profile(selection, rng);
-    profile.features[static_cast<size_t>(kFalseAssumption)] = assumes_falsely;
-    if (must_matter && selection.weight(kAutocast) > 0)
-      profile.features.set(static_cast<size_t>(kAutocast));
+    profile = draw_profile(selection, rng);
+    set_feature(profile, kFalseAssumption, assumes_falsely);
+    if (must_matter && selection.weight(kAutocast) > 0) set_feature(profile, kAutocast, true);
   }
   throw InputError("no valid program can be made from what --ops and --features leave");
 }

@@ -13,16 +13,16 @@ struct Generated {
   FeatureSet features;
 };
 
-// A program that calls a compiled function and passes the strict checker. It depends on nothing
-// but the arguments. Throws InputError if the selection allows no program.
+// Generates a program that calls a compiled function and passes the strict checker. The result
+// depends only on the arguments. Throws InputError if the selection allows no program.
 Generated generate(const Selection& selection, Rng& rng);
 
-// The generator for the `index`th program of a seed.
+// The random generator for program number `index` of a seed.
 Rng rng_for(uint64_t seed, uint64_t index);
 
-// The last steps of generation and of mutation: tidies the program, and sets each compiled
-// function's assumption, to a true one unless `keep_false_assumptions`. False if the program fails
-// the strict checker or calls nothing compiled.
+// Finishes a generated or mutated program: removes what is unused, and gives each compiled function
+// a true assumption about autocast unless `keep_false_assumptions`. Returns false if the program
+// fails the strict checker or calls nothing compiled.
 bool finish(Program& program, Device device, bool keep_false_assumptions, Rng& rng);
 
 }  // namespace gradiff

@@ -1,6 +1,6 @@
 #include "generators/input_sets.h"
 
-#include "generators/builder.h"
+#include "program/build/builder.h"
 
 namespace gradiff {
 
@@ -9,14 +9,15 @@ std::vector<Program> input_sets(const Program& program, int count, Device device
   for (int set = 1; set < count; ++set) {
     Program reseeded = program;
     for (Statement& input : reseeded.declarations) {
-      if (input.is("tensor")) input["seed"] = rng.between(1, 99999);
+      if (input.has(Trait::kSeeded)) input["seed"] = rng.between(1, 99999);
     }
     Program edgy = reseeded;
     for (Statement& input : edgy.declarations) {
-      const bool plain = input.is("tensor") && input["values"] == "normal";
+      const bool plain = input.has(Trait::kSeeded) && input["values"] == "normal";
       if (set % 2 == 1 && plain && rng.chance(0.5)) draw_edge_values(input, rng);
     }
-    // Ties make the gradients of some ops undefined.
+    // Edge values are dropped if the strict checker objects, since ties make some ops' gradients
+    // undefined.
     sets.push_back(passes(edgy, device, Strictness::kStrict) ? std::move(edgy)
                                                              : std::move(reseeded));
   }

@@ -4,32 +4,54 @@
 #include <array>
 
 #include "generators/generate.h"
-#include "generators/moves.h"
+#include "generators/profile.h"
+#include "generators/repeat.h"
+#include "program/build/moves.h"
+#include "program/constructs/autograd/backward.h"
+#include "program/constructs/compiler/compile.h"
+#include "program/constructs/values/opaque.h"
 #include "support/containers.h"
 
 namespace gradiff {
 namespace {
 
 constexpr int kTries = 12;
-// Compile time grows with size, while small programs show the same bugs.
+// A mutant may have at most this many ops, because compile time grows with size and small programs
+// show the same bugs.
 constexpr int kMostOps = 40;
-// A changed size reaches every tensor that has it, and a huge one takes minutes to judge.
+// A mutant's tensors are limited, because a changed size reaches every tensor that has it, and a
+// huge tensor takes minutes to judge.
 constexpr int64_t kMostElementsAfterResize = 1 << 16;
 
-// One change to a program. Each method throws RuleError or ProgramError where it does not fit.
+// Shrinks some of the real numbers, which keeps a probability or a rate valid. Returns whether it
+// changed any.
+bool scale_reals(Value::List& values, Rng& rng) {
+  bool changed = false;
+  for (Value& value : values) {
+    if (value.is<Value::List>()) changed |= scale_reals(value.as<Value::List>(), rng);
+    if (!value.is<double>() || rng.chance(0.3)) continue;
+    value = value.number() * rng.pick({0.1, 0.5, 0.9});
+    changed = true;
+  }
+  return changed;
+}
+
+// Each public method makes one change to the program, and throws RuleError or ProgramError if the
+// change does not fit.
 class Mutation {
  public:
-  Mutation(Program& program, const Profile& profile, Rng& rng)
-      : program_(program), profile_(profile), rng_(rng) {}
+  Mutation(Program& program, const Selection& selection, const Profile& profile, Rng& rng)
+      : program_(program), selection_(selection), profile_(profile), rng_(rng) {}
 
-  // `b = f(a)` becomes `t = g(a)` and `b = f(t)`.
+  // Inserts ops before a statement: `b = f(a)` becomes `t = g(a)` and `b = f(t)`.
   void insert() {
     insert_before(choose([](const Statement&) { return true; }),
                   [&](Builder& b) { grow(b, static_cast<int>(rng_.between(1, 3))); });
   }
 
-  // `b = f(a, 1)` becomes `b = f(a, 2)` or `b = g(a)`.
+  // Draws an op or its arguments again: `b = f(a, 1)` becomes `b = f(a, 2)` or `b = g(a)`.
   void redraw() {
+    if (uses(program_, Trait::kOpaque) && rng_.chance(0.5)) return redraw_opaque();
     const size_t index =
         choose([](const Statement& s) { return s.op->form == Form::kTensorOp && s.op->first; });
     const Statement old = at(index).statement();
@@ -48,21 +70,35 @@ class Mutation {
     replace(at(index), std::move(block));
   }
 
-  // `b = f(a)` goes, and what used `b` uses `a`.
-  void remove() {
-    const Place place =
-        at(choose([](const Statement& s) { return !s.is("call") && s.body.empty(); }));
-    const Statement old = place.statement();
-    replace(place, {});
-    if (old.results.size() == 1 && !old.args.empty() && old.args[0].is<Ref>()) {
-      replace_uses(program_, old.results[0], old.args[0].name());
-    }
+  // `b = torch.f(a, 0.5)` becomes `b = torch.f(a, 0.25)`, or `b = g(a)` for a declared op `g`.
+  void redraw_opaque() {
+    const size_t index = choose([](const Statement& s) { return s.has(Trait::kOpaque); });
+    Statement old = at(index).statement();
+    if (rng_.chance(0.6) && scale_reals(old.args, rng_)) return replace(at(index), {old});
+    require(!first_use(old).empty() && old.results.size() == 1, "an operand and a result");
+    Block block = build_at(index, [&](Builder& b) {
+      b.emit_any([](const Op& op) { return op.first && !op.has(Trait::kInPlace); },
+                 {Ref{first_use(old)}});
+    });
+    require(block.back().results.size() == 1, "one result");
+    block.back().results = old.results;
+    replace(at(index), std::move(block));
   }
 
-  // `c = f(a)` becomes `c = f(b)`.
+  // Removes a statement such as `b = f(a)`, and makes the users of `b` use `a`.
+  void remove() {
+    const Place place =
+        at(choose([](const Statement& s) { return !s.has(Trait::kCall) && s.body.empty(); }));
+    const Statement old = place.statement();
+    replace(place, {});
+    if (const Name operand = first_use(old); old.results.size() == 1 && !operand.empty())
+      replace_uses(program_, old.results[0], operand);
+  }
+
+  // Gives a statement other operands of the same shape: `c = f(a)` becomes `c = f(b)`.
   void rewire() {
-    const size_t index =
-        choose([](const Statement& s) { return s.op->form == Form::kTensorOp || s.is("call"); });
+    const size_t index = choose(
+        [](const Statement& s) { return s.op->form == Form::kTensorOp || !s.results.empty(); });
     Statement changed = at(index).statement();
     build_at(index, [&](Builder& b) {
       const std::vector<Name> tensors = b.pool([](const Tensor&) { return true; });
@@ -74,33 +110,46 @@ class Mutation {
     at(index).statement() = std::move(changed);
   }
 
-  // `a; b` becomes `autocast(bf16) { a; b }`, or goes into another kind of scope.
+  // Puts statements into a new scope: `a; b` becomes, for example, `autocast(bf16) { a; b }`.
   void wrap() {
+    const std::vector<Move> scopes = filter(all_moves(), [&](const Move& move) {
+      return move.slot == Slot::kAroundCall && allows(*move.feature);
+    });
+    require(!scopes.empty(), "a kind of scope");
+    const Move& move = scopes[rng_.weighted(map_to_vector(scopes, std::mem_fn(&Move::chance)))];
     const size_t index = choose([](const Statement&) { return true; });
-    Statement scope;
-    build_at(index, [&](Builder& b) {
-      const bool autocast = allows(Feature::kAutocast) && rng_.chance(0.75);
-      require(autocast || allows(Feature::kGradMode), "a kind of scope");
-      scope = autocast ? draw_autocast(b) : draw_grad_mode(b);
+    const Block run = run_from(at(index));
+    Block wrapped = build_at(index, [&](Builder& b) {
+      move.make(b, [&] {
+        for (const Statement& statement : run) b.emit(statement);
+      });
     });
     const Place place = at(index);
-    scope.body = cut_run(place);
-    place.block->insert(place.position(), std::move(scope));
+    place.block->erase(place.position() + 1, place.position() + std::ssize(run));
+    replace(place, std::move(wrapped));
   }
 
-  // `scope { a }` becomes `a`.
+  // Applies one of the simplifications that a construct's record lists for the reducer.
+  void simplify_construct() {
+    const Place place = at(choose([](const Statement& s) { return bool(s.op->simplifications); }));
+    rng_.pick(place.statement().op->simplifications(place.statement()))(program_, place);
+  }
+
+  // Removes a scope but keeps its body: `scope { a }` becomes `a`.
   void unwrap_scope() {
     unwrap(at(choose([](const Statement& s) { return s.op->form == Form::kScope; })));
   }
 
-  // `a; b` becomes a call of a new compiled or checkpointed function with that body.
+  // Moves statements into a new function with a wrapper such as `compile`, and calls that function
+  // in their place.
   void outline() {
-    const bool checkpoint = allows(Feature::kCheckpoint) && rng_.chance(0.4);
-    require(checkpoint || allows(Feature::kNestedCall), "a kind of function");
+    const std::vector<const Op*> wrappers = filter(all_ops(), [&](const Op* op) {
+      return op->wrapper.outlining != nullptr && allows(*op->wrapper.outlining);
+    });
+    require(!wrappers.empty(), "a kind of function");
     NameSource names(program_);
     const Place place = at(choose([](const Statement& s) { return !s.results.empty(); }));
-    Function function{.name = names.next("f"),
-                      .wrappers = {make(checkpoint ? "checkpoint" : "compile")}};
+    Function function{.name = names.next("f"), .wrappers = {make(rng_.pick(wrappers)->name)}};
     function.body = cut_run(place);
     const std::vector<Name> defined = defined_names(function.body);
     function.returns = filter(defined, [&](const Name& name) {
@@ -114,23 +163,25 @@ class Mutation {
     program_.functions.push_back(std::move(function));
   }
 
-  // `compile` becomes `compile(dynamic)`, or gets other options.
+  // Draws a compiled function's options again: `compile` becomes, for example, `compile(dynamic)`.
   void recompile() {
-    require(!program_.functions.empty() && allows(Feature::kCompileOptions), "a function");
+    require(!program_.functions.empty() && allows(kCompileOptions), "a function");
     const size_t function = rng_.below(program_.functions.size());
-    require(program_.functions[function].wrapper("compile") != nullptr, "a compiled function");
+    require(program_.functions[function].wrapper(Trait::kCompiles) != nullptr,
+            "a compiled function");
     build_at(0, [&](Builder& b) {
-      *program_.functions[function].wrapper("compile") = b.draw(op_named("compile"));
+      Statement& compile = *program_.functions[function].wrapper(Trait::kCompiles);
+      compile = b.draw(*compile.op);
     });
   }
 
-  // An input gets another dtype, layout, kind of values or `requires_grad`.
+  // Gives an input another dtype, layout, kind of values or `requires_grad`.
   void change_input() {
     require(!program_.declarations.empty(), "an input");
     Statement& input = program_.declarations[rng_.below(program_.declarations.size())];
-    require(input.is("tensor") && input["values"] == "normal", "a plain input");
-    const size_t change = rng_.weighted({weight(Feature::kMixedDtypes), weight(Feature::kLayout),
-                                         weight(Feature::kEdgeValues), 0.5});
+    require(input.has(Trait::kSeeded) && input["values"] == "normal", "a plain input");
+    const size_t change =
+        rng_.weighted({weight(kMixedDtypes), weight(kLayout), weight(kEdgeValues), 0.5});
     if (change == 0) input["dtype"] = rng_.pick(kFloats.list());
     if (change == 1)
       input["layout"] =
@@ -139,30 +190,31 @@ class Mutation {
     if (change == 3) input["requires_grad"] = !input.flag("requires_grad");
   }
 
-  // Every dim of one size gets another.
+  // Chooses a size, and changes every dim of that size to another size.
   void change_size() {
     require(!program_.declarations.empty(), "an input");
     const Statement& input = rng_.pick(program_.declarations);
-    require(input.is("tensor") && !input["shape"].items().empty(), "an input with dims");
+    require(input.has(Trait::kSeeded) && !input["shape"].items().empty(), "an input with dims");
     const int64_t from = rng_.pick(input["shape"].items()).as<int64_t>();
     resize(program_, from, std::min(rng_.pick(profile_.sizes), 4 * from));
   }
 
-  // The program ends with one more call of a compiled function, after a change.
+  // Appends one more call of a function, after changing something that the call depends on.
   void repeat() {
-    require(allows(Feature::kRepeatCall), "repeated calls");
-    const Place place = at(choose([](const Statement& s) { return s.is("call"); }));
+    require(allows(kRepeatCall), "repeated calls");
+    const Place place = at(choose([](const Statement& s) { return s.has(Trait::kCall); }));
     require(place.owner == nullptr, "a call in main");
     const Statement call = place.statement();
     append(program_.main, build(check(program_, device(), Strictness::kStrict), [&](Builder& b) {
              const Statement changed = change_call(b, call);
              std::vector<Name> outputs;
-             in_some_scopes(b, [&] { outputs = b.emit(changed); });
+             within_moves(b, Slot::kAroundCall, 0.25, [&] { outputs = b.emit(changed); });
              b.attempt([&] { add_backward(b, outputs); });
            }));
   }
 
-  // A run of the donor's statements comes before one of ours, which then uses its result.
+  // Inserts a few of the donor's statements before one of this program's, which then uses their
+  // result.
   void graft(Program donor) {
     const size_t index = choose([](const Statement&) { return true; });
     make_names_unique(donor);
@@ -174,7 +226,7 @@ class Mutation {
     const Checker there = state_before(donor, source.statement());
     Block run = run_from(source);
     append(program_.declarations,
-           filter(donor.declarations, [](const Statement& s) { return !s.is("config"); }));
+           filter(donor.declarations, [](const Statement& s) { return s.has(Trait::kInput); }));
     append(program_.functions, donor.functions);
     insert_before(index, [&](Builder& b) {
       for (const Name& name : free_names(run)) {
@@ -193,23 +245,21 @@ class Mutation {
   }
 
  private:
-  Device device() const { return profile_.selection->device(); }
-  double weight(Feature feature) const {
-    return std::min(profile_.selection->weight(feature), 1.0);
-  }
-  bool allows(Feature feature) const { return weight(feature) > 0; }
+  Device device() const { return selection_.device(); }
+  double weight(const Feature& feature) const { return std::min(selection_.weight(feature), 1.0); }
+  bool allows(const Feature& feature) const { return weight(feature) > 0; }
   Place at(size_t index) { return places(program_).at(index); }
 
   size_t choose(const std::function<bool(const Statement&)>& accept) {
     const auto weights = map_to_vector(places(program_), [&](const Place& place) {
-      // What is compiled is what matters.
+      // Statements inside functions are chosen more often, because those are what gets compiled.
       return accept(place.statement()) ? (place.owner == nullptr ? 1.0 : 3.0) : 0.0;
     });
     require(std::ranges::any_of(weights, [](double each) { return each > 0; }), "a place");
     return rng_.weighted(weights);
   }
 
-  // One to three statements.
+  // Copies one to three consecutive statements, starting at `place`.
   Block run_from(const Place& place) {
     const int64_t left = place.block->end() - place.position();
     return {place.position(), place.position() + rng_.between(1, std::min<int64_t>(3, left))};
@@ -267,6 +317,7 @@ class Mutation {
   }
 
   Program& program_;
+  const Selection& selection_;
   const Profile& profile_;
   Rng& rng_;
 };
@@ -277,15 +328,31 @@ bool is_small(const Program& program, Device device) {
   return op_count(program) <= kMostOps && std::ranges::all_of(checker.facts().tensors, fits);
 }
 
-std::optional<Program> vary(const Program& parent, const Selection& selection, Rng& rng,
-                            const std::function<void(Mutation&)>& change) {
-  const Profile profile(selection, rng);
+// Without PyTorch, the result types of an opaque op are known only for the operand types that the
+// op had in one of the `sources`.
+bool has_known_opaque_types(const Program& child, std::initializer_list<const Program*> sources,
+                            Device device) {
+  const std::set<std::string> needed = opaque_call_types(child, device);
+  if (needed.empty()) return true;
+  std::set<std::string> known;
+  for (const Program* source : sources) {
+    if (passes(*source, device, Strictness::kLenient))
+      known.merge(opaque_call_types(*source, device));
+  }
+  return std::ranges::includes(known, needed);
+}
+
+// Applies `change` to copies of `parent` until one is valid. `donor` is the other program that the
+// change takes statements from, or `parent` again.
+std::optional<Program> vary(const Program& parent, const Program& donor, const Selection& selection,
+                            Rng& rng, const std::function<void(Mutation&)>& change) {
+  const Profile profile = draw_profile(selection, rng);
   for (int i = 0; i < kTries; ++i) {
     Program child = parent;
     child.expectations.clear();
     make_names_unique(child);
     try {
-      Mutation mutation(child, profile, rng);
+      Mutation mutation(child, selection, profile, rng);
       change(mutation);
     } catch (const RuleError&) {
       continue;
@@ -295,9 +362,9 @@ std::optional<Program> vary(const Program& parent, const Selection& selection, R
     if (child.main == parent.main && child.functions == parent.functions &&
         child.declarations == parent.declarations)
       continue;
-    const bool keep_false = profile.has(Feature::kFalseAssumption);
+    const bool keep_false = profile.has(kFalseAssumption);
     if (finish(child, selection.device(), keep_false, rng) && is_small(child, selection.device()) &&
-        child != parent)
+        child != parent && has_known_opaque_types(child, {&parent, &donor}, selection.device()))
       return child;
   }
   return std::nullopt;
@@ -308,10 +375,10 @@ std::optional<Program> vary(const Program& parent, const Selection& selection, R
 std::optional<Program> mutate(const Program& parent, const Selection& selection, Rng& rng) {
   using M = Mutation;
   static constexpr std::array kChanges{
-      &M::insert,  &M::insert,    &M::insert,       &M::redraw,     &M::redraw,
-      &M::remove,  &M::rewire,    &M::wrap,         &M::repeat,     &M::unwrap_scope,
-      &M::outline, &M::recompile, &M::change_input, &M::change_size};
-  return vary(parent, selection, rng, [&](Mutation& mutation) {
+      &M::insert,  &M::insert,    &M::insert,       &M::redraw,      &M::redraw,
+      &M::remove,  &M::rewire,    &M::wrap,         &M::repeat,      &M::unwrap_scope,
+      &M::outline, &M::recompile, &M::change_input, &M::change_size, &M::simplify_construct};
+  return vary(parent, parent, selection, rng, [&](Mutation& mutation) {
     for (int count = rng.pick({1, 2}); count > 0; --count) {
       (mutation.*kChanges.at(rng.below(kChanges.size())))();
     }
@@ -320,7 +387,7 @@ std::optional<Program> mutate(const Program& parent, const Selection& selection,
 
 std::optional<Program> splice(const Program& parent, const Program& donor,
                               const Selection& selection, Rng& rng) {
-  return vary(parent, selection, rng, [&](Mutation& mutation) { mutation.graft(donor); });
+  return vary(parent, donor, selection, rng, [&](Mutation& mutation) { mutation.graft(donor); });
 }
 
 }  // namespace gradiff

@@ -6,14 +6,14 @@
 #include "program/ir/program.h"
 #include "support/rng.h"
 
-// Both give a program that differs from `parent` and passes the strict checker, or nothing if a
-// few tries found none.
+// A mutator returns a program that differs from `parent` and passes the strict checker. The result
+// is empty if a few tries found no such program.
 namespace gradiff {
 
-// One or two small, structure-aware changes.
+// Makes one or two small changes to a copy of `parent`.
 std::optional<Program> mutate(const Program& parent, const Selection& selection, Rng& rng);
 
-// `parent` with a run of statements from `donor`, wired to its own tensors.
+// Inserts a few statements from `donor` into a copy of `parent`, and connects them to its tensors.
 std::optional<Program> splice(const Program& parent, const Program& donor,
                               const Selection& selection, Rng& rng);
 

@@ -1,20 +1,14 @@
 #include "generators/profile.h"
 
+#include <algorithm>
 #include <map>
+
+#include "generators/blocks.h"
 
 namespace gradiff {
 namespace {
 
-// The first can go wrong mostly where the second is there too.
-constexpr std::array<std::pair<Feature, Feature>, 5> kCompanions{{
-    {Feature::kAliasing, Feature::kWrite},
-    {Feature::kScalarArgument, Feature::kRepeatCall},
-    {Feature::kAutocastObject, Feature::kRepeatCall},
-    {Feature::kModule, Feature::kRepeatCall},
-    {Feature::kCaughtError, Feature::kAutocast},
-}};
-
-// How many of a program's ops come from each group, on average. Others have weight 1.
+// The relative frequency of each group of ops in an average program.
 double group_weight(const std::string& group) {
   static const std::map<std::string, double> weights{
       {"arithmetic", 4},  {"product", 4},       {"views", 3},        {"reduction", 2.5},
@@ -30,14 +24,14 @@ double group_weight(const std::string& group) {
 std::vector<double> draw_op_weights(const Selection& selection, Rng& rng) {
   std::map<std::string, double> totals;
   for (const Op* op : all_ops()) totals[op->group] += op->weight;
-  std::map<std::string, double> tastes;
+  std::map<std::string, double> group_shares;
   for (const auto& [group, total] : totals) {
-    tastes[group] = group_weight(group) * rng.pick({0.05, 0.3, 1.0, 1.0, 4.0}) / total;
+    group_shares[group] = group_weight(group) * rng.pick({0.05, 0.3, 1.0, 1.0, 4.0}) / total;
   }
   std::vector<double> weights;
   for (const Op* op : all_ops()) {
-    const bool drawn = op->form == Form::kTensorOp && !op->has(Trait::kManual);
-    weights.push_back(drawn ? op->weight * tastes[op->group] * selection.weight(*op) : 0);
+    const bool drawn = op->form == Form::kTensorOp && !op->has(Trait::kNeverDrawn);
+    weights.push_back(drawn ? op->weight * group_shares[op->group] * selection.weight(*op) : 0);
   }
   return weights;
 }
@@ -56,41 +50,72 @@ std::vector<int64_t> draw_sizes(bool edges, Rng& rng) {
   return rng.chance(0.05) ? std::vector<int64_t>{0, 1, 2, 3, 4} : rng.pick(palettes);
 }
 
+// Blocks are made of ordinary ops, so no construct's file registers their move.
+const Move& block_move() {
+  static const Move move{Slot::kInsteadOfOp, &kBlocks, 0.3,
+                         [](Builder& b, const Fill&) { add_block(b); }};
+  return move;
+}
+
+void draw_features(Profile& profile, const Selection& selection, Rng& rng) {
+  for (const Feature* feature : all_features()) {
+    if (!rng.chance(feature->share * selection.weight(*feature))) continue;
+    set_feature(profile, *feature, true);
+    const Feature* companion = feature->companion;
+    if (companion != nullptr && rng.chance(0.4 * selection.weight(*companion)))
+      set_feature(profile, *companion, true);
+  }
+}
+
+DType draw_dtype(const Profile& profile, Rng& rng) {
+  using enum DType;
+  if (profile.has(kIntegerTensors)) return rng.pick((kIntegers | kBools).list());
+  return rng.chance(0.7) ? kF32 : rng.pick({kBF16, kBF16, kF16, kF16, kF64});
+}
+
 }  // namespace
 
-Profile::Profile(const Selection& selection, Rng& rng)
-    : selection(&selection), op_weights(draw_op_weights(selection, rng)) {
-  for (const FeatureInfo& info : all_features()) {
-    features[static_cast<size_t>(info.feature)] =
-        rng.chance(info.share * selection.weight(info.feature));
+void set_feature(Profile& profile, const Feature& feature, bool is_on) {
+  std::erase(profile.features, &feature);
+  std::erase_if(profile.moves, [&](const Move* move) { return move->feature == &feature; });
+  if (!is_on) return;
+  profile.features.push_back(&feature);
+  if (&feature == block_move().feature) profile.moves.push_back(&block_move());
+  for (const Move& move : all_moves()) {
+    if (move.feature == &feature) profile.moves.push_back(&move);
   }
-  for (const auto& [feature, companion] : kCompanions) {
-    if (has(feature) && rng.chance(0.4 * selection.weight(companion)))
-      features.set(static_cast<size_t>(companion));
+}
+
+Profile draw_profile(const Selection& selection, Rng& rng) {
+  Profile profile{.op_weights = draw_op_weights(selection, rng),
+                  .subgraphs = selection.subgraphs,
+                  .for_triton = selection.for_triton};
+  for (const Op* op : all_ops()) {
+    if (op->form != Form::kTensorOp || selection.weight(*op) > 0) continue;
+    profile.unselected_ops.insert(op);
+    if (selection.excludes(*op)) profile.excluded_ops.insert(op);
   }
-  // What checkpoints and the partitioner compute twice shows only if it is random.
-  if ((has(Feature::kCheckpoint) || has(Feature::kConfig)) && rng.chance(0.3)) {
-    for (size_t i = 0; i < op_weights.size(); ++i)
-      op_weights[i] *= all_ops()[i]->has(Trait::kRandom) ? 20 : 1;
+  draw_features(profile, selection, rng);
+  // An op that is wrongly computed twice changes a result only if the op is random.
+  if (std::ranges::any_of(profile.features, &Feature::may_recompute) && rng.chance(0.3)) {
+    for (size_t i = 0; i < profile.op_weights.size(); ++i)
+      profile.op_weights[i] *= all_ops()[i]->has(Trait::kRandom) ? 20 : 1;
   }
-  sizes = draw_sizes(has(Feature::kEdgeShapes), rng);
-  if (selection.for_triton && rng.chance(0.2 * selection.weight(Feature::kEdgeShapes))) {
+
+  profile.sizes = draw_sizes(profile.has(kEdgeShapes), rng);
+  if (selection.for_triton && rng.chance(0.2 * selection.weight(kEdgeShapes))) {
     // For an H100, Inductor loops over outer reductions from 65 elements and over inner ones from
     // 1025, where it also pads strides. It splits inner ones from 8193.
     const auto length = rng.pick<int64_t>({70, 128, 300, 1030, 2048, 9001});
-    sizes = {2, 3, 4, 16, length, length};
-    usual_elements = 10000;
+    profile.sizes = {2, 3, 4, 16, length, length};
+    profile.usual_elements = 10000;
   }
-  using enum DType;
-  if (has(Feature::kIntegerTensors)) {
-    dtype = rng.pick((kIntegers | kBools).list());
-  } else {
-    dtype = rng.chance(0.7) ? kF32 : rng.pick({kBF16, kBF16, kF16, kF16, kF64});
-  }
-  grad_share = rng.chance(0.1) ? 0 : 0.85;
-  op_budget = static_cast<int>(rng.chance(0.4) ? rng.between(1, 4) : rng.between(4, 14));
-  // Where each op costs a quarter of a second, short programs try more settings and sizes.
-  if (selection.for_triton) op_budget = (op_budget + 1) / 2;
+  profile.dtype = draw_dtype(profile, rng);
+  profile.grad_share = rng.chance(0.1) ? 0 : 0.85;
+  profile.op_budget = static_cast<int>(rng.chance(0.4) ? rng.between(1, 4) : rng.between(4, 14));
+  // Triton code costs a quarter of a second for each op, so shorter programs try more settings.
+  if (selection.for_triton) profile.op_budget = (profile.op_budget + 1) / 2;
+  return profile;
 }
 
 }  // namespace gradiff

@@ -1,30 +1,15 @@
 #pragma once
 
-#include <vector>
-
 #include "generators/selection.h"
+#include "program/build/profile.h"
 #include "support/rng.h"
 
 namespace gradiff {
 
-// The tastes of one program, drawn afresh for each so that programs differ in kind.
-struct Profile {
-  Profile(const Selection& selection, Rng& rng);
+// Draws the features, op weights, sizes and dtype for one program, within the user's selection.
+Profile draw_profile(const Selection& selection, Rng& rng);
 
-  bool has(Feature feature) const { return features[static_cast<size_t>(feature)]; }
-
-  const Selection* selection;
-  FeatureSet features;
-  // In the order of `all_ops()`.
-  std::vector<double> op_weights;
-  // The sizes that dims are drawn from.
-  std::vector<int64_t> sizes;
-  // Beyond this, all but one of a new tensor's dims are shortened.
-  int64_t usual_elements = 1500;
-  DType dtype = DType::kF32;
-  // The chance that a floating input requires grad.
-  double grad_share = 0;
-  int op_budget = 0;
-};
+// Gives the profile the feature and the feature's moves, or takes them away.
+void set_feature(Profile& profile, const Feature& feature, bool is_on);
 
 }  // namespace gradiff

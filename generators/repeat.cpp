@@ -1,37 +1,34 @@
-// A compiled function is called again after something has changed that its guards should notice.
-#include "generators/moves.h"
-#include "program/language/rules.h"
+// Draws the changes between two calls of a compiled function, which Dynamo's guards must notice.
+#include "generators/repeat.h"
+
+#include "program/build/moves.h"
+
 #include "support/containers.h"
 
 namespace gradiff {
 namespace {
 
-using enum Feature;
 using Arguments = Value::List;
 
-bool is_tensor(const Builder& b, const Value& argument) {
-  return argument.is<Ref>() &&
-         std::holds_alternative<TensorId>(b.checker().binding(argument.name()));
-}
-
-// A declaration that could stand in for the argument, under a new name and with new values.
+// Makes an input declaration that could replace the argument, with a new name and new values.
 Statement stand_in(Builder& b, const Value& argument) {
   const Tensor& tensor = b[argument.name()];
   Statement fresh = make_input(b.program(), b.names().next("x"), tensor, tensor.requires_grad());
   const Statement* original = find_input(b.program(), argument.name());
-  if (original == nullptr || !original->is("tensor")) return fresh;
+  if (original == nullptr || !original->has(Trait::kSeeded)) return fresh;
   Statement copy = *original;
   copy.results = fresh.results;
   copy["seed"] = fresh["seed"];
   return copy;
 }
 
-// Replaces each tensor argument for which `change` returns true.
+// Offers `change` a new declaration for each tensor argument, and uses those for which it returns
+// true.
 void replace_inputs(Builder& b, Arguments& arguments,
                     const std::function<bool(Statement&)>& change) {
   bool changed = false;
   for (Value& argument : arguments) {
-    if (!is_tensor(b, argument)) continue;
+    if (!b.is_tensor(argument)) continue;
     Statement input = stand_in(b, argument);
     if (!change(input)) continue;
     argument = b.declare(std::move(input));
@@ -43,7 +40,7 @@ void replace_inputs(Builder& b, Arguments& arguments,
 Value& any_tensor_argument(Builder& b, Arguments& arguments) {
   require(!arguments.empty(), "an argument");
   Value& argument = arguments[b.rng().below(arguments.size())];
-  require(is_tensor(b, argument), "a tensor");
+  require(b.is_tensor(argument), "a tensor");
   return argument;
 }
 
@@ -78,22 +75,6 @@ void change_dtype(Builder& b, Arguments& arguments) {
                  [&](Statement& input) { return std::exchange(input["dtype"], to) == from; });
 }
 
-// On a leaf that the function may capture, as when a layer is frozen or unfrozen.
-void toggle_requires_grad(Builder& b, Arguments& /*arguments*/) {
-  std::vector<Name> captured;
-  for (const Function& function : b.program().functions) append(captured, free_names(function));
-  const auto can_toggle = [](const Tensor& t) { return t.leaf && !t.view && is_float(t.dtype); };
-  captured = filter(b.pool(can_toggle), [&](const Name& name) { return contains(captured, name); });
-  const Ref leaf = captured.empty() ? b.any(can_toggle) : Ref{b.rng().pick(captured)};
-  b.emit(make("requires_grad_", {leaf, !b[leaf.name].requires_grad()}));
-}
-
-void update_leaf(Builder& b, Arguments& /*arguments*/) {
-  const Ref leaf = b.any([](const Tensor& t) { return t.leaf && is_float(t.dtype); });
-  b.in_scope(make("no_grad"), [&] { b.emit(make("mul_", {leaf, 0.5})); });
-  if (b[leaf.name].has_grad) b.emit(make("zero_grad", {leaf}));
-}
-
 bool change_scalars(Builder& b, Arguments& arguments) {
   bool changed = false;
   for (Value& argument : arguments) {
@@ -105,58 +86,16 @@ bool change_scalars(Builder& b, Arguments& arguments) {
   return changed;
 }
 
-void change_autocast_object(Builder& b) {
-  const std::vector<Name> objects = b.checker().visible_autocast_objects();
-  require(!objects.empty(), "an autocast object");
-  const Name& object = b.rng().pick(objects);
-  const auto id = static_cast<size_t>(std::get<AutocastObjectId>(b.checker().binding(object)));
-  const bool was_f16 = b.checker().facts().autocast_objects[id] == DType::kF16;
-  b.emit(make("set_autocast_dtype", {Ref{object}, was_f16 ? DType::kBF16 : DType::kF16}));
-}
-
-// The one that is called, or one within it.
-void hook_some_module(Builder& b) {
-  const auto modules = filter(b.program().functions, [](const Function& each) {
-    return each.wrapper("module") != nullptr;
-  });
-  require(!modules.empty(), "a module");
-  add_module_hook(b, b.rng().pick(modules).name);
-}
-
 }  // namespace
-
-void overlap_arguments(Builder& b, Arguments& arguments) {
-  std::vector<std::pair<Value*, Value*>> pairs;
-  for (Value& one : arguments) {
-    for (Value& other : arguments) {
-      if (&one != &other && is_tensor(b, one) && is_tensor(b, other) &&
-          b.type_of(one) == b.type_of(other))
-        pairs.emplace_back(&one, &other);
-    }
-  }
-  require(!pairs.empty(), "two arguments of one type");
-  const auto [first, second] = b.rng().pick(pairs);
-  const Tensor model = b[first->name()];
-  if (model.rank() == 0 || b.rng().chance(0.2)) return void(*second = *first);
-  const int64_t length = model.size(0);
-  const int64_t offset = b.rng().between(1, length);
-  const Ref buffer = b.new_input({.type = {model.dtype, with_size(model.shape, 0, length + offset)},
-                                  .differentiable = model.requires_grad()});
-  const Ref base = model.leaf ? buffer : b.apply("clone", {buffer});
-  *first = b.apply("slice", {base, 0, kNone, length, 1});
-  *second = b.apply("slice", {base, 0, offset, kNone, 1});
-}
 
 Statement change_call(Builder& b, const Statement& call) {
   const Name& function = call["function"].name();
   Arguments arguments = call["arguments"].items();
-  const bool changed = change_scalars(b, arguments) ||
-                       b.maybe(kAutocastObject, 0.6, [&] { change_autocast_object(b); }) ||
-                       b.maybe(kModuleHook, 0.6, [&] { hook_some_module(b); });
-  if (!b.maybe(kAliasing, 0.6, [&] { overlap_arguments(b, arguments); }) &&
+  const bool changed = change_scalars(b, arguments) || try_one_move(b, Slot::kBetweenCalls);
+  if (!b.maybe(kAliasing, 0.6, [&] { share_memory(b, arguments); }) &&
       b.rng().chance(changed ? 0.2 : 0.85)) {
-    b.rng().pick({change_values, change_size, change_size, change_layout, change_dtype,
-                  toggle_requires_grad, update_leaf})(b, arguments);
+    b.rng().pick({change_values, change_size, change_size, change_layout, change_dtype})(b,
+                                                                                         arguments);
   }
   return make_call(function, std::move(arguments));
 }

@@ -1,85 +1,43 @@
 #pragma once
 
-#include <array>
-#include <bitset>
-#include <cstdint>
-#include <map>
-#include <string_view>
+// The user's `--ops` and `--features`, which narrow or weight what the generator draws.
 
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "program/build/features.h"
 #include "program/language/op.h"
 
 namespace gradiff {
 
-// What a program may contain besides ops. Each program gets a random subset.
-enum class Feature : uint8_t {
-  kAutocast,
-  kAutocastObject,
-  kFalseAssumption,
-  kGradMode,
-  kGraphBreak,
-  kNestedCall,
-  kCompileOptions,
-  kConfig,
-  kModule,
-  kModuleHook,
-  kTensorHook,
-  kGradFlags,
-  kCustomFunction,
-  kCheckpoint,
-  kInnerBackward,
-  kSeveralBackwards,
-  kCreateGraph,
-  kUnusedOutput,
-  kLossScale,
-  kCompiledAutograd,
-  kCaughtError,
-  kRepeatCall,
-  kScalarArgument,
-  kWrite,
-  kAliasing,
-  kLayout,
-  kMixedDtypes,
-  kIntegerTensors,
-  kEdgeShapes,
-  kEdgeValues,
-  kBlocks,
-};
-
-inline constexpr size_t kFeatureCount = static_cast<size_t>(Feature::kBlocks) + 1;
-using FeatureSet = std::bitset<kFeatureCount>;
-
-struct FeatureInfo {
-  Feature feature;
-  std::string_view name;
-  // The share of programs that may use it.
-  double share;
-  std::string_view description;
-};
-
-const std::array<FeatureInfo, kFeatureCount>& all_features();
-
-// What the user asked the generator for. Weights multiply the defaults, and 0 excludes.
+// A selection's weights multiply the generator's defaults, and a weight of 0 excludes.
 class Selection {
  public:
   explicit Selection(Device device = Device::kCpu) : device_(device) {}
 
-  // Each takes a comma-separated list: `name` includes only what is so named, `-name` excludes,
-  // and `name=3` weights. For ops, a name may be a group's. Both throw InputError.
+  // These two read a comma-separated list, in which `name` includes only what is so named, `-name`
+  // excludes, and `name=3` weights. An op's name may also be a group's. They throw InputError.
   void select_ops(std::string_view list);
   void select_features(std::string_view list);
+
   // Gives the feature this weight, unless the user gave it one.
-  void suggest(Feature feature, double weight);
+  void suggest(const Feature& feature, double weight);
 
   // How many independent chains of ops a compiled function gets. Where a compile has a large fixed
-  // cost, as Inductor's has, several cost little more than one.
+  // cost, as Inductor's has, several chains cost little more than one.
   int subgraphs = 1;
+
   // Adds the settings and the long dims on which Inductor's choice of Triton kernel depends.
   bool for_triton = false;
 
   Device device() const { return device_; }
   double weight(const Op& op) const;
-  double weight(Feature feature) const;
-  // Whether the user excluded it by name, rather than by including others.
+  double weight(const Feature& feature) const;
+
+  // Whether the user excluded the op by name, rather than by including only others.
   bool excludes(const Op& op) const;
 
  private:

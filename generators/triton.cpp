@@ -2,19 +2,21 @@
 
 #include <algorithm>
 
-#include "generators/moves.h"
+#include "program/build/moves.h"
+#include "program/constructs/compiler/config.h"
 #include "program/ir/edit.h"
 
 namespace gradiff {
 namespace {
 
-// A setting, and one that it needs in order to have any effect.
+// In each pair, the first setting has an effect only if the second is on.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 2> kPrerequisites{{
     {"use_tensor_descriptor", "assume_aligned_inputs"},
     {"tile_reductions", "prefer_nd_tiling"},
 }};
 
-// Under these, Inductor matches each index with SymPy, in time that is exponential in its dims.
+// Under these settings Inductor matches each index with SymPy, in time that is exponential in the
+// tensor's rank.
 constexpr std::array<std::string_view, 4> kMatchingSettings{
     "prefer_nd_tiling", "tile_reductions", "use_block_ptr", "use_tensor_descriptor"};
 constexpr int kMostDimsToMatch = 3;
@@ -31,7 +33,8 @@ Ref reduced(Builder& b, const Ref& tensor, int dim, bool keepdim) {
                  {{"keepdim", keepdim}});
 }
 
-// Each row is changed by a statistic of its own.
+// Emits an op that changes each row of the matrix by a statistic of that row, as a norm or a
+// softmax does.
 Ref normalized(Builder& b, const Ref& matrix) {
   const Shape row{b.type_of(matrix).size(-1)};
   if (b.rng().chance(0.5)) return b.apply(b.rng().pick({"layer_norm", "rms_norm"}), {matrix, row});
@@ -53,7 +56,7 @@ Ref grouped(Builder& b, const Ref& tensor, int64_t size) {
   return b.apply("reshape", {tensor, shape});
 }
 
-// Neighbours are combined, as in rotary embeddings and when 4-bit values are packed.
+// Combines neighbouring elements, as rotary embeddings and the packing of 4-bit values do.
 void combine_neighbours(Builder& b, const Ref& tensor) {
   const auto count = b.rng().pick<int64_t>({2, 2, 2, 4});
   const Ref lanes = grouped(b, tensor, count);
@@ -64,9 +67,9 @@ void combine_neighbours(Builder& b, const Ref& tensor) {
   }
 }
 
-void add_packed_rows(Builder& b) { combine_neighbours(b, new_normalized_rows(b)); }
+void add_combined_neighbours(Builder& b) { combine_neighbours(b, new_normalized_rows(b)); }
 
-// A norm, and then a scale for each small group of a row, as in block quantization.
+// Emits a norm, and then a scale for each small group in a row, as block quantization does.
 void add_group_scales(Builder& b) {
   const Ref groups = grouped(b, new_normalized_rows(b), b.rng().pick<int64_t>({8, 16, 16, 32}));
   const Ref source = b.rng().chance(0.4) ? b.apply("abs", {groups}) : groups;
@@ -77,7 +80,7 @@ void add_group_scales(Builder& b) {
   if (b.rng().chance(0.4)) combine_neighbours(b, scaled);
 }
 
-// One tensor is reduced along its rows and along its columns, as in a norm's backward.
+// Reduces one tensor along its rows and along its columns, as the backward of a norm does.
 void add_crossed_reductions(Builder& b) {
   const auto rows = b.rng().pick<int64_t>({17, 32, 70, 130});
   const Ref matrix = new_matrix(b, rows, b.rng().pick<int64_t>({9, 16, 33, 64}));
@@ -95,7 +98,7 @@ void add_normalized_product(Builder& b) {
   if (b.rng().chance(0.7)) normalized(b, product);
 }
 
-// Kernels that share nothing, which Inductor can launch as one.
+// Emits reductions that share no tensor, whose kernels Inductor can combine into one launch.
 void add_independent_kernels(Builder& b) {
   Value::List results;
   for (int64_t count = b.rng().between(2, 3); count > 0; --count) {
@@ -108,45 +111,42 @@ void add_independent_kernels(Builder& b) {
 
 }  // namespace
 
-const Fusion* draw_fusion(Builder& b) {
+const Fusion* draw_fusion(const Selection& selection, Rng& rng) {
   static constexpr std::array<Fusion, 6> kFusions{{
-      {add_packed_rows, ""},
+      {add_combined_neighbours, ""},
       {add_group_scales, ""},
       {add_group_scales, "persistent_reductions"},
       {add_crossed_reductions, "mix_order_reduction_non_strict_mode"},
       {add_normalized_product, "native_matmul"},
       {add_independent_kernels, "combo_kernels"},
   }};
-  const Selection& selection = *b.profile().selection;
-  if (!selection.for_triton || !b.rng().chance(0.2 * selection.weight(Feature::kBlocks)))
-    return nullptr;
-  return &kFusions.at(b.rng().below(kFusions.size()));
+
+  if (!selection.for_triton || !rng.chance(0.2 * selection.weight(kBlocks))) return nullptr;
+  return &kFusions.at(rng.below(kFusions.size()));
 }
 
-void add_triton_settings(Builder& b, const Fusion* fusion, Statement& config) {
-  const double weight = b.profile().selection->weight(Feature::kConfig);
-  const auto draw = [&](size_t index) {
-    config.args[index] = config.op->params[index].domain.draw(b);
+void add_triton_settings(Builder& b, const Selection& selection, const Fusion* fusion) {
+  const double weight = selection.weight(kConfig);
+  Statement config = make("config");
+  const auto draw = [&](std::string_view setting) {
+    config[setting] = config.op->params[config.op->index_of(setting)].domain.draw(b);
   };
-  if (fusion != nullptr && !fusion->setting.empty() && weight > 0)
-    draw(config.op->index_of(fusion->setting));
-  const size_t first = config.op->index_of("block_sizes");
+  if (fusion != nullptr && !fusion->setting.empty() && weight > 0) draw(fusion->setting);
   for (int count = b.rng().chance(0.5 * weight) ? b.rng().pick({1, 2, 3}) : 0; count > 0; --count)
-    draw(first + b.rng().below(config.args.size() - first));
+    draw(b.rng().pick(triton_settings()));
   for (const auto& [setting, prerequisite] : kPrerequisites) {
     if (!config[setting].is_none()) config[prerequisite] = true;
   }
-  // Inductor refuses these together.
+  // Inductor refuses `native_matmul` together with `use_block_ptr`.
   if (!config["native_matmul"].is_none()) config["use_block_ptr"] = kNone;
+  b.declare(std::move(config));
 }
 
 void drop_slow_settings(Program& program, const Checker& finished) {
   const auto is_simple = [](const Tensor& tensor) { return tensor.rank() <= kMostDimsToMatch; };
   if (std::ranges::all_of(finished.facts().tensors, is_simple)) return;
-  for (Statement& config : program.declarations) {
-    if (!config.is("config")) continue;
-    for (const std::string_view setting : kMatchingSettings) config[setting] = kNone;
-  }
+  for (const std::string_view setting : kMatchingSettings)
+    set_config_value(program, setting, kNone);
   remove_unused(program);
 }
 

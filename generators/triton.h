@@ -1,26 +1,30 @@
 #pragma once
 
-// What programs need in order to reach the kernels that Inductor writes only for a GPU.
+// The op sequences and settings that programs need in order to reach the kernels that Inductor
+// writes only for a GPU.
 
-#include "generators/builder.h"
+#include "generators/selection.h"
+#include "program/build/builder.h"
 
 namespace gradiff {
 
 // A sequence of ops that Inductor fuses into one kernel of a special kind.
 struct Fusion {
-  // Appends the ops, and throws if they do not fit the program so far.
+  // Emits the sequence, and throws RuleError if it does not fit the program so far.
   void (*add)(Builder&);
-  // The flag in `config` without which tensors this small never get that kernel, or empty.
+  // The `config` option that makes Inductor choose this kernel even for small tensors. Empty if
+  // none is needed.
   std::string_view setting;
 };
 
-// Null for most programs, and for all that are not for Triton.
-const Fusion* draw_fusion(Builder& b);
+// Draws the special sequence that a program starts with. Null for most programs, and for all that
+// are not for Triton.
+const Fusion* draw_fusion(const Selection& selection, Rng& rng);
 
-// Fills in some of the settings that matter only to Triton kernels. `fusion` may be null.
-void add_triton_settings(Builder& b, const Fusion* fusion, Statement& config);
+// Declares some of the settings that matter only to Triton kernels. `fusion` may be null.
+void add_triton_settings(Builder& b, const Selection& selection, const Fusion* fusion);
 
-// Takes back the settings under which the program would take minutes to compile.
+// Removes the settings under which this program would take minutes to compile.
 void drop_slow_settings(Program& program, const Checker& finished);
 
 }  // namespace gradiff

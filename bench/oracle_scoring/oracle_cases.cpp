@@ -90,7 +90,7 @@ std::string hex(std::string_view bytes) {
 // Scales down the gradients that flow into each backward pass, so that all gradients become tiny.
 Program with_tiny_cotangents(Program program) {
   for_each_statement(program.main, [&](const Statement& statement) {
-    if (!statement.is("backward") && !statement.is("grad")) return;
+    if (!statement.has(Trait::kDifferentiates)) return;
     if (statement["gradient"].is_none()) return;
     if (Statement* input = find_input(program, statement["gradient"].name()))
       (*input)["scale"] = 1e-5;
@@ -102,7 +102,7 @@ Program with_tiny_cotangents(Program program) {
 Program with_dropped_term(Program program, Rng& rng) {
   if (program.declarations.empty()) return program;
   const Statement& input = rng.pick(program.declarations);
-  if (!input.is("tensor") || !is_float(*find_dtype(input["dtype"].word())) ||
+  if (!input.has(Trait::kSeeded) || !is_float(*find_dtype(input["dtype"].word())) ||
       input["shape"].items().empty())
     return program;
   Statement scope = make("no_grad");
@@ -114,7 +114,7 @@ Program with_dropped_term(Program program, Rng& rng) {
 std::vector<Name> call_results(const Program& program) {
   std::vector<Name> names;
   for_each_statement(program.main, [&](const Statement& statement) {
-    if (statement.is("call")) append(names, statement.results);
+    if (statement.has(Trait::kCall)) append(names, statement.results);
   });
   return names;
 }

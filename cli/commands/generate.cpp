@@ -7,7 +7,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/shared_options.h"
-#include "fuzz/search/core_selection.h"
+#include "fuzz/search/native_selection.h"
 #include "program/text/text.h"
 #include "runtime/torch/standalone.h"
 #include "support/error.h"
@@ -22,7 +22,7 @@ int generate_command(Options& options) {
       .add("out", "DIR", "write one file each into this folder, instead of printing them")
       .add("format", "FORMAT", "prog or python (default: prog)")
       .add("device", "DEVICE", "whose autocast rules to follow: cpu or cuda (default: cpu)");
-  add_target_options(options, "aot_eager");
+  add_target_options(options, std::string(default_backend().name));
   add_selection_options(options);
   options.parse();
   const std::optional<uint64_t> seed = options.count("seed");
@@ -32,13 +32,13 @@ int generate_command(Options& options) {
   const Device device =
       options.choice("device", {"cpu", "cuda", "auto"}) == "cuda" ? Device::kCuda : Device::kCpu;
 
-  Target target = read_targets(options, {"aot_eager"}).front();
+  Target target = read_targets(options, {std::string(default_backend().name)}).front();
   target.device = device;
   Selection selection = read_selection(options, device);
   selection.for_triton = target.generates_triton();
   if (uses_native(target)) {
     if (as_python) throw InputError("--format python needs one of PyTorch's backends");
-    selection = within_core(selection);
+    selection = native_subset(selection);
   }
   Output output(options);
 

@@ -35,10 +35,11 @@ nlohmann::json op_json(const Op* op) {
 
 int ops_command(Options& options) {
   options.parse();
-  const auto ops = filter(all_ops(), [](const Op* op) { return op->form == Form::kTensorOp; });
+  const auto ops =
+      filter(all_ops(), [](const Op* op) { return op->form == Form::kTensorOp && !op->printer; });
   if (options.has("json")) {
-    const auto features = map_to_vector(all_features(), [](const FeatureInfo& info) {
-      return nlohmann::json{{"name", info.name}, {"description", info.description}};
+    const auto features = map_to_vector(all_features(), [](const Feature* feature) {
+      return nlohmann::json{{"name", feature->name}, {"description", feature->description}};
     });
     print_json({{"ops", map_to_vector(ops, op_json)}, {"features", features}});
     return kNothingToActOn;
@@ -46,11 +47,11 @@ int ops_command(Options& options) {
   fmt::print("{} ops, by group (for --ops); the native engines have those with a *:\n", ops.size());
   list_by_group(ops);
   fmt::print("\nThe rest of the language:\n");
-  list_by_group(filter(
-      all_ops(), [](const Op* op) { return op->form != Form::kTensorOp && op->name != "call"; }));
+  list_by_group(
+      filter(all_ops(), [](const Op* op) { return op->form != Form::kTensorOp && !op->printer; }));
   fmt::print("\n{} features (for --features):\n", all_features().size());
-  for (const FeatureInfo& info : all_features())
-    fmt::print("  {:<20}{}\n", info.name, info.description);
+  for (const Feature* feature : all_features())
+    fmt::print("  {:<20}{}\n", feature->name, feature->description);
   return kNothingToActOn;
 }
 

@@ -23,7 +23,8 @@ int reduce_command(Options& options) {
   options.add("out", "DIR",
               "where to write case.prog, repro.py and the rest (default: gradiff-reduced/NAME)");
   add_jobs_option(options, "candidates to try");
-  add_target_options(options, "those that the file names, else aot_eager");
+  add_target_options(options,
+                     "those that the file names, else " + std::string(default_backend().name));
   add_same_option(options);
   add_engine_options(options);
   options.parse("a .prog file", 1);
@@ -37,7 +38,7 @@ int reduce_command(Options& options) {
   }
   require_replaceable_finding(folder);
   std::vector<std::string> named = expected_backends(program);
-  if (named.empty()) named = {"aot_eager"};
+  if (named.empty()) named = {std::string(default_backend().name)};
   const std::vector<std::string> backends =
       map_to_vector(read_targets(options, named), [](const Target& each) { return each.backend; });
   Output output(options);

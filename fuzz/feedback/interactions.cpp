@@ -63,11 +63,12 @@ class OpInteractionObserver final : public ProgramObserver {
   }
 
   void after(const Statement& statement, const Checker& checker) override {
-    if (statement.is("autocast_object") || statement.is("call")) return;
+    if (statement.has(Trait::kCall)) return;
     bool is_constant = is_compiling(checker);
     for (const TensorId id : tensors_used(statement, checker))
       is_constant &= constants_.contains(id);
     for (const Name& result : statement.results) {
+      if (!std::holds_alternative<TensorId>(checker.binding(result))) continue;
       producers_[checker.tensor_id(result)] = &statement;
       if (is_constant) constants_.insert(checker.tensor_id(result));
     }
@@ -88,7 +89,7 @@ class OpInteractionObserver final : public ProgramObserver {
     const auto producer = producers_.find(id);
     if (producer == producers_.end()) return properties;
     const Statement& source = *producer->second;
-    if (source.is("tensor")) {
+    if (source.has(Trait::kSeeded)) {
       append(properties, {source["layout"].word(), source["values"].word()});
     } else {
       properties.push_back(source.op->has(Trait::kStrided) ? source.op->name : source.op->group);
@@ -107,7 +108,7 @@ class ConstructPairObserver final : public ProgramObserver {
   void before(const Statement& statement, const Checker& checker) override {
     if (statement.op->form == Form::kTensorOp) {
       if (is_compiling(checker)) add_side_effects(statement, checker);
-    } else if (statement.is("call")) {
+    } else if (statement.has(Trait::kCall)) {
       add_call(statement, checker);
     } else if (statement.results.empty() || statement.op->form != Form::kDeclaration) {
       add_construct(statement, checker);
@@ -125,7 +126,7 @@ class ConstructPairObserver final : public ProgramObserver {
 
  private:
   void add_side_effects(const Statement& statement, const Checker& checker) {
-    const std::string where = checker.context().managed ? " managed" : "";
+    const std::string where = checker.context().in_callback ? " managed" : "";
     if (statement.op->has(Trait::kRandom)) constructs_.insert("random" + where);
     if (statement.op->has(Trait::kInPlace)) {
       const TensorId written = tensors_used(statement, checker)[0];
@@ -146,7 +147,7 @@ class ConstructPairObserver final : public ProgramObserver {
 
   void add_call(const Statement& call, const Checker& checker) {
     const Function& function = checker.function(call["function"].name());
-    const bool is_outermost = function.wrapper("compile") != nullptr && !is_compiling(checker);
+    const bool is_outermost = function.has(Trait::kCompiles) && !is_compiling(checker);
     for (const Statement& wrapper : function.wrappers) add_construct(wrapper, checker);
     if (!is_outermost) return;
     first_compiled_storage_ = checker.facts().graph.next_storage();

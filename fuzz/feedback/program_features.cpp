@@ -16,7 +16,7 @@ std::string_view autocast_name(Autocast autocast) { return autocast ? name_of(*a
 
 std::string describe_context(const Context& context) {
   return fmt::format("{} {} {} {} {}", autocast_name(context.autocast()), context.grad,
-                     context.inference, context.managed, context.compiled_autograd);
+                     context.inference, context.in_callback, context.compiled_autograd);
 }
 
 // Collects the ids that a function gives for each statement, apart from uncompiled tensor ops.

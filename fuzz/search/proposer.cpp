@@ -1,9 +1,12 @@
 #include "fuzz/search/proposer.h"
 
 #include "fuzz/feedback/domains.h"
-#include "fuzz/search/core_selection.h"
+#include "fuzz/search/native_selection.h"
 #include "generators/generate.h"
 #include "generators/mutate.h"
+#include "program/constructs/compiler/compile.h"
+#include "program/constructs/scopes/autocast.h"
+#include "program/language/compilation.h"
 #include "runtime/engine_pool.h"
 #include "runtime/native/engine.h"
 #include "support/error.h"
@@ -23,44 +26,32 @@ constexpr int kTimesCountedIfDiverged = 4;
 
 // Estimates the time to compile a program, in units of one op in a graph with static shapes.
 double compile_cost(const Program& program, double graph_cost) {
-  int graphs = 0;
-  bool is_dynamic = false;
-  bool compiles_backward = false;
-  for_each_statement(program, [&](const Statement& each) {
-    graphs += each.is("compile") || each.is("graph_break") ? 1 : 0;
-    is_dynamic |= each.is("mark_dynamic") || (each.is("compile") && each["dynamic"] == true);
-    compiles_backward |= each.is("compiled_autograd") ||
-                         (each.is("backward") && each.flag("compiled")) ||
-                         (each.is("config") && each["compiled_autograd"] == true);
-  });
+  const Compilation asked = compilation_of(program);
   // A program's first call compiles, and about half of its later calls compile again.
   double rounds = 0.5;
   for_each_statement(program.main,
-                     [&](const Statement& each) { rounds += each.is("call") ? 0.5 : 0; });
-  return rounds * (graph_cost * graphs +
-                   op_count(program) * (is_dynamic ? 3 : 1) * (compiles_backward ? 4 : 1));
+                     [&](const Statement& each) { rounds += each.has(Trait::kCall) ? 0.5 : 0; });
+  return rounds *
+         (graph_cost * asked.graphs + op_count(program) * (asked.has_dynamic_shapes ? 3 : 1) *
+                                          (asked.has_compiled_autograd ? 4 : 1));
 }
 
 // Gives `weight` to the features that multiply a compile's cost but mostly test Dynamo and
 // AOTAutograd.
 Selection with_costly_features(Selection selection, double weight) {
-  using enum Feature;
-  for (const Feature costly :
-       {kAutocastObject, kFalseAssumption, kGradMode, kGraphBreak, kNestedCall, kCompileOptions,
-        kModule, kTensorHook, kCustomFunction, kCheckpoint, kInnerBackward, kSeveralBackwards,
-        kCreateGraph, kCompiledAutograd, kCaughtError, kRepeatCall}) {
-    selection.suggest(costly, weight);
+  for (const Feature* feature : all_features()) {
+    if (feature->is_costly) selection.suggest(*feature, weight);
   }
   return selection;
 }
 
 std::optional<Selection> with_false_assumptions(const Selection& selection) {
-  if (selection.weight(Feature::kFalseAssumption) == 0 || selection.weight(Feature::kAutocast) == 0)
+  if (selection.weight(kFalseAssumption) == 0 || selection.weight(kAutocast) == 0)
     return std::nullopt;
   try {
-    Selection core = within_core(selection);
-    core.select_features("false_assumption=100");
-    return core;
+    Selection native = native_subset(selection);
+    native.select_features("false_assumption=100");
+    return native;
   } catch (const InputError&) {
     return std::nullopt;
   }
@@ -69,7 +60,7 @@ std::optional<Selection> with_false_assumptions(const Selection& selection) {
 }  // namespace
 
 Proposer::Proposer(const Selection& selection, const Target& target, bool is_guided)
-    : selection_(uses_native(target) ? within_core(selection) : selection),
+    : selection_(uses_native(target) ? native_subset(selection) : selection),
       batched_selection_(selection_),
       // A native run costs no more than generating a candidate, so ranking would not pay there.
       candidates_(is_guided && uses_torch(target) ? kCandidates : 1),
@@ -84,9 +75,10 @@ Proposer::Proposer(const Selection& selection, const Target& target, bool is_gui
     selection_ = with_costly_features(selection_, kInterpretedCostlyWeight);
     // Some features are cheap to compile but find only AOTAutograd's bugs, which are slow to
     // reduce in the interpreter.
-    for (const Feature feature : {Feature::kUnusedOutput, Feature::kGradFlags}) {
-      selection_.suggest(feature, kInterpretedCostlyWeight);
-      batched_selection_.suggest(feature, 0);
+    for (const Feature* feature : all_features()) {
+      if (!feature->tests_no_kernels) continue;
+      selection_.suggest(*feature, kInterpretedCostlyWeight);
+      batched_selection_.suggest(*feature, 0);
     }
   }
   selection_.subgraphs = target.backend_record().cost.subgraphs;
@@ -136,7 +128,7 @@ void Proposer::note(const Program& program, bool diverged) {
 }
 
 void Proposer::leave_false_assumptions() {
-  selection_.suggest(Feature::kFalseAssumption, 0.15);
+  selection_.suggest(kFalseAssumption, 0.15);
   sensitive_selection_.reset();
 }
 
@@ -150,7 +142,7 @@ Program Proposer::best_of(SignalUse ranking, const std::function<Program()>& dra
     double score = signal_counts_.rarity(signals) / compile_cost(candidate, graph_cost_);
     // A program that differentiates under two autocasts has a false assumption even if that
     // feature is off. Such a candidate is penalised while false assumptions are unwanted.
-    if (score > best_score && selection_.weight(Feature::kFalseAssumption) < 1 &&
+    if (score > best_score && selection_.weight(kFalseAssumption) < 1 &&
         may_assume_falsely(candidate, selection_.device())) {
       score /= 2;
     }

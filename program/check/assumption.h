@@ -4,32 +4,40 @@
 #include <vector>
 
 #include "program/check/checker.h"
+#include "program/target/target.h"
 
-// A compiled function's backward is traced ahead of time, under an assumption about the autocast
-// that will be active when backward runs. These tell what is true, and state it.
+// PyTorch traces a compiled function's backward ahead of time, under an assumption about the
+// autocast that will be active when backward runs. The functions here work out which assumption is
+// true for a program, and rewrite the program to state it.
 namespace gradiff {
 
 struct BackwardTruth {
-  // Each distinct autocast under which the function is differentiated.
+  // The distinct autocast states under which the function is differentiated.
   std::vector<Autocast> contexts;
-  // Whether `same_as_forward` is certain to mean the same.
+  // Whether PyTorch's default assumption, `same_as_forward`, is certain to be true.
   bool matches_forward = true;
 };
 
-// For each outermost compiled function that a gradient flows through.
+// Finds the true autocast of the backward of each outermost compiled function that gets a gradient.
+// `finished` has checked the whole program.
 std::map<Name, BackwardTruth> backward_truths(const Checker& finished);
 
-// What a compiled function states, or nothing for `same_as_forward`.
+// The autocast that a compiled function assumes for its backward. Empty if it keeps the default,
+// `same_as_forward`.
 std::optional<Autocast> assumed_context(const Function& compiled);
 
-// `off` or `[dtype]`.
+// The value of `backward_autocast` that assumes this autocast, such as `off` or `[bf16]`.
 Value assumption_for(Autocast context);
 
-// Each function that is differentiated under one autocast now assumes that one.
+// The Python value for `torch._functorch.config.backward_pass_autocast` that means `assumption`.
+std::string assumption_in_python(const Value& assumption, const Target& target);
+
+// Gives each compiled function that is differentiated under a single autocast that autocast as its
+// assumption.
 Program with_true_assumptions(Program program, Device device);
 
-// Every backward now runs with autocast off, and every function assumes so. This is the only way
-// to a true assumption for a function that is differentiated under several.
+// Runs every backward with autocast off, and makes every compiled function assume that. No other
+// assumption is true for a function that is differentiated under several autocast states.
 Program with_backward_outside_autocast(Program program);
 
 }  // namespace gradiff

@@ -2,32 +2,65 @@
 
 namespace gradiff {
 
-Context managed_context(const Checker& checker, Context context) {
-  context.managed = true;
+Context as_callback(const Checker& checker, Context context) {
+  context.in_callback = true;
   context.first_writable = checker.facts().graph.next_storage();
   return context;
 }
 
 Context callee_context(const Checker& checker, const Function& function) {
   Context context = checker.context();
-  if (const Statement* compile = function.wrapper("compile")) {
-    context.fullgraph = context.fullgraph || compile->flag("fullgraph");
-    context.compiled_autograd = context.compiled_autograd || checker.facts().compiled_autograd_flag;
-    if (context.compiled.empty()) {
-      context.compiled = function.name;
-      context.around_compiled = context.autocast();
-    }
+  for (const Statement& wrapper : function.wrappers) {
+    if (wrapper.op->wrapper.enter) wrapper.op->wrapper.enter(context, wrapper, function, checker);
   }
-  return function.wrapper("checkpoint") == nullptr ? context : managed_context(checker, context);
+  return context;
 }
 
-Context callback_context(const Checker& checker) {
+Context backward_context(const Checker& checker) {
   Context context;
   context.grad = false;
-  context.managed = true;
+  context.in_callback = true;
   context.depth = checker.context().depth;
   context.autocast_dtype = checker.context().autocast_dtype;
   return context;
+}
+
+std::vector<Tensor> tensors_among(const Checker& checker, const Bindings& bindings) {
+  std::vector<Tensor> tensors;
+  for (const Binding& binding : bindings) {
+    if (const auto* id = std::get_if<TensorId>(&binding)) tensors.push_back(checker.facts()[*id]);
+  }
+  return tensors;
+}
+
+Bindings attach_node(Checker& checker, const Bindings& arguments, const Bindings& results,
+                     GradGraph::Node node) {
+  for (const Tensor& argument : tensors_among(checker, arguments)) {
+    if (argument.node) node.parents.push_back(*argument.node);
+  }
+  const bool recorded = !node.parents.empty() && checker.context().records_grad();
+  const auto id =
+      recorded ? std::optional(checker.facts().graph.add(std::move(node))) : std::nullopt;
+  Bindings outputs;
+  for (Tensor result : tensors_among(checker, results)) {
+    result.read_only = true;
+    if (id && is_float(result.dtype)) {
+      result.node = id;
+      result.leaf = false;
+    }
+    outputs.emplace_back(checker.add(std::move(result)));
+  }
+  require(outputs.size() == results.size(), "a function that returns only tensors");
+  return outputs;
+}
+
+Tensor gradient_of(Checker& checker, const Tensor& input) {
+  Tensor gradient = checker.fresh(input.type());
+  gradient.is_gradient = true;
+  // Autograd promises nothing about a gradient's strides or what it shares memory with.
+  gradient.contiguous = false;
+  gradient.read_only = true;
+  return gradient;
 }
 
 Tensor incoming_gradient(Checker& checker, const TensorType& type) {
@@ -40,9 +73,9 @@ Tensor incoming_gradient(Checker& checker, const TensorType& type) {
 
 std::vector<Binding> run_hook(Checker& checker, const Name& function, Tensor argument) {
   const Function& hook = checker.function(function);
-  require(hook.wrapper("autograd") == nullptr && hook.wrapper("checkpoint") == nullptr,
+  require(!hook.has(Trait::kCustomBackward) && !hook.has(Trait::kRecomputes),
           "a hook that is neither a custom function nor checkpointed");
-  return checker.invoke(hook, {checker.add(std::move(argument))}, callback_context(checker));
+  return checker.invoke(hook, {checker.add(std::move(argument))}, backward_context(checker));
 }
 
 void check_gradient_hook(Checker& checker, const Name& function, const TensorType& type) {

@@ -13,19 +13,31 @@
 namespace gradiff {
 namespace {
 
-template <class Frame>
-auto* find_entry(Frame& frame, const Name& name) {
-  const auto found =
-      std::ranges::find_if(frame, [&](const auto& entry) { return entry.name == name; });
-  return found == frame.end() ? nullptr : &*found;
-}
-
 void require_depth(const Context& context) {
   if (context.depth <= limits::kNesting) return;
   throw RuleError(fmt::format("scopes and calls nest past the limit of {}", limits::kNesting));
 }
 
 }  // namespace
+
+std::vector<uint32_t>::const_iterator Checker::Frame::position_by_name(const Name& name) const {
+  return std::ranges::lower_bound(
+      by_name_, name, {}, [&](uint32_t index) -> const Name& { return entries_[index].name; });
+}
+
+const Checker::Entry* Checker::Frame::find(const Name& name) const {
+  const auto found = position_by_name(name);
+  return found != by_name_.end() && entries_[*found].name == name ? &entries_[*found] : nullptr;
+}
+
+void Checker::Frame::add(Entry entry) {
+  by_name_.insert(position_by_name(entry.name), static_cast<uint32_t>(entries_.size()));
+  entries_.push_back(std::move(entry));
+}
+
+void Checker::Frame::hide_from(size_t first) {
+  for (size_t i = first; i < entries_.size(); ++i) entries_[i].visible = false;
+}
 
 Checker::Checker(const Program& program, Device device, Strictness strictness)
     : program_(&program), device_(device), strictness_(strictness) {
@@ -42,7 +54,8 @@ void Checker::run(const Statement& statement) {
   try {
     execute(statement);
   } catch (const RuleError& error) {
-    const Name& subject = statement.is("call") ? statement.args[0].name() : statement.op->name;
+    const Name& subject =
+        statement.has(Trait::kCall) ? statement["function"].name() : op_name(statement);
     throw ProgramError(subject + ": " + error.what(), statement.location, &statement);
   }
   if (after_) after_(statement, *this);
@@ -84,10 +97,9 @@ void Checker::run_scope(const Statement& scope) {
   Context outer = enter(scope);
   run(scope.body);
   context_ = std::move(outer);
-  // An error may skip any of these definitions.
-  for (size_t i = names_before; scope.is("try") && i < frame().size(); ++i) {
-    frame()[i].visible = false;
-  }
+  // A caught error may skip any definition in the scope, so later statements must not use those
+  // names.
+  if (scope.has(Trait::kCatchesErrors)) frame().hide_from(names_before);
 }
 
 Context Checker::enter(const Statement& scope) {
@@ -157,11 +169,12 @@ Args::Argument Checker::resolve(const Param& param, const Value& value) const {
 }
 
 bool Checker::is_local(const Name& name) const {
-  return in_function() && find_entry(frames_.back(), name) != nullptr;
+  return in_function() && frames_.back().find(name) != nullptr;
 }
 
 const Binding* Checker::find(const Name& name) const {
-  const Entry* entry = find_entry(is_local(name) ? frames_.back() : globals_, name);
+  const Entry* entry = in_function() ? frames_.back().find(name) : nullptr;
+  if (entry == nullptr) entry = globals_.find(name);
   return entry != nullptr && entry->visible ? &entry->binding : nullptr;
 }
 
@@ -184,8 +197,8 @@ const Function& Checker::function(const Name& name) const {
 template <class Id>
 std::vector<Name> Checker::visible() const {
   std::vector<Name> names;
-  const auto collect = [&](const Frame& entries, bool global) {
-    for (const Entry& entry : entries) {
+  const auto collect = [&](const Frame& frame, bool global) {
+    for (const Entry& entry : frame.entries()) {
       const bool hidden = !entry.visible || (global && is_local(entry.name));
       if (!hidden && std::holds_alternative<Id>(entry.binding)) names.push_back(entry.name);
     }
@@ -239,10 +252,10 @@ void Checker::define_results(const Statement& statement, const std::vector<Bindi
 }
 
 void Checker::define(const Name& name, Binding binding) {
-  if (find_entry(frame(), name) != nullptr || program_->function(name) != nullptr) {
+  if (frame().find(name) != nullptr || program_->function(name) != nullptr) {
     throw RuleError(fmt::format("expected a new name, but '{}' is already defined", name));
   }
-  frame().push_back({name, std::move(binding)});
+  frame().add({name, std::move(binding)});
 }
 
 void Checker::avoid(bool hazard, std::string_view what) const {

@@ -14,14 +14,14 @@
 
 namespace gradiff {
 
-// A program is malformed at a certain place.
+// An error in a program's syntax or types, with its position in the text.
 class ProgramError : public InputError {
  public:
   ProgramError(const std::string& message, Location location, const Statement* statement = nullptr)
       : InputError(message), location_(location), statement_(statement) {}
 
   Location location() const { return location_; }
-  // Points into the checked program. Null for syntax errors.
+  // The offending statement within the checked program. Null for a syntax error.
   const Statement* statement() const { return statement_; }
 
  private:
@@ -31,10 +31,11 @@ class ProgramError : public InputError {
 
 enum class TensorId : uint32_t {};
 enum class AutocastObjectId : uint32_t {};
-// What a name stands for. A `Value` is a Python number.
+// What a name stands for: a tensor, a Python number or an autocast object.
 using Binding = std::variant<TensorId, Value, AutocastObjectId>;
 
-// A gradient flows through something that ran in `forward`, during a backward under `backward`.
+// Records that a gradient flows through an op that ran in the context `forward`, during a backward
+// pass that runs in the context `backward`.
 struct BackwardStep {
   const Op* op;
   DType dtype;
@@ -42,12 +43,12 @@ struct BackwardStep {
   Context backward;
 };
 
-// What the statements so far have set up, beyond names.
+// The state that the checked statements have built up, other than the bindings of names.
 struct Facts {
   GradGraph graph;
   std::vector<Tensor> tensors;
   std::vector<DType> autocast_objects;
-  // The `module_hook` statements of each module.
+  // The `module_hook` statements that have run, by the name of their module.
   std::multimap<Name, Statement> module_hooks;
   std::vector<BackwardStep> backward_steps;
   std::vector<Name> called_functions;
@@ -57,29 +58,32 @@ struct Facts {
   const Tensor& operator[](TensorId id) const { return tensors[static_cast<size_t>(id)]; }
 };
 
-// Runs a program on types instead of values. Functions are checked anew at each call, since
-// autocast and the arguments decide their types. Copy it to try a statement out.
+// Runs a program on types instead of values. A function is checked anew at each call, since
+// autocast and the arguments decide its types. A copy of a checker can try a statement without
+// changing the original.
 class Checker {
  public:
-  // Called before and after each statement, each time that it runs.
+  // An observer is called before or after a statement, each time that the statement runs.
   using Observer = std::function<void(const Statement&, const Checker&)>;
 
-  // `program` supplies the functions. It must outlive the checker, and may grow meanwhile.
+  // The checker looks up functions in `program`, which must outlive the checker and may gain
+  // functions meanwhile.
   Checker(const Program& program, Device device, Strictness strictness);
   void observe(Observer before, Observer after = {});
 
-  // These throw ProgramError.
+  // The `run` methods throw ProgramError for a statement that breaks a rule.
   void run(const Statement& statement);
   void run(const Block& block);
   void run_program();
   // Runs a declaration as if it had stood at the top of the program.
   void declare(const Statement& declaration);
 
-  // For building a scope's body piecemeal: enters `scope` and returns the context outside.
+  // Enters a scope without running its body, so that the generator can add statements one by one.
+  // Returns the outer context, which the caller restores with `set_context`.
   Context enter(const Statement& scope);
   void set_context(Context context) { context_ = std::move(context); }
 
-  // The rest throws RuleError.
+  // The methods from here on are for the rules of ops and constructs, and they throw RuleError.
   Args::Argument resolve(const Param& param, const Value& value) const;
   const Binding* find(const Name& name) const;
   const Binding& binding(const Name& name) const;
@@ -87,19 +91,20 @@ class Checker {
   const Tensor& tensor(const Name& name) const { return facts_[tensor_id(name)]; }
   Tensor& tensor(const Name& name) { return facts_[tensor_id(name)]; }
   const Function& function(const Name& name) const;
-  // In order of definition.
+  // The names that a statement could use here, in the order of their definition.
   std::vector<Name> visible_tensors() const;
   std::vector<Name> visible_autocast_objects() const;
 
-  // A new contiguous leaf with a storage of its own.
+  // Describes a new contiguous leaf tensor with a storage of its own, and enforces the limits on
+  // size.
   Tensor fresh(TensorType type);
   TensorId add(Tensor tensor);
-  // Binds the statement's results. It may name none of them, or all.
+  // Binds the names of the statement's results. A statement must name all its results or none.
   void define_results(const Statement& statement, const std::vector<Binding>& results);
-  // Runs the function's body in `context`, paying no heed to its wrappers.
+  // Runs the function's body in `context`, and ignores the function's wrappers.
   std::vector<Binding> invoke(const Function& function, const std::vector<Binding>& arguments,
                               Context context);
-  // Under Rigor::kStrict, throws RuleError if `hazard` holds.
+  // Throws RuleError if `hazard` holds and the checker is strict.
   void avoid(bool hazard, std::string_view what) const;
 
   const Context& context() const { return context_; }
@@ -107,7 +112,7 @@ class Checker {
   const Facts& facts() const { return facts_; }
   Device device() const { return device_; }
   bool in_function() const { return !frames_.empty(); }
-  // What the name means in the innermost function, before globals are consulted.
+  // Whether the innermost function defines the name, which then hides a global of that name.
   bool is_local(const Name& name) const;
 
  private:
@@ -116,7 +121,25 @@ class Checker {
     Binding binding;
     bool visible = true;
   };
-  using Frame = std::vector<Entry>;
+
+  // The names that one function, or the top level, has defined.
+  class Frame {
+   public:
+    const Entry* find(const Name& name) const;
+    void add(Entry entry);
+    // Keeps later statements from using the entries from this index on.
+    void hide_from(size_t first);
+    const std::vector<Entry>& entries() const { return entries_; }
+    size_t size() const { return entries_.size(); }
+
+   private:
+    std::vector<uint32_t>::const_iterator position_by_name(const Name& name) const;
+
+    std::vector<Entry> entries_;
+    // The entries' indices, sorted by name. The generator copies checkers often, and a vector is
+    // much cheaper to copy than a map.
+    std::vector<uint32_t> by_name_;
+  };
 
   Frame& frame() { return frames_.empty() ? globals_ : frames_.back(); }
   template <class Id>
@@ -139,9 +162,10 @@ class Checker {
   int64_t elements_ = 0;
 };
 
-// The state after the whole program. Throws ProgramError.
+// Checks the whole program and returns the checker's final state. Throws ProgramError.
 Checker check(const Program& program, Device device, Strictness strictness);
-// Lenient, and on whichever device the program fits: autocast gives them different dtypes.
+// Checks the program leniently for the CPU, and for CUDA if that fails. Autocast gives different
+// dtypes on the two devices, so a program may fit only one.
 Checker check(const Program& program);
 bool passes(const Program& program, Device device, Strictness strictness);
 

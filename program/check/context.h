@@ -7,13 +7,14 @@
 
 namespace gradiff {
 
-// The dtype that autocast lowers to, or nothing when it is off.
+// The dtype that autocast lowers to. Empty when autocast is off.
 using Autocast = std::optional<DType>;
 
-// What surrounds a statement when it runs.
+// The scopes and calls that surround a statement when it runs.
 struct Context {
   bool autocast_on = false;
-  // Outlives `autocast(off)`, so that an inner scope can inherit it.
+  // The dtype is kept while autocast is off, because an inner `autocast(inherit)` turns it on
+  // again.
   DType autocast_dtype = DType::kBF16;
   bool in_autocast_object = false;
   bool grad = true;
@@ -22,16 +23,19 @@ struct Context {
   bool catches_errors = false;
   int depth = 0;
 
-  // The outermost compiled function, if any, and the autocast around its call.
+  // The name of the outermost compiled function, or empty outside compiled code, and the autocast
+  // around the call of that function.
   Name compiled;
   Autocast around_compiled;
-  // Whether any scope between that call and here has another, even one that is overridden since.
+  // Whether some scope inside the outermost compiled function has changed the autocast, even if an
+  // inner scope has changed it back.
   bool has_other_autocast = false;
   bool fullgraph = false;
 
-  // Inside a checkpoint, a custom function or a hook, where autograd forbids much.
-  bool managed = false;
-  // Storages older than this must not be written.
+  // True in code that PyTorch calls on the program's behalf, such as a checkpoint, a custom
+  // function or a hook. Autograd forbids much there.
+  bool in_callback = false;
+  // The code here must not write to a storage that is older than this one.
   StorageId first_writable{};
 
   Autocast autocast() const { return autocast_on ? Autocast(autocast_dtype) : std::nullopt; }

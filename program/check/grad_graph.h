@@ -8,21 +8,21 @@
 
 namespace gradiff {
 
-// A cautious model of autograd's graph and version counters: enough to tell which backward calls
-// will work, and under which autocast each part of a compiled function is differentiated.
+// A cautious model of autograd's graph and version counters. It tells which backward calls will
+// work, and under which autocast each part of a compiled function is differentiated.
 class GradGraph {
  public:
   struct Node {
     std::vector<NodeId> parents = {};
-    // Null for leaves and for nodes that stand for a whole function.
+    // The op that made the node. Null for a leaf, and for a node that stands for a whole function.
     const Op* op = nullptr;
     DType dtype = DType::kF32;
     Context context = {};
-    // Storages that backward reads, with the version that it expects.
+    // The storages that the node's backward reads, each with the version that it must still have.
     std::vector<std::pair<StorageId, int>> saved = {};
     bool freed = false;
     bool once_differentiable = false;
-    // Only a plain `backward()` may pass through, as with reentrant checkpoints.
+    // Only `backward()` without `inputs` may pass through the node, as with a reentrant checkpoint.
     bool plain_backward_only = false;
   };
 
@@ -36,7 +36,7 @@ class GradGraph {
   NodeId add(Node node);
   Node& operator[](NodeId id) { return nodes_[static_cast<size_t>(id)]; }
   const Node& operator[](NodeId id) const { return nodes_[static_cast<size_t>(id)]; }
-  // `root` and all that a gradient flows to from it.
+  // Lists `root` and every node that a gradient flows to from `root`.
   std::vector<NodeId> reachable(NodeId root) const;
 
  private:

@@ -40,22 +40,23 @@ void require_input(const Input& input, const Args& args) {
                               input.ranks.max, args.x().rank()));
 }
 
-// The node that records this op, if autograd would make one.
+// Makes the autograd node for this op. Empty if autograd would not record the op.
 std::optional<GradGraph::Node> record(const Checker& checker, const Op& op,
                                       const std::vector<Tensor>& operands) {
   if (!checker.context().records_grad() || op.has(Trait::kNoGrad)) return std::nullopt;
   GradGraph::Node node{.op = &op, .context = checker.context()};
-  node.once_differentiable = op.has(Trait::kOnce);
+  node.once_differentiable = op.has(Trait::kOnceDifferentiable);
   for (const Tensor& operand : operands) {
     if (operand.node) node.parents.push_back(*operand.node);
-    // `type_as` takes nothing but a dtype from its second operand.
+    // `type_as` takes only a dtype from its second operand, so no gradient flows there.
     if (op.has(Trait::kMaybeView) && op.has(Trait::kSavesNothing)) break;
   }
   if (node.parents.empty()) return std::nullopt;
   const bool saves = !op.has(Trait::kSavesNothing) && !op.has(Trait::kView);
   for (size_t i = 0; saves && i < operands.size(); ++i) {
     checker.avoid(operands[i].inference, "saving an inference tensor for backward");
-    // An in-place op saves a copy of what it overwrites.
+    // An in-place op saves a copy of the tensor that it overwrites, so the write does not
+    // invalidate the node.
     if (i > 0 || !op.has(Trait::kInPlace)) checker.facts().graph.save(node, operands[i]);
   }
   return node;
@@ -79,7 +80,8 @@ void avoid_bad_write(const Checker& checker, const std::vector<Tensor>& operands
 }
 
 void apply_write(Checker& checker, const Op& op, const std::vector<Tensor>& operands) {
-  avoid_bad_write(checker, operands);
+  // Only a person writes an opaque op, so the caution that suits the generator does not apply.
+  if (!op.has(Trait::kOpaque)) avoid_bad_write(checker, operands);
   const Tensor& target = operands[0];
   Facts& facts = checker.facts();
   std::optional<GradGraph::Node> node = record(checker, op, operands);
@@ -118,7 +120,7 @@ void apply_tensor_op(Checker& checker, const Statement& statement, Args args) {
   const Op& op = *statement.op;
   const std::vector<Tensor> operands = operands_of(args);
   for (const Tensor& operand : operands) {
-    checker.avoid(operand.maybe_none && !statement.is("or_else"), "a tensor that may be None");
+    checker.avoid(operand.maybe_none && !op.has(Trait::kTakesNone), "a tensor that may be None");
     checker.avoid(operand.numel() == 0 && !op.has(Trait::kTakesEmpty), "an empty tensor");
   }
   if (const Autocast lower = checker.context().autocast()) {
@@ -136,7 +138,7 @@ void apply_tensor_op(Checker& checker, const Statement& statement, Args args) {
     result.overlapping = op.has(Trait::kOverlapping);
     if (op.has(Trait::kView) || (op.has(Trait::kMaybeView) && type.dtype == operands[0].dtype)) {
       make_view(result, operands[0], op, checker.context());
-      // Autograd forbids writes to views that were made several at a time.
+      // Autograd forbids a write to a view from an op that returns several views, such as `chunk`.
       result.read_only = result.read_only || types.size() > 1;
     }
     if (auto node = is_float(type.dtype) ? record(checker, op, operands) : std::nullopt) {

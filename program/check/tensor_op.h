@@ -4,8 +4,8 @@
 
 namespace gradiff {
 
-// What all tensor ops have in common: autocast, then the op's own rule, then what its traits say
-// about memory and autograd. Binds the statement's results. Throws RuleError.
+// Checks a tensor op: applies autocast, runs the op's type rule, records what the op's traits say
+// about memory and autograd, and binds the results. Throws RuleError.
 void apply_tensor_op(Checker& checker, const Statement& statement, Args args);
 
 }  // namespace gradiff

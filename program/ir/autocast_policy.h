@@ -7,7 +7,7 @@ namespace gradiff {
 // Whether autocast may change a tensor of this dtype.
 constexpr bool is_autocast_eligible(DType dtype) { return is_float(dtype) && dtype != DType::kF64; }
 
-// What a scope lowers to if neither it nor one around it names a dtype.
+// The dtype that autocast lowers to on this device if no enclosing scope names one.
 constexpr DType default_autocast_dtype(Device device) {
   return device == Device::kCpu ? DType::kBF16 : DType::kF16;
 }

@@ -1,6 +1,9 @@
 #pragma once
 
-#include <cstddef>
+// The element types of tensors. Code asks for a dtype's traits and never relies on the enum's
+// order, so a new dtype needs an enumerator and a row in `kDTypeTraits`.
+
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
@@ -15,28 +18,71 @@ enum class Device : uint8_t { kCpu, kCuda };
 
 std::string_view name_of(Device device);
 
-// As `.prog` files spell it: "bf16".
-std::string_view name_of(DType dtype);
-// As PyTorch spells it, without "torch.": "bfloat16".
-std::string_view torch_name(DType dtype);
-// Accepts either spelling.
+// PyTorch's type promotion prefers a later category to an earlier one, whatever their widths.
+enum class DTypeCategory : uint8_t { kBool, kInteger, kFloat };
+
+struct DTypeTraits {
+  DType dtype;
+  std::string_view name;
+  std::string_view torch_name;
+  DTypeCategory category;
+  size_t bytes;
+  bool is_signed = true;
+  double epsilon = 0;
+  double smallest_normal = 0;
+};
+
+// Row N describes the enumerator with the value N, which dtype.cpp checks at compile time.
+inline constexpr auto kDTypeTraits = std::to_array<DTypeTraits>({
+    {DType::kBool, "bool", "bool", DTypeCategory::kBool, 1, false},
+    {DType::kU8, "u8", "uint8", DTypeCategory::kInteger, 1, false},
+    {DType::kI8, "i8", "int8", DTypeCategory::kInteger, 1},
+    {DType::kI16, "i16", "int16", DTypeCategory::kInteger, 2},
+    {DType::kI32, "i32", "int32", DTypeCategory::kInteger, 4},
+    {DType::kI64, "i64", "int64", DTypeCategory::kInteger, 8},
+    {DType::kF16, "f16", "float16", DTypeCategory::kFloat, 2, true, 0x1p-10, 0x1p-14},
+    {DType::kBF16, "bf16", "bfloat16", DTypeCategory::kFloat, 2, true, 0x1p-7, 0x1p-126},
+    {DType::kF32, "f32", "float32", DTypeCategory::kFloat, 4, true, 0x1p-23, 0x1p-126},
+    {DType::kF64, "f64", "float64", DTypeCategory::kFloat, 8, true, 0x1p-52, 0x1p-1022},
+});
+
+constexpr const DTypeTraits& traits_of(DType dtype) {
+  return kDTypeTraits[static_cast<size_t>(dtype)];
+}
+
+// The dtype's name in `.prog` files, such as "bf16".
+constexpr std::string_view name_of(DType dtype) { return traits_of(dtype).name; }
+
+// The dtype's name in PyTorch without "torch.", such as "bfloat16".
+constexpr std::string_view torch_name(DType dtype) { return traits_of(dtype).torch_name; }
+
+// Finds a dtype by its name in `.prog` files or by its name in PyTorch.
 std::optional<DType> find_dtype(std::string_view name);
 
-size_t byte_size(DType dtype);
-constexpr bool is_float(DType dtype) { return dtype >= DType::kF16; }
-constexpr bool is_half(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
-// The gap above 1 and the smallest normal number of a floating dtype, as in `torch.finfo`.
-double epsilon(DType dtype);
-double smallest_normal(DType dtype);
+constexpr size_t byte_size(DType dtype) { return traits_of(dtype).bytes; }
+constexpr DTypeCategory category(DType dtype) { return traits_of(dtype).category; }
+constexpr bool is_float(DType dtype) { return category(dtype) == DTypeCategory::kFloat; }
+constexpr bool is_half(DType dtype) { return is_float(dtype) && byte_size(dtype) == 2; }
 
-// `torch.promote_types`.
+// The gap above 1 and the smallest normal number of a floating dtype, as in `torch.finfo`.
+constexpr double epsilon(DType dtype) { return traits_of(dtype).epsilon; }
+constexpr double smallest_normal(DType dtype) { return traits_of(dtype).smallest_normal; }
+
+// The dtype that `torch.promote_types(a, b)` returns.
 DType promote(DType a, DType b);
 
+// A set of dtypes.
 class DTypes {
  public:
   constexpr DTypes(std::initializer_list<DType> dtypes) {
     for (const DType dtype : dtypes) bits_ |= bit(dtype);
   }
+  constexpr explicit DTypes(DTypeCategory wanted) {
+    for (const DTypeTraits& each : kDTypeTraits) {
+      if (each.category == wanted) bits_ |= bit(each.dtype);
+    }
+  }
+
   constexpr bool has(DType dtype) const { return (bits_ & bit(dtype)) != 0; }
   constexpr DTypes operator|(DTypes other) const {
     other.bits_ |= bits_;
@@ -46,13 +92,14 @@ class DTypes {
 
  private:
   static constexpr unsigned bit(DType dtype) { return 1U << static_cast<unsigned>(dtype); }
+
   unsigned bits_ = 0;
 };
 
 inline constexpr DTypes kWideFloats{DType::kF32, DType::kF64};
-inline constexpr DTypes kFloats = kWideFloats | DTypes{DType::kF16, DType::kBF16};
-inline constexpr DTypes kIntegers{DType::kU8, DType::kI8, DType::kI16, DType::kI32, DType::kI64};
-inline constexpr DTypes kBools{DType::kBool};
+inline constexpr DTypes kFloats(DTypeCategory::kFloat);
+inline constexpr DTypes kIntegers(DTypeCategory::kInteger);
+inline constexpr DTypes kBools(DTypeCategory::kBool);
 inline constexpr DTypes kNumbers = kFloats | kIntegers;
 inline constexpr DTypes kAllDTypes = kNumbers | kBools;
 

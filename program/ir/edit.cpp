@@ -75,10 +75,10 @@ void erase_positions(std::vector<T>& items, const std::vector<bool>& erased) {
 std::unordered_map<Name, std::vector<Statement*>> calls_by_function(Program& program) {
   std::unordered_map<Name, std::vector<Statement*>> calls;
   for (const Function& function : program.functions) {
-    if (function.wrapper("autograd") == nullptr) calls.try_emplace(function.name);
+    if (function.wrapper(Trait::kCustomBackward) == nullptr) calls.try_emplace(function.name);
   }
   for_each_statement(program, [&](Statement& statement) {
-    if (!statement.is("call")) {
+    if (!statement.has(Trait::kCall)) {
       for_each_use(std::as_const(statement), [&](const Name& used) { calls.erase(used); });
     } else if (const auto found = calls.find(statement["function"].name()); found != calls.end()) {
       found->second.push_back(&statement);
@@ -121,7 +121,7 @@ void remove_unused_params(Program& program, UseCounts& uses) {
 }
 
 // In a program that catches errors, an op may be there only for the error that it raises.
-bool may_need_dead_ops(const Program& program) { return uses(program, "try"); }
+bool may_need_dead_ops(const Program& program) { return uses(program, Trait::kCatchesErrors); }
 
 // Walks the block from the back and keeps `uses` up to date, so that one pass drops whole chains.
 void remove_unused_ops(Block& block, UseCounts& uses) {
@@ -138,7 +138,8 @@ void remove_unused_ops(Block& block, UseCounts& uses) {
 }
 
 bool has_no_effect(const Statement& declaration, UseCounts& uses) {
-  if (declaration.is("config")) return std::ranges::all_of(declaration.args, &Value::is_none);
+  if (declaration.has(Trait::kSetting))
+    return std::ranges::all_of(declaration.args, &Value::is_none);
   return uses[declaration.results.at(0)] == 0;
 }
 
@@ -270,7 +271,7 @@ Statement make_input(const Program& program, const Name& name, const TensorType&
   constexpr int64_t kSeeds = int64_t{1} << 32U;
   int64_t seed = 0;
   for (const Statement& input : program.declarations) {
-    if (input.is("tensor")) seed = std::max(seed, input["seed"].as<int64_t>() % kSeeds);
+    if (input.has(Trait::kSeeded)) seed = std::max(seed, input["seed"].as<int64_t>() % kSeeds);
   }
   Statement input =
       make("tensor", {type.dtype, type.shape, is_float(type.dtype) ? "normal" : "integers"},
@@ -318,9 +319,9 @@ Statement close_over(const Program& program, Function& function, const std::vect
 }
 
 bool is_only_called(const Program& program, const Function& function) {
-  bool only_called = function.wrapper("autograd") == nullptr;
+  bool only_called = function.wrapper(Trait::kCustomBackward) == nullptr;
   for_each_statement(program, [&](const Statement& statement) {
-    if (statement.is("call")) return;
+    if (statement.has(Trait::kCall)) return;
     for_each_use(statement, [&](const Name& used) { only_called &= used != function.name; });
   });
   return only_called;
@@ -330,7 +331,8 @@ void remove_result(Program& program, Function& function, size_t index) {
   const auto offset = static_cast<ptrdiff_t>(index);
   function.returns.erase(function.returns.begin() + offset);
   for_each_statement(program, [&](Statement& statement) {
-    const bool calls_it = statement.is("call") && statement["function"].name() == function.name;
+    const bool calls_it =
+        statement.has(Trait::kCall) && statement["function"].name() == function.name;
     if (calls_it && index < statement.results.size())
       statement.results.erase(statement.results.begin() + offset);
   });

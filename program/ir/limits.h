@@ -3,20 +3,21 @@
 #include <cstddef>
 #include <cstdint>
 
-// What a program may ask for. docs/language.md states these to users. They may rise but never
-// fall, because stored programs must keep opening.
+// The limits on a program's size, which docs/language.md states to users. A limit may rise but
+// never fall, because stored programs must keep opening.
 namespace gradiff::limits {
 
 inline constexpr size_t kFileBytes = 1U << 20U;
 inline constexpr size_t kStatements = 2000;
-// Counts a function's statements once for each call.
+// This limit counts a function's statements once for each call of the function.
 inline constexpr size_t kExecutedStatements = 10000;
-// Of scopes, calls and lists.
+// The deepest that scopes, calls or lists may nest.
 inline constexpr int kNesting = 16;
 inline constexpr int kRank = 8;
 inline constexpr int64_t kTensorElements = int64_t{1} << 24U;
 inline constexpr int64_t kProgramElements = int64_t{1} << 26U;
-// Of sizes, dims and other integer attributes: small enough that shape rules cannot overflow.
+// The largest size, dim or other integer attribute. It is small enough that shape rules cannot
+// overflow.
 inline constexpr int64_t kAttribute = int64_t{1} << 24U;
 
 }  // namespace gradiff::limits

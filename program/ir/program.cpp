@@ -7,7 +7,7 @@
 namespace gradiff {
 namespace {
 
-// Each of these serves both the const and the mutable overload.
+// These are templates so that the const and the mutable overloads can share them.
 template <class BlockType, class Visit>
 void walk_block(BlockType& block, const Visit& visit) {
   for (auto& statement : block) {
@@ -65,16 +65,20 @@ Statement make(std::string_view op, std::vector<Value> positional, Keywords opti
   return statement;
 }
 
+const std::string& op_name(const Statement& statement) {
+  return statement.has(Trait::kOpaque) ? statement["callable"].word() : statement.op->name;
+}
+
 Statement make_call(const Name& function, Value::List arguments) {
   return make("call", {Ref{function}, std::move(arguments)});
 }
 
-const Statement* Function::wrapper(std::string_view op) const {
-  return find_or_null(wrappers, [&](const Statement& each) { return each.is(op); });
+const Statement* Function::wrapper(Trait trait) const {
+  return find_or_null(wrappers, [&](const Statement& each) { return each.has(trait); });
 }
 
-Statement* Function::wrapper(std::string_view op) {
-  return find_or_null(wrappers, [&](const Statement& each) { return each.is(op); });
+Statement* Function::wrapper(Trait trait) {
+  return find_or_null(wrappers, [&](const Statement& each) { return each.has(trait); });
 }
 
 const Function* Program::function(std::string_view name) const {
@@ -110,6 +114,12 @@ void for_each_use(Statement& statement, const std::function<void(Name&)>& visit)
   walk_refs(statement.args, visit);
 }
 
+Name first_use(const Statement& statement) {
+  Name first;
+  for_each_use(statement, [&](const Name& used) { first = first.empty() ? used : first; });
+  return first;
+}
+
 std::vector<Name> defined_names(const Block& block) {
   std::vector<Name> names;
   for_each_statement(block, [&](const Statement& statement) { append(names, statement.results); });
@@ -135,10 +145,6 @@ std::vector<Name> free_names(const Function& function) {
 
 int op_count(const Program& program) {
   return count_statements(program, [](const Op& op) { return op.form == Form::kTensorOp; });
-}
-
-bool uses(const Program& program, std::string_view op) {
-  return count_statements(program, [&](const Op& each) { return each.name == op; }) > 0;
 }
 
 bool uses(const Program& program, Trait trait) {

@@ -12,30 +12,32 @@
 
 namespace gradiff {
 
-// Of the `.prog` format. A change to what existing text means needs a new number and a migration.
+// The version of the `.prog` format. A change to what existing text means needs a new number and a
+// migration.
 inline constexpr int kProgramFormat = 1;
 
-// Counted from 1; 0 for statements that were not read from a file.
+// A position in a `.prog` file, counted from 1. It is 0 for a statement that was not read from a
+// file.
 struct Location {
   int line = 0;
   int column = 0;
-  // Where a statement stood is no part of what it is.
+  // All locations are equal, so that two statements compare equal wherever they stood.
   bool operator==(const Location& /*other*/) const { return true; }
 };
 
 struct Statement;
 using Block = std::vector<Statement>;
 
-// `results = op(args) { body }`. Ops, scopes, inputs and calls all have this one shape.
+// Ops, scopes, inputs and calls all have the one shape `results = op(args) { body }`.
 struct Statement {
   std::vector<Name> results;
   const Op* op = nullptr;
-  // One for each of the op's parameters, defaults included.
+  // There is a value for each of the op's parameters, including those left at their defaults.
   std::vector<Value> args;
   Block body;
   Location location;
 
-  bool is(std::string_view op_name) const { return op->name == op_name; }
+  bool has(Trait trait) const { return op->has(trait); }
   const Value& operator[](std::string_view param) const { return args[op->index_of(param)]; }
   Value& operator[](std::string_view param) { return args[op->index_of(param)]; }
   bool flag(std::string_view param) const { return (*this)[param].as<bool>(); }
@@ -43,31 +45,37 @@ struct Statement {
   bool operator==(const Statement&) const = default;
 };
 
+// The name of the statement's op or construct. For an opaque op, this is the callable's name.
+const std::string& op_name(const Statement& statement);
+
 using Keywords = std::initializer_list<std::pair<std::string_view, Value>>;
 
-// A statement without results. `positional` fills the first parameters, and defaults the rest.
+// Makes a statement without results. `positional` fills the first parameters, `options` sets others
+// by name, and the rest get their defaults.
 Statement make(std::string_view op, std::vector<Value> positional = {}, Keywords options = {});
 Statement make_call(const Name& function, Value::List arguments);
 
 struct Function {
   Name name;
   std::vector<Name> params;
-  // `compile`, `module`, `checkpoint` or `autograd`.
+  // The wrappers, such as `compile` and `module`, say what kind of function this is.
   Block wrappers;
   Block body;
   std::vector<Name> returns;
   Location location;
 
-  const Statement* wrapper(std::string_view op) const;
-  Statement* wrapper(std::string_view op);
+  // The function's wrapper that has this trait, or null if it has none.
+  const Statement* wrapper(Trait trait) const;
+  Statement* wrapper(Trait trait);
+  bool has(Trait trait) const { return wrapper(trait) != nullptr; }
   bool operator==(const Function&) const = default;
 };
 
-// Each name is assigned once in `main` or in a function. A function sees the names of `main` and
-// the functions before it.
+// A typed program. Each name is assigned once in `main` or in a function. A function sees the names
+// of `main` and the functions before it.
 struct Program {
   Block expectations;
-  // Inputs and settings.
+  // The program's inputs and compiler settings.
   Block declarations;
   std::vector<Function> functions;
   Block main;
@@ -77,24 +85,31 @@ struct Program {
   bool operator==(const Program&) const = default;
 };
 
-// Visit in program order, a scope before its body. The program-wide ones leave out expectations.
+// Visits statements in program order, and a scope before its body. The overloads for a whole
+// program leave out its `expect` lines.
 void for_each_statement(const Block& block, const std::function<void(const Statement&)>& visit);
 void for_each_statement(Block& block, const std::function<void(Statement&)>& visit);
 void for_each_statement(const Program& program, const std::function<void(const Statement&)>& visit);
 void for_each_statement(Program& program, const std::function<void(Statement&)>& visit);
 
-// The names that a statement's own arguments use.
+// Visits the names that a statement's arguments use, without those in a scope's body.
 void for_each_use(const Statement& statement, const std::function<void(const Name&)>& visit);
 void for_each_use(Statement& statement, const std::function<void(Name&)>& visit);
 
+// The first name that the statement's arguments use. Empty if they use none.
+Name first_use(const Statement& statement);
+
 std::vector<Name> defined_names(const Block& block);
-// Used but not defined there, in order of first use. Functions count as names.
+// The names that a block or a function uses but does not define, in the order of first use. The
+// names of called functions are among them.
 std::vector<Name> free_names(const Block& block);
 std::vector<Name> free_names(const Function& function);
 
-// Statements that compute or write tensors. Inputs, scopes, calls and autograd's do not count.
+// Counts the statements that compute or write tensors. Inputs, scopes, calls and backward passes do
+// not count.
 int op_count(const Program& program);
-bool uses(const Program& program, std::string_view op);
+
+// Whether any statement of the program has this trait.
 bool uses(const Program& program, Trait trait);
 
 }  // namespace gradiff

@@ -11,10 +11,10 @@ namespace gradiff {
 
 using Shape = std::vector<int64_t>;
 
-// Saturates instead of overflowing.
+// The number of elements in a shape. It is the largest int64 if the product would overflow.
 int64_t element_count(const Shape& shape);
 std::optional<Shape> broadcast(const Shape& a, const Shape& b);
-// "[4, 64]".
+// Formats a shape as "[4, 64]".
 std::string to_string(const Shape& shape);
 
 struct TensorType {
@@ -28,37 +28,39 @@ struct TensorType {
   bool operator==(const TensorType&) const = default;
 };
 
-// "f32[4, 64]".
+// Formats a type as "f32[4, 64]".
 std::string to_string(const TensorType& type);
 
 enum class StorageId : uint32_t {};
 enum class NodeId : uint32_t {};
 
-// What is known about a tensor without running the program. The type is exact. The rest errs on
-// the safe side, and only serves to keep generated programs valid.
+// What is known about a tensor without running the program. The dtype and shape are exact. The
+// other fields err on the safe side, and only serve to keep generated programs valid.
 struct Tensor : TensorType {
   StorageId storage{};
-  // Shared by a tensor and its views, but not by `detach`: those whose history a write rewrites.
+  // A tensor and its views have one family, since a write to any of them rewrites the autograd
+  // history of all. The result of `detach` shares the storage but not the family.
   StorageId family{};
-  // Its place in the autograd graph, if it requires grad.
+  // The tensor's node in the autograd graph. Empty if the tensor does not require grad.
   std::optional<NodeId> node;
   bool leaf = true;
   bool view = false;
   bool contiguous = true;
-  // Several elements may share memory.
+  // Several elements of the tensor may share one memory location.
   bool overlapping = false;
-  // Autograd may refuse a write to it, or a write may or may not reach another tensor.
+  // A generated program must not write to the tensor, because autograd may refuse or because it is
+  // unknown whether another tensor would see the write.
   bool read_only = false;
   bool inference = false;
   bool maybe_none = false;
   bool is_gradient = false;
   bool retains_grad = false;
   bool has_grad = false;
-  // If not 0, the values are indices below this.
+  // If this is not 0, the tensor holds indices that are all below it.
   int64_t index_bound = 0;
-  // The dim along which no index repeats.
+  // The dim along which no index repeats, if the tensor holds indices and there is such a dim.
   std::optional<int> distinct_along;
-  // No two elements are equal, short of a freak draw.
+  // The tensor's values are drawn from a continuous distribution, so two are almost never equal.
   bool tie_free = false;
 
   bool requires_grad() const { return node.has_value(); }

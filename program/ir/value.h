@@ -12,7 +12,7 @@ namespace gradiff {
 
 using Name = std::string;
 
-// One of the words that a parameter knows: `bf16`, `mean`.
+// A word that an op's parameter gives a meaning to, such as `bf16` or `mean`, or quoted text.
 struct Word {
   std::string text;
   bool operator==(const Word&) const = default;
@@ -24,7 +24,8 @@ struct Ref {
   bool operator==(const Ref&) const = default;
 };
 
-// An argument of a statement. Converts implicitly, so that op tables read like signatures.
+// An argument of a statement. The constructors are implicit, so that op declarations read like
+// signatures.
 class Value {
  public:
   using List = std::vector<Value>;
@@ -59,10 +60,10 @@ class Value {
   double number() const;
   const std::string& word() const { return as<Word>().text; }
   const Name& name() const { return as<Ref>().name; }
-  // The items of a list, nothing for `none`, and otherwise the value itself.
+  // Views any value as a list: `none` has no items, and a single value is its own only item.
   List items() const;
 
-  // Reals compare by their bits: NaN equals NaN, and -0.0 is not 0.0.
+  // Real numbers compare by their bits, so NaN equals NaN and -0.0 differs from 0.0.
   bool operator==(const Value& other) const;
 
  private:
@@ -73,7 +74,7 @@ inline const Value kNone;
 
 Value refs(const std::vector<Name>& names);
 
-// As `.prog` files spell it. Reals read back exactly.
+// Formats the value as `.prog` files spell it. A real number reads back with the same bits.
 std::string to_string(const Value& value);
 
 }  // namespace gradiff

@@ -8,23 +8,25 @@
 
 namespace gradiff {
 
-// A statement breaks a rule. The checker adds where.
+// Thrown when a statement breaks a rule of its op. The checker adds the statement's position.
 class RuleError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
 enum class Strictness : uint8_t {
-  // Refuses only what cannot be right. For programs that people write, and for reduction.
+  // The checker refuses only what cannot be right. This suits programs that people write.
   kLenient,
-  // Also refuses what may fail in eager or is undefined in PyTorch. For generated programs.
+  // The checker also refuses what may fail in eager or is undefined in PyTorch. This suits
+  // generated programs.
   kStrict,
 };
 
-// Throws RuleError unless `condition` holds. `expected` completes "expected ...".
+// Throws RuleError with the message "expected " + `expected`, unless `condition` holds.
 void require(bool condition, std::string_view expected);
 
-// A statement's arguments with names resolved: what rules and draws read.
+// A statement's arguments, with each name resolved to its tensor or number. Type rules and the
+// generator's draws read these.
 class Args {
  public:
   struct Argument {
@@ -38,13 +40,13 @@ class Args {
   std::vector<Argument>& all() { return arguments_; }
   const std::vector<Argument>& all() const { return arguments_; }
   Device device() const { return device_; }
-  // Set where a `try` surrounds the statement.
+  // True if a `try` surrounds the statement, which may then fail on purpose.
   bool errors_are_caught = false;
 
-  // The first operand.
+  // The op's first operand.
   const Tensor& x() const { return arguments_.at(0).tensors.at(0); }
   const Argument& operator[](std::string_view param) const;
-  // False for `none`.
+  // Whether the argument is anything other than `none`.
   bool has(std::string_view param) const { return !(*this)[param].value.is_none(); }
   bool is_tensor(std::string_view param) const { return !tensors(param).empty(); }
   const Tensor& tensor(std::string_view param) const { return tensors(param).at(0); }
@@ -55,14 +57,14 @@ class Args {
   const std::string& word(std::string_view param) const { return (*this)[param].value.word(); }
   DType dtype_or(std::string_view param, DType otherwise) const;
   std::vector<int64_t> integers(std::string_view param) const;
-  // Exactly `count` integers; a single one is repeated.
+  // Reads a list of exactly `count` integers. A single integer is repeated `count` times.
   std::vector<int64_t> integers(std::string_view param, int count) const;
-  // A dim of the first operand, counted from the front.
+  // Reads a dim of the first operand, and turns a negative dim into its positive equivalent.
   int dim(std::string_view param = "dim") const;
-  // Distinct dims of the first operand; all of them for `none`.
+  // Reads a list of distinct dims of the first operand. `none` stands for all its dims.
   std::vector<int> dims(std::string_view param = "dim") const;
 
-  // Under Rigor::kStrict, throws RuleError if `hazard` holds.
+  // Throws RuleError if `hazard` holds and the checker is strict.
   void avoid(bool hazard, std::string_view what) const;
 
  private:
@@ -72,7 +74,7 @@ class Args {
   std::vector<Argument> arguments_;
 };
 
-// `dim` counted from the front, for a tensor of that rank.
+// Turns a negative dim into its positive equivalent. Throws RuleError if the rank has no such dim.
 int wrap_dim(int64_t dim, int rank);
 
 }  // namespace gradiff

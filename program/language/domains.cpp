@@ -6,7 +6,7 @@
 namespace gradiff {
 namespace {
 
-// Neutral elements are frequent because compilers special-case them.
+// The numbers 0 and 1 are drawn often, because compilers have special cases for them.
 Value draw_scalar(Draw& draw, Range range) {
   Rng& rng = draw.rng();
   const bool integral = rng.chance(is_float(draw.x().dtype) ? 0.4 : 0.8);

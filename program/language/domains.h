@@ -3,49 +3,52 @@
 #include "program/language/args.h"
 #include "support/rng.h"
 
-// How an op's declaration says what to generate for each parameter. A draw need not be valid: the
-// op's rule judges it, and the generator draws again.
+// With a domain, an op's declaration tells the generator what to draw for a parameter. A draw need
+// not be valid, because the op's rule judges it and the generator then draws again.
 namespace gradiff {
 
-// What a further operand must hold.
+// Describes an operand that an op's declaration asks the generator for.
 struct Request {
   TensorType type;
   Range range = Range::kAny;
-  // False for masks, targets and statistics.
+  // False for an operand that must not require grad, such as a mask, a target or a running
+  // statistic.
   bool differentiable = true;
-  // True for operands that the op writes to.
+  // True for an operand that the op writes to, which no other op may then use.
   bool exclusive = false;
-  // If not 0, indices below this, which do not repeat along `distinct_along`.
+  // If this is not 0, the operand holds indices below it, which do not repeat along
+  // `distinct_along`.
   int64_t index_bound = 0;
   std::optional<int> distinct_along = {};
-  // For weights: how many products are summed, so that results stay near 1.
+  // How many products with this weight are summed. The weight is scaled down so that the sums stay
+  // near 1.
   int64_t fan_in = 1;
 };
 
-// The generator, as op declarations see it.
+// The part of the generator that op declarations use to draw arguments.
 class Draw {
  public:
   virtual ~Draw() = default;
 
   virtual Rng& rng() = 0;
-  // The arguments drawn so far.
+  // The arguments that have been drawn so far for the current statement.
   virtual const Args& args() const = 0;
-  // A size for a new dim, and a shape for a new tensor.
+  // These two draw a size for a new dim and a shape for a new tensor.
   virtual int64_t size() = 0;
   virtual Shape shape(Ranks ranks) = 0;
-  // A dtype for an operand that is promoted with one of `dtype`: usually the same.
+  // Draws the dtype of a second operand, which is usually the first operand's `dtype`.
   virtual DType beside(DType dtype) = 0;
-  // A tensor to continue from, preferably the latest result.
+  // Chooses an op's first operand, and prefers the latest result.
   virtual Value pick(const Input& input) = 0;
-  // A tensor of exactly this kind, old or new.
+  // Finds or creates a tensor that meets the request exactly.
   virtual Value supply(const Request& request) = 0;
 
   virtual TensorType type_of(const Value& tensor) const = 0;
 
   const Tensor& x() const { return args().x(); }
-  // A dim of a tensor of that rank, counted from either end.
+  // Draws a dim of a tensor of this rank, which may be negative.
   int64_t axis(int rank);
-  // `shape` with some dims set to 1 or dropped from the front.
+  // Draws a shape that broadcasts to `shape`, by setting some dims to 1 or dropping leading ones.
   Shape broadcastable(Shape shape);
   Value indices(Shape shape, int64_t bound, std::optional<int> distinct_along = {});
 };
@@ -55,39 +58,40 @@ using ShapeDraw = std::function<Shape(Draw&)>;
 Domain numbers(std::vector<Value> choices);
 Domain integers(int64_t low, int64_t high);
 Domain integer(const std::function<int64_t(Draw&)>& draw);
-// `count` integers, or one that stands for them all.
+// A list of `count` integers from `low` to `high`, or a single integer that stands for all of them.
 Domain integer_tuple(int count, int64_t low, int64_t high);
 Domain integer_list(const ShapeDraw& draw);
 Domain one_of(std::vector<std::string> words);
 Domain dtypes(DTypes choices);
-// One dim of the first operand, and several.
+// These two draw one dim of the first operand, and one or several of its dims.
 Domain axis();
 Domain axes();
-// A position along the first operand's `dim`.
+// An index into the first operand along the dim that the argument `dim` names.
 Domain position();
 
-// Tensors with the first operand's dtype.
+// These three draw a tensor with the first operand's dtype, and differ in its shape.
 Domain shaped(const ShapeDraw& shape, Range range = Range::kAny);
 Domain like_input(Range range = Range::kAny);
 Domain broadcasting(Range range = Range::kAny);
-// The same, but never requiring grad.
+// A tensor with the first operand's dtype that never requires grad.
 Domain constant(const ShapeDraw& shape, Range range = Range::kAny);
-// Scaled down by the first operand's size along `summed_dim`.
+// A weight, scaled down by the first operand's size along `summed_dim` so that the result stays
+// near 1.
 Domain weights(const ShapeDraw& shape, int summed_dim = -1);
 // A bool tensor that broadcasts to the first operand.
 Domain mask();
 // A number or a tensor, of any dtype that promotes with the first operand's.
 Domain operand(Range range = Range::kAny);
-// The same without numbers.
+// A tensor of any dtype that promotes with the first operand's.
 Domain promoting(Range range = Range::kAny);
 
-// Adds `dim`, `start`, `end` and `step`, as `sliced_shape` reads them.
+// Adds the parameters `dim`, `start`, `end` and `step`, which `sliced_shape` reads.
 Op& slicing(Op& op);
-// Adds `offset`, `dim1` and `dim2`, as `diagonal_shape` reads them.
+// Adds the parameters `offset`, `dim1` and `dim2`, which `diagonal_shape` reads.
 Op& along_diagonal(Op& op);
 
 Shape input_shape(Draw& draw);
-// The first operand's size along dim 1.
+// The shape of a vector with an element for each channel, which is dim 1 of the first operand.
 Shape channel_shape(Draw& draw);
 
 }  // namespace gradiff

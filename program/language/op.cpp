@@ -40,7 +40,7 @@ Op& Op::autocast(Cast cpu, Cast cuda) {
 }
 
 Op& Op::with(Trait trait) {
-  traits |= 1U << static_cast<unsigned>(trait);
+  traits |= uint64_t{1} << static_cast<unsigned>(trait);
   return *this;
 }
 
@@ -53,24 +53,67 @@ Op& Op::gives(std::function<TensorType(const Args&)> one_result) {
   return gives_many([one = std::move(one_result)](const Args& args) { return Types{one(args)}; });
 }
 
-Op& Op::gives_many(std::function<Types(const Args&)> results) {
+Op& Op::gives_many(decltype(rule) results) {
   rule = std::move(results);
   return *this;
 }
 
-Op& Op::spelled(std::function<std::string(const Spelling&)> function) {
-  speller = std::move(function);
-  return *this;
-}
-
-Op& Op::enters(std::function<void(Context&, const Args&, const Checker&)> function) {
+Op& Op::enters(decltype(enter) function) {
   enter = std::move(function);
   return *this;
 }
 
-Op& Op::does(std::function<void(Checker&, const Statement&, const Args&)> function) {
+Op& Op::does(decltype(effect) function) {
   effect = std::move(function);
   return *this;
+}
+
+Op& Op::counts_results(decltype(result_count) function) {
+  result_count = std::move(function);
+  return *this;
+}
+
+Op& Op::spelled(decltype(speller) function) {
+  speller = std::move(function);
+  return *this;
+}
+
+Op& Op::lifted(decltype(lift) function) {
+  lift = std::move(function);
+  return *this;
+}
+
+Op& Op::printed(decltype(printer) function) {
+  printer = std::move(function);
+  return *this;
+}
+
+Op& Op::compiles(decltype(compilation) function) {
+  compilation = std::move(function);
+  return *this;
+}
+
+Op& Op::simplified(decltype(simplifications) function) {
+  simplifications = std::move(function);
+  return *this;
+}
+
+Op& Op::identified(decltype(signature_terms) function) {
+  signature_terms = std::move(function);
+  return *this;
+}
+
+Op& Op::has_one_result() {
+  return counts_results([](const Statement&, const Checker&) { return size_t{1}; });
+}
+
+Op& Op::wraps(WrapperHooks hooks) {
+  wrapper = std::move(hooks);
+  return *this;
+}
+
+Op& Op::not_in_signatures() {
+  return identified([](const Statement&, const Program&) { return std::vector<std::string>(); });
 }
 
 std::optional<size_t> Op::find_param(std::string_view param) const {

@@ -11,11 +11,6 @@
 namespace gradiff {
 namespace {
 
-int category(DType dtype) {
-  if (dtype == DType::kBool) return 0;
-  return is_float(dtype) ? 2 : 1;
-}
-
 DType scalar_dtype(const Value& number) {
   if (number.is<bool>()) return DType::kBool;
   return number.is<int64_t>() ? DType::kI64 : DType::kF32;
@@ -142,7 +137,7 @@ void require_like_input(const Args& args, Params params) {
 void require_indices(const Args& args, std::string_view param, int64_t bound) {
   require_dtype(args, param, {DType::kI64});
   const int64_t known = args.tensor(param).index_bound;
-  // On CUDA a bad index is fatal to the process, caught or not.
+  // A caught bad index is allowed only on the CPU, because on CUDA it is fatal to the process.
   if (args.errors_are_caught && args.device() == Device::kCpu) return;
   args.avoid(known == 0 || known > bound, "an index that may be out of range");
 }

@@ -5,12 +5,13 @@
 
 #include "program/language/args.h"
 
-// The parts that shape and dtype rules share. All throw RuleError for operands that do not fit.
+// The building blocks of ops' shape and dtype rules. Each throws RuleError for operands that do not
+// fit.
 namespace gradiff {
 
 using Params = std::initializer_list<std::string_view>;
 
-// `torch.result_type`, one operand at a time.
+// Computes `torch.result_type` from operands that are added one at a time.
 class Promotion {
  public:
   void add_tensor(DType dtype, int rank) { add(rank > 0 ? 0 : 1, dtype); }
@@ -20,52 +21,54 @@ class Promotion {
  private:
   void add(size_t tier, DType dtype);
 
-  // Tensors with dims outrank those without, which outrank numbers. A lower tier counts only if it
-  // is of a higher category.
+  // In type promotion, tensors with dims outrank those without, which outrank numbers. A lower tier
+  // counts only if its dtype is of a higher category.
   std::array<std::optional<DType>, 3> tiers_;
 };
 
-// `torch.result_type` of these tensors and numbers, skipping those that are `none`.
+// Computes `torch.result_type` of the named arguments, and skips any that is `none`.
 DType result_type(const Args& args, Params params);
-// The shape that the tensors among them broadcast to.
+// The shape that the tensors among the named arguments broadcast to.
 Shape broadcast_shape(const Args& args, Params params);
 Shape broadcast_or_fail(const Shape& a, const Shape& b);
-// Both of the above.
+// The type of a pointwise op's result, with the promoted dtype and the broadcast shape of the named
+// arguments.
 TensorType promoted(const Args& args, Params params);
 
-// Integers become the default dtype, as in `sin`.
+// The result dtype of an op such as `sin`, which turns integers into float32.
 DType to_float(DType dtype);
-// Integers widen, as in `sum`.
+// The result dtype of an op such as `sum`, which widens integers to int64.
 DType accumulated(DType dtype);
-// The first operand with `to_float` applied.
+// The first operand's type, with an integer dtype replaced by float32.
 TensorType floated(const Args& args);
-// The first operand in the `dtype` argument, if there is one.
+// The first operand's type, with the dtype replaced by the argument `dtype` if that is given.
 TensorType converted(const Args& args);
-// The first operand's type, provided that `dim` is one of its dims.
+// Checks that the argument `dim` is a dim of the first operand, and returns that operand's type.
 TensorType along_dim(const Args& args);
 
 Shape reduced(const Shape& shape, const std::vector<int>& dims, bool keepdim);
 Shape with_size(Shape shape, int dim, int64_t size);
-// The last `count` sizes, and all but those.
+// These two return the last `count` sizes of a shape, and the sizes before those.
 Shape last(const Shape& shape, int count);
 Shape without_last(const Shape& shape, int count);
 Shape concat(Shape front, const Shape& back);
 
-// Each of these skips an argument that is `none` or a number.
+// The `require_` functions below accept an argument that is `none` or a number without checking it.
 void require_shape(const Args& args, std::string_view param, const Shape& shape);
 void require_broadcasts_to(const Args& args, std::string_view param, const Shape& shape);
 void require_dtype(const Args& args, std::string_view param, DTypes dtypes);
 void require_input_dtype(const Args& args, Params params);
-// The first operand's dtype and shape.
+// Requires the named arguments to have the first operand's dtype and shape.
 void require_like_input(const Args& args, Params params);
-// An int64 tensor, whose values a generated program must keep below `bound`.
+// Requires an int64 tensor. In a generated program its values must also be known to be below
+// `bound`.
 void require_indices(const Args& args, std::string_view param, int64_t bound);
 
-// What Python's `start:end:step` selects, from the parameters with those names and `dim`.
+// The shape of the slice `start:end:step` along `dim`, read from the arguments with those names.
 Shape sliced_shape(const Args& args);
-// What `select(dim, index)` selects.
+// The shape of `x.select(dim, index)`, read from the arguments with those names.
 Shape selected_shape(const Args& args);
-// What `diagonal(offset, dim1, dim2)` selects, from the parameters with those names.
+// The shape of `x.diagonal(offset, dim1, dim2)`, read from the arguments with those names.
 Shape diagonal_shape(const Args& args);
 
 }  // namespace gradiff

@@ -3,6 +3,9 @@
 #include <stdexcept>
 #include <unordered_map>
 
+#include "program/ir/edit.h"
+#include "support/containers.h"
+
 namespace gradiff {
 namespace {
 
@@ -12,13 +15,8 @@ struct Language {
   std::unordered_map<std::string_view, const Op*> by_name;
 
   Language() {
-    for (const auto declare :
-         {declare_unary, declare_binary, declare_reductions, declare_products, declare_windows,
-          declare_norms, declare_losses, declare_views, declare_arrangements, declare_indexing,
-          declare_writes, declare_creation, declare_inputs, declare_settings, declare_scopes,
-          declare_autograd, declare_functions}) {
-      declare(table);
-    }
+    for (const Feature* feature : kGeneralFeatures) table.offer(*feature);
+    declare_all(table);
     for (const Op& op : table.ops()) {
       ops.push_back(&op);
       if (!by_name.emplace(op.name, &op).second) {
@@ -49,6 +47,22 @@ Op& Table::add(std::string name, std::string python) {
   return op;
 }
 
+void Table::offer(const Feature& feature) { append_unique(features_, &feature); }
+
+void Table::generate(Slot slot, const Feature& feature, double chance, MoveFunction make) {
+  offer(feature);
+  moves_.push_back({slot, &feature, chance, std::move(make)});
+}
+
+void Table::generate(Slot slot, const Feature& feature, double chance,
+                     const std::function<void(Builder&)>& make) {
+  generate(slot, feature, chance, [make](Builder& b, const Fill&) { make(b); });
+}
+
+const std::vector<const Feature*>& all_features() { return language().table.features(); }
+
+const std::vector<Move>& all_moves() { return language().table.moves(); }
+
 const std::vector<const Op*>& all_ops() { return language().ops; }
 
 const Op* find_op(std::string_view name) {
@@ -59,6 +73,13 @@ const Op* find_op(std::string_view name) {
 const Op& op_named(std::string_view name) {
   if (const Op* op = find_op(name)) return *op;
   throw std::logic_error("no op named " + std::string(name));
+}
+
+std::vector<Simplification> replace_scope(Statement plainer) {
+  return {[plainer = std::move(plainer)](Program&, const Place& place) {
+    place.statement().op = plainer.op;
+    place.statement().args = plainer.args;
+  }};
 }
 
 }  // namespace gradiff

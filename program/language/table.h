@@ -1,52 +1,56 @@
 #pragma once
 
+// The registry of the language. Each source file NAME.cpp under program/ops and program/constructs
+// defines `void declare_NAME(Table&)`, and the build finds and calls every such function.
+
 #include <deque>
 
+#include "program/build/features.h"
 #include "program/language/args.h"
 #include "program/language/domains.h"
 #include "program/language/op.h"
 #include "program/language/rules.h"
 #include "program/python/spelling.h"
 
-// What the files in ops/ and constructs/ need to declare their part of the language.
 namespace gradiff {
 
 class Table {
  public:
-  // Later declarations belong to this group.
+  // Sets the group and the form of the declarations that follow.
   void group(std::string name, Form form = Form::kTensorOp);
-  // See `Op::python` for the spelling.
+
+  // Declares an op or a construct. `Op::python` describes the spelling.
   Op& add(std::string name, std::string python = "");
-  // Declare `name`, spelled `torch.name`, `F.name` and `x.name`.
+
+  // These three declare an op that is spelled `torch.name`, `F.name` or `x.name` in Python.
   Op& torch(const std::string& name) { return add(name, "torch." + name); }
   Op& functional(const std::string& name) { return add(name, "F." + name); }
   Op& method(const std::string& name) { return add(name, "." + name); }
 
+  // Registers a feature, so that programs draw it and `--features` accepts its name.
+  void offer(const Feature& feature);
+
+  // Registers a way to generate a construct, and with it the move's feature.
+  void generate(Slot slot, const Feature& feature, double chance, MoveFunction make);
+  void generate(Slot slot, const Feature& feature, double chance,
+                const std::function<void(Builder&)>& make);
+
   const std::deque<Op>& ops() const { return ops_; }
+  const std::vector<const Feature*>& features() const { return features_; }
+  const std::vector<Move>& moves() const { return moves_; }
 
  private:
   std::deque<Op> ops_;
+  std::vector<const Feature*> features_;
+  std::vector<Move> moves_;
   std::string group_;
   Form form_ = Form::kTensorOp;
 };
 
-void declare_unary(Table& table);
-void declare_binary(Table& table);
-void declare_reductions(Table& table);
-void declare_products(Table& table);
-void declare_windows(Table& table);
-void declare_norms(Table& table);
-void declare_losses(Table& table);
-void declare_views(Table& table);
-void declare_arrangements(Table& table);
-void declare_indexing(Table& table);
-void declare_writes(Table& table);
-void declare_creation(Table& table);
+// The simplification that gives a scope's body to the scope `plainer` instead.
+std::vector<Simplification> replace_scope(Statement plainer);
 
-void declare_inputs(Table& table);
-void declare_settings(Table& table);
-void declare_scopes(Table& table);
-void declare_autograd(Table& table);
-void declare_functions(Table& table);
+// Calls the `declare_NAME` function of every file. cmake/registry.cmake writes the definition.
+void declare_all(Table& table);
 
 }  // namespace gradiff

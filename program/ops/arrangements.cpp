@@ -1,4 +1,4 @@
-// Ops that copy elements to new places.
+// Declares the ops that copy elements to new places, such as `cat`, `flip` and `slice_scatter`.
 #include <algorithm>
 #include <cstdlib>
 
@@ -10,7 +10,7 @@ namespace {
 using enum Cast;
 using enum Trait;
 
-// The first operand and one or two more, of the shapes that `other` draws.
+// Draws a list of the first operand and one or two more tensors, whose shapes `other` draws.
 Domain tensor_list(const std::function<Shape(Draw&, const Shape&)>& other) {
   return {Kind::kTensors, [=](Draw& d) {
             Value::List list{d.pick({kAllDTypes, {1, 4}})};
@@ -149,7 +149,7 @@ void declare_shuffles(Table& t) {
       });
 }
 
-// Adds `src`, which replaces the part of `x` that has the shape `part`.
+// Adds the parameter `src`, which replaces a part of `x`. The rule `part` gives that part's shape.
 void patching(Op& op, Shape (*part)(const Args&)) {
   op.arg("src", shaped([=](Draw& d) { return part(d.args()); }))
       .with(kSavesNothing)

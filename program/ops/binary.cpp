@@ -1,4 +1,5 @@
-// Pointwise ops of several operands, with broadcasting and type promotion.
+// Declares the pointwise ops of several operands, which broadcast and promote their operands'
+// dtypes.
 #include <array>
 
 #include "program/language/table.h"
@@ -35,14 +36,16 @@ TensorType difference(const Args& a) {
   return scaled_sum(a);
 }
 
-// Integer division by zero raises, and only a constant divisor is known not to be zero.
+// Integer division by zero raises an error, so a generated program divides integers only by a
+// constant that is not zero.
 TensorType divided(const Args& a) {
   TensorType result = numeric(a);
   a.avoid(!is_float(result.dtype) && a.is_tensor("other"), "an integer divisor that may be zero");
   return result;
 }
 
-// Spelled with Python's operator while the options hold their defaults.
+// Spells an op with Python's operator, such as `+`, as long as the op's options hold their
+// defaults.
 auto infix(std::string symbol) {
   return [symbol = std::move(symbol)](const Spelling& s) {
     const std::string options = s.fill("{...}");
@@ -81,7 +84,7 @@ void declare_arithmetic(Table& t) {
       .input(kNumbers)
       .arg("other", operand(kPositive))
       .arg("rounding_mode", one_of({"floor", "trunc"}))
-      .with(kFlat)
+      .with(kZeroGradient)
       .weighs(0.5)
       .gives(divided);
   t.torch("rsub")
@@ -111,7 +114,7 @@ void declare_arithmetic(Table& t) {
   for (const char* name : {"hypot", "logaddexp", "logaddexp2"}) {
     t.torch(name).input(kFloats).arg("other", broadcasting()).weighs(0.5).gives(both);
   }
-  // The sign of a NaN is undefined, so only the magnitude comes from a computed tensor.
+  // The sign of a NaN is undefined, so `copysign` takes only its magnitude from a computed tensor.
   t.torch("copysign")
       .input(kFloats)
       .arg("other", numbers({-1.0, 1.0, -0.0, 0.0}))
@@ -192,7 +195,7 @@ void declare_logic(Table& t) {
   }
 }
 
-// Python's own branches, which the compiler decides while it traces.
+// Declares the ops that are Python conditionals, which Dynamo decides while it traces.
 void declare_branches(Table& t) {
   t.group("branch");
   static constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kConditions{{
@@ -238,7 +241,8 @@ void declare_branches(Table& t) {
       .arg("other", like_input())
       .with(kMaybeView)
       .with(kStrided)
-      .with(kManual)
+      .with(kNeverDrawn)
+      .with(kTakesNone)
       .gives(same_type);
 }
 

@@ -1,4 +1,4 @@
-// Tensors made inside a program, constant or random.
+// Declares the ops that make a new tensor inside a program, with constant or random values.
 #include "program/language/table.h"
 
 namespace gradiff {
@@ -72,7 +72,7 @@ void declare_constants(Table& t) {
       });
 }
 
-// Programs with these are seeded, and Inductor is told to draw as eager does.
+// A program with random ops is seeded, and Inductor is told to draw the same numbers as eager.
 void declare_random(Table& t) {
   t.group("random");
   const auto dropout = [&](const std::string& name, Ranks ranks) -> Op& {
@@ -83,7 +83,8 @@ void declare_random(Table& t) {
         .with(kRandom)
         .with(kMaybeView)
         .gives([](const Args& a) {
-          // Which element gets which draw follows the strides, which compiled code may change.
+          // The operand's strides decide which element gets which random number, and compiled code
+          // may change strides.
           a.avoid(!a.x().contiguous && a.flag("training"), "random numbers in an unknown order");
           return a.x().type();
         });
@@ -102,7 +103,7 @@ void declare_random(Table& t) {
       .input(kFloats)
       .arg("std", promoting())
       .with(kRandom)
-      .with(kFlat)
+      .with(kZeroGradient)
       .weighs(0.5)
       .gives([](const Args& a) {
         require_dtype(a, "std", kFloats);

@@ -1,4 +1,5 @@
-// Reads and writes through index tensors. Each write is declared both functional and in place.
+// Declares the ops that read and write through index tensors. Each write has a functional and an
+// in-place form.
 #include <algorithm>
 
 #include "program/language/table.h"
@@ -9,7 +10,8 @@ namespace {
 using enum Cast;
 using enum Trait;
 
-// Whether a write may name an element twice. If it overwrites, the winner is undefined.
+// Whether the indices of a write may name an element twice. For an op that overwrites, PyTorch
+// leaves undefined which value wins.
 enum class Repeats : uint8_t { kAllowed, kUndefined };
 
 int64_t indexed_size(const Args& a) { return a.x().size(a.dim()); }
@@ -21,7 +23,7 @@ Value draw_indices(Draw& d, Shape shape, int dim, Repeats repeats) {
   return d.indices(with_size(std::move(shape), dim, d.rng().between(1, bound)), bound, dim);
 }
 
-// Indices with as many dims as `x`, as `gather` takes.
+// Draws an index tensor with as many dims as `x`, which is what `gather` and `scatter` take.
 Domain index_grid(Repeats repeats) {
   return {Kind::kTensor,
           [=](Draw& d) { return draw_indices(d, d.x().shape, d.args().dim(), repeats); }};
@@ -66,7 +68,7 @@ void declare_read(Op& op, Addressing by) {
   op.gives([=](const Args& a) { return TensorType{a.x().dtype, by.part(a, Repeats::kAllowed)}; });
 }
 
-// `x.name(dim, index, src)`.
+// Gives a write the parameters of a call such as `x.scatter(dim, index, src)`.
 Op& declare_write(Op& op, Addressing by, Repeats repeats, DTypes dtypes = kNumbers) {
   if (op.name.ends_with('_')) op.with(kInPlace);
   return op.input(dtypes, {1})
@@ -89,7 +91,7 @@ void declare_indexed_writes(Table& t, const std::string& suffix) {
   declare_write(t.method("scatter_reduce" + suffix), kGrid, Repeats::kAllowed, kFloats)
       .arg("reduce", one_of({"sum", "prod", "mean", "amax", "amin"}))
       .flag("include_self", true)
-      .with(kOnce);
+      .with(kOnceDifferentiable);
   declare_write(t.method("index_add" + suffix), kRows, Repeats::kAllowed)
       .option("alpha", 1, numbers({2, 3}));
   declare_write(t.method("index_copy" + suffix), kRows, Repeats::kUndefined)

@@ -1,4 +1,4 @@
-// Losses and distances.
+// Declares the loss functions and the distances.
 #include "program/language/table.h"
 
 namespace gradiff {
@@ -8,7 +8,8 @@ using enum Cast;
 using enum Range;
 using enum Trait;
 
-// `unreduced` is the shape under `reduction=none`.
+// The type of a loss's result, which has the shape `unreduced` under `reduction=none` and is a
+// scalar otherwise.
 TensorType loss_type(const Args& a, Shape unreduced) {
   return {a.x().dtype, a.word("reduction") == "none" ? std::move(unreduced) : Shape{}};
 }
@@ -95,13 +96,13 @@ void declare_classification(Table& t) {
   classifying(t, "multi_margin_loss", kWideFloats, {2, 2})
       .option("p", 1, integers(1, 2))
       .option("margin", 1.0, numbers({0.5, 2.0}))
-      .with(kOnce);
-  // Labels end at the first -1, so indices less one are valid labels.
+      .with(kOnceDifferentiable);
+  // This loss's labels end at the first -1, so ordinary indices minus one make valid labels.
   reducing(t.add("multilabel_margin_loss", "F.multilabel_margin_loss({x}, {target} - 1{...})")
                .input(kWideFloats, {2, 2})
                .arg("target", {Kind::kTensor,
                                [](Draw& d) { return d.indices(d.x().shape, d.x().size(1) + 1); }}))
-      .with(kOnce)
+      .with(kOnceDifferentiable)
       .gives([](const Args& a) {
         require_indices(a, "target", a.x().size(1) + 1);
         require_shape(a, "target", a.x().shape);
@@ -136,7 +137,7 @@ void declare_distances(Table& t) {
       .arg("other", shaped([](Draw& d) { return with_size(d.x().shape, -2, d.size()); }))
       .option("p", 2.0, numbers({1.0, 3.0}))
       .autocast(kFloat32, kFloat32)
-      .with(kOnce)
+      .with(kOnceDifferentiable)
       .weighs(0.5)
       .gives([](const Args& a) {
         require(a.tensor("other").rank() == a.x().rank(), "other to have as many dims as x");

@@ -1,4 +1,4 @@
-// Normalisations and softmax.
+// Declares the normalisation layers and the softmax ops.
 #include <algorithm>
 
 #include "program/language/table.h"
@@ -19,7 +19,8 @@ Domain normalized_like() {
   return shaped([](Draw& d) { return d.args().integers("normalized_shape"); });
 }
 
-// A half-precision input may have float32 parameters, as it has under autocast.
+// Checks the shapes and dtypes of a norm's parameters. A half-precision input may have float32
+// parameters, as it does under autocast.
 void require_parameters(const Args& a, Params params, const Shape& shape) {
   std::optional<DType> common;
   for (const std::string_view param : params) {

@@ -1,4 +1,4 @@
-// Matrix products and attention.
+// Declares the matrix products and attention.
 #include <fmt/core.h>
 
 #include "program/language/table.h"
@@ -21,7 +21,7 @@ Shape product_shape(const TensorType& left, const TensorType& right) {
   return shape;
 }
 
-// CUDA has no integer products.
+// CUDA has no matrix products of integers, so a generated program avoids them there.
 void avoid_integers_on_cuda(const Args& a) {
   a.avoid(a.device() == Device::kCuda && !is_float(a.x().dtype), "an integer product on CUDA");
 }
@@ -32,7 +32,8 @@ TensorType product(const Args& a) {
   return {a.x().dtype, product_shape(a.x(), a.tensor("other"))};
 }
 
-// For ops that do not broadcast.
+// The type rule of a product that does not broadcast, such as `mm`, whose operands have exactly
+// this rank.
 auto product_with_rank(int rank) {
   return [rank](const Args& a) {
     const Tensor& other = a.tensor("other");
@@ -53,7 +54,7 @@ Shape any_right_operand(Draw& d) {
   return concat(batch, {d.x().size(-1), d.size()});
 }
 
-// `beta * bias + alpha * (x @ other)`.
+// Declares an op such as `addmm`, which computes `beta * bias + alpha * (x @ other)`.
 void declare_fused(Table& t, const std::string& name, int rank, int other_rank, Cast cpu,
                    bool sums_batch) {
   const auto result_shape = [=](const Args& a) {
@@ -135,7 +136,7 @@ void declare_attention(Table& t) {
       .option("scale", kNone, numbers({1.0, 0.3, 0.05}))
       .autocast(kLower, kLower)
       .with(kStrided)
-      .with(kOnce)
+      .with(kOnceDifferentiable)
       .gives([=](const Args& a) {
         require(a.tensor("key").rank() == a.x().rank(), "a key with as many dims as x");
         const Shape keys = with_size(a.x().shape, -2, a.tensor("key").size(-2));

@@ -1,4 +1,4 @@
-// Reductions, scans and order statistics.
+// Declares the reductions, the scans and the order statistics.
 #include <limits>
 
 #include "program/language/table.h"
@@ -13,7 +13,8 @@ Shape reduced_shape(const Args& a) { return reduced(a.x().shape, a.dims(), a.fla
 
 TensorType same_dtype(const Args& a) { return {a.x().dtype, reduced_shape(a)}; }
 
-// What `dtype=` says. A narrower kind than the operand's would need an undefined cast.
+// The result dtype that the argument `dtype` asks for. A generated program avoids a lower category
+// than the operand's, which would need an undefined cast.
 DType requested(const Args& a, DType otherwise) {
   const DType dtype = a.dtype_or("dtype", otherwise);
   a.avoid(is_float(a.x().dtype) && !is_float(dtype), "an unbounded cast to integers");
@@ -26,7 +27,8 @@ TensorType summed(const Args& a) {
 
 Types with_indices(TensorType values) { return {values, {DType::kI64, values.shape}}; }
 
-// Which of several equal elements is chosen, and so gets the gradient, is undefined.
+// A generated program avoids ties, because it is undefined which of several equal elements is
+// chosen and gets the gradient.
 void avoid_ties(const Args& a) {
   a.avoid(a.x().requires_grad() && !a.x().tie_free, "a gradient that depends on the order of ties");
 }
@@ -41,7 +43,8 @@ Op& with_dtype(Op& op, DTypes choices = kFloats | DTypes{DType::kI32, DType::kI6
   return op.option("dtype", kNone, dtypes(choices));
 }
 
-// `keepdim` is no keyword of the overloads without `dim`.
+// Spells a reduction without `keepdim` if it has no `dim`, because PyTorch's overloads without
+// `dim` reject that keyword.
 std::string spell_with_dim(const Spelling& s) {
   const std::string dim = s.value("dim").is_none() && s.flag("keepdim") ? ", dim=None" : "";
   return s.fill("torch." + s.statement().op->name + "({x}" + dim + "{...})");

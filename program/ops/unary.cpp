@@ -1,4 +1,4 @@
-// Pointwise ops of one tensor.
+// Declares the pointwise ops of one tensor.
 #include "program/language/table.h"
 
 namespace gradiff {
@@ -8,7 +8,7 @@ using enum Cast;
 using enum Range;
 using enum Trait;
 
-// Turns integers into the default float.
+// Declares a mathematical function, which gives float32 for an integer operand.
 Op& math(Table& t, const std::string& name, Range range = kAny, Cast cuda = kKeep) {
   return t.torch(name)
       .input(kAllDTypes, {}, range)
@@ -48,9 +48,13 @@ void declare_math(Table& t) {
   t.torch("square").input(kNumbers).autocast(kKeep, kFloat32).with(kTakesEmpty);
   t.torch("frac").input(kFloats).weighs(0.5);
   for (const char* name : {"floor", "ceil", "trunc", "sign"}) {
-    t.torch(name).input(kNumbers).with(kFlat).weighs(0.4);
+    t.torch(name).input(kNumbers).with(kZeroGradient).weighs(0.4);
   }
-  t.torch("round").input(kFloats).option("decimals", 0, integers(-1, 2)).with(kFlat).weighs(0.4);
+  t.torch("round")
+      .input(kFloats)
+      .option("decimals", 0, integers(-1, 2))
+      .with(kZeroGradient)
+      .weighs(0.4);
   t.torch("nan_to_num")
       .input(kFloats)
       .option("nan", 0.0, numbers({1.0, -2.0}))
@@ -66,7 +70,7 @@ void declare_activations(Table& t) {
     activation(t, name);
   }
   activation(t, "silu").weighs(2);
-  activation(t, "hardsigmoid").with(kOnce);
+  activation(t, "hardsigmoid").with(kOnceDifferentiable);
   activation(t, "gelu").choice("approximate", {"none", "tanh"}).weighs(3);
   activation(t, "leaky_relu").option("negative_slope", 0.01, numbers({0.2, 0.0, 1.0, 2.0, -0.5}));
   activation(t, "elu").option("alpha", 1.0, numbers({0.5, 2.0}));
@@ -115,7 +119,8 @@ void declare_casts(Table& t) {
       .weighs(5)
       .gives([](const Args& a) {
         TensorType result = converted(a);
-        // C++ leaves a float that an integer cannot hold undefined.
+        // Converting a float to an integer dtype that cannot hold it is undefined in C++, and so in
+        // PyTorch.
         a.avoid(is_float(a.x().dtype) && kIntegers.has(result.dtype),
                 "an unbounded cast to integers");
         return result;

@@ -1,4 +1,4 @@
-// Ops whose result shares memory with the operand, or may.
+// Declares the ops whose result shares memory with their operand, or may do so.
 #include <algorithm>
 #include <numeric>
 
@@ -18,7 +18,7 @@ auto reshaping(std::function<Shape(const Args&)> rule) {
   return [rule = std::move(rule)](const Args& a) { return TensorType{a.x().dtype, rule(a)}; };
 }
 
-// Merges two neighbouring dims or splits one.
+// Draws a new shape for the first operand, by merging two neighbouring dims or splitting one.
 Shape draw_reshaped(Draw& d) {
   Rng& rng = d.rng();
   Shape shape = d.x().shape;

@@ -1,4 +1,5 @@
-// Ops that slide over the last 1 to 3 dims: convolution, pooling, padding and interpolation.
+// Declares the ops that slide over the last 1 to 3 dims: convolution, pooling, padding and
+// interpolation.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -25,7 +26,7 @@ void require_sane(const Window& window) {
   }
 }
 
-// How many positions the window takes along each of the last dims of `shape`.
+// Counts the positions that the window takes along each of the last dims of `shape`.
 Shape positions(const Shape& shape, const Window& window, bool ceil_mode = false) {
   require_sane(window);
   Shape sizes = last(shape, static_cast<int>(window.kernel.size()));
@@ -34,7 +35,7 @@ Shape positions(const Shape& shape, const Window& window, bool ceil_mode = false
     const int64_t slack = sizes[dim] + 2 * window.padding[dim] - window.span(dim);
     require(slack >= 0, "a kernel that fits the padded input");
     const int64_t count = (slack + (ceil_mode ? stride - 1 : 0)) / stride + 1;
-    // A last window that would start in the padding is dropped.
+    // PyTorch drops a last window that would start in the padding.
     const bool starts_outside =
         ceil_mode && (count - 1) * stride >= sizes[dim] + window.padding[dim];
     sizes[dim] = starts_outside ? count - 1 : count;
@@ -181,7 +182,8 @@ void declare_pooling(Table& t, int dims) {
         .input(kFloats, {dims + 1, dims + 2})
         .arg("output_size", integer_list([=](Draw& d) {
                Shape sizes = last(d.x().shape, dims);
-               // Sizes that divide the input take a path of their own.
+               // PyTorch has a separate code path for output sizes that divide the input's, so half
+               // of the draws do.
                const bool dividing = d.rng().chance(0.5);
                for (int64_t& size : sizes) {
                  size = dividing ? size / (size % 2 == 0 ? 2 : 1)
@@ -225,7 +227,8 @@ void declare_padding(Table& t) {
       .with(kSavesNothing)
       .weighs(3)
       .gives([](const Args& a) { return padded(a, -1); });
-  // How far the padding must stay below the input's size; -1 for no limit.
+  // `spare` is how far the padding must stay below the input's size, or -1 if the mode has no
+  // limit.
   for (const auto& [mode, spare] : {std::pair{"reflect", 1}, {"replicate", -1}, {"circular", 0}}) {
     for (const int dims : {1, 2, 3}) {
       const bool widened = spare == -1 || (spare == 1 && dims < 3);
@@ -282,7 +285,7 @@ void declare_resampling(Table& t) {
       .choice("padding_mode", {"zeros", "border", "reflection"})
       .flag("align_corners")
       .autocast(kFloat32, kWidest)
-      .with(kOnce)
+      .with(kOnceDifferentiable)
       .gives([](const Args& a) {
         const Tensor& grid = a.tensor("grid");
         require(grid.rank() == 4, "a grid with 4 dims");

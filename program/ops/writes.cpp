@@ -1,4 +1,6 @@
-// In-place ops. They have no result: later uses of the operand, and of its views, see the write.
+// Declares the in-place ops. They have no result, and later uses of the operand and of its views
+// see the write.
+#include "program/build/moves.h"
 #include "program/language/table.h"
 
 namespace gradiff {
@@ -11,7 +13,8 @@ Op& write(Op& op, DTypes dtypes, Ranks ranks = {}) {
   return op.input(dtypes, ranks).with(kInPlace);
 }
 
-// The result of promoting `other` must fit `x` in both shape and kind of dtype.
+// Requires that the op's result can be stored in `x`: it must have the shape of `x` and no higher
+// category of dtype.
 TensorType fits(const Args& a) {
   require_broadcasts_to(a, "other", a.x().shape);
   require(is_float(a.x().dtype) || !is_float(result_type(a, {"x", "other"})),
@@ -19,7 +22,8 @@ TensorType fits(const Args& a) {
   return a.x().type();
 }
 
-// A number, or a tensor of `x`'s dtype that broadcasts to `part`.
+// Adds the value of an assignment, which is a number or a tensor of `x`'s dtype that broadcasts to
+// the shape `part`.
 void assigning(Op& op, Shape (*part)(const Args&)) {
   op.arg("other", {Kind::kOperand,
                    [=](Draw& d) {
@@ -36,6 +40,9 @@ void assigning(Op& op, Shape (*part)(const Args&)) {
 }  // namespace
 
 void declare_writes(Table& t) {
+  t.generate(Slot::kInsteadOfOp, kWrite, 0.35, add_write);
+  t.generate(Slot::kAfterCall, kWrite, 0.3, add_write);
+
   t.group("write");
   write(t.method("add_"), kNumbers)
       .arg("other", operand())
@@ -61,8 +68,11 @@ void declare_writes(Table& t) {
   write(t.method("clamp_"), kFloats)
       .arg("min", numbers({-1.0, 0.0}))
       .arg("max", numbers({0.5, 1.0}));
-  write(t.method("fill_"), kAllDTypes).arg("value", numbers({0, 1, 3})).with(kFlat).weighs(0.5);
-  write(t.method("zero_"), kAllDTypes).with(kFlat).weighs(0.5);
+  write(t.method("fill_"), kAllDTypes)
+      .arg("value", numbers({0, 1, 3}))
+      .with(kZeroGradient)
+      .weighs(0.5);
+  write(t.method("zero_"), kAllDTypes).with(kZeroGradient).weighs(0.5);
   write(t.method("relu_"), kFloats).weighs(2);
   for (const char* name : {"neg_", "abs_", "sigmoid_", "tanh_", "sin_", "exp_"}) {
     write(t.method(name), kFloats).weighs(0.5);

@@ -9,33 +9,33 @@
 
 namespace gradiff {
 
-// A tensor that both sides of a comparison report when the program has run.
+// A tensor that the eager and the compiled run both report at the end of the program.
 struct Observed {
-  // "y" or "w.grad".
+  // The tensor's name, such as "y", or "w.grad" for a gradient.
   std::string label;
   bool is_gradient = false;
-  // The line of the `.prog` file that gave it its value, or 0.
+  // The line of the `.prog` file that gave the tensor its value, or 0 if there is no file.
   int line = 0;
 };
 
-// Every tensor of `main`, and the gradients that autograd keeps for them, in program order.
+// Lists every tensor of `main` in program order, and then the gradients that autograd keeps for
+// them.
 std::vector<Observed> observed_tensors(const Checker& finished, const Program& program);
 
-// A program as Python. The worker executes this very text, and a repro contains it.
+// A program as Python source, which the worker executes and a repro contains.
 struct Lifted {
-  // Imports, settings, functions and classes. Compiled code is cached on these.
+  // The imports, settings, functions and classes. Programs that differ only in their inputs' values
+  // have the same definitions, so the worker can reuse compiled code between them.
   std::string definitions;
-  // `def run():` and its helpers. It makes the inputs, runs `main` and returns a dict of observed
-  // tensors. Programs that differ only in their inputs' values have the same definitions.
-  // Where PyTorch is another system's reference, it calls the worker's `inputs_are_made()`.
+  // The function `run()` and its helpers. It makes the inputs, runs `main` and returns a dict of
+  // the observed tensors. If PyTorch is the native engines' reference, it also calls the worker's
+  // `inputs_are_made()`.
   std::string run;
 };
 
-// `program` must pass `check`. `only` limits what `run` returns to those labels.
+// Translates a program that passes `check` to Python. If `only` is given, `run` returns only the
+// tensors with those labels.
 Lifted lift(const Program& program, const Target& target,
             const std::optional<std::vector<std::string>>& only = std::nullopt);
-
-// A value for `torch._functorch.config.backward_pass_autocast`, from `backward_autocast`.
-std::string assumption_in_python(const Value& assumption, const Target& target);
 
 }  // namespace gradiff

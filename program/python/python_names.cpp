@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "program/python/distributions.h"
+#include "support/containers.h"
 #include "support/text.h"
 
 namespace gradiff {
@@ -17,7 +18,8 @@ constexpr std::string_view kPythonKeywords =
     "finally for from global if import in is lambda nonlocal not or pass raise return try while "
     "with yield";
 
-// All the functions and types, since the bytecode that Dynamo writes looks them up too.
+// All of Python's builtin functions and types are reserved, since the bytecode that Dynamo writes
+// may look any of them up.
 constexpr std::string_view kBuiltins =
     "abs aiter all anext any ascii bin bool breakpoint bytearray bytes callable chr classmethod "
     "compile complex delattr dict dir divmod enumerate eval exec filter float format frozenset "
@@ -29,13 +31,13 @@ constexpr std::string_view kBuiltins =
 
 constexpr std::string_view kNamesInLiftedSource =
     "F backward checkpoint ctx device forward grads inputs_are_made run self torch "
-    // The functions that make inputs.
+    // These names occur in the helper functions that make inputs.
     "count dim exponent high order pick rand seed shape sign special value values";
 
 constexpr std::string_view kNamesInRepros =
     "Float64 args compiled eager error exact finite func is_float kwargs observe result results "
     "sys t types "
-    // The part that starts Triton's interpreter.
+    // These names occur in the part of a repro that starts Triton's interpreter.
     "folder give_up main name package pathlib reason source tempfile triton_on_cpu";
 
 bool is_reserved(const std::string& name) {
@@ -50,7 +52,8 @@ bool is_reserved(const std::string& name) {
   return reserved.contains(name) || name.ends_with(kClassSuffix);
 }
 
-// "_x" becomes "user_x", so "user_x" must become "useruser_x", and so on.
+// A name such as "_x" is renamed to "user_x". To keep names distinct, "user_x" then becomes
+// "useruser_x", and so on.
 bool needs_prefix(std::string_view name) {
   while (name.starts_with(kUserPrefix)) name.remove_prefix(kUserPrefix.size());
   return name.starts_with('_');
@@ -60,8 +63,13 @@ bool needs_prefix(std::string_view name) {
 
 std::string python_name(const Name& name) {
   const std::string shown = needs_prefix(name) ? std::string(kUserPrefix) + name : name;
-  // "lambda" becomes "lambda_", so "lambda_" must become "lambda__".
+  // A reserved name such as "lambda" is renamed to "lambda_". To keep names distinct, "lambda_"
+  // then becomes "lambda__".
   return is_reserved(shown.substr(0, shown.find_last_not_of('_') + 1)) ? shown + "_" : shown;
+}
+
+bool is_python_keyword(const std::string& word) {
+  return contains(split(kPythonKeywords, ' '), word);
 }
 
 std::string module_class_name(const Name& name) {

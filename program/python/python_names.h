@@ -1,9 +1,9 @@
 #pragma once
 
-// A program's names and gradiff's own never meet in Python source. gradiff's own are those that
-// start with an underscore, those that end in "_module", and a list of reserved words. Code that
-// writes Python should start a new name with an underscore; tests/triage/python_names_test.cpp
-// fails on any other name that is not reserved.
+// Keeps a program's names apart from gradiff's own in Python source. gradiff's own names are those
+// that start with an underscore, those that end in "_module", and a list of reserved words. Code
+// that writes Python should start a new name with an underscore, and a test fails on any other name
+// that is not reserved.
 
 #include <string>
 
@@ -11,13 +11,17 @@
 
 namespace gradiff {
 
-// `name`, changed if it is one of Python's or gradiff's own. Different names stay different.
+// The Python variable for a program's name, which is changed if Python or gradiff reserves it.
+// Different names stay different.
 std::string python_name(const Name& name);
 
-// The class behind the module of this name.
+bool is_python_keyword(const std::string& word);
+
+// The name of the Python class for a function with the `module` wrapper.
 std::string module_class_name(const Name& name);
 
-// A module's parameter or buffer, with a prefix that no attribute of `torch.nn.Module` has.
+// The attribute that holds a module's parameter or buffer. Its prefix avoids every attribute of
+// `torch.nn.Module`.
 std::string attribute_name(const Name& name, bool is_parameter);
 
 }  // namespace gradiff

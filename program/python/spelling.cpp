@@ -19,6 +19,11 @@ std::string Spelling::operator[](std::string_view param) const {
   return argument(statement_.op->index_of(param));
 }
 
+std::vector<std::string> Spelling::items(std::string_view param) const {
+  const Kind kind = statement_.op->params[statement_.op->index_of(param)].domain.kind;
+  return map_to_vector(value(param).items(), [&](const Value& item) { return spell(item, kind); });
+}
+
 std::string Spelling::fill(std::string_view pattern) const {
   const std::vector<Param>& params = statement_.op->params;
   std::string text;

@@ -18,7 +18,7 @@ class Spelling {
   Spelling(const Statement& statement, const Target& target, Namer namer)
       : statement_(statement), target_(target), namer_(std::move(namer)) {}
 
-  // The statement without its results. It may span lines.
+  // Spells the statement without the assignment to its results. The text may span lines.
   std::string text() const;
 
   const Value& value(std::string_view param) const { return statement_[param]; }
@@ -26,19 +26,24 @@ class Spelling {
   const Statement& statement() const { return statement_; }
   const Target& target() const { return target_; }
 
-  // One argument.
+  // Spells the argument for this parameter.
   std::string operator[](std::string_view param) const;
+  // Spells any value as it would be for a parameter of this kind.
+  std::string spell(const Value& value, Kind kind) const;
+
+  // Spells each item of a list argument on its own.
+  std::vector<std::string> items(std::string_view param) const;
+
   // Fills in a template as described at `Op::python`.
   std::string fill(std::string_view pattern) const;
-  // ", name=value" for each of `params` that does not hold its default.
+  // Gives ", name=value" for each of `params` whose argument is not the default.
   std::string keywords(std::initializer_list<std::string_view> params) const;
-  // Subscripts the first operand with `index` along `dim`: "x[:, 2:5]".
+  // Subscripts the first operand with `index` along the argument `dim`, as in "x[:, 2:5]".
   std::string subscript(const std::string& index) const;
-  // "2:5:2", from `start`, `end` and `step`.
+  // Spells the arguments `start`, `end` and `step` as a slice such as "2:5:2".
   std::string range() const;
 
  private:
-  std::string spell(const Value& value, Kind kind) const;
   std::string argument(size_t index) const;
   std::string keyword(size_t index) const;
   std::string call() const;

@@ -7,7 +7,8 @@
 
 namespace gradiff {
 
-// The program's seed, or else the target's. 0 stands for Inductor's own choice.
+// The seed of the block sizes: the program's if it has one, and otherwise the target's. The seed 0
+// stands for Inductor's own choice.
 int64_t block_sizes_of(const Program& program, const Target& target);
 
 void set_block_sizes(Program& program, int64_t seed);

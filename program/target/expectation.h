@@ -11,28 +11,30 @@
 namespace gradiff {
 
 struct Expectation {
-  // "agree" (rounding included), "diverge", "not_compiled", "invalid" or "any".
+  // The expected verdict is "agree" (which includes rounding), "diverge", "not_compiled", "invalid"
+  // or "any".
   std::string verdict = "agree";
-  // A known cause that the divergence must have.
+  // If set, the divergence must have the known cause of this name.
   std::optional<std::string> cause = {};
 };
 
-// The first `expect` line that covers this target and PyTorch version. With none, agreement.
+// Reads the first `expect` line that covers this target and PyTorch version. If no line does, the
+// program is expected to agree.
 Expectation expectation_for(const Program& program, const Target& target,
                             std::string_view torch_version);
 
-// The backends that the `expect` lines name.
+// The backends that the program's `expect` lines name.
 std::vector<std::string> expected_backends(const Program& program);
 
 // Follows each `expect(diverge)` line with an `expect(agree)` for the same backend, device and
-// first version. Once `before=` ends the divergence, a later one then counts as a regression.
-// Expectations that already have an `agree` line are their author's choice, and stay as they are.
+// first version. Once a user adds `before=` to say that the bug is fixed, a later divergence then
+// counts as a regression. Expectations that already have an `agree` line are returned unchanged.
 Block with_regression_guard(const Block& expectations);
 
-// Throws ProgramError for a version that is none.
+// Throws ProgramError if the statement's `since` or `before` is not a version number.
 void validate_expectation(const Statement& expect);
 
-// The release numbers without trailing zeros: "2.10.0.dev1+cpu" is {2, 10}.
+// Parses a version into its numbers without trailing zeros, so "2.10.0.dev1+cpu" gives {2, 10}.
 std::vector<int> release_of(std::string_view version);
 
 }  // namespace gradiff

@@ -19,7 +19,8 @@ bool is_dotted_name(const std::string& text) {
   });
 }
 
-// Numbers and constants are themselves, and all else is a string: never code.
+// Turns a setting's value into a Python literal. Anything but a number, a bool or None becomes a
+// string, so that it can never run as code.
 std::string python_literal(const std::string& text) {
   if (text == "true" || text == "True") return "True";
   if (text == "false" || text == "False") return "False";

@@ -16,8 +16,9 @@ constexpr std::array<std::string_view, 4> kConfigModules{
     "torch._dynamo.config.", "torch._functorch.config.", "torch._inductor.config.",
     "torch.compiler.config."};
 
-// The settings whose text picks one of a few behaviours, from the config modules of PyTorch 2.11 to
-// 2.16. Other texts may reach a command line, generated code or an import.
+// These settings take a word that picks one of a few behaviours, according to the config modules of
+// PyTorch 2.11 to 2.16. The text of any other setting may reach a command line, generated code or
+// an import.
 constexpr std::array kWordSettings{"activation_memory_budget_runtime_estimator",
                                    "activation_memory_budget_solver",
                                    "automatic_dynamic_shapes_mark_as",
@@ -66,7 +67,8 @@ bool is_quoted_words(const std::string& value) {
          has_only(std::string_view(value).substr(1, value.size() - 2), "_,");
 }
 
-// "cpp" and "simdlen" for "torch._inductor.config.cpp.simdlen". Empty outside the config modules.
+// Splits "torch._inductor.config.cpp.simdlen" into "cpp" and "simdlen". Empty for a name outside
+// PyTorch's config modules.
 std::vector<std::string> path_in_config(const std::string& name) {
   for (const std::string_view module : kConfigModules) {
     if (name.starts_with(module)) return split(name.substr(module.size()), '.');
@@ -74,7 +76,8 @@ std::vector<std::string> path_in_config(const std::string& name) {
   return {};
 }
 
-// Even as switches, these make PyTorch write files of its own or use the network.
+// Whether the setting makes PyTorch write files or use the network, which some do even though they
+// are only switches.
 bool reaches_outside(const std::vector<std::string>& path, const std::string& value) {
   const auto is_outward = [](const std::string& word) {
     return contains(Words{"remote", "upload", "dump", "cprofile"}, word);
@@ -95,14 +98,15 @@ bool names_a_tool_or_path(const Setting& setting) {
 }
 
 bool is_plain_data(const Setting& setting) {
-  // The native engines parse these themselves, and they never become Python.
+  // A setting of the native engines is harmless, because it never becomes Python.
   if (setting.is_native()) return has_only(setting.name, "._");
   const std::vector<std::string> path = path_in_config(setting.name);
   const auto is_public_name = [](const std::string& part) {
     return has_only(part, "_") && std::isalpha(static_cast<unsigned char>(part[0])) != 0;
   };
   if (path.empty() || path.size() > 2 || !std::ranges::all_of(path, is_public_name)) return false;
-  // A config module also has the modules that it imports as attributes.
+  // The modules that a config module imports are attributes of it too, and a file must not reach
+  // them.
   if (contains(Words{"os", "sys", "torch"}, path[0])) return false;
   if (names_a_tool_or_path(setting) || reaches_outside(path, setting.value)) return false;
   return is_constant(setting.value) ||

@@ -23,6 +23,8 @@ struct Target {
   int64_t block_sizes = 0;
   // If set, the Python source uses a GPU when it finds one, whatever `device` is.
   bool picks_device = false;
+  // If set, the Python source may call the functions that gradiff's worker provides.
+  bool runs_in_worker = false;
 
   const Backend& backend_record() const { return backend_named(backend); }
   bool is_native() const { return backend_record().is_native; }

@@ -55,7 +55,8 @@ Converted when(bool accepted, const Value& value) {
 
 Converted to_word(const Value& value) {
   if (value.is<Ref>()) return Word{value.name()};
-  // `reduction=none` is the word, where `none` is not the default.
+  // Where a parameter's default is not `none`, that name is an ordinary word, as in
+  // `reduction=none`.
   return value.is_none() ? Converted("none") : when(value.is<Word>(), value);
 }
 
@@ -92,7 +93,8 @@ Converted to_number(const Value& value) {
 }
 Converted to_operand(const Value& value) { return value.is<Ref>() ? value : to_number(value); }
 
-// The first word stands only alone, the second alone or in a list, and the rest only in a list.
+// Converts an argument of the kind `kWords`. The first of `words` may only stand alone, the second
+// alone or in a list, and the others only in a list.
 Converted to_words(const Value& value, const std::vector<std::string>& words) {
   if (!value.is<Value::List>()) return to_choice(value, {words[0], words[1]});
   if (value.items().empty()) return std::nullopt;
@@ -117,7 +119,7 @@ Converted convert(const Param& param, const Value& value) {
     case Kind::kNumbers:
       return to_list(value, to_number);
     case Kind::kInteger:
-      // Seeds enter no shape rule.
+      // A seed may exceed the limit on integer attributes, because no shape rule computes with it.
       if (param.name == "seed") return when(value.is<int64_t>(), value);
       return value.is<Ref>() && param.name != "dim" ? value : to_attribute(value);
     case Kind::kBound:

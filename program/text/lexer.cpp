@@ -13,42 +13,25 @@
 namespace gradiff {
 namespace {
 
-// What editors and web pages put in place of ASCII.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kLookalikes{{
+// Editors and web pages put these characters in place of plain ASCII, so the lexer changes them
+// back.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kLookalikes{{
     {"\r\n", "\n"},
     {"\r", "\n"},
     {"\uFEFF", ""},
     {"\u200B", ""},
     {"\u00A0", " "},
     {"\u2212", "-"},
+    {"\u2192", "->"},
     {"\u201C", "\""},
     {"\u201D", "\""},
 }};
 
-std::string utf16_to_utf8(std::string_view bytes) {
-  const size_t low = bytes[0] == '\xFF' ? 0 : 1;
-  std::string text;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    const unsigned unit = static_cast<unsigned char>(bytes[at + low]) |
-                          static_cast<unsigned>(static_cast<unsigned char>(bytes[at + 1 - low]))
-                              << 8U;
-    const auto put = [&](unsigned byte) { text += static_cast<char>(byte); };
-    if (unit < 0x80) {
-      put(unit);
-      continue;
-    }
-    if (unit >= 0x800) put(0xE0U | unit >> 12U);
-    put((unit >= 0x800 ? 0x80U : 0xC0U) | (unit >> 6U & 0x3FU));
-    put(0x80U | (unit & 0x3FU));
-  }
-  return text;
-}
-
 std::string normalize(std::string_view source) {
-  const bool utf16 = source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF");
-  std::string text = utf16 ? utf16_to_utf8(source) : std::string(source);
+  std::string text = decode_text(source);
   for (const auto& [from, to] : kLookalikes) text = replace_all(std::move(text), from, to);
-  if (text.ends_with('\x1A')) text.pop_back();  // DOS's end-of-file mark
+  // Some DOS and Windows tools end a text file with the byte 0x1A.
+  if (text.ends_with('\x1A')) text.pop_back();
   return text + '\n';
 }
 
@@ -77,6 +60,7 @@ class Lexer {
     const char c = text_[at_];
     if (c == '\n') return end_line();
     if (c == '"' || c == '\'') return quoted(c);
+    if (c == '-' && text_[at_ + 1] == '>') return emit(Token::Type::kArrow, at_ + 2);
     if (is_digit(c) || c == '-' || c == '+' || c == '.')
       return emit(Token::Type::kNumber, number_end());
     if (in_name(c)) return emit(Token::Type::kName, name_end());
@@ -98,7 +82,10 @@ class Lexer {
 
   size_t name_end() const {
     size_t end = at_;
-    while (in_name(text_[end])) ++end;
+    const auto is_inner_dot = [&] {
+      return text_[end] == '.' && in_name(text_[end + 1]) && !is_digit(text_[end + 1]);
+    };
+    while (in_name(text_[end]) || is_inner_dot()) ++end;
     return end;
   }
 

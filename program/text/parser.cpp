@@ -5,6 +5,7 @@
 #include <set>
 
 #include "program/check/checker.h"
+#include "program/constructs/values/opaque.h"
 #include "program/target/expectation.h"
 #include "program/text/arguments.h"
 #include "program/text/lexer.h"
@@ -73,7 +74,7 @@ class Parser {
 
   Name name() {
     const Token& token = next();
-    if (token.type != Type::kName || contains(kKeywords, token.text) ||
+    if (token.type != Type::kName || token.is_qualified() || contains(kKeywords, token.text) ||
         constant_named(token.text)) {
       fail("a name", token);
     }
@@ -105,7 +106,8 @@ class Parser {
     const std::string_view text = std::string_view(token.text).substr(token.text[0] == '+' ? 1 : 0);
     const bool integral = text.find_first_not_of("-0123456789") == std::string_view::npos;
     if (const auto whole = read_whole<int64_t>(text)) return *whole;
-    // NaN has one spelling, so it must have one value.
+    // Every NaN prints as "nan", so every NaN must parse to the same bits for a program to survive
+    // printing.
     if (const auto real = read_whole<double>(text); real && !integral)
       return std::isnan(*real) ? *constant_named("nan") : Value(*real);
     fail("a number that fits 64 bits", token);
@@ -123,7 +125,7 @@ class Parser {
     while (!accept(')')) {
       TypedArgument& argument = typed.emplace_back();
       argument.location = peek().location;
-      if (peek().type == Type::kName && peek(1).is('=')) {
+      if (peek().type == Type::kName && !peek().is_qualified() && peek(1).is('=')) {
         argument.keyword = next().text;
         ++at_;
       }
@@ -134,24 +136,84 @@ class Parser {
     return typed;
   }
 
-  // An op with its arguments, or a call. A function hides an op of its name, so that a new op
-  // never changes what an old file means.
+  // Reads an op with its arguments, or a call. A function hides an op of the same name, so that
+  // adding an op to gradiff never changes what an old file means.
   Statement application() {
     const Token& head = next();
     if (head.type != Type::kName || contains(kKeywords, head.text)) fail("a statement", head);
     Statement statement;
     statement.location = head.location;
     std::vector<TypedArgument> typed = arguments();
+    if (head.is_qualified()) return opaque_op(head, typed);
     if (program_.function(head.text) != nullptr) {
-      statement.op = &op_named("call");
+      statement.op = make_call(head.text, {}).op;
       typed = as_call(head, typed);
     } else {
-      statement.op = head.text == "call" ? nullptr : find_op(head.text);
-      if (statement.op == nullptr) fail_unknown(head);
+      statement.op = find_op(head.text);
+      // An op with a syntax of its own, such as a call, is never written by its name.
+      if (statement.op == nullptr || statement.op->printer) fail_unknown(head);
       used_ops_.insert(head.text);
     }
     statement.args = bind_arguments(*statement.op, typed, head.location);
     return statement;
+  }
+
+  // Reads a type such as `f32[4, 8]`.
+  TensorType tensor_type() {
+    const Token& head = next();
+    const std::optional<DType> dtype = find_dtype(head.text);
+    if (head.type != Type::kName || !dtype || !peek().is('['))
+      fail("a type such as f32[4, 8]", head);
+    TensorType type{*dtype, {}};
+    for (const Value& size : value(0).items()) {
+      if (!size.is<int64_t>()) fail("a type whose sizes are integers", head);
+      type.shape.push_back(size.as<int64_t>());
+    }
+    return type;
+  }
+
+  // Reads what follows `->`: one type, or a list of types and `none`s.
+  void result_types(OpaqueCall& call) {
+    call.returns_sequence = accept('[');
+    if (!call.returns_sequence) return call.results.push_back(tensor_type());
+    do {
+      const bool is_none = peek().type == Type::kName && constant_named(peek().text) == kNone;
+      at_ += is_none ? 1 : 0;
+      call.results.push_back(is_none ? std::nullopt : std::optional(tensor_type()));
+    } while (accept(',') && !peek().is(']'));
+    expect(']', "',' or ']'");
+  }
+
+  // Turns the qualified names within an argument, such as `torch.float32`, into words.
+  static Value with_constants(const Value& value) {
+    if (value.is<Value::List>()) return map_to_vector(value.items(), with_constants);
+    if (!value.is<Ref>() || value.name().find('.') == std::string::npos) return value;
+    require(is_opaque_constant(value.name()),
+            "a dtype, a memory format or target.device, not " + value.name());
+    return Word{value.name()};
+  }
+
+  Statement opaque_op(const Token& head, const std::vector<TypedArgument>& typed) {
+    OpaqueCall call{head.text};
+    if (peek().type == Type::kArrow) {
+      ++at_;
+      result_types(call);
+    }
+    try {
+      for (const TypedArgument& argument : typed) {
+        require(argument.keyword || call.keywords.empty(), "arguments by position before keywords");
+        if (argument.keyword) {
+          call.keywords.emplace_back(*argument.keyword, with_constants(argument.value));
+        } else {
+          call.arguments.push_back(with_constants(argument.value));
+        }
+      }
+      Statement statement = make_opaque(call);
+      statement.location = head.location;
+      return statement;
+    } catch (const RuleError& error) {
+      throw ProgramError(head.text + ": " + error.what(), head.location);
+    }
   }
 
   static std::vector<TypedArgument> as_call(const Token& head,
@@ -164,7 +226,8 @@ class Parser {
   }
 
   [[noreturn]] void fail_unknown(const Token& head) const {
-    auto known = map_to_vector(all_ops(), [](const Op* op) { return op->name; });
+    auto known = map_to_vector(filter(all_ops(), [](const Op* op) { return !op->printer; }),
+                               [](const Op* op) { return op->name; });
     for (const Function& function : program_.functions) known.push_back(function.name);
     fail("an op, or a function defined above", head, suggestion(head.text, known));
   }
@@ -193,6 +256,9 @@ class Parser {
     if ((form == Form::kScope || form == Form::kExpectation) && !statement.results.empty()) {
       fail(fmt::format("no name before {}", statement.op->name), first);
     }
+    if (statement.has(Trait::kOpaque) && statement.has(Trait::kInPlace) &&
+        !statement.results.empty())
+      fail("'->' and the result's type, as in -> f32[4, 8]", peek());
     if (form == Form::kScope) {
       statement.body = block(depth + 1);
       expect('}', "'}', since only a function's last statement may return");
@@ -201,7 +267,7 @@ class Parser {
     return statement;
   }
 
-  // From the opening brace up to the closing one or `return`.
+  // Reads a body from its opening brace, and stops before the closing brace or `return`.
   Block block(int depth) {
     require_nesting(depth - 1, peek());
     skip_newlines();
@@ -256,14 +322,20 @@ class Parser {
   Statement wrapper(const Function& function) {
     const Token& head = peek();
     const Op* op = find_op(head.text);
-    if (op == nullptr || op->form != Form::kWrapper || function.wrapper(head.text) != nullptr ||
+    if (op == nullptr || op->form != Form::kWrapper ||
+        std::ranges::count(function.wrappers, op, &Statement::op) > 0 ||
         program_.function(head.text) != nullptr) {
-      fail("'{', or each of compile, module, checkpoint and autograd at most once", head);
+      const auto wrappers =
+          filter(all_ops(), [](const Op* op) { return op->form == Form::kWrapper; });
+      fail(fmt::format("'{{', or each of {} at most once",
+                       join(map_to_vector(wrappers, [](const Op* op) { return op->name; }))),
+           head);
     }
     return application();
   }
 
-  // In Python, assigning a name makes it local to the whole function, even above the assignment.
+  // In Python, assigning a name makes it local to the whole function, so a use above the assignment
+  // would fail there even if a global has that name.
   static void require_defined_before_use(const Function& function) {
     const std::vector<Name> locals = defined_names(function.body);
     std::set<Name> pending(locals.begin(), locals.end());

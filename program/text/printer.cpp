@@ -54,11 +54,7 @@ void print_function(const Function& function, std::string& text) {
 
 std::string print(const Statement& statement) {
   const std::string results = statement.results.empty() ? "" : join(statement.results) + " = ";
-  if (statement.is("call")) {
-    const std::string list = to_string(statement["arguments"]);
-    return fmt::format("{}{}({})", results, statement["function"].name(),
-                       list.substr(1, list.size() - 2));
-  }
+  if (statement.op->printer) return results + statement.op->printer(statement);
   const Form form = statement.op->form;
   const std::string arguments = print_arguments(statement);
   if (arguments.empty() && (form == Form::kScope || form == Form::kWrapper)) {

@@ -24,7 +24,7 @@ Faults faults_of(const Target& target) {
 KernelOptions kernel_options(const Program& program, Side side) {
   KernelOptions options;
   for (const Statement& config : program.declarations) {
-    if (!config.is("config")) continue;
+    if (!config.has(Trait::kSetting)) continue;
     if (!config["tf32"].is_none())
       options.tf32_products = options.tf32_convolutions = config.flag("tf32");
     if (side == Side::kEager) continue;
@@ -106,7 +106,7 @@ class NativeTrial final : public Trial {
   Frame inputs(Evaluator& evaluator, Tape& tape) {
     Frame frame;
     for (const Statement& input : program_.declarations) {
-      if (input.is("config")) continue;
+      if (input.has(Trait::kSetting)) continue;
       if (values_.size() == frame.size()) values_.push_back(input_values(input));
       const InputValues& drawn = values_[frame.size()];
       const bool is_view = input["layout"] != "contiguous" && input["layout"] != "channels_last" &&

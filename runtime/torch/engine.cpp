@@ -29,7 +29,9 @@ class TorchEngine::ProgramTrial final : public Trial {
         observed_(observed_tensors(check(program), program)),
         slow_factor_(engine.traces_lines_ && target.is_interpreted() ? kInterpretedSearchFactor
                                                                      : kSlowFactor) {
-    Lifted lifted = lift(program, target);
+    Target in_worker = target;
+    in_worker.runs_in_worker = true;
+    Lifted lifted = lift(program, in_worker);
     request_ = {{"op", "program"},
                 {"definitions", std::move(lifted.definitions)},
                 {"run", std::move(lifted.run)},
@@ -43,6 +45,9 @@ class TorchEngine::ProgramTrial final : public Trial {
   }
 
   Observations run(Side side) override {
+    // Only the eager run checks stated types, and a wrong one makes the program invalid on both
+    // sides.
+    if (with_wrong_types_) return *with_wrong_types_;
     request_["side"] = name_of(side);
     Worker& worker = engine_.worker_for(request_);
     Json done;
@@ -58,6 +63,8 @@ class TorchEngine::ProgramTrial final : public Trial {
         tensor.line = source.line;
       }
     }
+    if (observed.failure() && observed.failure()->type == "StatedTypeError")
+      with_wrong_types_ = observed;
     return observed;
   }
 
@@ -78,6 +85,7 @@ class TorchEngine::ProgramTrial final : public Trial {
   std::vector<Observed> observed_;
   double slow_factor_;
   Json request_;
+  std::optional<Observations> with_wrong_types_;
 };
 
 std::unique_ptr<Trial> TorchEngine::prepare(const Program& program, const Target& target) {

@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 GRADIFF = os.environ.get("GRADIFF", str(ROOT / "build" / "gradiff"))
 # This program forces a float32 region inside bfloat16 autocast, and its compiled gradient is wrong.
-ISLAND = ROOT / "corpus" / "reports" / "179804_fp32_island_backward.prog"
+FLOAT32_REGION = ROOT / "corpus" / "reports" / "179804_fp32_island_backward.prog"
 
 
 def wait_until(condition):

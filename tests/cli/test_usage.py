@@ -7,7 +7,7 @@ import sys
 import unittest
 from unittest import mock
 
-from support import GRADIFF, ISLAND, CommandTest
+from support import FLOAT32_REGION, GRADIFF, CommandTest
 
 COMMANDS = ("fuzz", "check", "replay", "reduce", "triage", "merge", "generate", "ops", "doctor")
 
@@ -80,18 +80,18 @@ class Usage(CommandTest):
 
     def test_cuda_without_a_gpu_does_not_fall_back(self):
         with mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=""):
-            stderr = self.gradiff("replay", ISLAND, "--device", "cuda", status=3).stderr
+            stderr = self.gradiff("replay", FLOAT32_REGION, "--device", "cuda", status=3).stderr
         self.assertIn("needs a GPU", stderr)
         self.assertIn("--device cpu", stderr)
 
     def test_what_pytorch_does_not_know_is_bad_input(self):
         self.assertIn(
             "did you mean 'inductor'?",
-            self.gradiff("replay", ISLAND, "--backend", "induktor", status=2).stderr,
+            self.gradiff("replay", FLOAT32_REGION, "--backend", "induktor", status=2).stderr,
         )
         self.assertIn(
             "no_such",
-            self.gradiff("replay", ISLAND, "--config", "dynamo.no_such=1", status=2).stderr,
+            self.gradiff("replay", FLOAT32_REGION, "--config", "dynamo.no_such=1", status=2).stderr,
         )
 
 

@@ -15,11 +15,11 @@ class CorpusTest : public testing::Test {
   Store store =
       Store::create(folder.path() / "out", [](const std::string& text) { FAIL() << text; });
   Corpus corpus{store, Device::kCpu, "2.9"};
-  Program program = parse(kIsland);
+  Program program = parse(kFloat32Region);
 };
 
 TEST_F(CorpusTest, StoresAProgramOnlyIfItShowsANewSignal) {
-  const Program reseeded = parse(replace_all(kIsland, "seed=1", "seed=9"));
+  const Program reseeded = parse(replace_all(kFloat32Region, "seed=1", "seed=9"));
   corpus.add(program, signals_of_lines({7}));
   EXPECT_THAT(corpus.add(reseeded, signals_of_lines({7})).new_signals, testing::IsEmpty());
   EXPECT_EQ(store.corpus_names().size(), 1);

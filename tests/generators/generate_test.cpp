@@ -9,6 +9,7 @@
 #include "program/check/checker.h"
 #include "program/python/lifter.h"
 #include "program/text/text.h"
+#include "programs.h"
 
 namespace gradiff {
 namespace {
@@ -52,8 +53,8 @@ int nestings(const Program& program, const Block& block, const std::string& oute
   int deepest = 0;
   for (const Statement& statement : block) {
     const Function* callee =
-        statement.is("call") ? program.function(statement["function"].name()) : nullptr;
-    const bool compiled = callee != nullptr && callee->wrapper("compile") != nullptr;
+        statement.has(Trait::kCall) ? program.function(statement["function"].name()) : nullptr;
+    const bool compiled = callee != nullptr && callee->has(Trait::kCompiles);
     const std::string kind = compiled ? "compile" : statement.op->name;
     pairs.insert(std::string(outer).append(">").append(kind));
     if (compiled || !statement.body.empty()) {
@@ -72,7 +73,7 @@ TEST(Generator, NestsScopesInAnyOrderAndDeeply) {
     const Program program = generated(i);
     four_deep += nestings(program, program.main, "", pairs) >= 4 ? 1 : 0;
     for_each_statement(program, [&](const Statement& each) {
-      if (each.is("compile")) assumptions.insert(to_string(each["backward_autocast"]));
+      if (op_name(each) == "compile") assumptions.insert(to_string(each["backward_autocast"]));
     });
   }
   EXPECT_GT(four_deep, 50);

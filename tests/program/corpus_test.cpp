@@ -7,7 +7,8 @@
 namespace gradiff {
 namespace {
 
-// scripts/gpu-check can fail only on cases that expect something there.
+// scripts/gpu-check can fail only on corpus cases that expect a verdict on CUDA, so each case must
+// state one or say that it cannot.
 TEST(Corpus, ExpectsAVerdictOnCudaOrSaysThatItCannot) {
   for (const auto& file :
        std::filesystem::recursive_directory_iterator(GRADIFF_SOURCE_DIR "/corpus")) {

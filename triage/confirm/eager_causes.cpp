@@ -57,15 +57,30 @@ Ref with_vector_loop(Statement op, Rewriter& r) {
   return r.emit(make("contiguous", {first}));
 }
 
-using OpNames = std::vector<std::string_view>;
+using Ops = std::vector<const Op*>;
+
+Ops tensor_ops(std::initializer_list<std::string_view> names) {
+  return map_to_vector(names, [](std::string_view name) { return &op_named(name); });
+}
+
+Ops scopes_with_weight_cache() {
+  return filter(all_ops(),
+                [](const Op* op) { return op->find_param("cache_enabled").has_value(); });
+}
+
+bool uses_any(const Program& program, const Ops& ops) {
+  bool found = false;
+  for_each_statement(program, [&](const Statement& each) { found |= contains(ops, each.op); });
+  return found;
+}
 
 // Each rewritten op becomes a call, so that the program observes the same tensors as before.
 template <Ref (*kRewrite)(Statement op, Rewriter&)>
-void rewrite_ops(Program& program, const OpNames& ops) {
+void rewrite_ops(Program& program, const Ops& ops) {
   NameSource names(program);
   std::vector<Function> added;
   for_each_statement(program, [&](Statement& statement) {
-    if (!contains(ops, statement.op->name)) return;
+    if (!contains(ops, statement.op)) return;
     Function& function = added.emplace_back(Function{.name = names.next("f")});
     Rewriter rewriter(names);
     function.returns = {kRewrite(statement, rewriter).name};
@@ -77,25 +92,28 @@ void rewrite_ops(Program& program, const OpNames& ops) {
   program.functions.insert(program.functions.begin(), added.begin(), added.end());
 }
 
-void turn_weight_cache_off(Program& program, const OpNames& ops) {
+void turn_weight_cache_off(Program& program, const Ops& ops) {
   for_each_statement(program, [&](Statement& statement) {
-    if (contains(ops, statement.op->name)) statement["cache_enabled"] = false;
+    if (contains(ops, statement.op)) statement["cache_enabled"] = false;
   });
 }
 
 struct EagerCause {
   std::string_view name;
-  OpNames ops;
+  Ops ops;
   // `avoid` rewrites a program so that PyTorch computes the same function by its other code path.
-  void (*avoid)(Program&, const OpNames&);
+  void (*avoid)(Program&, const Ops&);
 };
 
 const std::vector<EagerCause>& eager_causes() {
   static const std::vector<EagerCause> all{
-      {kEagerBatchNormCause, {"batch_norm", "instance_norm"}, rewrite_ops<with_contiguous_layouts>},
-      {kEagerAttentionCause, {"scaled_dot_product_attention"}, rewrite_ops<with_math_attention>},
-      {kEagerNanGradientCause, {"elu", "hardtanh", "relu6"}, rewrite_ops<with_vector_loop>},
-      {kEagerAutocastCacheCause, {"autocast"}, turn_weight_cache_off}};
+      {kEagerBatchNormCause, tensor_ops({"batch_norm", "instance_norm"}),
+       rewrite_ops<with_contiguous_layouts>},
+      {kEagerAttentionCause, tensor_ops({"scaled_dot_product_attention"}),
+       rewrite_ops<with_math_attention>},
+      {kEagerNanGradientCause, tensor_ops({"elu", "hardtanh", "relu6"}),
+       rewrite_ops<with_vector_loop>},
+      {kEagerAutocastCacheCause, scopes_with_weight_cache(), turn_weight_cache_off}};
   return all;
 }
 
@@ -111,9 +129,8 @@ std::optional<std::string_view> eager_inconsistency(Engine& engine, const Progra
                                                     const Target& target) {
   const DivergenceKind kind = judgement.divergence.value().kind;
   if (kind == DivergenceKind::kCrash || kind == DivergenceKind::kHang) return std::nullopt;
-  const std::vector<EagerCause> suspects = filter(eager_causes(), [&](const EagerCause& cause) {
-    return std::ranges::any_of(cause.ops, [&](std::string_view op) { return uses(program, op); });
-  });
+  const std::vector<EagerCause> suspects =
+      filter(eager_causes(), [&](const EagerCause& cause) { return uses_any(program, cause.ops); });
   if (suspects.empty()) return std::nullopt;
   Program original = program;
   make_names_unique(original);

@@ -25,10 +25,10 @@ bool compares_eager_engines(const Target& target) {
 // Returns the program with compiled functions that return only the results that some caller uses.
 Program without_unused_results(Program program) {
   for (Function& function : program.functions) {
-    for (size_t i = function.returns.size(); function.wrapper("compile") != nullptr && i-- > 0;) {
+    for (size_t i = function.returns.size(); function.has(Trait::kCompiles) && i-- > 0;) {
       bool is_wanted = function.returns.size() == 1;
       for_each_statement(std::as_const(program), [&](const Statement& each) {
-        const bool calls_it = each.is("call") && each["function"].name() == function.name;
+        const bool calls_it = each.has(Trait::kCall) && each["function"].name() == function.name;
         is_wanted |= calls_it && i < each.results.size() && is_used(program, each.results[i]);
       });
       if (!is_wanted) remove_result(program, function, i);
@@ -44,7 +44,7 @@ bool may_come_from_zeros(const Diverging& found) {
   if (divergence.kind == DivergenceKind::kStructure)
     return divergence.symptom.in_gradient && divergence.symptom.replaces_none();
   return divergence.kind == DivergenceKind::kGradient &&
-         (uses(found.program, "autograd") ||
+         (uses(found.program, Trait::kCustomBackward) ||
           (found.judgement.figures && std::isnan(found.judgement.figures->compiled)));
 }
 

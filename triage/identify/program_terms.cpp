@@ -24,26 +24,16 @@ bool is_plain(const Op& op) {
 
 std::vector<std::string> signature_terms(const Program& program, bool with_ops) {
   std::set<std::string> names;
-  std::set<Name> called;
+
   for_each_statement(program, [&](const Statement& statement) {
     const Op& op = *statement.op;
     if (op.form == Form::kTensorOp) {
       if (op.has(Trait::kInPlace) && (is_plain(op) || !with_ops)) names.insert("a write");
-      if (with_ops && !is_plain(op)) names.insert(without_rank(op.name));
-    } else if (statement.is("config")) {
-      for (size_t i = 0; i < op.params.size(); ++i) {
-        if (!statement.has_default(i)) names.insert(op.params[i].name);
-      }
-    } else if (statement.is("backward") || statement.is("grad")) {
-      if (statement.flag("create_graph")) names.insert("create_graph");
-      if (statement.is("backward") && statement.flag("compiled")) names.insert("compiled_autograd");
-    } else if (statement.is("call")) {
-      if (!called.insert(statement["function"].name()).second) names.insert("a second call");
-      if (std::ranges::any_of(statement["arguments"].items(), &Value::is_number))
-        names.insert("a number argument");
-    } else if (statement.is("compile")) {
-      if (statement["dynamic"] == true) names.insert("dynamic");
-    } else if (op.form != Form::kDeclaration && !statement.is("module")) {
+      if (with_ops && !is_plain(op)) names.insert(without_rank(op_name(statement)));
+    } else if (op.signature_terms) {
+      for (std::string& term : op.signature_terms(statement, program))
+        names.insert(std::move(term));
+    } else {
       names.insert(op.name);
     }
   });
@@ -53,7 +43,7 @@ std::vector<std::string> signature_terms(const Program& program, bool with_ops) 
 std::vector<std::string> names_used(const Program& program) {
   std::set<std::string> names;
   for_each_statement(program, [&](const Statement& statement) {
-    names.insert(statement.op->name);
+    names.insert(op_name(statement));
     for (size_t i = 0; i < statement.args.size(); ++i) {
       const Param& param = statement.op->params[i];
       if (param.default_value && !statement.has_default(i)) names.insert(param.name);

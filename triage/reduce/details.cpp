@@ -31,17 +31,6 @@ Block plain_alternatives(const Statement& statement, const Ref& x) {
   return plain;
 }
 
-// Returns the commonest scope with the effect of `scope`, or nothing if no other is commoner.
-std::optional<Statement> plain_scope(const Statement& scope) {
-  std::optional<Statement> plain;
-  if (scope.is("set_grad_enabled") || scope.is("inference_mode")) {
-    plain = make(scope.flag("mode") == scope.is("inference_mode") ? "no_grad" : "enable_grad");
-  }
-  if (scope.is("with")) plain = make("autocast", {"bf16"});
-  if (plain) plain->body = scope.body;
-  return plain;
-}
-
 }  // namespace
 
 Edits require_grad_without_writes(const Program& program, Device /*device*/) {
@@ -80,7 +69,7 @@ Edits reset_options(const Program& program, Device /*device*/) {
       const bool essential = param.name == "seed" || param.name == "gradient";
       if (param.default_value && !statement.has_default(i) && !essential) changed.push_back(i);
     }
-    if (changed.size() > 1 && !statement.is("tensor")) reset(changed);
+    if (changed.size() > 1 && !statement.has(Trait::kSeeded)) reset(changed);
     for (const size_t i : changed) reset({i});
     ++count;
   });
@@ -94,8 +83,7 @@ Edits plain_ops(const Program& program, Device device) {
   const std::vector<Place> all = places(copy);
   for (size_t index = 0; index < all.size(); ++index) {
     const Statement& statement = all[index].statement();
-    if (const std::optional<Statement> plain = plain_scope(statement))
-      edits.emplace_back([=](Program& p) { places(p)[index].statement() = *plain; });
+
     if (statement.op->form != Form::kTensorOp) continue;
     const Value::List operands = statement.args[0].items();
     if (operands.empty() || !operands[0].is<Ref>() || !types.contains(operands[0].name())) continue;
@@ -110,7 +98,7 @@ Edits plain_ops(const Program& program, Device device) {
     // A product such as a convolution becomes `matmul` with a new weight, because its own weight
     // has the wrong shape for that.
     const Tensor& x = types.at(operands[0].name());
-    if (statement.is("matmul") || statement.op->cpu_cast != Cast::kLower) continue;
+    if (statement.op == &op_named("matmul") || statement.op->cpu_cast != Cast::kLower) continue;
     edits.emplace_back([=, x = x](Program& p) {
       Tensor weight = x;
       weight.shape = {x.size(-1), x.size(-1)};

@@ -13,8 +13,7 @@ Edits require_grad_without_writes(const Program& program, Device device);
 // and then one by one.
 Edits reset_options(const Program& program, Device device);
 
-// `gelu(a)` becomes `sin(a)` and `inference_mode` becomes `no_grad`, so that any unusual op or
-// scope that is left is one that the failure needs.
+// `gelu(a)` becomes `sin(a)`, so that any unusual op that is left is one that the failure needs.
 Edits plain_ops(const Program& program, Device device);
 
 }  // namespace gradiff

@@ -10,13 +10,13 @@ namespace gradiff {
 namespace {
 
 bool calls(const Statement& statement, const Name& function) {
-  return statement.is("call") && statement["function"].name() == function;
+  return statement.has(Trait::kCall) && statement["function"].name() == function;
 }
 
 void start_from(Statement& backward, const Name& root) {
   backward["x"] = Ref{root};
   // The new root may not depend on every input that the old root did.
-  if (backward.is("grad")) backward["allow_unused"] = true;
+  if (backward.op->find_param("allow_unused")) backward["allow_unused"] = true;
 }
 
 // Makes each backward in `main` start from the given result of the latest call of `function`.
@@ -25,7 +25,7 @@ void differentiate_result(Program& program, const Name& function, size_t result,
   std::optional<Name> latest;
   for_each_statement(program.main, [&](Statement& each) {
     if (calls(each, function) && result < each.results.size()) latest = each.results[result];
-    if (differentiates(each) && latest && types.contains(*latest) &&
+    if (each.has(Trait::kDifferentiates) && latest && types.contains(*latest) &&
         types.at(*latest).requires_grad()) {
       start_from(each, *latest);
     }
@@ -39,8 +39,7 @@ Edits keep_one_result(const Program& program, Device device) {
   Edits edits;
   for (const Function& function : program.functions) {
     const size_t count = function.returns.size();
-    for (size_t kept = 0; function.wrapper("compile") != nullptr && count > 2 && kept < count;
-         ++kept) {
+    for (size_t kept = 0; function.has(Trait::kCompiles) && count > 2 && kept < count; ++kept) {
       edits.emplace_back([=, name = function.name](Program& p) {
         differentiate_result(p, name, kept, first_types(p, device));
         Function& callee = *p.function(name);
@@ -68,7 +67,7 @@ Edits shorten_losses(const Program& program, Device device) {
   const TensorsByName types = first_types(program, device);
   const std::vector<Name> names = defined_names(program.main);
   for_each_place_backwards(program, [&](size_t index, const Place& place) {
-    if (!differentiates(place.statement()) || place.owner != nullptr) return;
+    if (!place.statement().has(Trait::kDifferentiates) || place.owner != nullptr) return;
     if (find_input(program, place.statement()["x"].name()) != nullptr) return;
     for (const Name& name : names) {
       if (name == place.statement()["x"].name()) break;
@@ -113,7 +112,7 @@ void make_only_output(Program& program, Name value, bool requires_grad) {
   }
   bool is_defined = false;
   for_each_statement(program.main, [&](Statement& each) {
-    if (is_defined && differentiates(each) && std::exchange(requires_grad, false))
+    if (is_defined && each.has(Trait::kDifferentiates) && std::exchange(requires_grad, false))
       start_from(each, value);
     is_defined = is_defined || contains(each.results, value);
   });

@@ -5,12 +5,8 @@
 
 namespace gradiff {
 
-bool differentiates(const Statement& statement) {
-  return statement.is("backward") || statement.is("grad");
-}
-
 bool is_float_input(const Statement& declaration) {
-  return !declaration.is("config") && is_float(*find_dtype(declaration["dtype"].word()));
+  return !declaration.has(Trait::kSetting) && is_float(*find_dtype(declaration["dtype"].word()));
 }
 
 size_t program_size(const Program& program) {

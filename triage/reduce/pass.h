@@ -24,9 +24,6 @@ using Pass = Edits (*)(const Program&, Device);
 // index. An edit that changes nothing succeeds without a test.
 using KeepFirst = std::function<std::optional<size_t>(const Edits&)>;
 
-// Whether the statement runs a backward pass, which starts from its argument `x`.
-bool differentiates(const Statement& statement);
-
 // Whether the declaration is an input with a floating dtype, as opposed to a setting or an integer.
 bool is_float_input(const Statement& declaration);
 

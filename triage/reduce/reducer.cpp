@@ -33,7 +33,7 @@ constexpr size_t kFewResults = 32;
 // would draw new seeds for ever.
 std::string canonical_text(Program program) {
   for (Statement& input : program.declarations) {
-    if (input.is("tensor")) input["seed"] = 0;
+    if (input.has(Trait::kSeeded)) input["seed"] = 0;
   }
   renumber(program);
   return print(program);
@@ -59,9 +59,10 @@ class Reducer {
         tried_{best_text_} {}
 
   Reduced run() {
-    const std::vector<Pass> structure{
-        keep_one_result,     cut_tail,          drop_autocast, shorten_losses, shorten_functions,
-        replace_with_inputs, remove_statements, flatten,       inline_numbers, pass_captures};
+    const std::vector<Pass> structure{keep_one_result,   cut_tail,          drop_autocast,
+                                      shorten_losses,    shorten_functions, replace_with_inputs,
+                                      remove_statements, flatten,           simplify_constructs,
+                                      inline_numbers,    pass_captures};
     std::vector<Pass> details{replace_with_extreme_inputs,
                               require_grad_without_writes,
                               reset_options,

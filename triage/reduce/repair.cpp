@@ -53,7 +53,7 @@ void fit_cotangents(Program& program, Device device) {
   // Inputs are not places, so adding an input leaves the list of places valid.
   for (const Place& place : places(program)) {
     Statement& statement = place.statement();
-    if (!differentiates(statement)) continue;
+    if (!statement.has(Trait::kDifferentiates)) continue;
     Value& cotangent = statement["gradient"];
     const bool has_types = types.contains(statement["x"].name()) &&
                            (cotangent.is_none() || types.contains(cotangent.name()));

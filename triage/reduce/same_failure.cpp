@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "program/language/compilation.h"
 #include "program/text/text.h"
 #include "runtime/native/engine.h"
 #include "support/interrupt.h"
@@ -11,15 +12,6 @@
 
 namespace gradiff {
 namespace {
-
-bool compiles_something(const Program& program) {
-  bool compiles = false;
-  for_each_statement(program, [&](const Statement& each) {
-    compiles = compiles || each.is("compile") || each.is("compiled_autograd") ||
-               (each.is("backward") && each.flag("compiled"));
-  });
-  return compiles;
-}
 
 bool is_silent(const Divergence& divergence) {
   return is_numeric(divergence.kind) || divergence.kind == DivergenceKind::kStructure;
@@ -46,7 +38,7 @@ SameFailure::SameFailure(Engines& engines, const Diverging& original, Target tar
 
 bool SameFailure::test(Engine& engine, const Program& candidate) {
   const bool false_assumption = may_assume_falsely(candidate, target_.device);
-  if (!compiles_something(candidate)) return false;
+  if (!compilation_of(candidate).calls_compiler) return false;
   if (is_assumption_ ? !false_assumption : false_assumption && !may_assume_falsely_) return false;
   const Judgement predicted =
       native_predicts_ ? judge_natively(candidate) : Judgement{Verdict::kSkipped};

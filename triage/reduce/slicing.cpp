@@ -250,7 +250,7 @@ void update_gradient_inputs(Program& program, const std::vector<Name>& new_leave
   std::vector<Statement*> listing;
   UseCounts uses = count_uses(program);
   for_each_statement(program, [&](Statement& statement) {
-    if (!differentiates(statement) || statement["inputs"].is_none()) return;
+    if (!statement.has(Trait::kDifferentiates) || statement["inputs"].is_none()) return;
     listing.push_back(&statement);
     for (const Value& input : statement["inputs"].items()) --uses[input.name()];
   });

@@ -13,7 +13,7 @@ void unwrap_autocast(Block& block) {
   Block flat;
   for (Statement& statement : block) {
     unwrap_autocast(statement.body);
-    if (statement.is("autocast") || statement.is("with")) {
+    if (statement.has(Trait::kSetsAutocast)) {
       append(flat, std::move(statement.body));
     } else {
       flat.push_back(std::move(statement));
@@ -29,7 +29,7 @@ Edits drop_autocast(const Program& /*program*/, Device /*device*/) {
     unwrap_autocast(p.main);
     for (Function& function : p.functions) {
       unwrap_autocast(function.body);
-      if (Statement* compile = function.wrapper("compile"))
+      if (Statement* compile = function.wrapper(Trait::kCompiles))
         (*compile)["backward_autocast"] = "same_as_forward";
     }
   }};
@@ -85,15 +85,10 @@ Edits flatten(const Program& program, Device /*device*/) {
       edits.push_back(edit_at(index, [](Program&, const Place& scope) { unwrap(scope); }));
     // Inlining an outermost compiled call would leave nothing compiled.
     const bool inlinable =
-        statement.is("call") &&
+        statement.has(Trait::kCall) &&
         (place.owner != nullptr ||
-         program.function(statement["function"].name())->wrapper("compile") == nullptr);
+         program.function(statement["function"].name())->wrapper(Trait::kCompiles) == nullptr);
     if (inlinable) edits.push_back(edit_at(index, inline_call));
-    if (!statement.is("grad")) return;
-    edits.push_back(edit_at(index, [](Program&, const Place& old) {
-      const Statement& grad = old.statement();
-      replace(old, {make("backward", {grad["x"], grad["gradient"], grad["retain_graph"]})});
-    }));
   });
   for (size_t f = 0; f < program.functions.size(); ++f) {
     for (ptrdiff_t w = 0;
@@ -106,10 +101,21 @@ Edits flatten(const Program& program, Device /*device*/) {
   return edits;
 }
 
+Edits simplify_constructs(const Program& program, Device /*device*/) {
+  Edits edits;
+  for_each_place_backwards(program, [&](size_t index, const Place& place) {
+    const Statement& statement = place.statement();
+    if (!statement.op->simplifications) return;
+    for (Simplification& simplification : statement.op->simplifications(statement))
+      edits.push_back(edit_at(index, std::move(simplification)));
+  });
+  return edits;
+}
+
 Edits inline_numbers(const Program& program, Device /*device*/) {
   Edits edits;
   for_each_place_backwards(program, [&](size_t /*index*/, const Place& place) {
-    if (!place.statement().is("call")) return;
+    if (!place.statement().has(Trait::kCall)) return;
     const Function& callee = *program.function(place.statement()["function"].name());
     const Value::List arguments = place.statement()["arguments"].items();
     for (size_t i = 0; i < std::min(arguments.size(), callee.params.size()); ++i) {
@@ -128,7 +134,7 @@ Edits inline_numbers(const Program& program, Device /*device*/) {
 Edits pass_captures(const Program& program, Device /*device*/) {
   Edits edits;
   for (const Function& function : program.functions) {
-    if (function.wrapper("module") != nullptr || !is_only_called(program, function)) continue;
+    if (function.has(Trait::kModule) || !is_only_called(program, function)) continue;
     for (const Name& input : free_names(function)) {
       if (find_input(program, input) == nullptr) continue;
       edits.emplace_back([input, name = function.name](Program& p) {
@@ -136,7 +142,7 @@ Edits pass_captures(const Program& program, Device /*device*/) {
         callee.params.push_back(NameSource(p).next("p"));
         replace_uses(callee, input, callee.params.back());
         for_each_statement(p, [&](Statement& each) {
-          if (each.is("call") && each["function"].name() == name)
+          if (each.has(Trait::kCall) && each["function"].name() == name)
             each["arguments"].as<Value::List>().emplace_back(Ref{input});
         });
       });

@@ -16,9 +16,13 @@ Edits replace_with_inputs(const Program& program, Device device);
 // and one in `main` may also go together with its users.
 Edits remove_statements(const Program& program, Device device);
 
-// `no_grad { a }` becomes `a`, a call becomes the body of its function, `grad` becomes `backward`,
-// and a function loses one of several wrappers.
+// `no_grad { a }` becomes `a`, a call becomes the body of its function, and a function loses one
+// of several wrappers.
 Edits flatten(const Program& program, Device device);
+
+// Tries the simplifications that each construct's record lists. For example, `grad` becomes
+// `backward`, and `inference_mode` becomes `no_grad`.
+Edits simplify_constructs(const Program& program, Device device);
 
 // `f(x, 0.5)` becomes `f(x)`, with 0.5 written into the body of `f`.
 Edits inline_numbers(const Program& program, Device device);

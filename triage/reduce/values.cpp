@@ -10,6 +10,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "program/constructs/values/opaque.h"
 #include "runtime/native/eager/inputs.h"
 #include "support/containers.h"
 
@@ -17,7 +18,9 @@ namespace gradiff {
 namespace {
 
 // Whether the input is a floating one with random values, as opposed to a literal.
-bool is_float_tensor(const Statement& input) { return input.is("tensor") && is_float_input(input); }
+bool is_float_tensor(const Statement& input) {
+  return input.has(Trait::kSeeded) && is_float_input(input);
+}
 
 void copy_values(const Statement& from, Statement& to) {
   for (const char* param : {"values", "scale", "shift", "high"}) to[param] = from[param];
@@ -84,8 +87,11 @@ Edits simplify_inputs(const Program& program, Device /*device*/) {
   for (const DType from : {DType::kF64, DType::kF16, DType::kBF16}) {
     edits.emplace_back([=](Program& p) {
       for (Statement& input : p.declarations) {
-        if (!input.is("config") && input["dtype"] == from) input["dtype"] = DType::kF32;
+        if (!input.has(Trait::kSetting) && input["dtype"] == from) input["dtype"] = DType::kF32;
       }
+      for_each_stated_type(p, [&](TensorType& type) {
+        if (type.dtype == from) type.dtype = DType::kF32;
+      });
     });
   }
   for (size_t i = 0; i < program.declarations.size(); ++i) {
@@ -102,7 +108,7 @@ Edits shrink_shapes(const Program& program, Device /*device*/) {
   std::set<int64_t, std::greater<>> sizes;
   std::set<size_t, std::greater<>> ranks;
   for (const Statement& input : program.declarations) {
-    if (!input.is("tensor")) continue;
+    if (!input.has(Trait::kSeeded)) continue;
     ranks.insert(input["shape"].items().size());
     for (const Value& size : input["shape"].items()) sizes.insert(size.as<int64_t>());
   }
@@ -111,16 +117,22 @@ Edits shrink_shapes(const Program& program, Device /*device*/) {
     if (rank < 2) continue;
     edits.emplace_back([=](Program& p) {
       for (Statement& input : p.declarations) {
-        if (!input.is("tensor") || input["shape"].items().size() != rank) continue;
+        if (!input.has(Trait::kSeeded) || input["shape"].items().size() != rank) continue;
         input["shape"].as<Value::List>().erase(input["shape"].as<Value::List>().begin());
       }
+      for_each_stated_type(p, [&](TensorType& type) {
+        if (type.shape.size() == rank) type.shape.erase(type.shape.begin());
+      });
     });
   }
   for (const int64_t size : sizes) {
     // Size 1 is a special case to the compiler, and no easier to read than 2.
     for (const int64_t smaller : std::set<int64_t>{2, 4, size / 2}) {
       if (smaller >= 2 && smaller < size)
-        edits.emplace_back([=](Program& p) { resize(p, size, smaller); });
+        edits.emplace_back([=](Program& p) {
+          resize(p, size, smaller);
+          resize_opaque_ops(p, size, smaller);
+        });
     }
   }
   return edits;
@@ -129,14 +141,14 @@ Edits shrink_shapes(const Program& program, Device /*device*/) {
 Edits spell_out_inputs(const Program& program, Device /*device*/) {
   Edits edits;
   const bool all_small = std::ranges::all_of(program.declarations, [](const Statement& input) {
-    return !input.is("tensor") || as_literal(input, 1);
+    return !input.has(Trait::kSeeded) || as_literal(input, 1);
   });
   for (const int digits : {1, 3, 0}) {
     edits.emplace_back([=](Program& p) {
       for (Statement& input : p.declarations) {
         // Normally distributed inputs are all spelled out or none is, since a mixture of literals
         // and random inputs is no easier to read.
-        const bool is_ordinary = input.is("tensor") && input["values"] == "normal";
+        const bool is_ordinary = input.has(Trait::kSeeded) && input["values"] == "normal";
         if (is_ordinary && (!all_small || digits == 0)) continue;
         input = as_literal(input, digits).value_or(input);
       }

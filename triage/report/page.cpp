@@ -23,7 +23,7 @@ json outline(const Program& program, const Block& block) {
               {"uses", json::array()}};
     for_each_use(statement, [&](const Name& name) { node["uses"].push_back(name); });
     if (statement.op->form == Form::kScope) node["body"] = outline(program, statement.body);
-    if (statement.is("call")) {
+    if (statement.has(Trait::kCall)) {
       const Function& function = *program.function(statement["function"].name());
       node.update({{"body", outline(program, function.body)},
                    {"params", function.params},

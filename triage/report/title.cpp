@@ -72,7 +72,8 @@ std::string what_is_wrong(const Symptom& symptom, const std::vector<std::string>
     case kGlobalStateChanged:
       return "Wrong " + symptom.detail + " left behind";
     case kException:
-      return symptom.detail;
+      // A message that was cut short may end in a colon or a comma.
+      return symptom.detail.substr(0, symptom.detail.find_last_not_of(":,") + 1);
     case kCrash:
       return "Crash (" + symptom.detail + ")" + in_ops;
     case kHang:

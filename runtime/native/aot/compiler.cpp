@@ -12,7 +12,8 @@ CompilingInterpreter::CompilingInterpreter(const Program& program, Tape& tape, F
     : Interpreter(program, tape, std::move(globals)), options_(options) {
   for_each_statement(program, [&](const Statement& statement) {
     if (statement.op->form == Form::kTensorOp) return;
-    has_compiled_autograd_flag_ |= statement.is("config") && statement["compiled_autograd"] == true;
+    has_compiled_autograd_flag_ |=
+        statement.has(Trait::kSetting) && statement["compiled_autograd"] == true;
     const Construct* construct = constructs().find(*statement.op);
     if (construct != nullptr && construct->observes_intermediates != nullptr)
       observes_intermediates_ |= construct->observes_intermediates(program, statement);
@@ -30,7 +31,7 @@ void CompilingInterpreter::execute(const Statement& statement) {
 
 void CompilingInterpreter::run_body(const Function& function) {
   const bool is_outermost = outermost_compiled_ == nullptr;
-  if (is_outermost && function.wrapper("compile") == nullptr) return run(function.body);
+  if (is_outermost && function.wrapper(Trait::kCompiles) == nullptr) return run(function.body);
   const Autocast outer = caller_autocast_;
   const Modes modes = tape().modes;
   if (is_outermost) {
@@ -77,7 +78,7 @@ void CompilingInterpreter::run_in_segments(const Function& function, const Block
 
 bool CompilingInterpreter::is_traceable(const Statement& statement) const {
   if (statement.op->form == Form::kScope) return are_traceable(statement.body);
-  if (!statement.is("call")) return statement.op->form == Form::kTensorOp;
+  if (!statement.has(Trait::kCall)) return statement.op->form == Form::kTensorOp;
   return are_traceable(program().function(statement["function"].name())->body);
 }
 

@@ -6,7 +6,7 @@ CompilerOptions compiler_options(const Program& program, Faults faults) {
   using enum CompilerOptions::Recompute;
   CompilerOptions options{.faults = faults};
   for (const Statement& config : program.declarations) {
-    if (!config.is("config")) continue;
+    if (!config.has(Trait::kSetting)) continue;
     if (config["cse"] == false) options.merge_subexpressions = false;
     if (config["emulate_precision_casts"] == true) options.elide_casts = false;
     if (config["epilogue_fusion"] == false) options.fuse_bias = false;

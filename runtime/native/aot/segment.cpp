@@ -18,9 +18,22 @@ void collect_names(std::span<const Statement> statements, Names& used, Names& de
   }
 }
 
-ptrdiff_t count(const Names& names, const Name& name) {
-  return std::ranges::count_if(names, [&](const Name* each) { return *each == name; });
-}
+// Counts how often each name occurs in a list, in logarithmic time.
+class Occurrences {
+ public:
+  explicit Occurrences(const Names& names) {
+    for (const Name* name : names) sorted_.emplace_back(*name);
+    std::ranges::sort(sorted_);
+  }
+
+  ptrdiff_t of(std::string_view name) const {
+    const auto [first, end] = std::equal_range(sorted_.begin(), sorted_.end(), name);
+    return end - first;
+  }
+
+ private:
+  std::vector<std::string_view> sorted_;
+};
 
 // A graph is traced by running the eager interpreter on a Tracer. This subclass only adds the
 // planted faults that mishandle a statement.
@@ -93,11 +106,12 @@ Segment::Segment(const Program& program, const Function& function,
   Names used;
   Names defined;
   collect_names(statements, used, defined);
+  const Occurrences definitions(defined);
   std::vector<Name> globals;
   for (const Name* name : used) {
     if (const Function* callee = program.function(*name)) {
       collect_globals(program, *callee, globals);
-    } else if (count(defined, *name) == 0) {
+    } else if (definitions.of(*name) == 0) {
       append_unique(inputs_, *name);
     }
   }
@@ -107,8 +121,10 @@ Segment::Segment(const Program& program, const Function& function,
   Names used_anywhere;
   Names defined_anywhere;
   collect_names(function.body, used_anywhere, defined_anywhere);
+  const Occurrences uses_here(used);
+  const Occurrences uses_anywhere(used_anywhere);
   outputs_ = filter(std::move(defined), [&](const Name* name) {
-    return contains(function.returns, *name) || count(used_anywhere, *name) > count(used, *name);
+    return contains(function.returns, *name) || uses_anywhere.of(*name) > uses_here.of(*name);
   });
 }
 

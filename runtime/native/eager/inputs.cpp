@@ -73,7 +73,7 @@ InputValues input_values(const Statement& input) {
   const size_t count = count_of(type.shape);
 
   std::vector<double> values;
-  if (input.is("literal")) {
+  if (!input.has(Trait::kSeeded)) {
     values =
         map_to_vector(input["values"].items(), [](const Value& item) { return item.number(); });
   } else {

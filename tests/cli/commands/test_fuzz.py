@@ -5,7 +5,7 @@ import unittest
 
 from cases import AGREES, NATIVE, NOT_COMPILED, PLANTED_CAMPAIGN, SKIPPED
 
-from support import ISLAND, CommandTest
+from support import FLOAT32_REGION, CommandTest
 
 CAUSE = "backward-autocast-assumption"
 
@@ -42,7 +42,8 @@ class Campaign(CommandTest):
 
     def test_a_program_whose_setting_this_pytorch_lacks_is_counted_as_skipped(self):
         self.write(
-            "seed.prog", ISLAND.read_text().replace("\ndef ", "\nconfig(combo_kernels)\ndef ", 1)
+            "seed.prog",
+            FLOAT32_REGION.read_text().replace("\ndef ", "\nconfig(combo_kernels)\ndef ", 1),
         )
         options = ("--corpus", "seed.prog", "--runs", "1", "--jobs", "1")
         python = self.python_without_setting("combo_kernels")

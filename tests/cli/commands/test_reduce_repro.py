@@ -3,7 +3,7 @@
 import json
 import unittest
 
-from support import ISLAND, ROOT, CommandTest
+from support import FLOAT32_REGION, ROOT, CommandTest
 
 
 class Repro(CommandTest):
@@ -19,7 +19,7 @@ class Repro(CommandTest):
         return result.stdout
 
     def test_is_short_and_passes_once_its_assumption_is_true(self):
-        repro = self.reduce(ISLAND)
+        repro = self.reduce(FLOAT32_REGION)
         source = repro.read_text()
         self.assertLessEqual(len(source.splitlines()), 50)
         self.assertIn("bfloat16 precision", source)
@@ -28,7 +28,7 @@ class Repro(CommandTest):
         self.assertEqual(self.python(self.write("cured.py", remedy + source)).returncode, 0)
 
     def test_shows_dynamos_own_comparison_on_request(self):
-        repro = self.reduce(ISLAND, "--same")
+        repro = self.reduce(FLOAT32_REGION, "--same")
         self.assertIn("fallback_random = True", repro.read_text())
         self.assertIn("torch._dynamo.utils.same: False", self.python(repro).stdout)
 

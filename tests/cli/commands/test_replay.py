@@ -6,12 +6,16 @@ import unittest
 
 from cases import AGREES, INVALID, NATIVE, NOT_COMPILED, SKIPPED
 
-from support import ISLAND, ROOT, CommandTest
+from support import FLOAT32_REGION, ROOT, CommandTest
 
 
 class Verdicts(CommandTest):
     def test_explains_and_fails_on_an_unexpected_verdict(self):
-        lines = [line for line in ISLAND.read_text().splitlines() if not line.startswith("expect")]
+        lines = [
+            line
+            for line in FLOAT32_REGION.read_text().splitlines()
+            if not line.startswith("expect")
+        ]
         stdout = self.gradiff("replay", self.write("bare.prog", "\n".join(lines)), status=1).stdout
         self.assertIn("REGRESSED", stdout)
         self.assertIn('backward_pass_autocast = "off"', " ".join(stdout.split()))
@@ -28,13 +32,13 @@ class Verdicts(CommandTest):
 
     def test_passes_settings_to_pytorch(self):
         setting = "functorch.backward_pass_autocast=off"
-        (case,) = self.json("replay", ISLAND, "--config", setting, status=1)["cases"]
+        (case,) = self.json("replay", FLOAT32_REGION, "--config", setting, status=1)["cases"]
         self.assertEqual(case["verdict"], "agree")
 
     def test_what_falls_back_to_eager_does_not_agree(self):
-        (case,) = self.json("replay", ISLAND, "--config", "dynamo.recompile_limit=0", status=1)[
-            "cases"
-        ]
+        (case,) = self.json(
+            "replay", FLOAT32_REGION, "--config", "dynamo.recompile_limit=0", status=1
+        )["cases"]
         self.assertEqual(case["verdict"], "not_compiled")
 
 
@@ -69,7 +73,11 @@ class Baseline(CommandTest):
         )
         command = f'PYTHONPATH={hooks} exec {shlex.quote(sys.executable)} "$@"'
         self.write("python", f"#!/bin/sh\n{command}\n").chmod(0o755)
-        lines = [line for line in ISLAND.read_text().splitlines() if not line.startswith("expect")]
+        lines = [
+            line
+            for line in FLOAT32_REGION.read_text().splitlines()
+            if not line.startswith("expect")
+        ]
         diverges = "\n".join(lines) + "\n"
         traces_sinc = "def g(p) compile {\nq = sinc(p)\nreturn q\n}\nextra = g(w)\n"
         cases = {

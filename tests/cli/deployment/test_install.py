@@ -11,7 +11,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from support import GRADIFF, ISLAND, ROOT, CommandTest
+from support import FLOAT32_REGION, GRADIFF, ROOT, CommandTest
 
 
 class Install(CommandTest):
@@ -64,7 +64,7 @@ class Install(CommandTest):
 
     def test_cmake_installs_a_binary_that_needs_no_checkout(self):
         self.run_here("cmake", "--install", Path(GRADIFF).parent, "--prefix", "prefix")
-        command = ("prefix/bin/gradiff", "replay", ISLAND, "--python", sys.executable)
+        command = ("prefix/bin/gradiff", "replay", FLOAT32_REGION, "--python", sys.executable)
         self.assertIn("1 as expected", self.run_here(*command))
 
 

@@ -17,21 +17,22 @@ Signals coverage_of(const std::string& source) {
 }
 
 TEST(Domains, CoverageChangesWithTheContextOfBackwardButNotWithSeeds) {
-  EXPECT_EQ(coverage_of(kIsland), coverage_of(replace_all(kIsland, "seed=1", "seed=9")));
-  EXPECT_THAT(
-      coverage_of(replace_all(kIsland, "backward(loss)", "autocast(bf16) {\nbackward(loss)\n}")),
-      testing::Not(testing::IsSubsetOf(coverage_of(kIsland))));
+  EXPECT_EQ(coverage_of(kFloat32Region),
+            coverage_of(replace_all(kFloat32Region, "seed=1", "seed=9")));
+  EXPECT_THAT(coverage_of(replace_all(kFloat32Region, "backward(loss)",
+                                      "autocast(bf16) {\nbackward(loss)\n}")),
+              testing::Not(testing::IsSubsetOf(coverage_of(kFloat32Region))));
 }
 
 TEST(Domains, CoverageIgnoresOpsOutsideCompiledFunctions) {
-  EXPECT_EQ(coverage_of(kIsland), coverage_of(kIsland + "extra = sin(loss)\n"));
+  EXPECT_EQ(coverage_of(kFloat32Region), coverage_of(kFloat32Region + "extra = sin(loss)\n"));
 }
 
 TEST(Domains, EachDomainOfTheTextGivesSignalsOnlyForItsOwnUse) {
   for (const SignalDomain& domain : all_domains()) {
     for (const SignalUse use :
          {SignalUse::kCoverage, SignalUse::kRankingByOps, SignalUse::kRankingByConstructs}) {
-      const Signals signals = signals_of(parse(kIsland), Device::kCpu, use);
+      const Signals signals = signals_of(parse(kFloat32Region), Device::kCpu, use);
       EXPECT_EQ(std::ranges::count(signals, &domain, &Signal::domain) > 0,
                 domain.from_program != nullptr && domain.use == use)
           << domain.name;
@@ -47,7 +48,7 @@ TEST(Domains, EachHasOneSourceAndRunsFeedOnlyCoverage) {
 }
 
 TEST(Domains, AProgramThatFailsTheCheckerHasNoSignals) {
-  Program program = parse(kIsland);
+  Program program = parse(kFloat32Region);
   program.main.erase(program.main.begin());
   EXPECT_THAT(signals_of(program, Device::kCpu, SignalUse::kCoverage), testing::IsEmpty());
 }
@@ -57,7 +58,7 @@ TEST(Domains, CompilerLinesKeepTheNumbersThatCampaignFoldersStore) {
   Signals signals = signals_of(Observations{.new_lines = lines});
   EXPECT_EQ(signals, signals_of_lines(lines));
   EXPECT_EQ(reward_for(signals), 2);
-  append(signals, coverage_of(kIsland));
+  append(signals, coverage_of(kFloat32Region));
   EXPECT_EQ(lines_among(signals), lines);
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "fuzz/feedback/domains.h"
+#include "programs.h"
 #include "triage/explain/explain.h"
 
 namespace gradiff {

@@ -9,7 +9,7 @@ using NativeEngineTest = NativeTest;
 
 TEST_F(NativeEngineTest, CanBeStoppedBetweenFloat64Runs) {
   NativeEngine stopping(Device::kCpu, [] { throw InputError("stop"); });
-  EXPECT_THROW(judge(stopping, parse(kIsland), {}), InputError);
+  EXPECT_THROW(judge(stopping, parse(kFloat32Region), {}), InputError);
 }
 
 TEST_F(NativeEngineTest, SaysWhatItDoesNotSupport) {

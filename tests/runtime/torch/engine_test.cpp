@@ -60,7 +60,7 @@ x = relu(backward_))");
 
 TEST(TorchEngine, CompilesOnceForManyInputSets) {
   TorchEngine engine(real_torch());
-  Program program = parse(kIsland);
+  Program program = parse(kFloat32Region);
   EXPECT_EQ(engine.prepare(program, {})->run(Side::kCompiled).graphs_built, 1);
   program.declarations[0]["values"] = "edges";
   const Observations again = engine.prepare(program, {})->run(Side::kCompiled);
@@ -102,7 +102,7 @@ TEST(TorchEngine, ReplacesAWorkerThatDiesOrLeaksState) {
   TorchEngine engine(real_torch());
   const auto run_with = [&](const std::string& planted) {
     return engine
-        .prepare(parse(kIsland), {.settings = {{"torch._dynamo.config.verbose", planted}}})
+        .prepare(parse(kFloat32Region), {.settings = {{"torch._dynamo.config.verbose", planted}}})
         ->run(Side::kEager);
   };
   const Observations healthy = run_with("False");

@@ -10,6 +10,7 @@
 #include "program/check/checker.h"
 #include "program/ir/edit.h"
 #include "program/text/text.h"
+#include "programs.h"
 #include "runtime/torch/real_torch.h"
 #include "support/text.h"
 
@@ -26,8 +27,8 @@ Observations run_eager(Engine& engine, const Program& program) {
 Program exposed(Program program) {
   for (size_t i = 0; i < places(program).size() && places(program)[i].owner == nullptr; ++i) {
     const Statement& statement = places(program)[i].statement();
-    if (!statement.is("call") ||
-        program.function(statement["function"].name())->wrapper("autograd") != nullptr)
+    if (!statement.has(Trait::kCall) ||
+        program.function(statement["function"].name())->has(Trait::kCustomBackward))
       continue;
     Program inlined = program;
     if (inline_call(inlined, places(inlined)[i]) &&
@@ -69,7 +70,7 @@ struct Survey {
   int with_backward = 0;
   int with_useful_gradient = 0;
   std::set<const Op*> ops;
-  FeatureSet features;
+  std::set<const Feature*> features;
   std::string failures;
 
   bool add(Engine& engine, const Program& program) {
@@ -97,20 +98,21 @@ TEST(GeneratedPrograms, AreValidAndHaveGradientsAndShowEveryFeature) {
   for (int index = 0; index < kPrograms; ++index) {
     Rng rng = rng_for(1, index);
     const Generated generated = generate(Selection(), rng);
-    if (survey.add(engine, generated.program)) survey.features |= generated.features;
+    if (survey.add(engine, generated.program))
+      survey.features.insert(generated.features.begin(), generated.features.end());
   }
   std::cout << survey.valid << " of " << survey.programs << " valid; "
             << survey.with_useful_gradient << " of " << survey.with_backward
             << " with a backward have a finite, non-zero gradient\n";
   EXPECT_GE(survey.valid, 0.95 * survey.programs) << survey.failures;
   EXPECT_GE(survey.with_useful_gradient, 0.9 * survey.with_backward);
-  for (const FeatureInfo& info : all_features()) {
-    EXPECT_TRUE(survey.features[static_cast<size_t>(info.feature)]) << info.name;
+  for (const Feature* feature : all_features()) {
+    EXPECT_TRUE(survey.features.contains(feature)) << feature->name;
   }
   for (const Op* op : all_ops()) {
-    const bool is_typed_by_people =
-        op->name == "literal" || op->name == "expect" || op->name == "grad_of";
-    if (op->form == Form::kTensorOp && !op->has(Trait::kManual)) continue;
+    const bool is_typed_by_people = op->name == "literal" || op->name == "expect" ||
+                                    op->name == "grad_of" || op->has(Trait::kOpaque);
+    if (op->form == Form::kTensorOp && !op->has(Trait::kNeverDrawn)) continue;
     EXPECT_TRUE(is_typed_by_people || survey.ops.contains(op)) << op->name;
   }
 }
@@ -137,7 +139,7 @@ TEST(GeneratedPrograms, ShowEveryOpWithItsPredictedShapeAndDtype) {
   TorchEngine engine(real_torch());
   std::vector<std::string> missing;
   for (const Op* op : all_ops()) {
-    if (op->form != Form::kTensorOp || op->has(Trait::kManual)) continue;
+    if (op->form != Form::kTensorOp || op->has(Trait::kNeverDrawn)) continue;
     Selection selection;
     selection.select_ops(op->name + "=2000");
     selection.select_features("autocast,mixed_dtypes,layout,edge_shapes=1.1,integers=1.5" +

@@ -69,7 +69,7 @@ TEST(KnownCauses, MayBeCuredByDroppingAnOption) {
 TEST(KnownCauses, FromUsersKeepToTheirVersionsAndOps) {
   const KnownCauses known = with(R"({"name": "ours", "since": "2.10", "before": "2.15",
                                      "recognise": {"message": "Oops", "uses": ["linear", "autocast"]}})");
-  const Program island = parse(kIsland);
+  const Program island = parse(kFloat32Region);
   const Program other = program_of("x = tensor(f32, [2], ones)");
   EXPECT_EQ(known.recognise(raising("Oops!"), names_used(island), "2.14.1+cpu", {})->name, "ours");
   EXPECT_FALSE(known.recognise(raising("Oops!"), names_used(island), "2.9.1", {}));

@@ -26,12 +26,12 @@ inline bool flows_between(const Program& program, std::string_view from, std::st
   Checker checker(program, Device::kCpu, Strictness::kLenient);
   checker.observe({}, [&](const Statement& statement, const Checker& now) {
     if (statement.op->form != Form::kTensorOp) return;
-    bool is_tainted = statement.is(from) && !now.context().compiled.empty();
+    bool is_tainted = op_name(statement) == from && !now.context().compiled.empty();
     for_each_use(statement, [&](const Name& used) {
       is_tainted |= tainted.contains(now.tensor(used).storage);
     });
     if (!is_tainted) return;
-    arrived |= statement.is(to);
+    arrived |= op_name(statement) == to;
     for (const Name& result : statement.results) tainted.insert(now.tensor(result).storage);
     if (statement.op->has(Trait::kInPlace))
       tainted.insert(now.tensor(statement.args[0].name()).storage);

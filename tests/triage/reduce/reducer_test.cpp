@@ -79,7 +79,7 @@ def f(a) compile {
 y = f(x))");
   const Reduced reduced = reduce_with(program, [](const Program& p) {
     return std::ranges::any_of(p.declarations, [&](const Statement& input) {
-      return uses(p, "erf") && input.is("tensor") && input["scale"] == 10000.0 &&
+      return uses(p, "erf") && input.has(Trait::kSeeded) && input["scale"] == 10000.0 &&
              (uses(p, "cat") || input["shape"].items()[0] == 32);
     });
   });
@@ -194,14 +194,14 @@ y = f(x))");
 
 TEST(Reducer, KeepsTheBestSoFarWhenInterrupted) {
   std::optional<Program> kept;
-  const Reduced reduced = reduce_with(parse(kIsland), [&](const Program& candidate) {
+  const Reduced reduced = reduce_with(parse(kFloat32Region), [&](const Program& candidate) {
     if (kept) throw Interrupted();
     if (has_gradient_through(candidate, "linear")) kept = candidate;
     return kept.has_value();
   });
   EXPECT_FALSE(reduced.complete);
   EXPECT_EQ(reduced.program, kept);
-  EXPECT_NE(reduced.program, parse(kIsland));
+  EXPECT_NE(reduced.program, parse(kFloat32Region));
 }
 
 }  // namespace

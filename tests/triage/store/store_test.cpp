@@ -39,7 +39,7 @@ class StoreTest : public testing::Test {
 
   TemporaryFolder folder;
   std::string warnings;
-  Program large = parse(kIsland);
+  Program large = parse(kFloat32Region);
   Program small = program_of("def f() compile {\ny = ones([2], f32)\n}\nf()");
   std::string id = case_of(small).finding.id;
 };

@@ -32,5 +32,4 @@ def send_float64_runs(wire: Wire, label: str, copies: torch.Tensor, unfollowed: 
     Unless it is empty, `unfollowed` names an op whose rounding the copies lack.
     """
     values = dense(copies).double()
-    # The protocol calls a message with float64 copies "twins".
-    wire.send({"type": "twins", "label": label, "unfollowed": unfollowed}, bytes_of(values))
+    wire.send({"type": "float64_runs", "label": label, "unfollowed": unfollowed}, bytes_of(values))

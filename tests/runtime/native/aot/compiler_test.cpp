@@ -25,7 +25,7 @@ backward(y, c)
 }
 
 TEST_F(NativeAot, DivergesExactlyWhenTheAssumedBackwardAutocastIsFalse) {
-  Program program = parse(kIsland);
+  Program program = parse(kFloat32Region);
   EXPECT_TRUE(judge(engine, program, {}).diverges());
   const Observations compiled = engine.prepare(program, {})->run(Side::kCompiled);
   const Array& gradient = *find_tensor(compiled.steps[0], "w.grad")->array;

@@ -1,5 +1,5 @@
 #include "runtime/native/aot/faults.h"
-#include "fuzz/search/core_selection.h"
+#include "fuzz/search/native_selection.h"
 #include "generators/generate.h"
 #include "runtime/native/native_test.h"
 #include "triage/confirm/judge.h"
@@ -13,7 +13,7 @@ using PlantedFaults = NativeTest;
 TEST_F(PlantedFaults, EachCauseADivergenceThatTheHealthyEngineLacks) {
   Selection selection;
   selection.select_features("-false_assumption,repeat_call=2,compiled_autograd=3,tensor_hook=2");
-  selection = within_core(selection);
+  selection = native_subset(selection);
   std::vector<native::FaultInfo> unseen(native::all_faults().begin(), native::all_faults().end());
   for (int index = 0; index < 20000 && !unseen.empty(); ++index) {
     Rng rng = rng_for(3, index);

@@ -45,7 +45,7 @@ class EagerCauses : public testing::Test {
   void plant(const std::string& op, const std::string& option, double value) {
     engine.fault = [=](Program& program) {
       for_each_statement(program, [&](Statement& each) {
-        if (each.is(op)) each[option] = value;
+        if (op_name(each) == op) each[option] = value;
       });
     };
   }
@@ -78,7 +78,6 @@ TEST_F(EagerCauses, AreShippedWithTheirDescriptions) {
   const KnownCauses known;
   for (const char* name : {"eager-batch-norm-layout", "eager-attention-nonfinite",
                            "eager-gradient-at-nan", "eager-autocast-cache"}) {
-    EXPECT_TRUE(is_eager_cause(name));
     EXPECT_THAT(known.tried(name).description, testing::HasSubstr("native engine"));
   }
 }

@@ -2,9 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "fuzz/search/core_selection.h"
-#include "generators/builder.h"
+#include "fuzz/search/native_selection.h"
 #include "generators/generate.h"
+#include "generators/profile.h"
+#include "program/build/builder.h"
 #include "program/python/lifter.h"
 #include "program/text/text.h"
 #include "runtime/native/engine.h"
@@ -21,7 +22,7 @@ namespace {
 TEST(NativeEager, MatchesPyTorchEager) {
   TorchEngine torch(real_torch());
   NativeEngine native(Device::kCpu);
-  const Selection selection = within_core(Selection());
+  const Selection selection = native_subset(Selection());
   int compared = 0;
   for (int index = 0; index < 500; ++index) {
     Rng rng = rng_for(4, index);
@@ -40,8 +41,8 @@ TEST(NativeEager, MatchesPyTorchEager) {
 // Builds a program that applies only `op`, to inputs of one dtype, under CUDA's autocast.
 std::optional<Program> under_autocast(const Op& op, DType input, DType lower, Rng& rng) {
   const Selection selection(Device::kCuda);
-  Profile profile(selection, rng);
-  profile.features.reset();
+  Profile profile = draw_profile(selection, rng);
+  profile.features.clear();
   profile.dtype = input;
   profile.grad_share = 0;
   profile.sizes = {2, 3, 4};

@@ -1,0 +1,19 @@
+#include "fuzz/search/native_selection.h"
+
+#include "runtime/native/engine.h"
+
+namespace gradiff {
+
+Selection native_subset(Selection selection) {
+  std::string others;
+  for (const Op* op : all_ops()) {
+    if (op->form == Form::kTensorOp && !has_native_definition(*op)) others += ",-" + op->name;
+  }
+  selection.select_ops(others);
+  for (const Feature* feature : all_features()) {
+    if (!feature->is_native) selection.select_features("-" + std::string(feature->name));
+  }
+  return selection;
+}
+
+}  // namespace gradiff

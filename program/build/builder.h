@@ -1,0 +1,115 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "program/build/profile.h"
+#include "program/check/checker.h"
+#include "program/ir/edit.h"
+#include "program/language/domains.h"
+
+namespace gradiff {
+
+// Appends statements that pass the strict checker to a program. A statement that does not fit
+// throws RuleError or ProgramError, and the nearest `attempt` then undoes all that was added within
+// it.
+class Builder final : public Draw {
+ public:
+  // Appends to `block`, starting from the state `checker`. New inputs and functions go straight
+  // into `program`, whose names must be unique.
+  Builder(Program& program, Checker checker, Block& block, const Profile& profile, Rng& rng);
+
+  // Runs `step` up to `tries` times until it does not throw, and returns whether it succeeded.
+  bool attempt(const std::function<void()>& step, int tries = 1);
+  // If the profile has `feature`, attempts `step` with this probability. Returns whether the step
+  // was made.
+  bool maybe(const Feature& feature, double probability, const std::function<void()>& step);
+  // Returns true with this probability if the profile has `feature`, and records the feature as
+  // used.
+  bool wants(const Feature& feature, double probability);
+
+  // Appends the statement and returns its results, which get new names if they have none. The
+  // cursor moves to the first result.
+  std::vector<Name> emit(Statement statement);
+  // Emits an op that has one result, and returns that result.
+  Ref apply(std::string_view op, std::vector<Value> positional, Keywords options = {});
+  // Makes a statement whose first arguments are `leading` and whose others are random. It is not
+  // emitted.
+  Statement draw(const Op& op, const std::vector<Value>& leading = {});
+  // Emits a random op for which `accept` holds, chosen by the profile's weights. Returns that op.
+  const Op& emit_any(const std::function<bool(const Op&)>& accept,
+                     const std::vector<Value>& leading = {});
+  void in_scope(Statement scope, const std::function<void()>& fill);
+  // Returns what `fill` emits in `context` as a separate block. Afterwards the builder is as it was
+  // before, apart from new inputs and functions.
+  Block detached(const Context& context, const std::function<void()>& fill);
+  // Defines a tensor that exists only until `detached` returns, to serve as a new function's
+  // parameter.
+  Name placeholder(const std::function<Tensor(Checker&)>& make_tensor);
+
+  Ref new_input(const Request& request);
+  Ref declare(Statement declaration);
+  // Emits ops that map the tensor's values into `range`, and returns their result.
+  Ref confine(Ref tensor, Range range);
+
+  Rng& rng() override { return rng_; }
+  const Args& args() const override { return *args_; }
+  int64_t size() override { return rng_.pick(profile_.sizes); }
+  Shape shape(Ranks ranks) override;
+  DType beside(DType dtype) override;
+  Value pick(const Input& input) override;
+  Value supply(const Request& request) override;
+  TensorType type_of(const Value& tensor) const override { return (*this)[tensor.name()].type(); }
+
+  const Tensor& operator[](const Name& name) const { return state_.checker.tensor(name); }
+  // Whether the argument names a tensor, rather than being a number or naming one.
+  bool is_tensor(const Value& argument) const;
+
+  // Lists the tensors that may serve as operands here and for which `accept` holds.
+  std::vector<Name> pool(const std::function<bool(const Tensor&)>& accept) const;
+  // Chooses one of the tensors in `pool(accept)`. Throws RuleError if there is none.
+  Ref any(const std::function<bool(const Tensor&)>& accept);
+  // Keeps every existing tensor from being chosen as an operand, until `detached` returns.
+  void hide_pool();
+
+  // The cursor is the name of the latest result, which the next op usually continues from. It may
+  // be empty.
+  Name& cursor() { return state_.cursor; }
+  // The statements that have been emitted into the innermost scope or function.
+  const Block& block() const { return *state_.block; }
+  int ops_emitted() const { return state_.ops_emitted; }
+  const FeatureSet& used_features() const { return state_.used_features; }
+  const Checker& checker() const { return state_.checker; }
+  const Context& context() const { return state_.checker.context(); }
+  const Profile& profile() const { return profile_; }
+  Program& program() { return program_; }
+  NameSource& names() { return names_; }
+
+ private:
+  struct State {
+    Checker checker;
+    Block* block;
+    Name cursor = {};
+    // The tensors that must not be chosen as operands, such as the running statistics of a norm.
+    std::vector<Name> reserved = {};
+    int ops_emitted = 0;
+    FeatureSet used_features = {};
+  };
+
+  void draw_values(Statement& input, const Request& request);
+  void draw_layout(Statement& input, int rank);
+  Ref adapt(Ref tensor, const Input& input);
+
+  Program& program_;
+  const Profile& profile_;
+  Rng& rng_;
+  NameSource names_;
+  State state_;
+  const Args* args_ = nullptr;
+};
+
+// Gives a `tensor` declaration values that compilers and kernels often get wrong, such as ties,
+// exact bounds and extremes.
+void draw_edge_values(Statement& input, Rng& rng);
+
+}  // namespace gradiff

@@ -1,0 +1,146 @@
+#include "program/build/functions.h"
+
+#include <utility>
+
+#include "program/build/moves.h"
+#include "program/check/callees.h"
+#include "support/containers.h"
+
+namespace gradiff {
+namespace {
+
+constexpr size_t kMostResultsPerSubgraph = 3;
+
+// The latest results that nothing in `body` goes on to use, with the cursor first.
+std::vector<Name> unused_results(Builder& b, const Block& body) {
+  std::vector<Name> consumed;
+  for_each_statement(body, [&](const Statement& statement) {
+    if (statement.results.empty()) return;
+    for_each_use(statement, [&](const Name& used) { consumed.push_back(used); });
+  });
+  const std::vector<Name> defined = defined_names(body);
+  const std::vector<Name> usable = b.pool([](const Tensor&) { return true; });
+  std::vector<Name> ends;
+  if (contains(defined, b.cursor()) && contains(usable, b.cursor())) ends.push_back(b.cursor());
+  for (auto name = defined.rbegin();
+       name != defined.rend() && ends.size() < kMostResultsPerSubgraph * b.profile().subgraphs;
+       ++name) {
+    if (!contains(consumed, *name) && contains(usable, *name)) append_unique(ends, *name);
+  }
+  return ends;
+}
+
+// Turns some of the numbers in the function's body into parameters.
+void lift_scalars(Builder& b, Function& function, Statement& call) {
+  for_each_statement(function.body, [&](Statement& statement) {
+    for (size_t i = 0; i < statement.args.size(); ++i) {
+      const Kind kind = statement.op->params[i].domain.kind;
+      const bool liftable = (kind == Kind::kNumber || kind == Kind::kOperand) &&
+                            statement.args[i].is_number() && !statement.has_default(i);
+      if (!liftable || !b.wants(kScalarArgument, 0.6)) continue;
+      auto& arguments = call["arguments"].as<Value::List>();
+      // One parameter often serves several ops.
+      if (arguments.empty() || arguments.back().is<Ref>() || b.rng().chance(0.6)) {
+        function.params.push_back(b.names().next("p"));
+        arguments.push_back(statement.args[i]);
+      }
+      statement.args[i] = Ref{function.params.back()};
+    }
+  });
+}
+
+// Chooses the names that a function reads as globals instead of getting them as arguments.
+std::vector<Name> choose_captures(Builder& b, const Function& function, size_t old_inputs) {
+  const bool is_module = function.has(Trait::kModule);
+  const double share = is_module ? 1 : b.rng().pick({0.0, 0.0, 0.0, 0.5});
+  std::vector<Name> captured = b.checker().visible_autocast_objects();
+  bool first = true;
+  for (const Name& name : free_names(function)) {
+    Statement* input = find_input(b.program(), name);
+    if (b.program().function(name) != nullptr || std::exchange(first, false) || input == nullptr)
+      continue;
+    const bool is_new = input >= b.program().declarations.data() + old_inputs;
+    if (!b.rng().chance(share) || (is_module && !is_new)) continue;
+    captured.push_back(name);
+    if (is_module) (*input)["parameter"] = input->flag("requires_grad");
+  }
+  return captured;
+}
+
+// Adds an intermediate, an argument or a view of either to the function's results.
+void add_extra_results(Builder& b, Function& function) {
+  b.maybe(kUnusedOutput, 0.6, [&] {
+    const Ref earlier = b.any([](const Tensor& t) { return t.requires_grad() && !t.leaf; });
+    require(!contains(function.returns, earlier.name), "an intermediate");
+    function.returns.push_back(earlier.name);
+  });
+  b.maybe(kAliasing, 0.5, [&] {
+    Ref extra = b.any([](const Tensor&) { return true; });
+    if (b.rng().chance(0.6)) {
+      b.emit_any([](const Op& op) { return op.has(Trait::kView); }, {extra});
+      extra = {b.cursor()};
+    }
+    function.returns.push_back(extra.name);
+  });
+}
+
+}  // namespace
+
+Statement call_new_function(Builder& b, Block wrappers, const Fill& fill,
+                            const std::function<void(const Name&)>& before_call) {
+  Function function{.name = b.names().next("f"), .wrappers = std::move(wrappers)};
+  const size_t old_inputs = b.program().declarations.size();
+  Context context = callee_context(b.checker(), function);
+  ++context.depth;
+  function.body = b.detached(context, [&] {
+    fill();
+    function.returns = unused_results(b, b.block());
+    add_extra_results(b, function);
+  });
+  require(!function.returns.empty(), "a result");
+
+  Statement call =
+      close_over(b.program(), function, choose_captures(b, function, old_inputs), b.names());
+  if (function.has(Trait::kCompiles)) lift_scalars(b, function, call);
+  const Name name = add_function(b, std::move(function));
+  if (before_call) before_call(name);
+
+  const bool shares = b.context().compiled.empty() && b.maybe(kAliasing, 0.4, [&] {
+    Statement sharing = call;
+    share_memory(b, sharing["arguments"].as<Value::List>());
+    call.results = b.emit(sharing);
+  });
+  if (!shares) call.results = b.emit(call);
+  return call;
+}
+
+Function define_callback(Builder& b, const Context& context,
+                         const std::function<void(Function&)>& fill) {
+  Function function{.name = b.names().next("f")};
+  function.body = b.detached(context, [&] {
+    b.hide_pool();
+    fill(function);
+  });
+  return function;
+}
+
+Name add_function(Builder& b, Function function) {
+  b.program().functions.push_back(std::move(function));
+  return b.program().functions.back().name;
+}
+
+Name gradient_parameter(Builder& b, const TensorType& type, bool maybe_none) {
+  return b.placeholder([&](Checker& checker) {
+    Tensor gradient = incoming_gradient(checker, type);
+    gradient.maybe_none = maybe_none;
+    return gradient;
+  });
+}
+
+void count_calls(Builder& b) {
+  Statement counter = make("tensor", {DType::kI64, Shape{}, "zeros"});
+  counter.results = {b.names().next("x")};
+  b.emit(make("add_", {b.declare(std::move(counter)), 1}));
+}
+
+}  // namespace gradiff

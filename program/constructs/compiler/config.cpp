@@ -1,0 +1,169 @@
+// `config(...)`, with which a program sets compiler options that should not change any result.
+#include "program/constructs/compiler/config.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "program/build/builder.h"
+#include "program/language/compilation.h"
+#include "program/language/table.h"
+#include "program/python/writer.h"
+#include "support/containers.h"
+
+namespace gradiff {
+namespace {
+
+struct ConfigOption {
+  std::string name;
+  // "_inductor" stands for `torch._inductor.config`. Empty for an option that gradiff itself reads.
+  std::string package;
+  // Draws a value that is not PyTorch's default.
+  Domain domain;
+  // "triton." stands for `torch._inductor.config.triton`.
+  std::string group = {};
+};
+
+Domain switched(bool value) {
+  return {Kind::kFlag, [value](Draw&) { return Value(value); }};
+}
+
+// A program that sets an option is skipped on a PyTorch that lacks the option.
+const std::vector<ConfigOption>& general_options() {
+  static const std::vector<ConfigOption> all{
+      {"compiled_autograd", "_dynamo", {Kind::kFlag}},
+      {"capture_scalar_outputs", "_dynamo", switched(true)},
+      {"automatic_dynamic_shapes", "_dynamo", switched(false)},
+      {"specialize_float", "_dynamo", switched(true)},
+      {"activation_memory_budget", "_functorch", numbers({0.0, 0.0, 0.3, 0.7})},
+      {"aggressive_recomputation", "_functorch", switched(true)},
+      {"cse", "_functorch", switched(false)},
+      {"donated_buffer", "_functorch", switched(false)},
+      {"view_replay_for_aliased_outputs", "_functorch", switched(false)},
+      {"enable_autograd_cache", "_functorch", switched(false)},
+      {"fx_graph_cache", "_inductor", switched(false)},
+      {"epilogue_fusion", "_inductor", switched(false)},
+      {"layout_optimization", "_inductor", switched(false)},
+      {"force_layout_optimization", "_inductor", switched(true)},
+      {"emulate_precision_casts", "_inductor", switched(true)},
+      {"fallback_random", "_inductor", {Kind::kFlag}},
+      {"pattern_matcher", "_inductor", switched(false)},
+      {"inplace_buffers", "_inductor", switched(false)},
+      {"allow_buffer_reuse", "_inductor", switched(false)},
+      {"aggressive_fusion", "_inductor", switched(true)},
+      {"tf32", "", {Kind::kFlag, [](Draw& d) { return Value(d.rng().chance(0.5)); }}},
+      {"conv_algorithm", "", integers(0, 7)},
+      {"conv_channels_last", "", switched(true)},
+  };
+  return all;
+}
+
+const std::vector<ConfigOption>& triton_options() {
+  static const std::vector<ConfigOption> all{
+      {"block_sizes", "", integers(1, 999)},
+      {"persistent_reductions", "_inductor", switched(false), "triton."},
+      {"force_cooperative_reductions", "_inductor", switched(true), "triton."},
+      {"multi_kernel", "_inductor", integers(2, 3), "triton."},
+      {"mix_order_reduction_non_strict_mode", "_inductor", switched(true), "triton."},
+      {"prefer_nd_tiling", "_inductor", switched(true), "triton."},
+      {"tile_reductions", "_inductor", switched(true), "triton."},
+      {"max_tiles", "_inductor", integers(1, 3), "triton."},
+      {"coalesce_tiling_analysis", "_inductor", switched(false), "triton."},
+      {"dense_indexing", "_inductor", switched(true), "triton."},
+      {"use_block_ptr", "_inductor", switched(true), "triton."},
+      {"use_tensor_descriptor", "_inductor", switched(true), "triton."},
+      {"assume_aligned_inputs", "_inductor", switched(true)},
+      {"native_matmul", "_inductor", switched(true), "triton."},
+      {"combo_kernels", "_inductor", switched(true)},
+      {"split_reductions", "_inductor", switched(false)},
+      {"split_reductions_as_grid", "_inductor", switched(true), "triton."},
+      {"unroll_reductions_threshold", "_inductor", integers(1, 2)},
+      {"padding_stride_threshold", "_inductor", integers(0, 8)},
+      {"max_autotune_pointwise", "_inductor", switched(true)},
+  };
+  return all;
+}
+
+void lift_config(PythonWriter& out, const Statement& config) {
+  for (const auto* options : {&general_options(), &triton_options()}) {
+    for (const ConfigOption& option : *options) {
+      if (config[option.name].is_none() || option.package.empty()) continue;
+      out.add_setting(fmt::format("torch.{}.config.{}{} = {}", option.package, option.group,
+                                  option.name, out.spell(config)[option.name]));
+    }
+  }
+}
+
+std::vector<std::string> config_terms(const Statement& config, const Program& /*program*/) {
+  std::vector<std::string> terms;
+  for (size_t i = 0; i < config.args.size(); ++i) {
+    if (!config.has_default(i)) terms.push_back(config.op->params[i].name);
+  }
+  return terms;
+}
+
+void add_config(Builder& b) {
+  Statement config = make("config");
+  for (int count = b.rng().pick({1, 1, 2, 3}); count > 0; --count) {
+    const ConfigOption& option = b.rng().pick(general_options());
+    if (option.domain.draw) config[option.name] = option.domain.draw(b);
+  }
+  b.declare(std::move(config));
+}
+
+bool is_config(const Statement& statement) { return statement.has(Trait::kSetting); }
+
+}  // namespace
+
+Value config_value(const Program& program, std::string_view setting) {
+  Value value;
+  for (const Statement& each : program.declarations) {
+    if (is_config(each) && !each[setting].is_none()) value = each[setting];
+  }
+  return value;
+}
+
+void set_config_value(Program& program, std::string_view setting, const Value& value) {
+  Block& declarations = program.declarations;
+  if (std::ranges::none_of(declarations, is_config))
+    declarations.insert(declarations.begin(), make("config"));
+  for (Statement& each : declarations) {
+    if (is_config(each)) each[setting] = value;
+  }
+}
+
+void merge_configs(Program& program) {
+  Statement merged = make("config");
+  for (const Statement& each : program.declarations) {
+    for (size_t i = 0; is_config(each) && i < each.args.size(); ++i) {
+      if (!each.has_default(i)) merged.args[i] = each.args[i];
+    }
+  }
+  std::erase_if(program.declarations, is_config);
+  program.declarations.insert(program.declarations.begin(), std::move(merged));
+}
+
+std::vector<std::string_view> triton_settings() {
+  return map_to_vector(triton_options(),
+                       [](const ConfigOption& option) { return std::string_view(option.name); });
+}
+
+void declare_config(Table& t) {
+  t.group("setting", Form::kDeclaration);
+  Op& config = t.add("config");
+  for (const auto* options : {&general_options(), &triton_options()}) {
+    for (const ConfigOption& option : *options) config.option(option.name, kNone, option.domain);
+  }
+  config.with(Trait::kSetting)
+      .does([](Checker& checker, const Statement& statement, const Args&) {
+        if (statement["compiled_autograd"] == true) checker.facts().compiled_autograd_flag = true;
+      })
+      .lifted(lift_config)
+      .compiles([](const Statement& statement, Compilation& summary) {
+        summary.has_compiled_autograd |= statement["compiled_autograd"] == true;
+      })
+      .identified(config_terms);
+  t.generate(Slot::kSetUp, kConfig, 1, add_config);
+}
+
+}  // namespace gradiff

@@ -1,0 +1,251 @@
+#include "program/constructs/values/opaque.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "program/check/checker.h"
+#include "program/language/table.h"
+#include "program/python/python_names.h"
+#include "program/python/writer.h"
+#include "support/containers.h"
+#include "support/text.h"
+
+namespace gradiff {
+namespace {
+
+// A program names no device, so this constant stands for the device that the program runs on.
+constexpr std::string_view kTargetDevice = "target.device";
+
+constexpr std::array kLayoutConstants{"torch.contiguous_format", "torch.channels_last",
+                                      "torch.channels_last_3d", "torch.preserve_format",
+                                      "torch.strided"};
+
+// The modules whose public functions compute with tensors.
+constexpr std::array kOpModules{"torch",        "torch.Tensor",        "torch.nn.functional",
+                                "torch.fft",    "torch.linalg",        "torch.special",
+                                "torch.masked", "torch.signal.windows"};
+
+// A function with one of these words in its name reads or writes files, runs code that it is given,
+// or changes the state of the process.
+constexpr std::array kUnsafeWords{"load", "save",   "file",  "import", "compile",  "parse",
+                                  "ir",   "set",    "use",   "seed",   "register", "apply",
+                                  "fork", "script", "print", "share",  "library",  "vital"};
+
+bool is_public_name(const std::string& name) {
+  return std::isalpha(static_cast<unsigned char>(name.at(0))) != 0;
+}
+
+// Returns the function's own name, which for `torch.ops.aten.add_.Tensor` is "add_". Throws
+// RuleError unless a file may call the function.
+std::string require_tensor_function(const std::string& callable) {
+  const std::vector<std::string> parts = split(callable, '.');
+  const bool is_registered = callable.starts_with("torch.ops.");
+  const bool has_known_module =
+      is_registered ? (parts.size() == 4 || parts.size() == 5) && is_public_name(parts[2])
+                    : contains(kOpModules, callable.substr(0, callable.rfind('.')));
+  require(has_known_module, fmt::format("an op of {} or torch.ops.NAMESPACE",
+                                        join({kOpModules.begin(), kOpModules.end()})));
+  const std::string& name = is_registered ? parts[3] : parts.back();
+  const bool is_op_name = is_registered ? callable.find(".__") == std::string::npos
+                                        : std::islower(static_cast<unsigned char>(name.at(0))) != 0;
+  const auto is_unsafe = [](const std::string& word) { return contains(kUnsafeWords, word); };
+  require(is_op_name && std::ranges::none_of(split(name, '_'), is_unsafe),
+          "a public function that only computes with tensors, since a file may call nothing else");
+  return name;
+}
+
+// The punctuation is what `einsum` needs. Without a slash, a text cannot name another folder's
+// file.
+void require_plain_texts(const Value& value) {
+  if (value.is<Value::List>()) std::ranges::for_each(value.as<Value::List>(), require_plain_texts);
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("_ ,.->").find(c) != std::string_view::npos;
+  };
+  require(!value.is<Word>() || std::ranges::all_of(value.word(), is_plain),
+          "text of letters, digits, spaces and _ , . - >");
+}
+
+// A statement holds a type as the list [dtype, shape].
+Value encoded(const std::optional<TensorType>& type) {
+  return type ? Value(Value::List{type->dtype, type->shape}) : kNone;
+}
+
+TensorType decoded(const Value& type) {
+  const auto& parts = type.as<Value::List>();
+  return {find_dtype(parts[0].word()).value(),
+          map_to_vector(parts[1].items(), [](const Value& size) { return size.as<int64_t>(); })};
+}
+
+Types stated_types(const Value& results) {
+  return map_to_vector(filter(results.items(), [](const Value& each) { return !each.is_none(); }),
+                       decoded);
+}
+
+using ItemText = std::function<std::string(const Value&)>;
+
+// The text "callable(a, [b, c], key=d)", with each value that is not a list written by `item_text`.
+std::string call_text(const Statement& statement, const ItemText& item_text) {
+  const ItemText text = [&](const Value& value) {
+    return value.is<Value::List>() ? "[" + join(map_to_vector(value.items(), text)) + "]"
+                                   : item_text(value);
+  };
+  std::vector<std::string> parts = map_to_vector(statement["arguments"].items(), text);
+  for (const Value& keyword : statement["keywords"].items())
+    parts.push_back(keyword.items()[0].word() + "=" + text(keyword.items()[1]));
+  return fmt::format("{}({})", op_name(statement), join(parts));
+}
+
+std::string print_item(const Value& value) {
+  if (!value.is<Word>()) return to_string(value);
+  return is_opaque_constant(value.word()) ? value.word() : '"' + value.word() + '"';
+}
+
+std::string print_results(const Statement& statement) {
+  const std::string types = join(map_to_vector(statement["results"].items(), [](const Value& each) {
+    return each.is_none() ? "none" : to_string(decoded(each));
+  }));
+  if (types.empty()) return "";
+  return statement.flag("returns_sequence") ? " -> [" + types + "]" : " -> " + types;
+}
+
+std::string print_opaque(const Statement& statement) {
+  return call_text(statement, print_item) + print_results(statement);
+}
+
+// The left side of the assignment, such as "a, _, b" or "a,".
+std::string assigned_names(const PythonWriter& out, const Statement& statement) {
+  auto next = statement.results.begin();
+  const auto names = map_to_vector(statement["results"].items(), [&](const Value& type) {
+    return type.is_none() ? "_" : out.name(*next++);
+  });
+  return join(names) + (names.size() == 1 && statement.flag("returns_sequence") ? "," : "");
+}
+
+void lift_opaque(PythonWriter& out, const Statement& statement) {
+  const Spelling s = out.spell(statement);
+  const std::string call = call_text(statement, [&](const Value& value) {
+    if (!value.is<Word>() || !is_opaque_constant(value.word())) return s.spell(value, Kind::kText);
+    return value.word() == kTargetDevice ? out.target().device_in_python() : value.word();
+  });
+  if (statement.results.empty()) return out.line(call);
+  out.line(assigned_names(out, statement) + " = " + call);
+  if (!out.checks_stated_types) return;
+  const auto types = map_to_vector(stated_types(statement["results"]), [](const TensorType& type) {
+    return fmt::format("(torch.{}, {})", torch_name(type.dtype), to_string(type.shape));
+  });
+  // Dynamo folds the condition, so the compiled graph is the same as without the check.
+  out.suite("if not torch.compiler.is_compiling():", [&] {
+    out.line(fmt::format("_check_result_types({}, [{}], [{}])", python_quote(op_name(statement)),
+                         out.list(statement.results), join(types)));
+  });
+}
+
+// Nothing is known about the function, so its traits are those that assume least.
+Op& declare_call_of_any_function(Table& t, const std::string& name) {
+  return t.add(name)
+      .arg("arguments", {Kind::kOperands})
+      .arg("keywords", {Kind::kOperands})
+      .arg("callable", {Kind::kText})
+      .arg("results", {Kind::kOperands})
+      .arg("returns_sequence", {Kind::kFlag})
+      .with(Trait::kOpaque)
+      .with(Trait::kNeverDrawn)
+      .with(Trait::kRandom)
+      .with(Trait::kStrided)
+      .with(Trait::kTakesEmpty)
+      .printed(print_opaque)
+      .lifted(lift_opaque);
+}
+
+}  // namespace
+
+Statement make_opaque(const OpaqueCall& call) {
+  const std::string name = require_tensor_function(call.callable);
+  require(!name.ends_with('_') || call.results.empty(), "no result, since this op works in place");
+  Value::List keywords;
+  for (const auto& [keyword, value] : call.keywords) {
+    require(std::ranges::count(call.keywords, keyword,
+                               [](const auto& each) { return each.first; }) == 1,
+            keyword + " only once");
+    require(!is_python_keyword(keyword), "a keyword that Python allows, not " + keyword);
+    keywords.emplace_back(Value::List{Word{keyword}, value});
+  }
+  require_plain_texts(call.arguments);
+  require_plain_texts(keywords);
+  return make(call.results.empty() ? "opaque_write" : "opaque",
+              {call.arguments, keywords, Word{call.callable}, map_to_vector(call.results, encoded),
+               call.returns_sequence});
+}
+
+bool is_opaque_constant(std::string_view name) {
+  const auto names_it = [&](const DTypeTraits& each) {
+    return name == fmt::format("torch.{}", each.torch_name);
+  };
+  return name == kTargetDevice || contains(kLayoutConstants, name) ||
+         std::ranges::any_of(kDTypeTraits, names_it);
+}
+
+void for_each_stated_type(Program& program, const std::function<void(TensorType&)>& change) {
+  for_each_statement(program, [&](Statement& statement) {
+    if (!statement.has(Trait::kOpaque)) return;
+    for (Value& stated : statement["results"].as<Value::List>()) {
+      if (stated.is_none()) continue;
+      TensorType type = decoded(stated);
+      change(type);
+      stated = encoded(type);
+    }
+  });
+}
+
+void resize_opaque_ops(Program& program, int64_t from, int64_t to) {
+  for_each_stated_type(program,
+                       [&](TensorType& type) { std::ranges::replace(type.shape, from, to); });
+  for_each_statement(program, [&](Statement& statement) {
+    if (!statement.has(Trait::kOpaque)) return;
+    for (Value& argument : statement["arguments"].as<Value::List>()) {
+      if (argument.is<Value::List>())
+        std::ranges::replace(argument.as<Value::List>(), Value(from), Value(to));
+    }
+  });
+}
+
+std::set<std::string> opaque_call_types(const Program& program, Device device) {
+  std::set<std::string> calls;
+  if (!uses(program, Trait::kOpaque)) return calls;
+  Checker checker(program, device, Strictness::kLenient);
+  checker.observe({}, [&](const Statement& statement, const Checker& now) {
+    if (!statement.has(Trait::kOpaque)) return;
+    const std::string call = call_text(statement, [&](const Value& value) {
+      const Args::Argument argument = now.resolve(statement.op->params[0], value);
+      if (!argument.tensors.empty()) return to_string(argument.tensors[0].type());
+      // A real number seldom decides a type. Where it does, the eager run refuses the program.
+      return argument.value.is<double>() ? "a real" : to_string(argument.value);
+    });
+    const Autocast autocast = now.context().autocast();
+    calls.insert(fmt::format("{}{} under {}", call, print_results(statement),
+                             autocast ? name_of(*autocast) : "no autocast"));
+  });
+  checker.run_program();
+  return calls;
+}
+
+void declare_opaque(Table& t) {
+  t.group("opaque");
+  declare_call_of_any_function(t, "opaque")
+      .gives_many([](const Args& args) { return stated_types(args["results"].value); })
+      .does([](Checker& checker, const Statement& statement, const Args&) {
+        // A result may be a view of an operand, so a generated program must not write to it.
+        for (const Name& result : statement.results) checker.tensor(result).read_only = true;
+      });
+  declare_call_of_any_function(t, "opaque_write")
+      .with(Trait::kInPlace)
+      .gives_many([](const Args& args) {
+        require(args.is_tensor("arguments"), "'->' and the result's type, or a tensor to write to");
+        return Types();
+      });
+}
+
+}  // namespace gradiff

@@ -1,0 +1,22 @@
+#pragma once
+
+// A summary of what a program asks of the compiler, for code that must not know each construct.
+
+#include "program/ir/program.h"
+
+namespace gradiff {
+
+struct Compilation {
+  // Whether the program calls `torch.compile` at all.
+  bool calls_compiler = false;
+  // An estimate of the graphs that are built if each compiled function is called once.
+  int graphs = 0;
+  bool has_dynamic_shapes = false;
+  bool has_compiled_autograd = false;
+  // Whether some function asks for a mode in which Inductor records CUDA graphs.
+  bool has_cuda_graph_mode = false;
+};
+
+Compilation compilation_of(const Program& program);
+
+}  // namespace gradiff
