@@ -9,13 +9,13 @@ function(gradiff_registry layer)
     foreach(file IN LISTS files)
       cmake_path(GET file STEM name)
       string(APPEND declarations "void declare_${name}(Table& table);\n")
-      string(APPEND calls "  declare_${name}(table);\n")
+      string(APPEND calls "  table.declare_file(declare_${name});\n")
     endforeach()
   endforeach()
   file(CONFIGURE OUTPUT registry.cpp @ONLY CONTENT [[
-namespace gradiff {
+#include "program/language/table.h"
 
-class Table;
+namespace gradiff {
 
 @declarations@
 void declare_all(Table& table) {

@@ -33,12 +33,18 @@ const Language& language() {
 
 }  // namespace
 
+void Table::declare_file(void (*declare)(Table&)) {
+  group_.clear();
+  declare(*this);
+}
+
 void Table::group(std::string name, Form form) {
   group_ = std::move(name);
   form_ = form;
 }
 
 Op& Table::add(std::string name, std::string python) {
+  if (group_.empty()) throw std::logic_error(name + " is declared before its file calls group()");
   Op& op = ops_.emplace_back();
   op.name = std::move(name);
   op.python = std::move(python);

@@ -16,6 +16,9 @@ namespace gradiff {
 
 class Table {
  public:
+  // Runs one file's `declare_NAME` function, which must call `group` before it declares anything.
+  void declare_file(void (*declare)(Table&));
+
   // Sets the group and the form of the declarations that follow.
   void group(std::string name, Form form = Form::kTensorOp);
 

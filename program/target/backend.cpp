@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
+
+#include "support/containers.h"
 
 namespace gradiff {
 namespace {
@@ -17,8 +20,10 @@ constexpr Backend kDecomposed{.name = "aot_eager_decomp_partition",
 
 // gradiff's worker registers this backend, which runs the graph that Inductor's passes leave op by
 // op. It only shows where to look: a divergence counts once Inductor itself shows it.
-constexpr Backend kInductorPasses{
-    .name = "inductor_passes", .simpler = &kDecomposed, .stage = "Inductor's passes"};
+constexpr Backend kInductorPasses{.name = "inductor_passes",
+                                  .simpler = &kDecomposed,
+                                  .stage = "Inductor's passes",
+                                  .is_tried_by_doctor = false};
 
 constexpr Backend kInductor{.name = "inductor",
                             .simpler = &kDecomposed,
@@ -40,17 +45,15 @@ constexpr Backend kInductorTriton{.name = "inductor_triton",
 constexpr Backend kCudaGraphs{.name = "cudagraphs",
                               .simpler = &kDecomposed,
                               .stage = "the recording or replay of CUDA graphs",
-                              .always_uses_cuda_graphs = true};
+                              .always_uses_cuda_graphs = true,
+                              .is_tried_by_doctor = false};
 
 constexpr Backend kNative{.name = "native", .cost = {.batched_subgraphs = 1}, .is_native = true};
 
 constexpr Backend kThirdParty{.name = "", .simpler = &kDecomposed, .stage = "that backend"};
 
-constexpr std::array kBuiltin{&kEager,    &kAotEager,       &kDecomposed,
-                              &kInductor, &kInductorTriton, &kNative};
-
-// `gradiff doctor` leaves these out, because they are internal or need a GPU.
-constexpr std::array kUnlisted{&kInductorPasses, &kCudaGraphs};
+constexpr std::array kBackends{&kEager,    &kAotEager,       &kDecomposed, &kInductorPasses,
+                               &kInductor, &kInductorTriton, &kCudaGraphs, &kNative};
 
 }  // namespace
 
@@ -58,14 +61,14 @@ const Backend& default_backend() { return kAotEager; }
 const Backend& inductor_backend() { return kInductor; }
 const Backend& native_backend() { return kNative; }
 
-std::span<const Backend* const> builtin_backends() { return kBuiltin; }
+std::vector<const Backend*> builtin_backends() {
+  return filter(std::vector(kBackends.begin(), kBackends.end()),
+                std::mem_fn(&Backend::is_tried_by_doctor));
+}
 
 const Backend& backend_named(std::string_view name) {
-  for (const auto list : {builtin_backends(), std::span<const Backend* const>(kUnlisted)}) {
-    const auto found = std::ranges::find(list, name, &Backend::name);
-    if (found != list.end()) return **found;
-  }
-  return kThirdParty;
+  const auto* found = std::ranges::find(kBackends, name, &Backend::name);
+  return found == kBackends.end() ? kThirdParty : **found;
 }
 
 std::vector<const Backend*> simpler_backends(const Backend& backend) {

@@ -4,7 +4,6 @@
 // list in backend.cpp. Other code reads the record's fields and never compares a backend's name.
 
 #include <cstdint>
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -51,6 +50,9 @@ struct Backend {
   // PyTorch's `CompilerBisector` can switch parts of it off.
   bool can_be_bisected = false;
   bool always_uses_cuda_graphs = false;
+  // `gradiff doctor` compiles a small program with the backend. This is false for a backend that is
+  // internal or that needs a GPU.
+  bool is_tried_by_doctor = true;
 
   bool is_interpreted() const { return setup == WorkerSetup::kTritonInterpreter; }
 };
@@ -61,7 +63,7 @@ const Backend& inductor_backend();
 const Backend& native_backend();
 
 // The backends that `gradiff doctor` tries, from the simplest up.
-std::span<const Backend* const> builtin_backends();
+std::vector<const Backend*> builtin_backends();
 
 // A name without a record is taken for a third party's backend that builds on AOTAutograd.
 const Backend& backend_named(std::string_view name);

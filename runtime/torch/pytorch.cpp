@@ -103,7 +103,7 @@ std::string PyTorch::describe() const {
 void PyTorch::validate(const Target& target) {
   if (target.is_interpreted() && !why_no_interpreter().empty())
     throw EnvironmentError(why_no_interpreter());
-  if (!target.backend.empty() && !contains(info_.backends, target.backend)) {
+  if (!target.backend.empty() && !contains(info_.backends, name_in_torch(target.backend))) {
     const std::string hint = suggestion(target.backend, info_.backends);
     throw InputError(
         fmt::format("PyTorch {} has no backend '{}'{}", info_.version, target.backend,

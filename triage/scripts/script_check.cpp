@@ -78,7 +78,7 @@ class ScriptCheck {
   Judgement& judgement() { return report_.explanation.judgement; }
 
   void prepare_backend() {
-    if (!contains(judged_.torch.info().backends, report_.backend)) return;
+    if (!contains(judged_.torch.info().backends, name_in_torch(report_.backend))) return;
     Target target = judged_.target;
     target.backend = report_.backend;
     judged_.torch.prepare(target, facts().uses_gpu ? Device::kCuda : Device::kCpu);
