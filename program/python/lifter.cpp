@@ -161,7 +161,7 @@ Lifted lift(const Program& program, const Target& target,
   const auto is_wanted = [&](const Observed& each) { return !only || contains(*only, each.label); };
 
   PythonWriter out(program, target, std::move(called));
-  out.checks_stated_types = target.runs_in_worker;
+  out.checks_opaque_ops = target.runs_in_worker;
   const std::string run = write_run(out, filter(observed_tensors(finished, program), is_wanted));
   const std::string functions = write_functions(out);
   add_settings(out);

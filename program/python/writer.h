@@ -70,8 +70,9 @@ class PythonWriter {
   // The function whose definition is being written, or null at the top level.
   const Function* current_function() const { return current_; }
 
-  // Whether each opaque op is followed by a call of the worker's `_check_result_types`.
-  bool checks_stated_types = false;
+  // Whether the source asks the worker to check each opaque op: that it is an op, and that its
+  // results have the types that the program states.
+  bool checks_opaque_ops = false;
 
  private:
   const Program& program_;

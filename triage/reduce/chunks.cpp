@@ -20,6 +20,11 @@ void add_halves(Chunk chunk, std::vector<Chunk>& halves) {
   halves.push_back(chunk.subspan(chunk.size() / 2));
 }
 
+// The op's arguments in order. An opaque op keeps those of its callable in a list of their own.
+Value::List& arguments_of(Statement& op) {
+  return op.has(Trait::kOpaque) ? op["arguments"].as<Value::List>() : op.args;
+}
+
 std::vector<bool> without(std::vector<bool> is_suspect, Chunk chunk) {
   for (const size_t place : chunk) is_suspect[place] = false;
   return is_suspect;
@@ -81,14 +86,15 @@ Edits halve_operand_lists(const Program& program, Device /*device*/) {
   for_each_place_backwards(program, [&](size_t index, const Place& place) {
     const Statement& statement = place.statement();
     if (statement.op->form != Form::kTensorOp) return;
-    for (size_t arg = 0; arg < statement.args.size(); ++arg) {
-      const Value::List items = statement.args[arg].items();
+    const Value::List& arguments = arguments_of(place.statement());
+    for (size_t arg = 0; arg < arguments.size(); ++arg) {
+      const Value::List items = arguments[arg].items();
       if (items.size() <= kLongestFixedList || !items[0].is<Ref>()) continue;
       const auto middle = items.begin() + std::ssize(items) / 2;
       for (const Value::List& half :
            {Value::List(items.begin(), middle), Value::List(middle, items.end())}) {
-        edits.push_back(
-            edit_at(index, [=](Program&, const Place& op) { op.statement().args[arg] = half; }));
+        edits.push_back(edit_at(
+            index, [=](Program&, const Place& op) { arguments_of(op.statement())[arg] = half; }));
       }
     }
   });

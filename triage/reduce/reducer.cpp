@@ -244,6 +244,8 @@ Reduced reduce(Program program, Device device, const std::vector<StillFails>& te
                const std::function<bool(const Program&)>& goes_on) {
   program.expectations.clear();
   make_names_unique(program);
+  // An edit may turn any use of a function into a call, which only parses below the definition.
+  sort_functions(program);
   return Reducer(std::move(program), device, tests, goes_on).run();
 }
 

@@ -9,6 +9,14 @@
 namespace gradiff {
 namespace {
 
+// Replaces `from` with `to` among `values`, and within the lists among them at any depth.
+void replace_within(Value::List& values, const Value& from, const Value& to) {
+  for (Value& value : values) {
+    if (value.is<Value::List>()) replace_within(value.as<Value::List>(), from, to);
+    if (value == from) value = to;
+  }
+}
+
 void unwrap_autocast(Block& block) {
   Block flat;
   for (Statement& statement : block) {
@@ -122,9 +130,8 @@ Edits inline_numbers(const Program& program, Device /*device*/) {
       if (arguments[i].is<Ref>()) continue;
       edits.emplace_back([name = callee.name, param = Value(Ref{callee.params[i]}),
                           number = arguments[i]](Program& p) {
-        for_each_statement(p.function(name)->body, [&](Statement& each) {
-          std::ranges::replace(each.args, param, number);
-        });
+        for_each_statement(p.function(name)->body,
+                           [&](Statement& each) { replace_within(each.args, param, number); });
       });
     }
   });

@@ -67,8 +67,10 @@ size_t count_cond_results(const Statement& cond, const Checker& checker) {
 void drop_operand(Program& program, Statement& cond, ptrdiff_t index) {
   auto& operands = cond["operands"].as<Value::List>();
   for (const char* branch : kBranches) {
-    std::vector<Name>& params = program.function(cond[branch].name())->params;
-    if (params.size() == operands.size()) params.erase(params.begin() + index);
+    // The checker never sees a function that is not called, so a branch may not exist there.
+    Function* function = program.function(cond[branch].name());
+    if (function != nullptr && function->params.size() == operands.size())
+      function->params.erase(function->params.begin() + index);
   }
   operands.erase(operands.begin() + index);
 }

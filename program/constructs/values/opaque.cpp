@@ -23,32 +23,31 @@ constexpr std::array kLayoutConstants{"torch.contiguous_format", "torch.channels
                                       "torch.channels_last_3d", "torch.preserve_format",
                                       "torch.strided"};
 
-// The modules whose public functions compute with tensors.
-constexpr std::array kOpModules{"torch",        "torch.Tensor",        "torch.nn.functional",
-                                "torch.fft",    "torch.linalg",        "torch.special",
-                                "torch.masked", "torch.signal.windows"};
+// The modules whose functions may be opaque ops. Other namespaces of `torch.ops` hold ops that work
+// on raw memory, communicate with other processes or call their arguments.
+constexpr std::array kOpModules{
+    "torch",         "torch.Tensor", "torch.nn.functional",  "torch.fft",      "torch.linalg",
+    "torch.special", "torch.masked", "torch.signal.windows", "torch.ops.aten", "torch.ops.prims"};
 
-// A function with one of these words in its name reads or writes files, runs code that it is given,
-// or changes the state of the process.
-constexpr std::array kUnsafeWords{"load", "save",   "file",  "import", "compile",  "parse",
-                                  "ir",   "set",    "use",   "seed",   "register", "apply",
-                                  "fork", "script", "print", "share",  "library",  "vital"};
-
-bool is_public_name(const std::string& name) {
-  return std::isalpha(static_cast<unsigned char>(name.at(0))) != 0;
-}
+// A function with one of these words in its name uses files or raw memory, runs code that it is
+// given, or changes the state of the process.
+constexpr std::array kUnsafeWords{
+    "apply",  "cache", "compile", "file",    "fork",    "get",     "handle", "import",   "ir",
+    "load",   "map",   "map2",    "nesting", "parse",   "print",   "ptr",    "register", "save",
+    "script", "seed",  "set",     "share",   "storage", "threads", "use",    "vital",    "warn"};
 
 // Returns the function's own name, which for `torch.ops.aten.add_.Tensor` is "add_". Throws
-// RuleError unless a file may call the function.
+// RuleError unless a file may call the function. Before it runs a program, the worker also asks
+// PyTorch whether each such function is an op.
 std::string require_tensor_function(const std::string& callable) {
-  const std::vector<std::string> parts = split(callable, '.');
+  std::vector<std::string> parts = split(callable, '.');
   const bool is_registered = callable.starts_with("torch.ops.");
-  const bool has_known_module =
-      is_registered ? (parts.size() == 4 || parts.size() == 5) && is_public_name(parts[2])
-                    : contains(kOpModules, callable.substr(0, callable.rfind('.')));
-  require(has_known_module, fmt::format("an op of {} or torch.ops.NAMESPACE",
-                                        join({kOpModules.begin(), kOpModules.end()})));
-  const std::string& name = is_registered ? parts[3] : parts.back();
+  const bool names_an_overload = is_registered && parts.size() == 5;
+  if (names_an_overload) parts.pop_back();
+  std::string name = std::move(parts.back());
+  parts.pop_back();
+  require(contains(kOpModules, join(parts, ".")),
+          "an op of " + join({kOpModules.begin(), kOpModules.end()}));
   const bool is_op_name = is_registered ? callable.find(".__") == std::string::npos
                                         : std::islower(static_cast<unsigned char>(name.at(0))) != 0;
   const auto is_unsafe = [](const std::string& word) { return contains(kUnsafeWords, word); };
@@ -130,9 +129,11 @@ void lift_opaque(PythonWriter& out, const Statement& statement) {
     if (!value.is<Word>() || !is_opaque_constant(value.word())) return s.spell(value, Kind::kText);
     return value.word() == kTargetDevice ? out.target().device_in_python() : value.word();
   });
+  if (out.checks_opaque_ops)
+    out.add_helper(fmt::format("_require_op({})\n", python_quote(op_name(statement))));
   if (statement.results.empty()) return out.line(call);
   out.line(assigned_names(out, statement) + " = " + call);
-  if (!out.checks_stated_types) return;
+  if (!out.checks_opaque_ops) return;
   const auto types = map_to_vector(stated_types(statement["results"]), [](const TensorType& type) {
     return fmt::format("(torch.{}, {})", torch_name(type.dtype), to_string(type.shape));
   });
@@ -170,7 +171,8 @@ Statement make_opaque(const OpaqueCall& call) {
     require(std::ranges::count(call.keywords, keyword,
                                [](const auto& each) { return each.first; }) == 1,
             keyword + " only once");
-    require(!is_python_keyword(keyword), "a keyword that Python allows, not " + keyword);
+    require(!is_python_keyword(keyword) && !keyword.starts_with("__"),
+            "a keyword that Python allows, not " + keyword);
     keywords.emplace_back(Value::List{Word{keyword}, value});
   }
   require_plain_texts(call.arguments);

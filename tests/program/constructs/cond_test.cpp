@@ -123,6 +123,16 @@ TEST(Cond, IsReducedToACallIfOnlyABranchMatters) {
   EXPECT_EQ(op_count(reduced), 1) << print(reduced);
 }
 
+TEST(Cond, IsReducedToTextThatParsesIfItsBranchesAreDefinedBelowIt) {
+  Program program = parse(kBranching);
+  std::ranges::reverse(program.functions);
+  const StillFails has_erf = [](const Program& p) {
+    EXPECT_NO_THROW(parse(print(p))) << print(p);
+    return uses(p, "erf");
+  };
+  EXPECT_FALSE(uses(reduce(program, Device::kCpu, {has_erf}).program, "cond"));
+}
+
 TEST(Cond, LosesABranchAndOperandsIfItMattersItself) {
   const Program reduced =
       reduced_while([](const Program& p) { return uses(p, "cond") && uses(p, "erf"); });

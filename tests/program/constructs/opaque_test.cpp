@@ -64,9 +64,9 @@ TEST(OpaqueOp, LiftsToTheCallThatItNames) {
 
 TEST(OpaqueOp, LeavesAResultThatIsNoTensorUnnamed) {
   const Program program = program_of(
-      "x = tensor(f32, [3], normal)\na, b = torch.ops.lib.three(x) -> [f32[3], none, i64[]]\n");
+      "x = tensor(f32, [3], normal)\na, b = torch.ops.aten.three(x) -> [f32[3], none, i64[]]\n");
   EXPECT_EQ(parse(print(program)), program);
-  EXPECT_THAT(lift(program, {}).run, HasSubstr("a, _, b = torch.ops.lib.three(x)\n"));
+  EXPECT_THAT(lift(program, {}).run, HasSubstr("a, _, b = torch.ops.aten.three(x)\n"));
 }
 
 TEST(OpaqueOp, SaysWhatIsWrongWithAStatement) {
@@ -81,6 +81,7 @@ TEST(OpaqueOp, SaysWhatIsWrongWithAStatement) {
       {"y = torch.sum(dim=0, x) -> f32[]", "by position before keywords"},
       {"y = torch.sum(x, dim=0, dim=0) -> f32[]", "dim only once"},
       {"y = torch.sum(x, lambda=0) -> f32[]", "a keyword that Python allows"},
+      {"y = torch.sum(x, __debug__=0) -> f32[]", "a keyword that Python allows"},
       {"y = torch.Tensor.add_(x, 1) -> f32[3]", "works in place"},
       {"torch.zeros([3])", "or a tensor to write to"},
       {"a.b = sin(x)", "expected a name"},
@@ -90,11 +91,26 @@ TEST(OpaqueOp, SaysWhatIsWrongWithAStatement) {
 }
 
 TEST(OpaqueOp, MayOnlyComputeWithTensors) {
-  for (const std::string callable :
-       {"os.system", "torch.os.system", "torch.hub.load", "torch.load", "torch.save",
-        "torch.from_file", "torch.ops.aten.from_file.default", "torch.ops.load_library",
-        "torch.ops.aten.add.__call__", "torch._import_dotted_name", "torch.PyTorchFileWriter",
-        "torch.set_default_dtype", "torch.Tensor.register_hook"}) {
+  for (const std::string callable : {"os.system",
+                                     "torch.os.system",
+                                     "torch.hub.load",
+                                     "torch.load",
+                                     "torch.save",
+                                     "torch.from_file",
+                                     "torch.ops.aten.from_file.default",
+                                     "torch.ops.load_library",
+                                     "torch.ops.aten.add.__call__",
+                                     "torch._import_dotted_name",
+                                     "torch.PyTorchFileWriter",
+                                     "torch.set_default_dtype",
+                                     "torch.ops.inductor._reinterpret_tensor",
+                                     "torch.ops.prim.Print",
+                                     "torch.ops.higher_order.wrap",
+                                     "torch.Tensor.data_ptr",
+                                     "torch.Tensor.map_",
+                                     "torch.Tensor.untyped_storage",
+                                     "torch.get_device_module",
+                                     "torch.Tensor.register_hook"}) {
     EXPECT_THAT(error_in_statement("y = " + callable + "(x) -> f32[3]"),
                 testing::StartsWith(callable + ": expected"));
   }
@@ -120,6 +136,22 @@ TEST(OpaqueOp, IsMutatedWithoutInvalidatingItsStatedTypes) {
   }
   EXPECT_GT(with_another_number, 0);
   EXPECT_GT(without_erfcx, 0);
+}
+
+TEST(OpaqueOp, GetsANumberArgumentInlinedByReduction) {
+  const Program program = program_of(R"(x = tensor(f32, [3], normal)
+def f(a, n) compile {
+  y = torch.special.xlog1py(a, n) -> f32[3]
+  return y
+}
+out = f(x, 0.5)
+)");
+  const StillFails has_number = [](const Program& p) {
+    return uses(p, Trait::kCompiles) && uses(p, "torch.special.xlog1py") &&
+           print(p).find("0.5)") != std::string::npos;
+  };
+  EXPECT_THAT(signature_terms(reduce(program, Device::kCpu, {has_number}).program),
+              testing::ElementsAre("torch.special.xlog1py"));
 }
 
 TEST(OpaqueOp, IsReducedAndItsTypeShrinksWithItsOperand) {

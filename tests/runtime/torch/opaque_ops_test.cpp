@@ -37,6 +37,12 @@ TEST(OpaqueOps, AreInvalidIfPyTorchGivesAnotherTypeThanTheStatedOne) {
       testing::HasSubstr("torch.sin gives float32[6, 4], but the program states float16[6, 4]"));
 }
 
+TEST(OpaqueOps, AreNotCalledUnlessPyTorchKnowsThemAsOps) {
+  const Judgement judgement = judge_opaque_op("y = torch.typename(a) -> f32[]");
+  EXPECT_EQ(judgement.verdict, Verdict::kInvalid);
+  EXPECT_THAT(judgement.reason, testing::HasSubstr("torch.typename is not an op"));
+}
+
 TEST(OpaqueOps, AreInvalidIfTheyGiveNoTensorOrDoNotExist) {
   for (const char* statement : {"y = torch.numel(a) -> f32[]", "y = torch.no_such_op(a) -> f32[]"})
     EXPECT_EQ(judge_opaque_op(statement).verdict, Verdict::kInvalid) << statement;

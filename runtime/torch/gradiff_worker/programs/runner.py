@@ -23,8 +23,8 @@ from gradiff_worker.observing.failures import describe_failure
 from gradiff_worker.observing.messages import send_float64_runs, send_tensor
 from gradiff_worker.observing.tensor_data import digest, find_aliases
 from gradiff_worker.observing.torch_state import get_random_state, global_state
+from gradiff_worker.programs import opaque_ops
 from gradiff_worker.programs.source import define, forget_code, new_main
-from gradiff_worker.programs.stated_types import check_result_types, ignore_result_types
 from gradiff_worker.settings import restore_on_exit
 from gradiff_worker.wire import Message, Wire
 
@@ -109,8 +109,9 @@ class ProgramRunner:
         if compiled not in self._namespaces:
             namespace: dict[str, Any] = new_main() if compiled else {"__name__": "__main__"}
             namespace["inputs_are_made"] = self._note_inputs_are_made
+            namespace["_require_op"] = opaque_ops.require_op
             namespace["_check_result_types"] = (
-                ignore_result_types if compiled else check_result_types
+                opaque_ops.ignore_result_types if compiled else opaque_ops.check_result_types
             )
             define(self._definitions, _DEFINITIONS, namespace)
             self._namespaces[compiled] = namespace
