@@ -1,5 +1,6 @@
-// Compilers replace these sequences of ops with fused kernels. The bugs of such a rewrite lie in
-// details that its pattern forgets to check, so every detail is drawn at random.
+// Generates op sequences that compilers replace with fused kernels: attention, convolution with a
+// norm, and a linear layer with an activation. Such a rewrite goes wrong when its pattern forgets
+// to check a detail, so every detail is drawn at random.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -66,7 +67,8 @@ void add_attention(Builder& b) {
   Rng& rng = b.rng();
   Ref query{b.pick({kFloats, {4, 4}}).name()};
   const TensorType type = b.type_of(query);
-  // This permutation brings the operands' dims into the order batch, heads, sequence and width.
+  // `order` is the permutation that gives the query, key and value the dims that attention expects:
+  // batch, heads, sequence and head size.
   Shape order = rng.chance(0.6) ? Shape{0, 2, 1, 3} : Shape{0, 1, 2, 3};
   if (rng.chance(0.1)) rng.shuffle(order);
   const Shape transposed{order[0], order[1], order[3], order[2]};
@@ -102,8 +104,8 @@ void add_linear(Builder& b) {
   const Ref product{b.cursor()};
   if (b.rng().chance(0.4)) add_drawn(b, "add", {product});
   add_from_group(b, "activation");
-  // The product is sometimes used again as a gate or a residual, as in a transformer's feed-forward
-  // layer.
+  // The matrix product is sometimes multiplied with or added to its own activation, like a gate or
+  // a residual in a transformer's feed-forward layer.
   const Ref activated{b.cursor()};
   if (b.rng().chance(0.4)) b.apply(b.rng().pick({"mul", "add"}), {activated, product});
 }

@@ -1,5 +1,6 @@
-// Builds the outline of a program: set-up, a compiled call, a backward pass, and further calls
-// after a change. The constructs fill the outline in through their registered moves.
+// Builds the outline of a program: set-up, a call of a compiled function, a backward pass, and
+// perhaps further calls with changed arguments or state. Each construct fills in its part through
+// the moves (generating functions) that it has registered.
 #include "generators/generate.h"
 
 #include <algorithm>
@@ -20,13 +21,13 @@
 namespace gradiff {
 namespace {
 
-// Makes tensors for the compiled function to take that are not plain inputs: intermediates, tensors
-// that may be written, and views.
+// Emits the set-up that precedes the compiled call. It creates intermediates, writable copies and
+// views, so that the compiled function's arguments are not always plain inputs.
 void add_prologue(Builder& b) {
   b.maybe(kWrite, 0.5, [&] { b.apply("clone", {b.pick({})}); });
   b.maybe(kAliasing, 0.7, [&] {
-    // Half of the bases do not require grad, because only then may the program write to the base or
-    // its view.
+    // Half of the time, the tensor to take a view of is a new input that does not require grad.
+    // Autograd forbids writes to a leaf that requires grad and to its views.
     const Value base =
         b.rng().chance(0.5)
             ? b.pick({kAllDTypes, {1}})
@@ -37,8 +38,8 @@ void add_prologue(Builder& b) {
   if (b.rng().chance(0.1)) grow(b, 1);
 }
 
-// Emits what happens between a compiled call and its backward pass, which may replace the first of
-// `outputs` with a tensor computed from it.
+// Emits the statements between a compiled call and its backward pass. `outputs` holds the call's
+// results. Sometimes one more op is applied to the first, and its result replaces that entry.
 void add_steps_after_call(Builder& b, std::vector<Name>& outputs) {
   try_each_move(b, Slot::kAfterCall);
   if (!b.rng().chance(0.15)) return;
@@ -63,8 +64,8 @@ void add_round(Builder& b, const std::function<std::vector<Name>()>& call) {
   if (!differentiated) backward();
 }
 
-// Emits a chain of ops that sometimes ends in a loss. Training code often compiles its loss, whose
-// gradient is one number expanded to a shape.
+// Emits a chain of about `ops` ops, and sometimes reduces the result to a scalar loss. Training
+// code often compiles its loss, and the backward then starts from one number expanded to a shape.
 void grow_subgraph(Builder& b, int ops) {
   grow(b, ops);
   if (!b.rng().chance(0.2) || b.checker().find(b.cursor()) == nullptr) return;
@@ -112,7 +113,8 @@ Generated build(const Selection& selection, const Profile& profile, Rng& rng) {
   b.attempt([&] { add_compiled_function(b, profile.op_budget, fusion); }, 3);
   if (rng.chance(0.07)) b.attempt([&] { add_compiled_function(b, 2); });
 
-  // These features take effect through the profile, so no move has marked them as used.
+  // Records these features as used if the program's profile enables them. They affect dtypes, sizes
+  // and options instead of emitting a statement, so nothing else records them.
   for (const Feature* always : {&kIntegerTensors, &kEdgeShapes, &kFalseAssumption})
     b.wants(*always, 1);
   merge_configs(program);
@@ -132,8 +134,8 @@ void state_true_assumptions(Program& program, const Checker& checker, Rng& rng) 
   }
 }
 
-// Whether some compiled op's gradient would get another precision under the assumed autocast than
-// under the true one.
+// Whether the program's autocast assumption can change a result. That is so if it would lower some
+// compiled op's gradient to a dtype that neither the op nor the real backward pass uses.
 bool assumption_matters(const Program& program, Device device) {
   const Checker checker = check(program, device, Strictness::kStrict);
   return std::ranges::any_of(checker.facts().backward_steps, [&](const BackwardStep& step) {
@@ -173,8 +175,9 @@ bool finish(Program& program, Device device, bool keep_false_assumptions, Rng& r
 Generated generate(const Selection& selection, Rng& rng) {
   constexpr int kTries = 600;
   Profile profile = draw_profile(selection, rng);
-  // A false assumption about autocast changes a result in few programs, and a draw costs a
-  // thousandth of a compile. So most programs that may have one are drawn again until it matters.
+  // A false autocast assumption changes a result in few programs, and generating a program costs a
+  // thousandth of compiling it. So when this feature is on, programs are usually generated again
+  // and again until the assumption affects a gradient.
   const bool assumes_falsely = profile.has(kFalseAssumption);
   const bool must_matter = assumes_falsely && rng.chance(0.75);
   const bool keeps_default = rng.chance(0.6);

@@ -17,7 +17,7 @@ struct Generated {
 // depends only on the arguments. Throws InputError if the selection allows no program.
 Generated generate(const Selection& selection, Rng& rng);
 
-// The random generator for program number `index` of a seed.
+// Returns the random generator from which program number `index` is drawn under this seed.
 Rng rng_for(uint64_t seed, uint64_t index);
 
 // Finishes a generated or mutated program: removes what is unused, and gives each compiled function

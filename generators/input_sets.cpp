@@ -16,8 +16,8 @@ std::vector<Program> input_sets(const Program& program, int count, Device device
       const bool plain = input.has(Trait::kSeeded) && input["values"] == "normal";
       if (set % 2 == 1 && plain && rng.chance(0.5)) draw_edge_values(input, rng);
     }
-    // Edge values are dropped if the strict checker objects, since ties make some ops' gradients
-    // undefined.
+    // `edgy` is the variant whose inputs have edge values, such as ties and extremes. Ties make
+    // some ops' gradients undefined, so if the strict checker refuses it, only the seeds change.
     sets.push_back(passes(edgy, device, Strictness::kStrict) ? std::move(edgy)
                                                              : std::move(reseeded));
   }

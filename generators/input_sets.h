@@ -8,8 +8,8 @@
 namespace gradiff {
 
 // Makes `count` programs that differ only in their inputs' values, so that one compile serves them
-// all. The first is `program` itself. Later ones have new seeds, and every second one has edge
-// values.
+// all. The first is `program` itself. Later ones have new seeds, and in every second one some
+// inputs get edge values, such as ties and extremes.
 std::vector<Program> input_sets(const Program& program, int count, Device device, Rng& rng);
 
 }  // namespace gradiff

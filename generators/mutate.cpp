@@ -19,12 +19,12 @@ constexpr int kTries = 12;
 // A mutant may have at most this many ops, because compile time grows with size and small programs
 // show the same bugs.
 constexpr int kMostOps = 40;
-// A mutant's tensors are limited, because a changed size reaches every tensor that has it, and a
-// huge tensor takes minutes to judge.
+// The most elements that a tensor in a mutated program may have. Changing one size can enlarge many
+// dims at once, and the oracle takes minutes to judge a huge tensor.
 constexpr int64_t kMostElementsAfterResize = 1 << 16;
 
-// Shrinks some of the real numbers, which keeps a probability or a rate valid. Returns whether it
-// changed any.
+// Multiplies some of the floating-point numbers in `values` by a factor between 0 and 1, so that a
+// probability or a rate stays valid. Returns whether any was scaled.
 bool scale_reals(Value::List& values, Rng& rng) {
   bool changed = false;
   for (Value& value : values) {
@@ -70,7 +70,8 @@ class Mutation {
     replace(at(index), std::move(block));
   }
 
-  // `b = torch.f(a, 0.5)` becomes `b = torch.f(a, 0.25)`, or `b = g(a)` for a declared op `g`.
+  // Mutates an opaque op, by scaling its floating-point arguments or by replacing it with a
+  // declared op: `b = torch.f(a, 0.5)` becomes `b = torch.f(a, 0.25)` or `b = g(a)`.
   void redraw_opaque() {
     const size_t index = choose([](const Statement& s) { return s.has(Trait::kOpaque); });
     Statement old = at(index).statement();
@@ -129,7 +130,8 @@ class Mutation {
     replace(place, std::move(wrapped));
   }
 
-  // Applies one of the simplifications that a construct's record lists for the reducer.
+  // Picks a construct in the program, and applies one of the edits with which the reducer would
+  // simplify it, such as turning `inference_mode` into `no_grad`.
   void simplify_construct() {
     const Place place = at(choose([](const Statement& s) { return bool(s.op->simplifications); }));
     rng_.pick(place.statement().op->simplifications(place.statement()))(program_, place);
@@ -190,7 +192,8 @@ class Mutation {
     if (change == 3) input["requires_grad"] = !input.flag("requires_grad");
   }
 
-  // Chooses a size, and changes every dim of that size to another size.
+  // Picks the size of one dim of an input, and replaces that size throughout the program's shapes.
+  // For example, every 4 becomes 7.
   void change_size() {
     require(!program_.declarations.empty(), "an input");
     const Statement& input = rng_.pick(program_.declarations);
@@ -213,8 +216,8 @@ class Mutation {
            }));
   }
 
-  // Inserts a few of the donor's statements before one of this program's, which then uses their
-  // result.
+  // Copies up to three consecutive statements from the program `donor`, and inserts them before a
+  // random statement of the program being mutated. That statement uses their result if it can.
   void graft(Program donor) {
     const size_t index = choose([](const Statement&) { return true; });
     make_names_unique(donor);
@@ -294,7 +297,8 @@ class Mutation {
     return build(state_before(program_, at(index).statement()), fill);
   }
 
-  // Inserts what `fill` emits, and makes the statement at `index` depend on it if it can.
+  // Inserts the statements that `fill` emits before the program's statement number `index`. Where
+  // possible, that statement then takes their result in place of its first tensor operand.
   void insert_before(size_t index, const std::function<void(Builder&)>& fill) {
     Statement next = at(index).statement();
     Block block = build_at(index, [&](Builder& b) {
@@ -328,8 +332,9 @@ bool is_small(const Program& program, Device device) {
   return op_count(program) <= kMostOps && std::ranges::all_of(checker.facts().tensors, fits);
 }
 
-// Without PyTorch, the result types of an opaque op are known only for the operand types that the
-// op had in one of the `sources`.
+// Whether the result types that `child` states for its opaque ops can be trusted. gradiff cannot
+// compute such types, so each call must also occur, with equal operand types, in one of `sources`,
+// the programs that `child` was made from.
 bool has_known_opaque_types(const Program& child, std::initializer_list<const Program*> sources,
                             Device device) {
   const std::set<std::string> needed = opaque_call_types(child, device);
@@ -342,8 +347,9 @@ bool has_known_opaque_types(const Program& child, std::initializer_list<const Pr
   return std::ranges::includes(known, needed);
 }
 
-// Applies `change` to copies of `parent` until one is valid. `donor` is the other program that the
-// change takes statements from, or `parent` again.
+// Applies `change` to fresh copies of `parent`, and returns the first valid new program, or nothing
+// after `kTries` tries. `donor` is the program that `change` copies statements from. Pass `parent`
+// as the donor if there is no such program.
 std::optional<Program> vary(const Program& parent, const Program& donor, const Selection& selection,
                             Rng& rng, const std::function<void(Mutation&)>& change) {
   const Profile profile = draw_profile(selection, rng);

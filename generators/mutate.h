@@ -6,8 +6,8 @@
 #include "program/ir/program.h"
 #include "support/rng.h"
 
-// A mutator returns a program that differs from `parent` and passes the strict checker. The result
-// is empty if a few tries found no such program.
+// `mutate` and `splice` return a program that differs from its parent and passes the strict
+// checker. They return nothing if a few tries found no such program.
 namespace gradiff {
 
 // Makes one or two small changes to a copy of `parent`.

@@ -50,7 +50,8 @@ std::vector<int64_t> draw_sizes(bool edges, Rng& rng) {
   return rng.chance(0.05) ? std::vector<int64_t>{0, 1, 2, 3, 4} : rng.pick(palettes);
 }
 
-// Blocks are made of ordinary ops, so no construct's file registers their move.
+// The move that emits a fusable sequence of ops, such as attention. It is defined here because such
+// a sequence is not a construct, and so no file in program/constructs registers it.
 const Move& block_move() {
   static const Move move{Slot::kInsteadOfOp, &kBlocks, 0.3,
                          [](Builder& b, const Fill&) { add_block(b); }};
@@ -96,7 +97,8 @@ Profile draw_profile(const Selection& selection, Rng& rng) {
     if (selection.excludes(*op)) profile.excluded_ops.insert(op);
   }
   draw_features(profile, selection, rng);
-  // An op that is wrongly computed twice changes a result only if the op is random.
+  // Some features, such as checkpointing, can make an op run twice. That changes a result only if
+  // the op is random, so programs with such a feature sometimes get far more random ops.
   if (std::ranges::any_of(profile.features, &Feature::may_recompute) && rng.chance(0.3)) {
     for (size_t i = 0; i < profile.op_weights.size(); ++i)
       profile.op_weights[i] *= all_ops()[i]->has(Trait::kRandom) ? 20 : 1;
@@ -104,8 +106,9 @@ Profile draw_profile(const Selection& selection, Rng& rng) {
 
   profile.sizes = draw_sizes(profile.has(kEdgeShapes), rng);
   if (selection.for_triton && rng.chance(0.2 * selection.weight(kEdgeShapes))) {
-    // For an H100, Inductor loops over outer reductions from 65 elements and over inner ones from
-    // 1025, where it also pads strides. It splits inner ones from 8193.
+    // These dim sizes lie around the thresholds at which Inductor changes its kernel for an H100. A
+    // reduction becomes a loop from 65 elements over an outer dim, and from 1025 over the innermost
+    // dim, where strides also get padded. From 8193, an innermost reduction is split.
     const auto length = rng.pick<int64_t>({70, 128, 300, 1030, 2048, 9001});
     profile.sizes = {2, 3, 4, 16, length, length};
     profile.usual_elements = 10000;
@@ -113,7 +116,8 @@ Profile draw_profile(const Selection& selection, Rng& rng) {
   profile.dtype = draw_dtype(profile, rng);
   profile.grad_share = rng.chance(0.1) ? 0 : 0.85;
   profile.op_budget = static_cast<int>(rng.chance(0.4) ? rng.between(1, 4) : rng.between(4, 14));
-  // Triton code costs a quarter of a second for each op, so shorter programs try more settings.
+  // Programs for Triton get half as many ops. Each op costs a quarter of a second there, and
+  // shorter programs let a campaign try more compiler settings.
   if (selection.for_triton) profile.op_budget = (profile.op_budget + 1) / 2;
   return profile;
 }

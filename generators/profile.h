@@ -9,7 +9,7 @@ namespace gradiff {
 // Draws the features, op weights, sizes and dtype for one program, within the user's selection.
 Profile draw_profile(const Selection& selection, Rng& rng);
 
-// Gives the profile the feature and the feature's moves, or takes them away.
+// Turns a feature on or off in one program's profile, together with the moves that generate it.
 void set_feature(Profile& profile, const Feature& feature, bool is_on);
 
 }  // namespace gradiff

@@ -10,7 +10,8 @@ namespace {
 
 using Arguments = Value::List;
 
-// Makes an input declaration that could replace the argument, with a new name and new values.
+// Makes the declaration of a new input that can replace this tensor argument of a call. It has the
+// argument's dtype and shape, but a new name and new values.
 Statement stand_in(Builder& b, const Value& argument) {
   const Tensor& tensor = b[argument.name()];
   Statement fresh = make_input(b.program(), b.names().next("x"), tensor, tensor.requires_grad());
@@ -22,8 +23,9 @@ Statement stand_in(Builder& b, const Value& argument) {
   return copy;
 }
 
-// Offers `change` a new declaration for each tensor argument, and uses those for which it returns
-// true.
+// Makes a new input declaration like each tensor in `arguments`, and lets `change` edit it. If
+// `change` returns true, the new input replaces that argument. Throws RuleError if none is
+// replaced.
 void replace_inputs(Builder& b, Arguments& arguments,
                     const std::function<bool(Statement&)>& change) {
   bool changed = false;

@@ -82,8 +82,8 @@ bool Selection::excludes(const Op& op) const {
 
 double Selection::weight(const Feature& feature) const {
   const std::optional<double> stated = features_.find(feature.name);
-  // A feature that the user asks for by name should be in most programs, however rare it is by
-  // default.
+  // A feature that `--features` lists without a weight should be in most programs. The weight is
+  // later multiplied by the feature's default share of programs, so this makes the product 0.9.
   if (features_.only_named && stated == 1.0) return 0.9 / feature.share;
   return stated.value_or(features_.otherwise());
 }

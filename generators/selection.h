@@ -13,13 +13,15 @@
 
 namespace gradiff {
 
-// A selection's weights multiply the generator's defaults, and a weight of 0 excludes.
+// The weights that `--ops` and `--features` give to ops and features. Each weight multiplies the
+// generator's default frequency, so a weight of 0 excludes the op or feature.
 class Selection {
  public:
   explicit Selection(Device device = Device::kCpu) : device_(device) {}
 
-  // These two read a comma-separated list, in which `name` includes only what is so named, `-name`
-  // excludes, and `name=3` weights. An op's name may also be a group's. They throw InputError.
+  // `select_ops` and `select_features` read a comma-separated list, and throw InputError for a bad
+  // one. `name` selects an entry and excludes all unlisted ones, `-name` excludes it, and `name=3`
+  // gives it a weight. `select_ops` also accepts the name of a group of ops.
   void select_ops(std::string_view list);
   void select_features(std::string_view list);
 
@@ -30,14 +32,16 @@ class Selection {
   // cost, as Inductor's has, several chains cost little more than one.
   int subgraphs = 1;
 
-  // Adds the settings and the long dims on which Inductor's choice of Triton kernel depends.
+  // If set, programs also get the compiler settings and the long dims that make Inductor choose
+  // between its kinds of Triton kernel.
   bool for_triton = false;
 
   Device device() const { return device_; }
   double weight(const Op& op) const;
   double weight(const Feature& feature) const;
 
-  // Whether the user excluded the op by name, rather than by including only others.
+  // Whether `--ops` excludes the op or its group explicitly, as `-relu` does. False for an op that
+  // is merely absent from a list of selected ops.
   bool excludes(const Op& op) const;
 
  private:

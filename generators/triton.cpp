@@ -15,8 +15,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 2> kPrerequi
     {"tile_reductions", "prefer_nd_tiling"},
 }};
 
-// Under these settings Inductor matches each index with SymPy, in time that is exponential in the
-// tensor's rank.
+// Under these settings, Inductor pattern-matches each index expression with SymPy. That takes time
+// exponential in the tensor's rank, so programs with high ranks must not use them.
 constexpr std::array<std::string_view, 4> kMatchingSettings{
     "prefer_nd_tiling", "tile_reductions", "use_block_ptr", "use_tensor_descriptor"};
 constexpr int kMostDimsToMatch = 3;
@@ -80,7 +80,8 @@ void add_group_scales(Builder& b) {
   if (b.rng().chance(0.4)) combine_neighbours(b, scaled);
 }
 
-// Reduces one tensor along its rows and along its columns, as the backward of a norm does.
+// Emits reductions of one matrix along both its rows and its columns, like those in the backward
+// pass of a normalisation layer.
 void add_crossed_reductions(Builder& b) {
   const auto rows = b.rng().pick<int64_t>({17, 32, 70, 130});
   const Ref matrix = new_matrix(b, rows, b.rng().pick<int64_t>({9, 16, 33, 64}));

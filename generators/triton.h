@@ -17,11 +17,12 @@ struct Fusion {
   std::string_view setting;
 };
 
-// Draws the special sequence that a program starts with. Null for most programs, and for all that
-// are not for Triton.
+// Draws a sequence of ops that Inductor fuses into a special Triton kernel, for the start of a
+// compiled function. Returns null for most programs, and always unless `selection.for_triton`.
 const Fusion* draw_fusion(const Selection& selection, Rng& rng);
 
-// Declares some of the settings that matter only to Triton kernels. `fusion` may be null.
+// Adds a `config` statement with random settings that affect only Triton kernels. If `fusion` is
+// not null, the statement includes the setting that Inductor needs to fuse that sequence of ops.
 void add_triton_settings(Builder& b, const Selection& selection, const Fusion* fusion);
 
 // Removes the settings under which this program would take minutes to compile.

@@ -7,7 +7,8 @@
 namespace gradiff {
 namespace {
 
-// Tensors larger than this cost time in every run and find few more bugs.
+// The most elements that a generated op's result may have. Larger tensors slow down every run and
+// find few more bugs.
 constexpr int64_t kMostElements = 20000;
 constexpr int kDrawsPerOp = 6;
 
@@ -101,8 +102,8 @@ Statement Builder::draw(const Op& op, const std::vector<Value>& leading) {
     }
     args.push(checker().resolve(param, statement.args.back()));
     if (index > 0 || !op.first) continue;
-    // The draws of later arguments rely on the first operand's rank and divide by its sizes, so
-    // those are checked at once.
+    // Checks the first operand as soon as it is drawn, because the code that draws the later
+    // arguments relies on its rank and divides by its sizes.
     require(op.first->ranks.has(args.x().rank()), "another rank");
     require(op.has(Trait::kTakesEmpty) || args.x().numel() > 0, "a tensor with elements");
   }
@@ -120,13 +121,13 @@ const Op& Builder::emit_any(const std::function<bool(const Op&)>& accept,
       weights[i] = 0;
     } else if (op.first && checker().find(subject) != nullptr) {
       const Tensor& tensor = (*this)[subject];
-      // An op that would need a reshape or a cast first is drawn less often, and never if the
-      // caller has fixed its operand.
+      // An op that does not accept this tensor's rank or dtype needs a reshape or a cast first, so
+      // it is drawn less often. It is never drawn if the caller requires this very tensor.
       const bool fits = op.first->ranks.has(tensor.rank()) && op.first->dtypes.has(tensor.dtype);
       if (!fits) weights[i] *= leading.empty() ? 0.3 : 0;
     }
-    // The first op in an autocast scope is usually one that autocast changes, or the scope would
-    // test little.
+    // At the start of an autocast scope, favour the ops whose dtype autocast changes. Without such
+    // an op, the scope would test little.
     if (opens_autocast && op.cast_on(checker().device()) != Cast::kKeep) weights[i] *= 10;
   }
   require(std::ranges::any_of(weights, [](double weight) { return weight > 0; }), "an op to draw");

@@ -15,36 +15,37 @@ namespace gradiff {
 // it.
 class Builder final : public Draw {
  public:
-  // Appends to `block`, starting from the state `checker`. New inputs and functions go straight
-  // into `program`, whose names must be unique.
+  // Creates a builder that appends statements to `block`. `checker` holds the checker's state at
+  // that point. New inputs and functions are added to `program`, whose names must be unique.
   Builder(Program& program, Checker checker, Block& block, const Profile& profile, Rng& rng);
 
   // Runs `step` up to `tries` times until it does not throw, and returns whether it succeeded.
   bool attempt(const std::function<void()>& step, int tries = 1);
-  // If the profile has `feature`, attempts `step` with this probability. Returns whether the step
-  // was made.
+  // If the program being built may use `feature`, runs `step` through `attempt` with this
+  // probability. Returns whether `step` ran and succeeded.
   bool maybe(const Feature& feature, double probability, const std::function<void()>& step);
-  // Returns true with this probability if the profile has `feature`, and records the feature as
-  // used.
+  // Returns true with this probability if the program being built may use `feature`, and false
+  // otherwise. When it returns true, it records the feature as used.
   bool wants(const Feature& feature, double probability);
 
-  // Appends the statement and returns its results, which get new names if they have none. The
-  // cursor moves to the first result.
+  // Appends the statement and returns the names of its results, which are made up if it has none.
+  // The first result becomes the cursor, the tensor that the next op usually continues from.
   std::vector<Name> emit(Statement statement);
   // Emits an op that has one result, and returns that result.
   Ref apply(std::string_view op, std::vector<Value> positional, Keywords options = {});
   // Makes a statement whose first arguments are `leading` and whose others are random. It is not
   // emitted.
   Statement draw(const Op& op, const std::vector<Value>& leading = {});
-  // Emits a random op for which `accept` holds, chosen by the profile's weights. Returns that op.
+  // Emits a random op for which `accept` holds, and returns that op. Ops are weighted by
+  // `Profile::op_weights`, and `leading` fixes the op's first arguments.
   const Op& emit_any(const std::function<bool(const Op&)>& accept,
                      const std::vector<Value>& leading = {});
   void in_scope(Statement scope, const std::function<void()>& fill);
-  // Returns what `fill` emits in `context` as a separate block. Afterwards the builder is as it was
-  // before, apart from new inputs and functions.
+  // Runs `fill` in `context`, and returns the statements that it emits instead of appending them to
+  // the program. The names that they define are forgotten, but new inputs and functions stay.
   Block detached(const Context& context, const std::function<void()>& fill);
-  // Defines a tensor that exists only until `detached` returns, to serve as a new function's
-  // parameter.
+  // Defines a tensor that serves as a parameter of the function being built, and returns its name.
+  // Call it inside `Builder::detached`, at whose end the name is forgotten.
   Name placeholder(const std::function<Tensor(Checker&)>& make_tensor);
 
   Ref new_input(const Request& request);
@@ -62,14 +63,16 @@ class Builder final : public Draw {
   TensorType type_of(const Value& tensor) const override { return (*this)[tensor.name()].type(); }
 
   const Tensor& operator[](const Name& name) const { return state_.checker.tensor(name); }
-  // Whether the argument names a tensor, rather than being a number or naming one.
+  // Whether the argument is the name of a tensor. False for a literal number, and for the name of a
+  // parameter that holds a number.
   bool is_tensor(const Value& argument) const;
 
   // Lists the tensors that may serve as operands here and for which `accept` holds.
   std::vector<Name> pool(const std::function<bool(const Tensor&)>& accept) const;
   // Chooses one of the tensors in `pool(accept)`. Throws RuleError if there is none.
   Ref any(const std::function<bool(const Tensor&)>& accept);
-  // Keeps every existing tensor from being chosen as an operand, until `detached` returns.
+  // Keeps every existing tensor from being chosen as an operand. Call it inside
+  // `Builder::detached`, at whose end those tensors become available again.
   void hide_pool();
 
   // The cursor is the name of the latest result, which the next op usually continues from. It may

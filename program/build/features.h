@@ -1,8 +1,9 @@
 #pragma once
 
-// Features and moves, which connect the constructs to the generator. Each generated program gets a
-// random subset of the features. The generator passes through slots as it builds the program, and
-// in each slot it offers a turn to the moves whose features the program has.
+// Features, moves and slots, which connect the constructs to the generator. A move is a function
+// that emits a construct, and a slot is a kind of position in a program, such as "before an op".
+// Each program gets a random subset of the features, and at each slot the generator may try the
+// moves that belong to those features.
 
 #include <array>
 #include <cstdint>
@@ -18,40 +19,45 @@ class Builder;
 struct Feature {
   // The name that `--features` accepts.
   std::string_view name;
-  // The share of programs that may use the feature.
+  // The fraction of generated programs that may use the feature, by default.
   double share;
   std::string_view description;
-  // Another feature without which this one seldom goes wrong, and which is often drawn with it.
+  // A second feature that is often turned on along with this one, because this one seldom exposes a
+  // bug alone. For example, aliasing needs in-place writes. May be null.
   const Feature* companion = nullptr;
-  // The feature multiplies the time of a compile, and tests Dynamo or AOTAutograd more than
-  // Inductor. Programs that are aimed at Inductor have little of it.
+  // True if the feature multiplies compile time while testing Dynamo or AOTAutograd more than
+  // Inductor. Programs that are aimed at Inductor get such features less often.
   bool is_costly = false;
   // The native engines can run programs with this feature.
   bool is_native = false;
-  // The feature can make an op run twice, which changes a result only if the op is random.
+  // True if the feature can make an op run twice, as checkpointing does. That changes a result only
+  // if the op is random, so programs with such a feature sometimes get more random ops.
   bool may_recompute = false;
-  // What the feature finds lies in AOTAutograd, whichever backend generates the kernels.
+  // True if the bugs that the feature finds are in AOTAutograd and not in generated kernels. A
+  // search in Triton's interpreter, which is slow, draws such features less often.
   bool tests_no_kernels = false;
 };
 
 using FeatureSet = std::vector<const Feature*>;
 
 enum class Slot : uint8_t {
-  // At the start of the program, before anything compiled is called.
+  // The move emits its statements at the start of the program, before any compiled call.
   kSetUp,
-  // Before an op, in a function or at the top level.
+  // The move emits its statements before an op, in a function or at the top level.
   kBeforeOp,
-  // In place of an op.
+  // The move emits its statements where the generator would otherwise emit an op.
   kInsteadOfOp,
-  // Around a run of ops, which the move's `fill` emits.
+  // The move wraps a sequence of ops, which it emits by calling its `Fill` callback.
   kAroundOps,
-  // Around a compiled call, which the move's `fill` emits. The move must be a scope.
+  // The move wraps a compiled call, which it emits by calling its `Fill` callback. The move must
+  // emit a scope, such as `autocast`.
   kAroundCall,
-  // Between a compiled call and its backward pass.
+  // The move emits its statements between a compiled call and that call's backward pass.
   kAfterCall,
-  // Around a backward pass, which the move's `fill` emits.
+  // The move wraps a backward pass, which it emits by calling its `Fill` callback.
   kAroundBackward,
-  // Between two calls of one compiled function, where Dynamo's guards must notice any change.
+  // The move changes something between two calls of one compiled function, to test whether Dynamo's
+  // guards notice.
   kBetweenCalls,
 };
 
@@ -64,7 +70,7 @@ using MoveFunction = std::function<void(Builder&, const Fill&)>;
 struct Move {
   Slot slot;
   const Feature* feature;
-  // The probability that the move is tried when the generator reaches its slot.
+  // The probability that the generator tries this move at each position of the kind `slot`.
   double chance;
   MoveFunction make;
 };
@@ -73,7 +79,8 @@ struct Move {
 const std::vector<const Feature*>& all_features();
 const std::vector<Move>& all_moves();
 
-// The features below belong to no single construct. A construct's file defines its own.
+// The general features, which belong to no single construct, are defined here. The feature for a
+// construct is defined in that construct's file under program/constructs.
 
 inline constexpr Feature kRepeatCall{
     .name = "repeat_call",

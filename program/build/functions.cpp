@@ -11,7 +11,8 @@ namespace {
 
 constexpr size_t kMostResultsPerSubgraph = 3;
 
-// The latest results that nothing in `body` goes on to use, with the cursor first.
+// Chooses what a new function returns: the tensor that was computed last, followed by the latest
+// few tensors in `body` from which no other result is computed.
 std::vector<Name> unused_results(Builder& b, const Block& body) {
   std::vector<Name> consumed;
   for_each_statement(body, [&](const Statement& statement) {
@@ -39,7 +40,8 @@ void lift_scalars(Builder& b, Function& function, Statement& call) {
                             statement.args[i].is_number() && !statement.has_default(i);
       if (!liftable || !b.wants(kScalarArgument, 0.6)) continue;
       auto& arguments = call["arguments"].as<Value::List>();
-      // One parameter often serves several ops.
+      // Only some numbers get a new parameter. The others reuse the previous number parameter, so
+      // that one argument often feeds several ops.
       if (arguments.empty() || arguments.back().is<Ref>() || b.rng().chance(0.6)) {
         function.params.push_back(b.names().next("p"));
         arguments.push_back(statement.args[i]);
@@ -67,7 +69,8 @@ std::vector<Name> choose_captures(Builder& b, const Function& function, size_t o
   return captured;
 }
 
-// Adds an intermediate, an argument or a view of either to the function's results.
+// Sometimes makes the function return an extra tensor: an intermediate, an argument or a view of
+// either. This tests outputs that depend on each other or share memory.
 void add_extra_results(Builder& b, Function& function) {
   b.maybe(kUnusedOutput, 0.6, [&] {
     const Ref earlier = b.any([](const Tensor& t) { return t.requires_grad() && !t.leaf; });

@@ -1,29 +1,32 @@
 #pragma once
 
-// The steps that define a new function from generated code.
+// Helpers with which the generator wraps the statements that it emits into a new function.
 
 #include "program/build/builder.h"
 
 namespace gradiff {
 
-// Defines a function with these wrappers from what `fill` emits, and calls it. Returns the call.
-// `before_call` gets the function's name once the function exists.
+// Defines a function whose body `fill` emits, with `wrappers` such as `compile`. Then emits a call
+// of it and returns that call. `before_call`, if given, runs between the two and gets the
+// function's name.
 Statement call_new_function(Builder& b, Block wrappers, const Fill& fill,
                             const std::function<void(const Name&)>& before_call = {});
 
-// Defines a function that PyTorch calls, such as a hook. `fill` emits the body in `context` and
-// sets the parameters and the returns. Beyond its parameters, the body sees only new inputs.
+// Builds a function that PyTorch calls, such as a hook. `fill` emits the body in `context`, and
+// sets the function's parameters and returns. The body cannot use the program's existing tensors,
+// only its parameters and inputs that it declares itself.
 Function define_callback(Builder& b, const Context& context,
                          const std::function<void(Function&)>& fill);
 
 // Adds the function to the program, and returns its name.
 Name add_function(Builder& b, Function function);
 
-// Makes a parameter that holds a gradient of this type, within `define_callback`.
+// Makes a parameter that holds a gradient of this type, for a hook or a custom backward. Call it
+// only from the `fill` argument of `define_callback`.
 Name gradient_parameter(Builder& b, const TensorType& type, bool maybe_none = false);
 
-// Emits a write to a new counter, so that eager and compiled runs must agree on how often the
-// enclosing function runs.
+// Declares a new counter tensor and emits an increment of it. The oracle then notices if the
+// enclosing function runs a different number of times in eager and when compiled.
 void count_calls(Builder& b);
 
 }  // namespace gradiff

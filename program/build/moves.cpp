@@ -10,7 +10,8 @@ namespace {
 
 constexpr int kDeepestNesting = 7;
 
-// The moves are shuffled so that the order in which files registered them favours none.
+// Returns the moves that this program may use at `slot`, in random order, so that the order in
+// which they were registered favours none of them.
 std::vector<const Move*> shuffled_moves(Builder& b, Slot slot) {
   std::vector<const Move*> moves =
       filter(b.profile().moves, [&](const Move* move) { return move->slot == slot; });
@@ -28,8 +29,8 @@ bool carries_grad(Builder& b, const Name& name) {
   return b.checker().find(name) != nullptr && b[name].requires_grad();
 }
 
-// If the cursor has moved from `before` to a tensor that passes no gradient back, this combines the
-// two, so that the ops before it still get a gradient.
+// Keeps the chain of ops differentiable. If `before` requires grad but the latest result passes no
+// gradient back, the chain continues from the sum or product of the two, or from `before` itself.
 void keep_gradient_flowing(Builder& b, const Name& before, bool has_zero_gradient) {
   const Name after = b.cursor();
   const bool flows = carries_grad(b, after) && !has_zero_gradient;
@@ -41,7 +42,8 @@ void keep_gradient_flowing(Builder& b, const Name& before, bool has_zero_gradien
 void add_op(Builder& b) {
   const Name before = b.cursor();
   const Op& op = b.emit_any(has_result);
-  // Compilers have passes for masks and constants, which only further ops on such tensors reach.
+  // If the op gave a tensor without a gradient, such as a mask or a constant, sometimes apply
+  // further ops to it. Compilers have passes that only such chains of ops reach.
   while (!carries_grad(b, b.cursor()) && carries_grad(b, before) && b.rng().chance(0.4))
     b.attempt([&] {
       b.emit_any([](const Op& next) { return next.first && has_result(next); }, {Ref{b.cursor()}});
@@ -106,7 +108,8 @@ Ref grow_pointwise(Builder& b, int ops) {
   const auto is_pointwise = [](const Op& op) {
     const bool in_group =
         op.group == "math" || op.group == "activation" || op.group == "arithmetic";
-    // An op with a CUDA autocast policy could give another dtype on a GPU than on the CPU.
+    // Ops that CUDA's autocast casts are left out, because they could keep the operand's dtype on
+    // the CPU and yet change it on a GPU.
     return in_group && op.first->range == Range::kAny && op.cuda_cast == Cast::kKeep &&
            !op.has(Trait::kZeroGradient);
   };
@@ -123,7 +126,8 @@ void add_write(Builder& b) {
   const bool records = b.context().records_grad();
   Ref base = b.any([&](const Tensor& t) { return !t.overlapping && !t.read_only; });
   if (records && b[base.name].leaf && b[base.name].requires_grad()) {
-    // Autograd forbids a write to a leaf that requires grad, so a copy or a buffer is written.
+    // Autograd forbids a write to a leaf that requires grad. So write to a clone of the leaf
+    // instead, or to a new input that does not require grad.
     base = b.rng().chance(0.5) ? b.apply("clone", {base})
                                : b.new_input({.type = b.type_of(base), .differentiable = false});
   }
@@ -166,7 +170,7 @@ void share_memory(Builder& b, Value::List& arguments) {
   const Tensor like = b[first->name()];
   if (like.rank() == 0 || b.rng().chance(0.2)) return void(*second = *first);
 
-  // Each view is a window at a random place along one dim of a larger base.
+  // The two arguments become slices of one larger tensor, at different random offsets along `dim`.
   const int dim = b.rng().chance(0.5) ? 0 : static_cast<int>(b.rng().below(like.shape.size()));
   const int64_t step = b.rng().pick({1, 1, 1, 2});
   const int64_t span = step * like.size(dim);

@@ -41,7 +41,7 @@ void draw_edge_values(Statement& input, Rng& rng) {
       input["values"] = "edges";
       break;
     case 1:
-      // Five distinct values make many ties.
+      // The input takes only five distinct values, from -1 to 1, so that many of its elements tie.
       input["values"] = "integers";
       input["high"] = 5;
       input["scale"] = 0.5;
@@ -55,7 +55,8 @@ void draw_edge_values(Statement& input, Rng& rng) {
           is_f16 ? rng.pick({1e-6, 1e-3, 100.0}) : rng.pick({1e-30, 1e-20, 1e-6, 30.0, 1e4, 1e19});
       break;
     case 4:
-      // A large mean makes a one-pass variance lose its precision.
+      // Shifts the values far from zero, where a variance that is computed in one pass loses
+      // precision.
       input["shift"] = rng.pick({100, 1000});
       break;
     default:
@@ -68,7 +69,8 @@ Shape Builder::shape(Ranks ranks) {
   Shape shape(ranks.has(usual) ? usual
                                : rng_.between(ranks.min, std::min(ranks.max, ranks.min + 1)));
   for (int64_t& each : shape) each = size();
-  // When a shape is shortened, one dim keeps its size, so that long axes still occur.
+  // If the shape has too many elements, its dims are shortened. The dim `kept` is exempt, so that
+  // tensors with one long dim still occur.
   const size_t kept = rng_.below(shape.size());
   for (size_t dim = 0; dim < shape.size() && element_count(shape) > profile_.usual_elements;
        ++dim) {
@@ -89,7 +91,8 @@ Value Builder::pick(const Input& input) {
   const std::vector<Name> fitting = pool(fits);
   const bool has_cursor = checker().find(state_.cursor) != nullptr;
   if (has_cursor && rng_.chance(0.8)) {
-    // A result with very few elements is seldom continued from, since it would test little.
+    // The next op usually takes the latest result as its operand, but seldom if that has very few
+    // elements, since an op on such a tensor tests little.
     const Tensor& latest = (*this)[state_.cursor];
     if (fits(latest) ? latest.numel() != 1 || rng_.chance(0.3)
                      : latest.numel() >= 8 && rng_.chance(0.7)) {
@@ -129,8 +132,8 @@ Ref Builder::adapt(Ref tensor, const Input& input) {
 }
 
 Ref Builder::confine(Ref tensor, Range range) {
-  // A few operands are left outside the op's range on purpose, because compilers also get NaNs
-  // wrong.
+  // In 2% of cases the operand is not mapped into the range on which the op is finite. The op may
+  // then give NaNs, which tests how the compiler handles them.
   if (range == Range::kAny || rng_.chance(0.02)) return tensor;
   if (range == Range::kUnit) return apply("sigmoid", {std::move(tensor)});
   if (range == Range::kSignedUnit) return apply("mul", {apply("sin", {std::move(tensor)}), 0.9});
@@ -177,7 +180,8 @@ void Builder::draw_values(Statement& input, const Request& request) {
   } else if (dtype == DType::kBool) {
     if (request.range != Range::kAny) input["values"] = "ones";
   } else if (!is_float(dtype)) {
-    // One integer input in three spans 250 values, which makes 8-bit arithmetic wrap around.
+    // An integer input usually takes 7 distinct values. One in three takes 250, so that 8-bit
+    // arithmetic on it overflows and wraps around.
     const int64_t count = rng_.pick({7, 7, 250});
     input["high"] = count;
     input["shift"] = request.range != Range::kAny || dtype == DType::kU8 ? 1 : -count / 2;

@@ -14,13 +14,15 @@ namespace gradiff {
 
 struct Profile {
   FeatureSet features;
-  // The moves of those features.
+  // The moves (functions that emit a construct) of the features that this program may use.
   std::vector<const Move*> moves;
   // How often each op is drawn, in the order of `all_ops()`.
   std::vector<double> op_weights;
-  // The ops that the user excluded by name, which not even a move may place.
+  // The ops that `--ops` excludes explicitly, as `-relu` does. They never appear in the program,
+  // not even as part of a construct or of a fixed sequence of ops.
   std::set<const Op*> excluded_ops;
-  // The ops that `--ops` leaves out, by name or by listing only others.
+  // All ops that `--ops` does not select, whether it excludes them explicitly or lists only others.
+  // The generator does not use these to reshape or cast an operand.
   std::set<const Op*> unselected_ops;
   // The sizes that new dims are drawn from.
   std::vector<int64_t> sizes;

@@ -27,8 +27,9 @@ std::map<Name, BackwardTruth> backward_truths(const Checker& finished) {
     BackwardTruth& truth = truths[step.forward.compiled];
     const Autocast context = step.backward.autocast();
     append_unique(truth.contexts, context);
-    // A graph break inside an inner autocast scope makes that scope the one around the next graph,
-    // so `same_as_forward` is certain only if no scope differs.
+    // The assumption `same_as_forward` means the autocast state around each compiled graph. After a
+    // graph break, that can be the state of a scope inside the function. So the assumption is
+    // certain only if the call and every scope inside it have the backward pass's autocast state.
     truth.matches_forward &= step.forward.around_compiled == context &&
                              step.forward.autocast() == context && !step.forward.has_other_autocast;
   }

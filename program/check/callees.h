@@ -1,7 +1,8 @@
 #pragma once
 
-// What the checker needs in order to run a function's body, which depends on who calls the
-// function. A hook is checked once, at the statement that registers it.
+// Helpers with which the checker runs a function's body, whether the program calls the function or
+// PyTorch does, as with a hook. A gradient hook is checked once, at the statement that registers
+// it.
 
 #include "program/check/checker.h"
 
@@ -9,11 +10,12 @@ namespace gradiff {
 
 using Bindings = std::vector<Binding>;
 
-// A call that the checker is running, as the function's wrappers see it.
+// A function call that the checker is running. The function's wrappers, such as `checkpoint` or
+// `module`, get this record in order to check the call and to set its results.
 struct Call {
   const Function& function;
   Bindings arguments;
-  // The context of the function's body.
+  // The state in which the called function's body runs, such as autocast and grad mode.
   Context context;
   Bindings results = {};
 };
@@ -21,13 +23,14 @@ struct Call {
 // The context in which the function's body runs if it is called at the checker's position.
 Context callee_context(const Checker& checker, const Function& function);
 
-// `context` for code that autograd may run again. Such code must not write to existing tensors.
+// Returns `context`, marked as code that PyTorch calls itself and may run again, such as a
+// checkpointed function. Such code must not write to tensors that already exist.
 Context as_callback(const Checker& checker, Context context);
 
 // The context of code that runs during a backward pass.
 Context backward_context(const Checker& checker);
 
-// The tensors among the bindings, without the numbers and other objects.
+// Returns the tensors among a call's arguments or results, and skips numbers and autocast objects.
 std::vector<Tensor> tensors_among(const Checker& checker, const Bindings& bindings);
 
 // Makes `results` depend on `arguments` through the single autograd node `node`, for a function
@@ -38,7 +41,8 @@ Bindings attach_node(Checker& checker, const Bindings& arguments, const Bindings
 // Checks a function of one parameter on `argument`, and returns the function's results.
 Bindings run_hook(Checker& checker, const Name& function, Tensor argument);
 
-// Checks a function that gets a gradient of this type, and returns another like it or nothing.
+// Checks that `function` is a valid hook for a gradient of this type: it must take the gradient,
+// and return either nothing or one tensor of that type.
 void check_gradient_hook(Checker& checker, const Name& function, const TensorType& type);
 
 // A tensor that stands for the gradient that autograd passes to a hook or a custom backward.

@@ -97,8 +97,8 @@ void Checker::run_scope(const Statement& scope) {
   Context outer = enter(scope);
   run(scope.body);
   context_ = std::move(outer);
-  // A caught error may skip any definition in the scope, so later statements must not use those
-  // names.
+  // If a `try` scope catches an error, the rest of its body is skipped. So the names that the body
+  // defines may not exist, and are hidden from later statements.
   if (scope.has(Trait::kCatchesErrors)) frame().hide_from(names_before);
 }
 

@@ -43,7 +43,8 @@ struct BackwardStep {
   Context backward;
 };
 
-// The state that the checked statements have built up, other than the bindings of names.
+// What the checker has learnt from the statements so far, such as the tensors and the autograd
+// graph. Which name refers to which tensor is kept in `Checker` instead.
 struct Facts {
   GradGraph graph;
   std::vector<Tensor> tensors;
@@ -83,7 +84,8 @@ class Checker {
   Context enter(const Statement& scope);
   void set_context(Context context) { context_ = std::move(context); }
 
-  // The methods from here on are for the rules of ops and constructs, and they throw RuleError.
+  // `resolve` and the public methods after it are for the code that checks a single op or
+  // construct. They report a broken rule by throwing RuleError.
   Args::Argument resolve(const Param& param, const Value& value) const;
   const Binding* find(const Name& name) const;
   const Binding& binding(const Name& name) const;
@@ -104,7 +106,8 @@ class Checker {
   // Runs the function's body in `context`, and ignores the function's wrappers.
   std::vector<Binding> invoke(const Function& function, const std::vector<Binding>& arguments,
                               Context context);
-  // Throws RuleError if `hazard` holds and the checker is strict.
+  // Rejects something that generated programs must avoid but a person may write, such as undefined
+  // behaviour. Throws RuleError, naming `what`, if `hazard` is true and the checker is strict.
   void avoid(bool hazard, std::string_view what) const;
 
   const Context& context() const { return context_; }
@@ -127,7 +130,8 @@ class Checker {
    public:
     const Entry* find(const Name& name) const;
     void add(Entry entry);
-    // Keeps later statements from using the entries from this index on.
+    // Hides every name from the one defined at position `first` onwards, so that later statements
+    // cannot use them.
     void hide_from(size_t first);
     const std::vector<Entry>& entries() const { return entries_; }
     size_t size() const { return entries_.size(); }
@@ -136,8 +140,8 @@ class Checker {
     std::vector<uint32_t>::const_iterator position_by_name(const Name& name) const;
 
     std::vector<Entry> entries_;
-    // The entries' indices, sorted by name. The generator copies checkers often, and a vector is
-    // much cheaper to copy than a map.
+    // Indices into `entries_`, sorted by the entry's name for binary search. This is not a map
+    // because the generator copies checkers often, and a vector is much cheaper to copy.
     std::vector<uint32_t> by_name_;
   };
 

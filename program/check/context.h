@@ -13,8 +13,8 @@ using Autocast = std::optional<DType>;
 // The scopes and calls that surround a statement when it runs.
 struct Context {
   bool autocast_on = false;
-  // The dtype is kept while autocast is off, because an inner `autocast(inherit)` turns it on
-  // again.
+  // The dtype of the innermost autocast scope that named one. It is remembered while autocast is
+  // off, because an inner `autocast(inherit)` turns autocast back on with this dtype.
   DType autocast_dtype = DType::kBF16;
   bool in_autocast_object = false;
   bool grad = true;
@@ -23,8 +23,8 @@ struct Context {
   bool catches_errors = false;
   int depth = 0;
 
-  // The name of the outermost compiled function, or empty outside compiled code, and the autocast
-  // around the call of that function.
+  // `compiled` names the outermost compiled function that is running, and is empty outside compiled
+  // code. `around_compiled` is the autocast state in which that function was called.
   Name compiled;
   Autocast around_compiled;
   // Whether some scope inside the outermost compiled function has changed the autocast, even if an
@@ -33,9 +33,10 @@ struct Context {
   bool fullgraph = false;
 
   // True in code that PyTorch calls on the program's behalf, such as a checkpoint, a custom
-  // function or a hook. Autograd forbids much there.
+  // function or a hook. Generated programs avoid statements such as `backward` and `detach_` there.
   bool in_callback = false;
-  // The code here must not write to a storage that is older than this one.
+  // A generated program may write only to storages with this id or a later one. Code that autograd
+  // may run again, such as a checkpoint, sets it to protect the tensors that existed before.
   StorageId first_writable{};
 
   Autocast autocast() const { return autocast_on ? Autocast(autocast_dtype) : std::nullopt; }

@@ -48,7 +48,8 @@ std::optional<GradGraph::Node> record(const Checker& checker, const Op& op,
   node.once_differentiable = op.has(Trait::kOnceDifferentiable);
   for (const Tensor& operand : operands) {
     if (operand.node) node.parents.push_back(*operand.node);
-    // `type_as` takes only a dtype from its second operand, so no gradient flows there.
+    // This stops after the first operand for ops such as `type_as`, which take only a dtype from
+    // their second operand and pass no gradient to it.
     if (op.has(Trait::kMaybeView) && op.has(Trait::kSavesNothing)) break;
   }
   if (node.parents.empty()) return std::nullopt;
@@ -80,7 +81,8 @@ void avoid_bad_write(const Checker& checker, const std::vector<Tensor>& operands
 }
 
 void apply_write(Checker& checker, const Op& op, const std::vector<Tensor>& operands) {
-  // Only a person writes an opaque op, so the caution that suits the generator does not apply.
+  // The limits on writes exist to keep generated ops valid. The generator never creates an opaque
+  // op, so an opaque write is exempt from them.
   if (!op.has(Trait::kOpaque)) avoid_bad_write(checker, operands);
   const Tensor& target = operands[0];
   Facts& facts = checker.facts();

@@ -27,7 +27,8 @@ DType promote(DType a, DType b) {
   if (a == b) return a;
   if (category(a) != category(b)) return category(a) > category(b) ? a : b;
   if (byte_size(a) != byte_size(b)) return byte_size(a) > byte_size(b) ? a : b;
-  // Of two dtypes with one width, such as uint8 and int8, neither holds all of the other's values.
+  // Two different dtypes of equal width, such as uint8 and int8, cannot hold each other's values.
+  // So they promote to the signed dtype of twice that width.
   const auto holds_both = [&](const DTypeTraits& each) {
     return each.category == category(a) && each.bytes == 2 * byte_size(a) && each.is_signed;
   };

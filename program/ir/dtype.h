@@ -18,7 +18,8 @@ enum class Device : uint8_t { kCpu, kCuda };
 
 std::string_view name_of(Device device);
 
-// PyTorch's type promotion prefers a later category to an earlier one, whatever their widths.
+// When type promotion combines dtypes of two categories, the one that is later in this enum wins,
+// whatever their widths. For example, int64 and float16 give float16.
 enum class DTypeCategory : uint8_t { kBool, kInteger, kFloat };
 
 struct DTypeTraits {
@@ -64,7 +65,8 @@ constexpr DTypeCategory category(DType dtype) { return traits_of(dtype).category
 constexpr bool is_float(DType dtype) { return category(dtype) == DTypeCategory::kFloat; }
 constexpr bool is_half(DType dtype) { return is_float(dtype) && byte_size(dtype) == 2; }
 
-// The gap above 1 and the smallest normal number of a floating dtype, as in `torch.finfo`.
+// `epsilon` is the gap between 1 and the next larger number of a floating dtype, and
+// `smallest_normal` is its smallest positive normal number, as in `torch.finfo`.
 constexpr double epsilon(DType dtype) { return traits_of(dtype).epsilon; }
 constexpr double smallest_normal(DType dtype) { return traits_of(dtype).smallest_normal; }
 

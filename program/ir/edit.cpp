@@ -61,7 +61,8 @@ void remove_empty_scopes(Block& block, UseCounts& uses) {
   });
 }
 
-// Erases the items whose position is true in `erased`. Items beyond its end stay.
+// Erases each `items[i]` for which `erased[i]` is true. If `erased` is shorter than `items`, the
+// remaining items are kept.
 template <class T>
 void erase_positions(std::vector<T>& items, const std::vector<bool>& erased) {
   std::vector<T> kept;
@@ -71,7 +72,8 @@ void erase_positions(std::vector<T>& items, const std::vector<bool>& erased) {
   items = std::move(kept);
 }
 
-// The calls of each function for which `is_only_called` holds.
+// Maps each function's name to the statements that call it. Functions whose signature must not
+// change, such as hooks and custom autograd functions, are left out.
 std::unordered_map<Name, std::vector<Statement*>> calls_by_function(Program& program) {
   std::unordered_map<Name, std::vector<Statement*>> calls;
   for (const Function& function : program.functions) {
@@ -89,7 +91,8 @@ std::unordered_map<Name, std::vector<Statement*>> calls_by_function(Program& pro
 
 void remove_unused_functions(Program& program, UseCounts& uses) {
   std::vector<bool> unused(program.functions.size());
-  // A function comes before its callers, so one pass from the back drops whole chains of calls.
+  // A function is defined before its callers. Going backwards therefore also finds, in one pass,
+  // the functions that only unused functions call.
   for (size_t i = program.functions.size(); i-- > 0;) {
     const Function& function = program.functions[i];
     unused[i] = uses[function.name] == 0;
@@ -120,10 +123,12 @@ void remove_unused_params(Program& program, UseCounts& uses) {
   }
 }
 
-// In a program that catches errors, an op may be there only for the error that it raises.
+// Whether ops with unused results must be kept. They must in a program with a `try`, where an op
+// may be there only for the error that it raises.
 bool may_need_dead_ops(const Program& program) { return uses(program, Trait::kCatchesErrors); }
 
-// Walks the block from the back and keeps `uses` up to date, so that one pass drops whole chains.
+// Removes the ops that write to no operand and whose results are unused. It goes backwards and
+// updates the counts in `uses`, so one pass also removes ops that only fed the removed ones.
 void remove_unused_ops(Block& block, UseCounts& uses) {
   std::vector<bool> unused(block.size());
   for (size_t i = block.size(); i-- > 0;) {
@@ -341,7 +346,8 @@ void remove_result(Program& program, Function& function, size_t index) {
 void remove_unused_results(Program& program, const std::function<bool(const Name&)>& is_wanted) {
   UseCounts uses = count_uses(program);
   const auto calls = calls_by_function(program);
-  // Callers go first, because a result that a caller stops returning may become unused.
+  // Going backwards handles callers before the functions that they call. Once a caller stops
+  // returning a value, the called function's result may be unused and can be removed as well.
   for (size_t f = program.functions.size(); f-- > 0;) {
     Function& function = program.functions[f];
     const auto found = calls.find(function.name);

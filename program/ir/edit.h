@@ -39,7 +39,7 @@ class NameSource {
   Name next(std::string_view prefix);
 
  private:
-  // The names are sorted, for binary search.
+  // The names that the program already used when this object was made, sorted for binary search.
   std::vector<Name> taken_;
   int counter_ = 0;
 };
@@ -49,7 +49,8 @@ void make_names_unique(Program& program);
 // Renames inputs to x0, x1, ..., functions to f0, ..., parameters to p0, ... and everything else
 // to t0, ..., and puts `stem` in front of every name.
 void renumber(Program& program, const std::string& stem = "");
-// Gives new names to a function's parameters and results. The function keeps its own name.
+// Gives new names to a function's parameters and to the names that its body defines. The function
+// keeps its own name.
 void freshen_locals(Function& function, NameSource& names);
 
 // Maps old names to new ones.
@@ -96,7 +97,8 @@ Statement close_over(const Program& program, Function& function, const std::vect
 bool is_only_called(const Program& program, const Function& function);
 // Drops one of a function's results, and the name of that result at each call.
 void remove_result(Program& program, Function& function, size_t index);
-// Drops each result of a function whose name, at every call, is unused and not `is_wanted`.
+// Removes a result from a function if no caller uses it, and if `is_wanted` is false for the name
+// that each call gives it.
 void remove_unused_results(Program& program, const std::function<bool(const Name&)>& is_wanted);
 // Drops the pure ops whose results nothing uses from `block`, which is part of `program`. Does
 // nothing if the program has a `try`, where an op may be wanted for its error.
@@ -110,7 +112,8 @@ std::vector<Name> names_reached(const Program& program, const Function& function
 void sort_functions(Program& program);
 // Drops unused inputs, functions and parameters, empty scopes and empty settings.
 void remove_unused(Program& program);
-// Changes every size `from` to `to`, in inputs and in attributes that list sizes.
+// Replaces the size `from` with `to` in every shape argument of the program, including the inputs'
+// shapes, and in the upper bounds (`high`) of integer inputs.
 void resize(Program& program, int64_t from, int64_t to);
 
 }  // namespace gradiff

@@ -7,7 +7,8 @@
 namespace gradiff {
 namespace {
 
-// These are templates so that the const and the mutable overloads can share them.
+// The `walk_` functions are templates so that the const and the mutable overloads of the public
+// `for_each_` functions can share them.
 template <class BlockType, class Visit>
 void walk_block(BlockType& block, const Visit& visit) {
   for (auto& statement : block) {

@@ -21,7 +21,8 @@ inline constexpr int kProgramFormat = 1;
 struct Location {
   int line = 0;
   int column = 0;
-  // All locations are equal, so that two statements compare equal wherever they stood.
+  // Any two locations compare equal, so that comparing statements ignores their positions in a
+  // file.
   bool operator==(const Location& /*other*/) const { return true; }
 };
 

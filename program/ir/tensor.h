@@ -38,8 +38,8 @@ enum class NodeId : uint32_t {};
 // other fields err on the safe side, and only serve to keep generated programs valid.
 struct Tensor : TensorType {
   StorageId storage{};
-  // A tensor and its views have one family, since a write to any of them rewrites the autograd
-  // history of all. The result of `detach` shares the storage but not the family.
+  // An id that a tensor shares with its views, because a write to any of them changes the autograd
+  // history of all. The result of `detach` shares its operand's storage but gets a new id here.
   StorageId family{};
   // The tensor's node in the autograd graph. Empty if the tensor does not require grad.
   std::optional<NodeId> node;
@@ -56,7 +56,7 @@ struct Tensor : TensorType {
   bool is_gradient = false;
   bool retains_grad = false;
   bool has_grad = false;
-  // If this is not 0, the tensor holds indices that are all below it.
+  // For a tensor of indices, an exclusive upper bound on its values. It is 0 if no bound is known.
   int64_t index_bound = 0;
   // The dim along which no index repeats, if the tensor holds indices and there is such a dim.
   std::optional<int> distinct_along;

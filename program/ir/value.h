@@ -12,7 +12,8 @@ namespace gradiff {
 
 using Name = std::string;
 
-// A word that an op's parameter gives a meaning to, such as `bf16` or `mean`, or quoted text.
+// An argument that is a fixed word, such as the dtype `bf16` or the reduction `mean`, or a quoted
+// string. Unlike a `Ref`, it does not refer to anything that the program defines.
 struct Word {
   std::string text;
   bool operator==(const Word&) const = default;
@@ -24,8 +25,8 @@ struct Ref {
   bool operator==(const Ref&) const = default;
 };
 
-// An argument of a statement. The constructors are implicit, so that op declarations read like
-// signatures.
+// An argument of a statement. The constructors are implicit, so that code can pass a plain `1.0`,
+// `true` or `"mean"` where a Value is expected.
 class Value {
  public:
   using List = std::vector<Value>;

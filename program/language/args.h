@@ -64,7 +64,8 @@ class Args {
   // Reads a list of distinct dims of the first operand. `none` stands for all its dims.
   std::vector<int> dims(std::string_view param = "dim") const;
 
-  // Throws RuleError if `hazard` holds and the checker is strict.
+  // Rejects something that generated programs must avoid but a person may write, such as undefined
+  // behaviour. Throws RuleError, naming `what`, if `hazard` is true and the checker is strict.
   void avoid(bool hazard, std::string_view what) const;
 
  private:

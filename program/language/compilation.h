@@ -1,6 +1,7 @@
 #pragma once
 
-// A summary of what a program asks of the compiler, for code that must not know each construct.
+// A summary of how a program uses the compiler, such as the number of graphs and whether shapes are
+// dynamic. Other code reads this instead of looking for particular constructs.
 
 #include "program/ir/program.h"
 
@@ -9,7 +10,7 @@ namespace gradiff {
 struct Compilation {
   // Whether the program calls `torch.compile` at all.
   bool calls_compiler = false;
-  // An estimate of the graphs that are built if each compiled function is called once.
+  // An estimate of how many graphs the compiler builds if each compiled function is called once.
   int graphs = 0;
   bool has_dynamic_shapes = false;
   bool has_compiled_autograd = false;

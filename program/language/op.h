@@ -40,7 +40,8 @@ enum class Kind : uint8_t {
   // An operand is a tensor or a number.
   kOperand,
   kOperands,
-  // A number or an integer may also be given as the name of a function's parameter that holds one.
+  // The argument is a number. For `kNumber` and `kInteger`, it may also be the name of a parameter
+  // of the enclosing function that holds one.
   kNumber,
   kNumbers,
   kInteger,
@@ -50,11 +51,11 @@ enum class Kind : uint8_t {
   kIntegers,
   kFlag,
   kDType,
-  // A word is one of those that `Domain::words` lists.
+  // The argument is one of the fixed words in the parameter's `Domain::words`, such as `mean`.
   kWord,
   kWords,
   kText,
-  // A name stands for something other than a tensor, such as a function or an autocast object.
+  // The argument names something that is not a tensor, such as a function or an autocast object.
   kName,
 };
 
@@ -94,16 +95,17 @@ enum class Cast : uint8_t { kKeep, kLower, kFloat32, kWidest };
 
 using Types = std::vector<TensorType>;
 
-// An edit that may make the statement at a place simpler. The reducer keeps the edited program if
-// that is valid and still fails.
+// An edit with which the reducer tries to simplify the statement at the given `Place`. The reducer
+// keeps the edited program if it is valid and still shows the divergence.
 using Simplification = std::function<void(Program&, const Place&)>;
 
-// How a wrapper such as `module` changes its function. Each hook is optional, and the `Statement`
-// that each hook gets is the wrapper with its arguments.
+// The callbacks that define what a function wrapper, such as `module` or `compile`, does in the
+// checker and in Python. Each is optional, and gets the wrapper itself as its `Statement`.
 struct WrapperHooks {
   // Changes the context in which the checker runs the function's body.
   std::function<void(Context&, const Statement&, const Function&, const Checker&)> enter;
-  // Runs the call in the checker and sets its results, in place of a plain run of the body.
+  // Checks a call of the wrapped function and sets the call's results. If this is not set, the
+  // checker simply runs the function's body.
   std::function<void(Checker&, const Statement&, Call&)> invoke;
   // Records in the checker what the finished call means for autograd.
   std::function<void(Checker&, const Statement&, const Call&)> leave;
@@ -118,20 +120,21 @@ struct WrapperHooks {
   // Changes the Python of each call of the function.
   std::function<void(PythonWriter&, const Statement&, PythonCall&)> call;
 
-  // If a campaign allows this feature, the mutator may move any statements into a new function
-  // with this wrapper. Null for a wrapper that does not suit arbitrary code.
+  // The feature under which the mutator may move statements into a new function with this wrapper.
+  // Null if the wrapper cannot be applied to arbitrary code.
   const Feature* outlining = nullptr;
 };
 
-// The methods that return `Op&` are chained to declare a record, as in
-// `t.functional("silu").input(kFloats).weighs(2)`.
+// Everything that gradiff knows about one op or construct. The methods that return `Op&` fill it
+// in, and are chained as in `t.functional("silu").input(kFloats).weighs(2)`.
 struct Op {
   std::string name;
   // The heading under which `gradiff ops` lists the op. `--ops` also accepts a group's name.
   std::string group;
   Form form = Form::kTensorOp;
   std::vector<Param> params;
-  // Set if the first parameter is a tensor named `x` that the generator can supply.
+  // The dtypes, ranks and values that the op accepts as its first operand, `x`. Empty if the op has
+  // no such operand for the generator to choose.
   std::optional<Input> first;
   Cast cpu_cast = Cast::kKeep;
   Cast cuda_cast = Cast::kKeep;
@@ -143,16 +146,20 @@ struct Op {
   std::function<Types(const Args&)> rule;
   // Changes the context in which the checker runs a scope's body.
   std::function<void(Context&, const Args&, const Checker&)> enter;
-  // Runs an action or a declaration in the checker, or records facts that a rule cannot state.
+  // Updates the checker's state for a statement such as `backward` or an input's declaration. For a
+  // tensor op, it runs after `rule` and records anything other than the result types.
   std::function<void(Checker&, const Statement&, const Args&)> effect;
-  // Counts the results of an action, so that the generator can name them. The default is none.
+  // Counts the results of a statement such as a call or `grad`, so that the generator can name
+  // them. If this is not set, such a statement has no results.
   std::function<size_t(const Statement&, const Checker&)> result_count;
 
-  // The Python spelling. "F.gelu" is a function and ".view" a method of the first operand; both get
-  // required arguments by position and the others by keyword. Text with braces is a template, in
-  // which `{dim}` is that argument, `{device}` the device, and `{...}` the remaining keywords.
+  // How the op is written in Python. "F.gelu" names a function, and ".view" a method of the first
+  // operand. Both get required arguments by position and the others by keyword. Text with braces is
+  // a template: `{dim}` stands for the argument `dim`, `{device}` for the device, and `{...}` for
+  // the remaining keyword arguments.
   std::string python;
-  // Spells the statement in place of `python`, if the spelling depends on the arguments.
+  // Returns the statement's Python. It is used instead of the fixed text `python` for an op whose
+  // Python form depends on its arguments.
   std::function<std::string(const Spelling&)> speller;
   // Writes the whole statement in Python, if that takes more than an assignment or a `with` block.
   std::function<void(PythonWriter&, const Statement&)> lift;
@@ -161,7 +168,8 @@ struct Op {
 
   WrapperHooks wrapper;
 
-  // Adds what the statement asks of the compiler to a summary of the program.
+  // Records in a `Compilation` how this statement uses the compiler, such as the graphs that it
+  // adds.
   std::function<void(const Statement&, Compilation&)> compilation;
   // Lists the reducer's edits that are particular to this construct.
   std::function<std::vector<Simplification>(const Statement&)> simplifications;
@@ -192,7 +200,8 @@ struct Op {
   Op& compiles(decltype(compilation) function);
   Op& simplified(decltype(simplifications) function);
   Op& identified(decltype(signature_terms) function);
-  // Keeps a construct that nearly every program has out of findings' signatures.
+  // Leaves this construct out of findings' signatures. Use it for one that is too common to tell
+  // findings apart, such as an input's declaration.
   Op& not_in_signatures();
 
   bool has(Trait trait) const { return (traits >> static_cast<unsigned>(trait) & 1U) != 0; }

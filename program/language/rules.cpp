@@ -137,7 +137,8 @@ void require_like_input(const Args& args, Params params) {
 void require_indices(const Args& args, std::string_view param, int64_t bound) {
   require_dtype(args, param, {DType::kI64});
   const int64_t known = args.tensor(param).index_bound;
-  // A caught bad index is allowed only on the CPU, because on CUDA it is fatal to the process.
+  // An out-of-range index is allowed inside a `try`, where the error is intended. That holds only
+  // on the CPU, because on CUDA the error is fatal to the process.
   if (args.errors_are_caught && args.device() == Device::kCpu) return;
   args.avoid(known == 0 || known > bound, "an index that may be out of range");
 }

@@ -21,8 +21,9 @@ class Promotion {
  private:
   void add(size_t tier, DType dtype);
 
-  // In type promotion, tensors with dims outrank those without, which outrank numbers. A lower tier
-  // counts only if its dtype is of a higher category.
+  // The promoted dtype so far for each kind of operand, in falling priority: tensors with dims,
+  // 0-dim tensors, and Python numbers. A later kind affects the result only if its dtype is of a
+  // higher category, as a float is to an integer.
   std::array<std::optional<DType>, 3> tiers_;
 };
 
@@ -48,12 +49,13 @@ TensorType along_dim(const Args& args);
 
 Shape reduced(const Shape& shape, const std::vector<int>& dims, bool keepdim);
 Shape with_size(Shape shape, int dim, int64_t size);
-// These two return the last `count` sizes of a shape, and the sizes before those.
+// `last` returns the last `count` sizes of a shape, and `without_last` the sizes before those.
 Shape last(const Shape& shape, int count);
 Shape without_last(const Shape& shape, int count);
 Shape concat(Shape front, const Shape& back);
 
-// The `require_` functions below accept an argument that is `none` or a number without checking it.
+// Each `require_` function throws RuleError if a tensor argument has the wrong shape or dtype. An
+// argument that is `none` or a number is accepted without a check.
 void require_shape(const Args& args, std::string_view param, const Shape& shape);
 void require_broadcasts_to(const Args& args, std::string_view param, const Shape& shape);
 void require_dtype(const Args& args, std::string_view param, DTypes dtypes);

@@ -25,7 +25,8 @@ class Table {
   // Declares an op or a construct. `Op::python` describes the spelling.
   Op& add(std::string name, std::string python = "");
 
-  // These three declare an op that is spelled `torch.name`, `F.name` or `x.name` in Python.
+  // `torch`, `functional` and `method` declare an op whose Python is `torch.name(x)`, `F.name(x)`
+  // and `x.name()` respectively.
   Op& torch(const std::string& name) { return add(name, "torch." + name); }
   Op& functional(const std::string& name) { return add(name, "F." + name); }
   Op& method(const std::string& name) { return add(name, "." + name); }
@@ -33,7 +34,9 @@ class Table {
   // Registers a feature, so that programs draw it and `--features` accepts its name.
   void offer(const Feature& feature);
 
-  // Registers a way to generate a construct, and with it the move's feature.
+  // Registers `make` as a move that emits a construct. In a program that has `feature`, the
+  // generator tries it with probability `chance` at each position of the kind `slot`. The feature
+  // is registered by this call as well.
   void generate(Slot slot, const Feature& feature, double chance, MoveFunction make);
   void generate(Slot slot, const Feature& feature, double chance,
                 const std::function<void(Builder&)>& make);
@@ -50,7 +53,8 @@ class Table {
   Form form_ = Form::kTensorOp;
 };
 
-// The simplification that gives a scope's body to the scope `plainer` instead.
+// Returns the reducer's edit that replaces a scope with the simpler scope `plainer` and keeps the
+// body, as when `inference_mode { ... }` becomes `no_grad { ... }`.
 std::vector<Simplification> replace_scope(Statement plainer);
 
 // Calls the `declare_NAME` function of every file. cmake/registry.cmake writes the definition.

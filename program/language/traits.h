@@ -1,6 +1,7 @@
 #pragma once
 
-// What the rest of gradiff may ask about an op or a construct, instead of asking for its name.
+// The forms and traits that classify ops and constructs. The rest of gradiff tests these instead of
+// comparing an op's name.
 
 #include <cstdint>
 
@@ -14,7 +15,7 @@ enum class Form : uint8_t {
   kDeclaration,
   // Has a body in braces, as `autocast` does.
   kScope,
-  // Calls functions, or acts on autograd, on the compiler or on Python's state.
+  // Any other statement that runs, such as a function call, `backward` or `graph_break`.
   kAction,
   // Follows a function's parameters and says what kind of function it is, as `compile` does.
   kWrapper,
@@ -49,7 +50,7 @@ enum class Trait : uint8_t {
   kTakesEmpty,
   // The op is defined for an operand that is None, such as a missing gradient.
   kTakesNone,
-  // The generator never draws the op at random, but a move may place it.
+  // The generator never picks the op at random, but code that builds a construct may emit it.
   kNeverDrawn,
   // The statement names a PyTorch callable and states the types of its results.
   kOpaque,
@@ -57,7 +58,8 @@ enum class Trait : uint8_t {
   // The declaration makes an input tensor, and has the parameters `dtype`, `shape`, `layout`,
   // `requires_grad` and `parameter`.
   kInput,
-  // The input's values are drawn from the distribution `values` with the number `seed`.
+  // The input's values are random. Its parameter `values` names the distribution, and `seed` seeds
+  // it.
   kSeeded,
   // The declaration sets compiler options and has no result.
   kSetting,
@@ -77,7 +79,8 @@ enum class Trait : uint8_t {
   kCompiles,
   // The wrapper makes its function an `nn.Module`, which owns the inputs that the function reads.
   kModule,
-  // The wrapper gives its function a hand-written backward, whose parameters must match it.
+  // The wrapper makes its function a custom autograd function. Its parameters and results must not
+  // change, because the separate backward function has to match them.
   kCustomBackward,
   // Autograd may run the wrapped function a second time during backward.
   kRecomputes,

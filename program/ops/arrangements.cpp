@@ -10,7 +10,8 @@ namespace {
 using enum Cast;
 using enum Trait;
 
-// Draws a list of the first operand and one or two more tensors, whose shapes `other` draws.
+// Draws the list of two or three tensors that an op such as `cat` takes. One tensor is chosen
+// freely, and `other` draws the shape of each further one from that tensor's shape.
 Domain tensor_list(const std::function<Shape(Draw&, const Shape&)>& other) {
   return {Kind::kTensors, [=](Draw& d) {
             Value::List list{d.pick({kAllDTypes, {1, 4}})};
@@ -149,7 +150,8 @@ void declare_shuffles(Table& t) {
       });
 }
 
-// Adds the parameter `src`, which replaces a part of `x`. The rule `part` gives that part's shape.
+// Completes an op such as `slice_scatter`, which returns `x` with one region replaced by the tensor
+// `src`. `part` computes that region's shape from the op's arguments.
 void patching(Op& op, Shape (*part)(const Args&)) {
   op.arg("src", shaped([=](Draw& d) { return part(d.args()); }))
       .with(kSavesNothing)

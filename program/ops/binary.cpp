@@ -36,8 +36,8 @@ TensorType difference(const Args& a) {
   return scaled_sum(a);
 }
 
-// Integer division by zero raises an error, so a generated program divides integers only by a
-// constant that is not zero.
+// The type rule of a division that can give integers. Integer division by zero raises an error, so
+// a generated program never divides integers by a tensor, which might hold a zero.
 TensorType divided(const Args& a) {
   TensorType result = numeric(a);
   a.avoid(!is_float(result.dtype) && a.is_tensor("other"), "an integer divisor that may be zero");
@@ -114,7 +114,8 @@ void declare_arithmetic(Table& t) {
   for (const char* name : {"hypot", "logaddexp", "logaddexp2"}) {
     t.torch(name).input(kFloats).arg("other", broadcasting()).weighs(0.5).gives(both);
   }
-  // The sign of a NaN is undefined, so `copysign` takes only its magnitude from a computed tensor.
+  // The sign argument of `copysign` is always drawn as a constant. A computed tensor could hold a
+  // NaN, whose sign is undefined.
   t.torch("copysign")
       .input(kFloats)
       .arg("other", numbers({-1.0, 1.0, -0.0, 0.0}))
@@ -226,7 +227,8 @@ void declare_branches(Table& t) {
         a.avoid(a.x().requires_grad() != a.tensor("other").requires_grad() ||
                     a.tensor("of").requires_grad() != a.x().requires_grad(),
                 "a result that may or may not require grad");
-        // PyTorch does not promise that compiled code sees eager's strides.
+        // Generated programs never branch on a tensor's strides, because PyTorch does not promise
+        // that they are the same in compiled code as in eager.
         a.avoid(a.word("when") == "contiguous" || a.word("when") == "unit_stride",
                 "a branch on strides");
         return same_type(a);

@@ -83,8 +83,8 @@ void declare_random(Table& t) {
         .with(kRandom)
         .with(kMaybeView)
         .gives([](const Args& a) {
-          // The operand's strides decide which element gets which random number, and compiled code
-          // may change strides.
+          // Generated programs apply dropout in training mode only to contiguous tensors. Strides
+          // decide which element gets which random number, and compiled code may change them.
           a.avoid(!a.x().contiguous && a.flag("training"), "random numbers in an unknown order");
           return a.x().type();
         });

@@ -68,7 +68,8 @@ void declare_read(Op& op, Addressing by) {
   op.gives([=](const Args& a) { return TensorType{a.x().dtype, by.part(a, Repeats::kAllowed)}; });
 }
 
-// Gives a write the parameters of a call such as `x.scatter(dim, index, src)`.
+// Completes an op that writes through indices, such as `x.scatter(dim, index, src)`, with those
+// parameters and its type rule. The op works in place if its name ends in an underscore.
 Op& declare_write(Op& op, Addressing by, Repeats repeats, DTypes dtypes = kNumbers) {
   if (op.name.ends_with('_')) op.with(kInPlace);
   return op.input(dtypes, {1})

@@ -97,7 +97,8 @@ void declare_classification(Table& t) {
       .option("p", 1, integers(1, 2))
       .option("margin", 1.0, numbers({0.5, 2.0}))
       .with(kOnceDifferentiable);
-  // This loss's labels end at the first -1, so ordinary indices minus one make valid labels.
+  // This loss takes class labels, where -1 marks the end of a row's labels. The generator draws
+  // indices from 0 up, so the Python subtracts 1 to make -1 occur.
   reducing(t.add("multilabel_margin_loss", "F.multilabel_margin_loss({x}, {target} - 1{...})")
                .input(kWideFloats, {2, 2})
                .arg("target", {Kind::kTensor,

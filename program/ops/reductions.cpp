@@ -13,8 +13,8 @@ Shape reduced_shape(const Args& a) { return reduced(a.x().shape, a.dims(), a.fla
 
 TensorType same_dtype(const Args& a) { return {a.x().dtype, reduced_shape(a)}; }
 
-// The result dtype that the argument `dtype` asks for. A generated program avoids a lower category
-// than the operand's, which would need an undefined cast.
+// Returns the reduction's `dtype` argument, or `otherwise` if it has none. A generated program
+// never reduces floats to an integer dtype, because that cast is undefined for large values.
 DType requested(const Args& a, DType otherwise) {
   const DType dtype = a.dtype_or("dtype", otherwise);
   a.avoid(is_float(a.x().dtype) && !is_float(dtype), "an unbounded cast to integers");
@@ -43,8 +43,8 @@ Op& with_dtype(Op& op, DTypes choices = kFloats | DTypes{DType::kI32, DType::kI6
   return op.option("dtype", kNone, dtypes(choices));
 }
 
-// Spells a reduction without `keepdim` if it has no `dim`, because PyTorch's overloads without
-// `dim` reject that keyword.
+// Returns the Python for a reduction. If it has `keepdim` but no `dim`, this adds `dim=None`,
+// because PyTorch's overloads without `dim` reject `keepdim`.
 std::string spell_with_dim(const Spelling& s) {
   const std::string dim = s.value("dim").is_none() && s.flag("keepdim") ? ", dim=None" : "";
   return s.fill("torch." + s.statement().op->name + "({x}" + dim + "{...})");

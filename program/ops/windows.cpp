@@ -35,7 +35,8 @@ Shape positions(const Shape& shape, const Window& window, bool ceil_mode = false
     const int64_t slack = sizes[dim] + 2 * window.padding[dim] - window.span(dim);
     require(slack >= 0, "a kernel that fits the padded input");
     const int64_t count = (slack + (ceil_mode ? stride - 1 : 0)) / stride + 1;
-    // PyTorch drops a last window that would start in the padding.
+    // With `ceil_mode`, PyTorch drops the last window if it would start beyond the end of the
+    // input.
     const bool starts_outside =
         ceil_mode && (count - 1) * stride >= sizes[dim] + window.padding[dim];
     sizes[dim] = starts_outside ? count - 1 : count;
@@ -182,8 +183,8 @@ void declare_pooling(Table& t, int dims) {
         .input(kFloats, {dims + 1, dims + 2})
         .arg("output_size", integer_list([=](Draw& d) {
                Shape sizes = last(d.x().shape, dims);
-               // PyTorch has a separate code path for output sizes that divide the input's, so half
-               // of the draws do.
+               // Half of the time, each output size is drawn so that it divides the input's size,
+               // because PyTorch has a separate code path for that case.
                const bool dividing = d.rng().chance(0.5);
                for (int64_t& size : sizes) {
                  size = dividing ? size / (size % 2 == 0 ? 2 : 1)
@@ -227,8 +228,8 @@ void declare_padding(Table& t) {
       .with(kSavesNothing)
       .weighs(3)
       .gives([](const Args& a) { return padded(a, -1); });
-  // `spare` is how far the padding must stay below the input's size, or -1 if the mode has no
-  // limit.
+  // For each padding mode, the padding may be at most the input's size minus `spare`. A `spare` of
+  // -1 means that the mode has no such limit.
   for (const auto& [mode, spare] : {std::pair{"reflect", 1}, {"replicate", -1}, {"circular", 0}}) {
     for (const int dims : {1, 2, 3}) {
       const bool widened = spare == -1 || (spare == 1 && dims < 3);

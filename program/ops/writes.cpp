@@ -22,8 +22,8 @@ TensorType fits(const Args& a) {
   return a.x().type();
 }
 
-// Adds the value of an assignment, which is a number or a tensor of `x`'s dtype that broadcasts to
-// the shape `part`.
+// Completes an op that assigns to a region of `x`, as in `x[2:5] = other`. `other` is a number or a
+// tensor that broadcasts to the region's shape, which `part` computes.
 void assigning(Op& op, Shape (*part)(const Args&)) {
   op.arg("other", {Kind::kOperand,
                    [=](Draw& d) {

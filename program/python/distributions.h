@@ -12,10 +12,11 @@ namespace gradiff {
 // instead.
 struct Distribution {
   std::string name;
-  // A Python expression that gives the float64 values, as a template over the `tensor` statement's
-  // parameters.
+  // A Python expression that gives the values in float64. Placeholders such as `{seed}` and
+  // `{shape}` stand for the arguments of the `tensor` statement.
   std::string call;
-  // The source of the Python function that `call` needs, or empty. That function may call `rand`.
+  // The source of the Python function that the distribution's expression `call` uses, or empty if
+  // it needs none. The function may use `rand(seed, shape)`.
   std::string helper;
 };
 

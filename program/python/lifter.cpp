@@ -38,7 +38,8 @@ bool may_use_cuda_graphs(const Program& program, const Target& target) {
          compilation_of(program).has_cuda_graph_mode;
 }
 
-// The names that `run` assigns and that functions read, which Python must treat as globals.
+// Lists the names that the generated Python function `run()` must declare `global`, because it
+// assigns them and the program's functions read them.
 std::vector<Name> shared_names(const PythonWriter& out) {
   const auto is_instantiated = [](const Statement& each) {
     return bool(each.op->wrapper.instantiate);
@@ -85,10 +86,12 @@ std::string write_run(PythonWriter& out, const std::vector<Observed>& observed) 
   const bool repeats = has_cuda_graphs && target.device == Device::kCuda;
   out.suite(repeats ? "def _step():" : "def run():", [&] {
     write_set_up(out);
-    // CUDA graphs reuse an output's memory in the next step, so all of `main` must be one step.
+    // With CUDA graphs, PyTorch may overwrite a compiled call's outputs when it thinks that a new
+    // iteration has begun. Marking the start makes the whole program count as one iteration.
     if (has_cuda_graphs) out.line("torch.compiler.cudagraph_mark_step_begin()");
     out.write(out.program().main);
-    // An error in a GPU kernel shows only once the host has waited for the device.
+    // The Python waits for the GPU before it returns, because an error in a kernel is raised only
+    // then.
     if (may_use_gpu)
       out.line(fmt::format("torch.get_device_module({}).synchronize()", target.device_in_python()));
     out.line("return {" + join(map_to_vector(observed, dictionary_entry)) + "}");
@@ -104,7 +107,8 @@ std::string write_functions(PythonWriter& out) {
   return out.take();
 }
 
-// The user's `--config` comes last, so that it overrides the program's own settings.
+// Adds the assignments of compiler settings to the top of the script. The user's `--config` comes
+// last, so that it overrides the program's own settings.
 void add_settings(PythonWriter& out) {
   if (uses(out.program(), Trait::kRandom))
     out.add_setting("torch._inductor.config.fallback_random = True");

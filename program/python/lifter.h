@@ -27,9 +27,9 @@ struct Lifted {
   // The imports, settings, functions and classes. Programs that differ only in their inputs' values
   // have the same definitions, so the worker can reuse compiled code between them.
   std::string definitions;
-  // The function `run()` and its helpers. It makes the inputs, runs `main` and returns a dict of
-  // the observed tensors. If PyTorch is the native engines' reference, it also calls the worker's
-  // `inputs_are_made()`.
+  // The function `run()` and its helpers. `run()` makes the inputs, runs the program and returns a
+  // dict of the tensors to compare. When the native engines are compared with eager PyTorch, it
+  // also calls `inputs_are_made()`, to tell the worker where the program's own ops begin.
   std::string run;
 };
 

@@ -31,7 +31,7 @@ constexpr std::string_view kBuiltins =
 
 constexpr std::string_view kNamesInLiftedSource =
     "F backward checkpoint ctx device forward grads inputs_are_made run self torch "
-    // These names occur in the helper functions that make inputs.
+    // The next names are reserved because the Python helpers that make input tensors use them.
     "count dim exponent high order pick rand seed shape sign special value values";
 
 constexpr std::string_view kNamesInRepros =
@@ -52,8 +52,8 @@ bool is_reserved(const std::string& name) {
   return reserved.contains(name) || name.ends_with(kClassSuffix);
 }
 
-// A name such as "_x" is renamed to "user_x". To keep names distinct, "user_x" then becomes
-// "useruser_x", and so on.
+// Whether the name gets the prefix "user" in Python. Names with a leading underscore are gradiff's,
+// so a program's "_x" becomes "user_x". To avoid a clash, its "user_x" becomes "useruser_x".
 bool needs_prefix(std::string_view name) {
   while (name.starts_with(kUserPrefix)) name.remove_prefix(kUserPrefix.size());
   return name.starts_with('_');

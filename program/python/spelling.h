@@ -10,7 +10,7 @@
 
 namespace gradiff {
 
-// Spells one statement and its arguments in Python.
+// Produces the Python text for one statement and for its arguments.
 class Spelling {
  public:
   using Namer = std::function<std::string(const Name&)>;
@@ -26,15 +26,17 @@ class Spelling {
   const Statement& statement() const { return statement_; }
   const Target& target() const { return target_; }
 
-  // Spells the argument for this parameter.
+  // Returns the Python for the statement's argument named `param`.
   std::string operator[](std::string_view param) const;
-  // Spells any value as it would be for a parameter of this kind.
+  // Returns the Python for `value`. `kind` is the kind of parameter that it is passed to, which
+  // decides whether a word such as `f32` becomes `torch.float32` or a string.
   std::string spell(const Value& value, Kind kind) const;
 
-  // Spells each item of a list argument on its own.
+  // Returns the Python for each element of the list argument named `param`.
   std::vector<std::string> items(std::string_view param) const;
 
-  // Fills in a template as described at `Op::python`.
+  // Fills in a Python template: `{dim}` becomes the argument `dim`, `{device}` the device, and
+  // `{...}` the keyword arguments that the template does not mention.
   std::string fill(std::string_view pattern) const;
   // Gives ", name=value" for each of `params` whose argument is not the default.
   std::string keywords(std::initializer_list<std::string_view> params) const;

@@ -76,10 +76,12 @@ std::string PythonWriter::take() { return std::exchange(text_, ""); }
 void PythonWriter::add_import(const std::string& statement) { append_unique(imports_, statement); }
 
 void PythonWriter::add_setting(const std::string& assignment) {
-  // A later assignment to the same setting must win, so a repeat moves to the end.
+  // If this exact assignment was added before, move it to the end, so that it overrides any other
+  // value that the setting was given in between.
   std::erase(settings_, assignment);
   settings_.push_back(assignment);
-  // `import torch` alone does not bind the config modules.
+  // A setting such as `torch._inductor.config.x` needs an import of its config module, because
+  // `import torch` alone does not load that module.
   const size_t end = assignment.find(".config.");
   if (end < assignment.find(' ')) add_import("import " + assignment.substr(0, end) + ".config");
 }

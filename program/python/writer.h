@@ -23,8 +23,8 @@ struct PythonCall {
 
 class PythonWriter {
  public:
-  // `functions` are those of the program's functions that can run. The first two arguments must
-  // outlive the writer.
+  // `functions` lists the program's functions that are ever called, which are the ones to write.
+  // `program` and `target` must outlive the writer.
   PythonWriter(const Program& program, const Target& target,
                std::vector<const Function*> functions);
 
@@ -36,7 +36,8 @@ class PythonWriter {
   void write(const Block& block);
   // Writes `results = expression`, or only the expression if the statement names no result.
   void assign(const Statement& statement, const std::string& expression);
-  // Writes the function as its wrappers define it, or as a plain `def`.
+  // Writes the function's Python definition. That is a plain `def`, unless a wrapper such as
+  // `module` writes a class instead.
   void define(const Function& function);
   // Writes a `def` with the function's body. `receiver` is a first parameter such as "self", or
   // empty. `closing_lines` come just before the `return`.
@@ -45,7 +46,8 @@ class PythonWriter {
   // Returns what has been written so far, and starts again with no text.
   std::string take();
 
-  // Each of these asks for text at the top of the script. Asking twice has no further effect.
+  // `add_import`, `add_setting` and `add_helper` add an import, a config assignment or a helper
+  // function to the script. Text that is added twice appears only once.
   void add_import(const std::string& statement);
   void add_setting(const std::string& assignment);
   void add_helper(const std::string& definition);

@@ -18,12 +18,13 @@ enum class WorkerSetup : uint8_t {
 
 // Estimates that decide how large a backend's programs are, and how long triage waits for it.
 struct BackendCost {
-  // The fixed cost of compiling a graph, measured in the cost of one more op.
+  // The fixed time that compiling any graph takes, as a multiple of the time that each op adds.
   double graph_in_ops = 8;
   // How many independent subgraphs share one compile, in an ordinary and in a batched program.
   int subgraphs = 1;
   int batched_subgraphs = 8;
-  // A campaign sets a reduction aside after this long, so that one case cannot use all its time.
+  // A campaign sets the reduction of a program aside after this many seconds, so that one
+  // divergence cannot use up the campaign's time.
   double reduction_seconds = 60;
 };
 
@@ -32,22 +33,26 @@ struct Backend {
   std::string_view name;
   // The value of `torch.compile(backend=...)`, if that is not `name`.
   std::string_view torch_alias = {};
-  // The backend that does all the same work except for `stage`. Null for the simplest.
+  // The previous backend in the chain, which does all that this one does except for the compiler
+  // stage named in `stage`. Null for the simplest backend.
   const Backend* simpler = nullptr;
-  // What gets the blame for a divergence that `simpler` does not show, as a phrase.
+  // A phrase for the compiler stage that this backend adds, such as "AOTAutograd". The stage is
+  // blamed for a divergence that this backend shows and the next simpler backend does not.
   std::string_view stage = {};
   WorkerSetup setup = WorkerSetup::kNone;
   BackendCost cost = {};
   // A cheaper backend that runs this one's graph passes but generates no code, or null.
   const Backend* passes_only = nullptr;
 
-  // gradiff's own AOT engine compiles the program, and PyTorch does not.
+  // True if gradiff's native engine compiles the program instead of PyTorch.
   bool is_native = false;
-  // It reads Inductor's modes and settings, and it needs a toolchain to build its kernels.
+  // True if the backend is Inductor, and so takes Inductor's modes and settings and needs a
+  // toolchain to build its kernels.
   bool is_inductor = false;
-  // It traces the backward pass ahead of time, and so must assume that pass's autocast.
+  // True if the backend traces the backward pass ahead of time, and so must assume the autocast
+  // state under which that pass will run.
   bool traces_backward = true;
-  // PyTorch's `CompilerBisector` can switch parts of it off.
+  // True if PyTorch's `CompilerBisector` can switch parts of this backend off to locate a bug.
   bool can_be_bisected = false;
   bool always_uses_cuda_graphs = false;
   // `gradiff doctor` compiles a small program with the backend. This is false for a backend that is
@@ -57,7 +62,7 @@ struct Backend {
   bool is_interpreted() const { return setup == WorkerSetup::kTritonInterpreter; }
 };
 
-// The records that commands choose when the user names no backend.
+// The backend that commands use when the user names none, which is `aot_eager`.
 const Backend& default_backend();
 const Backend& inductor_backend();
 const Backend& native_backend();
@@ -65,10 +70,11 @@ const Backend& native_backend();
 // The backends that `gradiff doctor` tries, from the simplest up.
 std::vector<const Backend*> builtin_backends();
 
-// A name without a record is taken for a third party's backend that builds on AOTAutograd.
+// Returns the record of the backend with this name. An unknown name gets a generic record for a
+// third-party backend, which is assumed to build on AOTAutograd.
 const Backend& backend_named(std::string_view name);
 
-// The backends below `backend`, from the simplest up.
+// Lists the backends that precede `backend` in the chain of compiler stages, simplest first.
 std::vector<const Backend*> simpler_backends(const Backend& backend);
 
 // What `torch.compile` calls the backend of this name.

@@ -7,8 +7,9 @@
 
 namespace gradiff {
 
-// The seed of the block sizes: the program's if it has one, and otherwise the target's. The seed 0
-// stands for Inductor's own choice.
+// Returns the seed from which Triton kernels' block sizes are drawn: the program's
+// `config(block_sizes=N)` if it has one, and otherwise the target's. With the seed 0, Inductor
+// chooses the sizes.
 int64_t block_sizes_of(const Program& program, const Target& target);
 
 void set_block_sizes(Program& program, int64_t seed);

@@ -26,9 +26,10 @@ Expectation expectation_for(const Program& program, const Target& target,
 // The backends that the program's `expect` lines name.
 std::vector<std::string> expected_backends(const Program& program);
 
-// Follows each `expect(diverge)` line with an `expect(agree)` for the same backend, device and
-// first version. Once a user adds `before=` to say that the bug is fixed, a later divergence then
-// counts as a regression. Expectations that already have an `agree` line are returned unchanged.
+// Returns the `expect` lines with an `expect(agree)` added for each `expect(diverge)`, with the
+// same `backend`, `device` and `since`. When a user marks the bug as fixed with `before=VERSION`,
+// the added line makes a divergence in later versions a regression. If an `agree` line is already
+// present, nothing is added.
 Block with_regression_guard(const Block& expectations);
 
 // Throws ProgramError if the statement's `since` or `before` is not a version number.

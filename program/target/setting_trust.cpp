@@ -16,9 +16,9 @@ constexpr std::array<std::string_view, 4> kConfigModules{
     "torch._dynamo.config.", "torch._functorch.config.", "torch._inductor.config.",
     "torch.compiler.config."};
 
-// These settings take a word that picks one of a few behaviours, according to the config modules of
-// PyTorch 2.11 to 2.16. The text of any other setting may reach a command line, generated code or
-// an import.
+// The settings that a file may give a string value, because in PyTorch 2.11 to 2.16 the string only
+// picks one of a few behaviours. Any other setting's string might reach a command line, generated
+// code or an import.
 constexpr std::array kWordSettings{"activation_memory_budget_runtime_estimator",
                                    "activation_memory_budget_solver",
                                    "automatic_dynamic_shapes_mark_as",
@@ -76,8 +76,8 @@ std::vector<std::string> path_in_config(const std::string& name) {
   return {};
 }
 
-// Whether the setting makes PyTorch write files or use the network, which some do even though they
-// are only switches.
+// Whether the setting makes PyTorch write files or use the network. Even a boolean setting can,
+// such as one that turns on a remote cache or a debug dump.
 bool reaches_outside(const std::vector<std::string>& path, const std::string& value) {
   const auto is_outward = [](const std::string& word) {
     return contains(Words{"remote", "upload", "dump", "cprofile"}, word);
@@ -105,8 +105,8 @@ bool is_plain_data(const Setting& setting) {
     return has_only(part, "_") && std::isalpha(static_cast<unsigned char>(part[0])) != 0;
   };
   if (path.empty() || path.size() > 2 || !std::ranges::all_of(path, is_public_name)) return false;
-  // The modules that a config module imports are attributes of it too, and a file must not reach
-  // them.
+  // A config module's own imports, such as `os`, are among its attributes. Refuse those names, so
+  // that a file cannot assign to something like `torch._dynamo.config.os.sep`.
   if (contains(Words{"os", "sys", "torch"}, path[0])) return false;
   if (names_a_tool_or_path(setting) || reaches_outside(path, setting.value)) return false;
   return is_constant(setting.value) ||

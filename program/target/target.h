@@ -17,9 +17,11 @@ struct Target {
   // Inductor's `torch.compile(mode=...)`, for the functions that name no mode of their own.
   std::string mode = {};
   std::vector<Setting> settings = {};
-  // The eager engine to compare with: "torch", "native", or empty for the backend's own.
+  // The engine that makes the eager run: "torch" or "native". If empty, it is the engine that the
+  // backend belongs to.
   std::string reference = {};
-  // The seed of the block sizes in Triton's interpreter, unless the program's `config` has one.
+  // The seed from which kernels' block sizes are drawn in Triton's interpreter. A program's own
+  // `config(block_sizes=N)` overrides it.
   int64_t block_sizes = 0;
   // If set, the Python source uses a GPU when it finds one, whatever `device` is.
   bool picks_device = false;
@@ -34,8 +36,8 @@ struct Target {
     return is_interpreted() || (is_inductor() && device == Device::kCuda);
   }
 
-  // A native backend may be compared with eager PyTorch, and PyTorch's with the native eager
-  // engine.
+  // Whether the eager run was explicitly assigned to PyTorch, as when the native backend is
+  // compared with eager PyTorch. `has_native_reference` is the opposite pairing.
   bool has_torch_reference() const { return reference == "torch"; }
   bool has_native_reference() const { return reference == "native"; }
 
@@ -44,8 +46,8 @@ struct Target {
   bool operator==(const Target&) const = default;
 };
 
-// The same target on the backend that only runs its graph passes. Empty if there is no such
-// backend.
+// Returns the target with its backend replaced by the one for passes-only runs, which skips code
+// generation. Empty if the backend has no such variant.
 std::optional<Target> passes_only_target(Target target);
 
 }  // namespace gradiff

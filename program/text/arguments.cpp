@@ -55,8 +55,8 @@ Converted when(bool accepted, const Value& value) {
 
 Converted to_word(const Value& value) {
   if (value.is<Ref>()) return Word{value.name()};
-  // Where a parameter's default is not `none`, that name is an ordinary word, as in
-  // `reduction=none`.
+  // The parser reads `none` as the absent value. This parameter expects a word, so turn it back
+  // into the word "none", as in `reduction=none`.
   return value.is_none() ? Converted("none") : when(value.is<Word>(), value);
 }
 
@@ -93,8 +93,9 @@ Converted to_number(const Value& value) {
 }
 Converted to_operand(const Value& value) { return value.is<Ref>() ? value : to_number(value); }
 
-// Converts an argument of the kind `kWords`. The first of `words` may only stand alone, the second
-// alone or in a list, and the others only in a list.
+// Converts an argument that is a word or a list of words, such as `backward_autocast`. `words[0]`
+// (`same_as_forward`) may only stand alone, `words[1]` (`off`) may stand alone or in a list, and
+// the rest (`bf16`, `f16`) only in a list.
 Converted to_words(const Value& value, const std::vector<std::string>& words) {
   if (!value.is<Value::List>()) return to_choice(value, {words[0], words[1]});
   if (value.items().empty()) return std::nullopt;
@@ -119,7 +120,8 @@ Converted convert(const Param& param, const Value& value) {
     case Kind::kNumbers:
       return to_list(value, to_number);
     case Kind::kInteger:
-      // A seed may exceed the limit on integer attributes, because no shape rule computes with it.
+      // A seed may be any int64. Other integer arguments are limited so that computing a shape
+      // cannot overflow, but no shape depends on a seed.
       if (param.name == "seed") return when(value.is<int64_t>(), value);
       return value.is<Ref>() && param.name != "dim" ? value : to_attribute(value);
     case Kind::kBound:

@@ -8,8 +8,8 @@
 
 namespace gradiff {
 
-// An argument as the parser read it, before it is matched to a parameter. A bare name is still a
-// `Ref`, and quoted text is a `Word`.
+// An argument as it was written in the file, before it is matched to a parameter. At this point
+// every bare name is a `Ref`, even a fixed word such as `mean`. Only quoted text is a `Word`.
 struct TypedArgument {
   std::optional<std::string> keyword;
   Value value;
@@ -17,8 +17,8 @@ struct TypedArgument {
 };
 
 // Matches arguments to the op's parameters, checks their kinds and fills in defaults. A flag's bare
-// name means `flag=true`. Throws ProgramError, which for a missing argument has the position
-// `call`.
+// name means `flag=true`. Throws ProgramError for a bad argument. A missing argument is reported at
+// `call`, the position of the statement.
 std::vector<Value> bind_arguments(const Op& op, const std::vector<TypedArgument>& typed,
                                   Location call);
 

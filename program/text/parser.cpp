@@ -106,8 +106,8 @@ class Parser {
     const std::string_view text = std::string_view(token.text).substr(token.text[0] == '+' ? 1 : 0);
     const bool integral = text.find_first_not_of("-0123456789") == std::string_view::npos;
     if (const auto whole = read_whole<int64_t>(text)) return *whole;
-    // Every NaN prints as "nan", so every NaN must parse to the same bits for a program to survive
-    // printing.
+    // Every NaN is parsed to one bit pattern. All NaNs print as "nan" and values compare by their
+    // bits, so a program would otherwise change when it is printed and parsed again.
     if (const auto real = read_whole<double>(text); real && !integral)
       return std::isnan(*real) ? *constant_named("nan") : Value(*real);
     fail("a number that fits 64 bits", token);
@@ -150,7 +150,8 @@ class Parser {
       typed = as_call(head, typed);
     } else {
       statement.op = find_op(head.text);
-      // An op with a syntax of its own, such as a call, is never written by its name.
+      // Records with their own syntax cannot be used by name. For example, a call is written
+      // `f(x)`, so `call(...)` is reported as an unknown op.
       if (statement.op == nullptr || statement.op->printer) fail_unknown(head);
       used_ops_.insert(head.text);
     }
@@ -184,7 +185,9 @@ class Parser {
     expect(']', "',' or ']'");
   }
 
-  // Turns the qualified names within an argument, such as `torch.float32`, into words.
+  // Converts each constant such as `torch.float32` in an opaque op's argument from a `Ref` to a
+  // `Word`, since it is not a name that the program defines. Throws RuleError for other dotted
+  // names.
   static Value with_constants(const Value& value) {
     if (value.is<Value::List>()) return map_to_vector(value.items(), with_constants);
     if (!value.is<Ref>() || value.name().find('.') == std::string::npos) return value;
@@ -334,8 +337,8 @@ class Parser {
     return application();
   }
 
-  // In Python, assigning a name makes it local to the whole function, so a use above the assignment
-  // would fail there even if a global has that name.
+  // Throws ProgramError if the function uses a name before assigning it, even if a global has that
+  // name. Python makes an assigned name local to the whole function, so the use would fail.
   static void require_defined_before_use(const Function& function) {
     const std::vector<Name> locals = defined_names(function.body);
     std::set<Name> pending(locals.begin(), locals.end());

@@ -34,7 +34,8 @@ constexpr Feature kCreateGraph{
 constexpr Feature kLossScale{
     .name = "loss_scale", .share = 0.1, .description = "a scaled loss", .is_native = true};
 
-// Walks the graph below `x` as autograd would, and returns the nodes that get a gradient.
+// Checks a backward pass from the tensor `args.x()`, and returns the autograd nodes that get a
+// gradient. `plain` is true for a `backward` without `inputs`.
 std::vector<NodeId> differentiate(Checker& checker, const Args& args, bool plain) {
   const Tensor& root = args.x();
   const Context& context = checker.context();
@@ -124,7 +125,7 @@ std::vector<std::string> backward_terms(const Statement& statement, const Progra
   return terms;
 }
 
-// `g = grad(y, [x])` becomes `backward(y)`.
+// The reducer's edit that turns `g = grad(y, [x])` into the simpler `backward(y)`.
 std::vector<Simplification> grad_as_backward(const Statement& grad) {
   const Statement plain = make("backward", {grad["x"], grad["gradient"], grad["retain_graph"]});
   return {[plain](Program&, const Place& place) { replace(place, {plain}); }};
@@ -140,7 +141,8 @@ Ref new_cotangent(Builder& b, const Name& output) {
   return b.new_input({.type = b[output].type(), .differentiable = false, .exclusive = true});
 }
 
-// A plain sum hides errors that cancel each other, so most losses give each element its own weight.
+// Emits ops that reduce `output` to a scalar loss. Most losses give each element a random weight,
+// because a plain sum hides errors that cancel each other.
 Ref scalar_loss(Builder& b, const Name& output) {
   if (b[output].rank() == 0) return {output};
   if (b.rng().chance(0.2)) return b.apply("sum", {Ref{output}});
@@ -158,8 +160,8 @@ Root make_root(Builder& b, const std::vector<Name>& outputs) {
   return {scaled ? b.apply("mul", {loss, b.rng().pick({128, 1024, 4096, 65536})}) : loss};
 }
 
-// Chooses up to four tensors that the root depends on. With the feature for unused outputs they may
-// be any tensors on the way, and otherwise they are leaves.
+// Chooses the `inputs` of a `grad` or `backward`: up to four tensors that `root` depends on. They
+// are leaves, unless the program has the feature `unused_output`, which allows intermediates.
 Value choose_inputs(Builder& b, const Root& root) {
   const std::optional<NodeId> start = b[root.tensor.name].node;
   require(start.has_value(), "a root that requires grad");
@@ -195,7 +197,8 @@ void add_second_derivative(Builder& b, const std::vector<Name>& outputs) {
   const Value inputs = choose_inputs(b, {loss});
   const Ref slope{b.emit(make("grad", {loss, inputs}, {{"create_graph", true}})).at(0)};
   if (b.rng().chance(0.3)) return;
-  // The loss is added because the first derivative of a linear function does not require grad.
+  // The second backward pass starts from `sum(slope * slope) + loss`, where `slope` is the first
+  // derivative. Without `loss`, that would not require grad if the function is linear.
   add_pass(b, {b.apply("add", {b.apply("sum", {b.apply("mul", {slope, slope})}), loss})}, false);
 }
 

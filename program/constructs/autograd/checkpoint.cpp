@@ -21,7 +21,8 @@ void enter_checkpoint(Context& context, const Statement& /*wrapper*/, const Func
   context = as_callback(checker, context);
 }
 
-// Backward will run the function again, so the function's arguments count as saved tensors.
+// Checks a finished call of a checkpointed function, and records its arguments as tensors saved for
+// backward, since the backward pass runs the function again on them.
 void leave_checkpoint(Checker& checker, const Statement& wrapper, const Call& call) {
   const bool reentrant = wrapper.flag("use_reentrant");
   const std::vector<Tensor> inputs = tensors_among(checker, call.arguments);
@@ -29,7 +30,8 @@ void leave_checkpoint(Checker& checker, const Statement& wrapper, const Call& ca
                 "a reentrant checkpoint that no gradient enters");
   checker.avoid(std::ranges::any_of(inputs, &Tensor::inference), "saving an inference tensor");
   for (const Tensor& result : tensors_among(checker, call.results)) {
-    // Eager would give an existing tensor a new history, after which backward can loop for ever.
+    // A reentrant checkpoint must not return a tensor that existed before the call. Eager PyTorch
+    // would give that tensor a new autograd history, after which backward can loop for ever.
     checker.avoid(reentrant && result.storage < call.context.first_writable,
                   "a checkpoint that returns an old tensor");
   }

@@ -20,7 +20,8 @@ constexpr Feature kCustomFunction{
     .description = "autograd.Function, with custom_fwd and mark_dirty",
     .is_costly = true};
 
-// Resolves the names in a `save` or `dirty` list, which are the function's parameters and results.
+// Looks up each name in a custom function's `save` or `dirty` option. Each must be one of the
+// function's parameters or results, and yields the matching entry of `arguments` or `results`.
 Bindings listed(const Function& function, const Value& list, const Bindings& arguments,
                 const Bindings& results) {
   std::vector<Name> names = function.params;
@@ -122,8 +123,8 @@ void define_custom(PythonWriter& out, const Statement& custom, const Function& f
   });
 }
 
-// The generated backward need not compute the true gradient, since eager and compiled runs must
-// agree on any code.
+// Emits the body of a custom function's backward. It need not compute the true gradient, because
+// eager and compiled runs must agree whatever it computes.
 void fill_custom_backward(Builder& b, Function& backward, const Types& results, const Types& saved,
                           bool is_product, bool materialize) {
   for (const TensorType& type : results) {

@@ -28,7 +28,8 @@ void set_requires_grad(Checker& checker, const Statement& statement, const Args&
   } else if (!tensor.node) {
     tensor.node = checker.facts().graph.add({});
   }
-  // Observers look at the `.grad` of whatever has required grad at some time.
+  // Setting `retains_grad` makes both runs report this tensor's `.grad`. The tensor may hold a
+  // gradient even if it no longer requires grad when the program ends.
   tensor.retains_grad = true;
 }
 
@@ -51,7 +52,8 @@ void read_grad(Checker& checker, const Statement& statement, const Args& args) {
   checker.define_results(statement, {checker.add(std::move(gradient))});
 }
 
-// Emits one of the actions that apply to the tensor in its present state.
+// Emits a statement that changes the tensor's autograd state: `retain_grad` or `detach_` for an
+// intermediate, and `zero_grad` or `requires_grad_` for a leaf.
 void change_flag_of(Builder& b, const Ref& tensor) {
   const Tensor& state = b[tensor.name];
   if (!state.leaf) {
@@ -63,7 +65,8 @@ void change_flag_of(Builder& b, const Ref& tensor) {
   }
 }
 
-// Changes the flags of a new intermediate, which leaves the gradients of earlier tensors intact.
+// Computes a new intermediate tensor and applies statements such as `detach_` or `retain_grad` to
+// it. Using a new tensor leaves the gradients of the earlier tensors intact.
 void change_flags_of_intermediate(Builder& b) {
   const Ref source = b.any([](const Tensor& t) { return t.requires_grad(); });
   b.cursor() = source.name;

@@ -35,8 +35,8 @@ std::string spell_compile(const Spelling& s) {
   return text + s.keywords({"dynamic", "fullgraph"});
 }
 
-// Whether all of the script's compiled functions state the same assumption as `compile` does. One
-// global setting then serves them all.
+// Whether every compiled function in the program has the autocast assumption that the wrapper
+// `compile` states. If so, the Python can set it once, globally, instead of around each call.
 bool is_shared_assumption(const PythonWriter& out, const Statement& compile) {
   return std::ranges::all_of(out.functions(), [&](const Function* function) {
     const Statement* other = function->wrapper(Trait::kCompiles);
@@ -44,7 +44,8 @@ bool is_shared_assumption(const PythonWriter& out, const Statement& compile) {
   });
 }
 
-// Whether the function that is being written may run inside a compiled function, or is one.
+// Whether Dynamo may trace the function whose Python is being written, because that function is
+// compiled or a compiled function uses it.
 bool may_be_traced(const PythonWriter& out) {
   const Function* current = out.current_function();
   return current != nullptr && std::ranges::any_of(out.functions(), [&](const Function* function) {
@@ -59,15 +60,16 @@ void decorate_compiled(PythonWriter& out, const Statement& compile, const Functi
     out.add_setting("torch._functorch.config.backward_pass_autocast = " +
                     assumption_in_python(compile["backward_autocast"], out.target()));
   }
-  // A function that becomes a class cannot take the decorator. A module is compiled where it is
-  // instantiated instead.
+  // `@torch.compile` is written only above a plain `def`. A function that is written as a class, as
+  // a module is, gets no decorator: the module is compiled where it is instantiated.
   const auto defines_class = [](const Statement& each) { return bool(each.op->wrapper.define); };
   if (std::ranges::none_of(function.wrappers, defines_class))
     out.line(fmt::format("@torch.compile({})", out.spell(compile).text()));
 }
 
-// PyTorch reads the assumption while it traces the outermost compiled call, so only that call
-// needs to state it.
+// Wraps a call of a compiled function in a `config.patch` that sets its autocast assumption, unless
+// the default or a global setting covers it. PyTorch reads the assumption while it traces the
+// outermost compiled call, so calls inside compiled code are not wrapped.
 void state_assumption(PythonWriter& out, const Statement& compile, PythonCall& call) {
   const Value& assumption = compile["backward_autocast"];
   if (assumption == "same_as_forward" || is_shared_assumption(out, compile) || may_be_traced(out))

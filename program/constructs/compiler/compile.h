@@ -17,7 +17,8 @@ inline constexpr Feature kFalseAssumption{
     .is_costly = true,
     .is_native = true};
 
-// A `compile` wrapper, with random options if the program has the feature for them.
+// Makes a `compile` wrapper. It usually gets random options, such as `dynamic`, if the program has
+// the feature `compile_options`.
 Statement draw_compile(Builder& b);
 
 }  // namespace gradiff

@@ -16,11 +16,13 @@ namespace {
 
 struct ConfigOption {
   std::string name;
-  // "_inductor" stands for `torch._inductor.config`. Empty for an option that gradiff itself reads.
+  // The package of `torch` whose config module holds the option: "_inductor" means
+  // `torch._inductor.config`. Empty for an option that gradiff reads and PyTorch does not.
   std::string package;
-  // Draws a value that is not PyTorch's default.
+  // The values that the option accepts. The generator draws one that is not PyTorch's default.
   Domain domain;
-  // "triton." stands for `torch._inductor.config.triton`.
+  // The option's prefix within its config module, or empty. For example, "triton." puts the option
+  // in `torch._inductor.config.triton`.
   std::string group = {};
 };
 
@@ -28,7 +30,8 @@ Domain switched(bool value) {
   return {Kind::kFlag, [value](Draw&) { return Value(value); }};
 }
 
-// A program that sets an option is skipped on a PyTorch that lacks the option.
+// The `config` options that are not specific to Triton. An option need not exist in every PyTorch:
+// a program that sets a missing one is skipped.
 const std::vector<ConfigOption>& general_options() {
   static const std::vector<ConfigOption> all{
       {"compiled_autograd", "_dynamo", {Kind::kFlag}},

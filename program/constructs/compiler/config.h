@@ -16,7 +16,8 @@ inline constexpr Feature kConfig{.name = "config",
                                  .is_native = true,
                                  .may_recompute = true};
 
-// The value that the program gives the setting, or `none`. Of several statements, the last counts.
+// Returns the value that the program's `config` statements give the setting, or `none`. If several
+// statements set it, the last one counts.
 Value config_value(const Program& program, std::string_view setting);
 
 // Gives the setting this value, and adds a `config` statement if the program has none.

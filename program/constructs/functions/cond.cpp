@@ -20,7 +20,8 @@ constexpr Feature kCond{.name = "cond",
 
 constexpr std::array kBranches{"if_true", "if_false"};
 
-// PyTorch captures a branch as one graph, which may neither write to nor return an outer tensor.
+// Checks one branch of a `cond` and returns its results. PyTorch captures a branch as a single
+// graph, which must neither write to nor return a tensor that was made outside the branch.
 Bindings run_branch(Checker& checker, const Value& name, const Bindings& operands) {
   const Function& branch = checker.function(name.name());
   require(branch.wrappers.empty(), "branches without wrappers");
@@ -52,7 +53,8 @@ void run_cond(Checker& checker, const Statement& cond, const Args& args) {
                              &Tensor::type, &Tensor::type),
           "branches whose results have the same dtypes and shapes");
 
-  // Backward runs the chosen branch again from the operands, and has no second derivative.
+  // The whole `cond` is one autograd node. Its backward runs the chosen branch again, so it saves
+  // the operands, and it has no second derivative.
   GradGraph::Node node{.context = checker.context(), .once_differentiable = true};
   for (const Tensor& operand : tensors) checker.facts().graph.save(node, operand);
   append(either, if_true);
@@ -75,8 +77,8 @@ void drop_operand(Program& program, Statement& cond, ptrdiff_t index) {
   operands.erase(operands.begin() + index);
 }
 
-// A `cond` becomes a plain call of one branch. If the failure needs the `cond`, one branch serves
-// as both, or an operand goes.
+// Lists the reducer's edits for a `cond`, boldest first: replace it with a plain call of one
+// branch, use one branch for both outcomes, or remove an operand.
 std::vector<Simplification> simplify_cond(const Statement& cond) {
   std::vector<Simplification> edits;
   for (const char* branch : kBranches) {
@@ -96,7 +98,8 @@ std::vector<Simplification> simplify_cond(const Statement& cond) {
   return edits;
 }
 
-// Defines a branch that keeps the type of its first operand.
+// Defines a function to serve as a branch of `cond`, and returns its name. The function applies
+// pointwise ops to its first operand, so any two such branches give one dtype and shape.
 Ref define_branch(Builder& b, const std::vector<Tensor>& operands) {
   const Context context = as_callback(b.checker(), b.context());
   Function branch = define_callback(b, context, [&](Function& function) {

@@ -17,8 +17,9 @@ namespace {
 constexpr Feature kModuleHook{
     .name = "module_hook", .share = 0.3, .description = "forward and backward hooks on modules"};
 
-// Checks the module's hooks of these two kinds on the first of `values`, which a forward hook
-// replaces.
+// Checks the module's hooks whose kind is `forward_kind` or `backward_kind`. `values` holds the
+// call's arguments or its results. Each hook applies to the first of them, and a forward hook's
+// result replaces that value.
 void run_module_hooks(Checker& checker, const Name& module, std::string_view forward_kind,
                       std::string_view backward_kind, Bindings& values, const Context& context) {
   const auto [first, end] = checker.facts().module_hooks.equal_range(module);
@@ -93,7 +94,8 @@ void instantiate_module(PythonWriter& out, const Statement& /*wrapper*/, const F
                : fmt::format("{} = torch.compile({}, {})", name, instance, options));
 }
 
-// The lambdas' parameters start with an underscore, so that they cannot hide the hook's name.
+// Returns the Python that registers a module hook through a lambda. The lambda's parameters start
+// with an underscore, so that they cannot shadow the name of the hook function.
 std::string spell_module_hook(const Spelling& s) {
   const std::string& when = s.value("when").word();
   if (when == "forward_pre") {
@@ -110,7 +112,8 @@ std::string spell_module_hook(const Spelling& s) {
 }
 
 void add_module_hook(Builder& b, const Name& module) {
-  // The types that the module works on are not known here, so the hook suits any floating tensor.
+  // The dtypes and shapes that the hook will get are not known here. So it only multiplies by a
+  // constant, which works on any floating tensor.
   Function hook = define_callback(b, backward_context(b.checker()), [&](Function& function) {
     function.params = {gradient_parameter(b, {DType::kF32, {2}})};
     function.returns = {b.apply("mul", {Ref{function.params[0]}, b.rng().pick({-1, 2, 3})}).name};

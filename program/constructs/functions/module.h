@@ -11,8 +11,8 @@ inline constexpr Feature kModule{.name = "module",
                                  .is_costly = true,
                                  .is_native = true};
 
-// Defines a module with these further wrappers from what `fill` emits, and calls it. Returns the
-// call.
+// Defines an `nn.Module` whose forward `fill` emits, then emits a call of it and returns that call.
+// `wrappers` holds any wrappers to apply besides `module`, such as `compile`.
 Statement call_new_module(Builder& b, Block wrappers, const Fill& fill);
 
 }  // namespace gradiff

@@ -36,7 +36,8 @@ void lift_autocast(PythonWriter& out, const Statement& scope) {
 }
 
 void enter_autocast(Context& context, const Args& args, const Checker& checker) {
-  // An error would skip the call that leaves a manual autocast, in eager as well as when compiled.
+  // A manual autocast is left by a function call instead of by a `with` block. An error would skip
+  // that call even in eager, so generated programs do not use one inside a `try`.
   checker.avoid(args.flag("manual") && context.catches_errors, "manual autocast around an error");
   context.enter_autocast(args.word("dtype") != "off",
                          find_dtype(args.word("dtype")).value_or(context.autocast_dtype));
@@ -47,8 +48,8 @@ void add_autocast(Builder& b, const Fill& fill) { b.in_scope(draw_autocast(b), f
 }  // namespace
 
 Statement draw_autocast(Builder& b) {
-  // Most scopes should change the state, so `off` is likely where autocast is on and rare where it
-  // is off.
+  // `off` is the weight for drawing `autocast(off)`. It is high where autocast is on and low where
+  // it is already off, so that most scopes change the state.
   const double off = b.context().autocast_on ? 6 : 0.5;
   const std::vector<Value> dtypes{"bf16", "f16", "inherit", "off"};
   Statement scope = b.draw(op_named("autocast"), {dtypes[b.rng().weighted({3, 2, 0.7, off})]});

@@ -31,8 +31,8 @@ void create_object(Checker& checker, const Statement& statement, const Args& arg
 }
 
 void enter_object(Context& context, const Args& args, const Checker& checker) {
-  // An autocast object saves only one outer state, so entering it twice leaves autocast on for
-  // good.
+  // A `torch.autocast` object remembers only one previous state. Entering it again while inside it
+  // overwrites that state, and autocast then stays on after both blocks have ended.
   checker.avoid(context.in_autocast_object, "an autocast object inside another");
   context.in_autocast_object = true;
   context.enter_autocast(true, checker.facts().autocast_objects[autocast_object(checker, args)]);

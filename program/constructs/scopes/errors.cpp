@@ -36,15 +36,17 @@ void add_op_with_bad_index(Builder& b) {
 }
 
 void add_error(Builder& b) {
-  // On a GPU a bad index is a device assertion, after which the process cannot go on. That also
-  // rules it out for Triton's interpreter, whose findings must be confirmed on a GPU.
+  // Programs for a GPU use `raise()` and never an out-of-range index, which on a GPU is a device
+  // assertion that the process cannot survive. Programs for Triton's interpreter count as for a
+  // GPU, because their findings must be confirmed on one.
   const bool is_for_gpu = b.checker().device() == Device::kCuda || b.profile().for_triton;
   if (is_for_gpu || b.rng().chance(0.3) || !b.attempt([&] { add_op_with_bad_index(b); }, 3))
     b.emit(make("raise"));
 }
 
 void add_caught_error(Builder& b) {
-  // The names that a `try` defines are invisible after it, so its body is built apart.
+  // The body of the `try` is built with `detached`, so that the builder forgets the names that it
+  // defines. Statements after a `try` must not use those names.
   Statement scope = make("try");
   Context context = b.context();
   context.catches_errors = true;

@@ -12,7 +12,8 @@ constexpr Feature kGradMode{
     .is_costly = true,
     .is_native = true};
 
-// The reducer prefers `no_grad` and `enable_grad`, so that one bug does not make several findings.
+// Returns the reducer's edit that replaces a scope such as `inference_mode` with `no_grad` or
+// `enable_grad`. One bug then gives one finding, however the program set the grad mode.
 std::vector<Simplification> as_plain_mode(bool records_grad) {
   return replace_scope(make(records_grad ? "enable_grad" : "no_grad"));
 }
@@ -26,7 +27,8 @@ Statement draw_grad_mode(Builder& b) {
 void add_grad_mode(Builder& b, const Fill& fill) { b.in_scope(draw_grad_mode(b), fill); }
 
 void add_grad_mode_around_ops(Builder& b, const Fill& fill) {
-  // A scope without grad around a program's first op would leave it nothing to differentiate.
+  // A grad-mode scope is seldom put around a program's first op, because turning grad off there
+  // would leave the program nothing to differentiate.
   require(b.ops_emitted() > 0 || b.rng().chance(0.1), "an earlier op");
   add_grad_mode(b, fill);
 }

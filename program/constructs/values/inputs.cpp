@@ -21,11 +21,11 @@ std::string layout_suffix(const Spelling& s) {
                      s.value("shape").items().size() == 5 ? "_3d" : "");
 }
 
-// Appends the Python that turns float64 `values` on the CPU into the declared dtype, device, layout
-// and kind of tensor.
+// `values` is a Python expression for a float64 tensor on the CPU. Returns it with the calls that
+// give the tensor its declared dtype, device, layout, `requires_grad` and `nn.Parameter` wrapping.
 std::string finish(const Spelling& s, std::string values, bool fits_float32) {
-  // Half precision is always reached by way of float32, because PyTorch's releases differ in how
-  // they round from float64.
+  // Values for float16 and bfloat16 are rounded to float32 first, because PyTorch's releases differ
+  // in how they round float64 directly to those dtypes.
   const bool to_half =
       s.value("dtype") == Value(DType::kF16) || s.value("dtype") == Value(DType::kBF16);
   if (to_half && !fits_float32) values += ".float()";
@@ -54,7 +54,8 @@ void lift_tensor(PythonWriter& out, const Statement& input) {
 }
 
 std::string spell_literal(const Spelling& s) {
-  // An int64 literal does not pass through float64, which cannot hold every int64.
+  // A literal's values are normally written as a float64 tensor and then converted. An int64
+  // literal is written directly, because float64 cannot hold every int64.
   const bool exact = s.value("dtype") == Value(DType::kI64);
   return finish(s,
                 s.fill(exact ? "torch.tensor({values}).view({shape})"

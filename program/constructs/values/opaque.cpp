@@ -56,8 +56,9 @@ std::string require_tensor_function(const std::string& callable) {
   return name;
 }
 
-// The punctuation is what `einsum` needs. Without a slash, a text cannot name another folder's
-// file.
+// Throws RuleError if a string argument of an opaque op holds anything but letters, digits and the
+// punctuation that `einsum` needs. Slashes are refused so that a string cannot be a path into
+// another folder.
 void require_plain_texts(const Value& value) {
   if (value.is<Value::List>()) std::ranges::for_each(value.as<Value::List>(), require_plain_texts);
   const auto is_plain = [](unsigned char c) {
@@ -67,7 +68,8 @@ void require_plain_texts(const Value& value) {
           "text of letters, digits, spaces and _ , . - >");
 }
 
-// A statement holds a type as the list [dtype, shape].
+// Encodes a tensor type as the list [dtype, shape], so that it can be stored among a statement's
+// arguments. A missing type becomes `none`.
 Value encoded(const std::optional<TensorType>& type) {
   return type ? Value(Value::List{type->dtype, type->shape}) : kNone;
 }
@@ -137,14 +139,16 @@ void lift_opaque(PythonWriter& out, const Statement& statement) {
   const auto types = map_to_vector(stated_types(statement["results"]), [](const TensorType& type) {
     return fmt::format("(torch.{}, {})", torch_name(type.dtype), to_string(type.shape));
   });
-  // Dynamo folds the condition, so the compiled graph is the same as without the check.
+  // The stated result types are checked only outside compiled code. Dynamo evaluates this condition
+  // while tracing, so the check adds nothing to the compiled graph.
   out.suite("if not torch.compiler.is_compiling():", [&] {
     out.line(fmt::format("_check_result_types({}, [{}], [{}])", python_quote(op_name(statement)),
                          out.list(statement.results), join(types)));
   });
 }
 
-// Nothing is known about the function, so its traits are those that assume least.
+// Declares the record for an opaque op. The function that it calls is unknown, so the traits allow
+// for anything: it may be random, take empty tensors and give non-contiguous results.
 Op& declare_call_of_any_function(Table& t, const std::string& name) {
   return t.add(name)
       .arg("arguments", {Kind::kOperands})
@@ -223,7 +227,9 @@ std::set<std::string> opaque_call_types(const Program& program, Device device) {
     const std::string call = call_text(statement, [&](const Value& value) {
       const Args::Argument argument = now.resolve(statement.op->params[0], value);
       if (!argument.tensors.empty()) return to_string(argument.tensors[0].type());
-      // A real number seldom decides a type. Where it does, the eager run refuses the program.
+      // The description omits the values of floating-point arguments, since they seldom affect a
+      // result's type. If one does, the eager run finds the stated type wrong and refuses the
+      // program.
       return argument.value.is<double>() ? "a real" : to_string(argument.value);
     });
     const Autocast autocast = now.context().autocast();

@@ -20,35 +20,38 @@ namespace gradiff {
 
 struct OpaqueCall {
   std::string callable;
-  // A `Word` among the arguments is text, unless `is_opaque_constant` holds for it.
+  // The positional arguments. A `Word` among them is a Python string, unless it names a constant
+  // such as `torch.float32` (see `is_opaque_constant`).
   Value::List arguments = {};
   std::vector<std::pair<std::string, Value>> keywords = {};
-  // An empty entry is a returned value that is not a tensor, and that gets no name. A call with no
-  // entries at all is taken for a write to its first tensor.
+  // The type of each value that the call returns. An empty entry stands for a value that is not a
+  // tensor, which gets no name. If the list is empty, the call is treated as an in-place write to
+  // its first tensor argument.
   std::vector<std::optional<TensorType>> results = {};
   // Whether the callable returns a tuple or a list, even if that holds a single tensor.
   bool returns_sequence = false;
 };
 
-// Makes the statement, without names for its results. Throws RuleError for a callable or a text
-// that a file may not hold: people exchange `.prog` files, so a file must only compute with
-// tensors.
+// Makes the statement for an opaque call, without names for its results. Throws RuleError if the
+// callable or a string argument could do more than compute with tensors, because people run `.prog`
+// files that others wrote.
 Statement make_opaque(const OpaqueCall& call);
 
 // Whether this qualified name may be an argument, as `torch.float32` and `torch.channels_last` may.
 bool is_opaque_constant(std::string_view name);
 
-// Lets `change` edit each result type that an opaque op states. An edit of a program's sizes or
-// dtypes uses this to keep those types in step. The eager run refuses a type that is wrong.
+// Calls `change` on each result type that the program's opaque ops state. Code that edits a
+// program's sizes or dtypes uses this to update those types, because the eager run refuses a
+// program whose stated types are wrong.
 void for_each_stated_type(Program& program, const std::function<void(TensorType&)>& change);
 
 // Changes the size `from` to `to` in opaque ops' stated types and in their lists of integers, which
 // are usually shapes.
 void resize_opaque_ops(Program& program, int64_t from, int64_t to);
 
-// Describes each opaque call that the program runs, by all that may decide its result types. If an
-// edited program has no description that the original lacks, its stated types are still right.
-// Throws ProgramError.
+// Returns a string for each opaque call that the program runs, with the callable, the arguments'
+// types, the stated result types and the autocast state. If an edit to a program adds no string to
+// this set, the stated types are still right. Throws ProgramError.
 std::set<std::string> opaque_call_types(const Program& program, Device device);
 
 }  // namespace gradiff
