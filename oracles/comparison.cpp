@@ -16,7 +16,8 @@ using Fit = Assessment::Fit;
 bool equal_values(const Array& a, const Array& b) {
   if (a.bytes == b.bytes) return true;
   if (!is_float(a.type.dtype)) return false;
-  // Correct kernels need not preserve the sign of a zero or the bits of a NaN.
+  // The bytes differ, but 0.0 and -0.0 still count as equal, and so do any two NaNs. Correct
+  // kernels need not preserve the sign of a zero or the bits of a NaN.
   for (size_t i = 0; i < a.size(); ++i) {
     const double left = a[i];
     const double right = b[i];
@@ -25,9 +26,10 @@ bool equal_values(const Array& a, const Array& b) {
   return true;
 }
 
-// In a whole model, some elements fall outside an envelope of eight runs by chance, and longer
-// rounds would take hours to show that. The chance that an element exceeds its limit by some factor
-// falls with the eighth power of that factor.
+// Returns the factor by which an element may exceed its rounding limit without counting as a
+// divergence. It is 1 below about a million elements. Among more, some exceed a limit from eight
+// noisy runs by chance, and more runs would take hours. The chance of exceeding the limit by a
+// factor f falls as f^-8, hence the eighth root.
 double excess_by_chance(size_t elements) {
   constexpr size_t kFewestInModel = size_t{1} << 20U;
   return elements < kFewestInModel ? 1 : std::pow(static_cast<double>(elements) / 100, 1.0 / 8);
@@ -49,12 +51,13 @@ void Comparison::walk_steps() {
     const Step& eager = eager_.steps[i];
     const Step& compiled = compiled_.steps[i];
     const bool is_last = i + 1 == eager_.steps.size() || i + 1 == compiled_.steps.size();
-    // A failure in the last of several steps may be a script's own check. A generated program has
-    // one step, and so never gets this allowance.
+    // If a user's script fails in the last of several steps, one of the script's own assertions may
+    // have failed, and the caller examines that. A generated program has only one step, so its
+    // failures are always compared here.
     early_judgement_ = compare_outcomes(eager, compiled, is_last && i > 0, sides_);
     if (!early_judgement_ && eager.label != compiled.label) {
-      // If the script's own check ended one run early, the caller finds out why by running the
-      // script again.
+      // If an assertion in the user's script ended one run early, comparing stops here without a
+      // verdict. The caller runs the script again to find out why the assertion failed.
       if (is_last && (fails_own_check(eager) || fails_own_check(compiled))) return;
       early_judgement_ = inconclusive(
           fmt::format("the runs take different paths: eager goes on to {}, compiled to {}",
@@ -88,7 +91,8 @@ std::optional<Float64Request> Comparison::next_request() {
     }
     if (difference.unrepeatable) continue;
     if (runs > 0 && !difference.needs_more_runs()) continue;
-    // One tensor that is still outside its envelope after the last round proves a divergence.
+    // If a tensor is still outside its envelope after the most float64 runs that are ever made, the
+    // divergence is proven, and later tensors need no more runs.
     if (runs >= kRounds.back() && difference.is_outside()) break;
     if (runs >= kRounds.back()) continue;
     if (!request) {
@@ -100,8 +104,9 @@ std::optional<Float64Request> Comparison::next_request() {
       };
       step = difference.step;
     }
-    // Rounds after the first cover only the earliest doubtful step, so that the rest of a long
-    // script need not be run.
+    // The first request for float64 runs covers every tensor that differs. Later requests cover
+    // only the earliest step (compiled call or backward) with an undecided tensor, so that the rest
+    // of a long script need not run again.
     if (runs == request->first_run && (runs == 0 || difference.step == step)) {
       request->labels.push_back(difference.eager->label);
     }
@@ -141,8 +146,8 @@ bool Comparison::discount(const Observations& eager_again) {
     if (second == nullptr || !second->array || second->array->type != first.type) {
       difference.unrepeatable = true;
     } else if (!equal_values(first, *second->array)) {
-      // Atomic adds on a GPU also vary from run to run, but they stay within the envelope, so a
-      // tensor counts as unrepeatable only if it varies by more.
+      // The two eager runs differ. A GPU's atomic adds cause small differences of that kind, so a
+      // tensor is set aside as unrepeatable only if rounding cannot explain the difference.
       difference.unrepeatable = difference.eager->is_python() ||
                                 difference.has_large_eager_error() ||
                                 assess(difference, *second->array).fit != Fit::kInside ||
@@ -165,8 +170,8 @@ bool Comparison::has_python_differences() const {
 }
 
 std::optional<Comparison::SkippedCast> Comparison::skipped_cast() const {
-  // Values such as 0 and 1 fit a narrower dtype without any cast. A cast is assumed only if eager's
-  // error is also too large for the tensor's own dtype.
+  // Eager's values may fit a narrower dtype by accident, as 0 and 1 do. So eager is taken to have
+  // cast a tensor only if its error is also more than this many epsilons of the tensor's own dtype.
   constexpr double kEpsilonsOfOwnRounding = 16;
   for (const Difference& each : differences_) {
     if (!each.assessment || each.is_incidental()) continue;

@@ -1,7 +1,8 @@
 #pragma once
 
-// The oracle. It judges an eager run against a compiled run, step by step: first whether both
-// finish, then the structure of their results, and then the values.
+// The oracle compares an eager run with a compiled run. For each step of the runs, such as a
+// script's compiled call or backward, it checks whether both finish, then the structure of their
+// results, and then the values.
 
 #include <array>
 #include <optional>
@@ -32,8 +33,9 @@ class Comparison {
   void give_up(const Failure& failure);
   // Whether the verdict is valid only if a second eager run repeats the first.
   bool needs_second_eager_run() const;
-  // Sets aside the differences that also occur between two eager runs. Returns true if that set
-  // aside a tensor's values, in which case `next_request` may ask for more runs.
+  // Takes a second eager run, and stops counting against the compiler any difference that also
+  // occurs between the two eager runs. Returns true if it set a tensor aside, in which case
+  // `next_request` may ask for float64 runs for other tensors.
   bool discount(const Observations& eager_again);
 
   Judgement judgement() const;
@@ -53,7 +55,8 @@ class Comparison {
   std::optional<SkippedCast> skipped_cast() const;
 
  private:
-  // The total number of float64 runs, the exact run included, after each round.
+  // Float64 runs are requested in up to three rounds. These are the total numbers of runs after
+  // each round: one exact run, and 8, 32 or 128 runs with noise.
   static constexpr std::array kRounds{9, 33, 129};
 
   void walk_steps();
@@ -69,7 +72,8 @@ class Comparison {
   const Observations& compiled_;
   Sides sides_;
   std::vector<Difference> differences_;
-  // This is set if a step's outcome or structure differs, since later steps are then not compared.
+  // The judgement that ended the comparison early, for example because only one run raised or a
+  // result's shape differs. Nothing after that point in the runs is compared.
   std::optional<Judgement> early_judgement_;
   std::optional<Failure> float64_failure_;
   size_t tensors_compared_ = 0;

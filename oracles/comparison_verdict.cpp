@@ -124,8 +124,10 @@ std::optional<Judgement> Comparison::judge_outside() const {
                       subject, sides_.eager));
     }
     if (!difference.is_outside()) continue;
-    // A compiled forward pass may draw random numbers in another order, which proves nothing. A
-    // backward pass must reuse the forward's numbers, so gradients get no such excuse.
+    // If the two runs leave the random generator in different states, a difference in forward
+    // results is inconclusive, because compiled code may draw random numbers in another order.
+    // Gradients are still judged, because a backward pass must reuse the numbers that its forward
+    // pass drew.
     if (tensor.role != Role::kGradient && tensor.role != Role::kLeftover &&
         eager_.steps[difference.step].random_state !=
             compiled_.steps[difference.step].random_state) {

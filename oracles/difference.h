@@ -16,30 +16,36 @@ struct Difference {
   const TensorObservation* eager;
   const TensorObservation* compiled;
   Envelope envelope;
-  // Empty until the envelope has runs and the compiled values have been tested against it.
+  // The result of testing the compiled values against the rounding envelope. Empty until float64
+  // runs have been made and that test has been done.
   std::optional<Assessment> assessment = {};
-  // True if a second eager run gave other values, which leaves nothing to compare with.
+  // True if a second eager run gave this tensor other values than the first, so that there is no
+  // reliable eager result to compare the compiled one with.
   bool unrepeatable = false;
-  // The name of an op that this tensor depends on and whose rounding the float64 runs cannot model.
+  // If this tensor depends on an op whose rounding the float64 runs cannot model, this is the op's
+  // name. Otherwise it is empty.
   std::string unfollowed = {};
 
   bool is_outside() const { return assessment && assessment->fit != Assessment::Fit::kInside; }
   bool needs_more_runs() const {
     return unfollowed.empty() && (is_outside() || (assessment && assessment->is_ill_conditioned));
   }
-  // A Python value or a script's global may be a time or a process id, so the comparison ignores
-  // such a value if eager does not repeat it.
+  // Whether this is a Python value or a tensor left in a script's globals. Such a value may hold a
+  // time or a process id, so the comparison ignores it if it differs between two eager runs.
   bool is_incidental() const { return eager->role == Role::kLeftover || eager->is_python(); }
-  // Whether the compiled values are inside the envelope only because eager's own error widens it.
+  // Whether the compiled values are inside the envelope only because eager is far from float64 too.
+  // An envelope is always made wide enough to include the eager values.
   bool is_excused_by_eager_error() const;
-  // Whether eager is over 10% away from the float64 result. Rounding can cause that, but so can
-  // inputs that change between runs, and then the envelope means nothing.
+  // Whether eager's relative error against float64 is over 10%. Rounding can cause that, but so can
+  // inputs that change from run to run, and in that case the envelope is meaningless.
   bool has_large_eager_error() const;
-  // Whether both sides are far from float64 runs that hardly differ from each other, which means
-  // that the float64 runs computed something else.
+  // Whether the eager and the compiled values are both far from the float64 runs, although those
+  // runs agree closely with each other. The float64 runs then did not reproduce the real
+  // computation.
   bool is_not_reproduced() const;
 
-  // The assessment's figures, with the tensor's label and any Python values filled in.
+  // Returns the error measurements to report for this tensor, with its label and, for a Python
+  // value, the text that each run printed.
   Figures figures() const;
 };
 

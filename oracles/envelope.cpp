@@ -12,17 +12,21 @@ namespace {
 
 using Fit = Assessment::Fit;
 
-// Each factor says how many times larger a statistic may be than in the worst reference run.
+// The compiled values may exceed the worst error of eager and the noisy float64 runs by these
+// factors: for one element, for the relative error that all elements share, and for the norm of all
+// errors.
 constexpr double kOutlierFactor = 4;
 constexpr double kBiasFactor = 1.5;
 constexpr double kNoiseFactor = 2.5;
-// The float64 runs model half precision's rounding closely, but float32 kernels only roughly. So a
-// bias below this value, which float32 arithmetic could cause, is always allowed.
+// A bias, which is a relative error that all elements share, is always allowed up to this value.
+// Float32 arithmetic could cause that much, and the float64 runs model float32 kernels only
+// roughly.
 constexpr double kLeastBias = 1e-4;
-// The bias test is skipped when its limit is above this value, because cancellation has then
-// magnified the reference runs' errors.
+// The test for a bias (a relative error that all elements share) is skipped if it would have to
+// allow more than this. Cancellation has then magnified the errors of eager or the noisy float64
+// runs.
 constexpr double kMostBias = 0.05;
-// A tensor with fewer elements than this gives too little evidence for a statistical test.
+// A statistical test of a whole tensor is skipped if it would rest on fewer elements than this.
 constexpr size_t kFewestInBulk = 8;
 constexpr size_t kMostSampled = 1U << 14U;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -48,9 +52,11 @@ class Norm {
   long double sum_ = 0;
 };
 
-// Statistics of a whole tensor's errors, with each error measured in its element's envelope width.
+// Statistics of a whole tensor's errors against float64. Each element's error is first divided by
+// how far rounding can move that element.
 struct Bulk {
-  // The bias is the relative error that the elements have in common.
+  // The bias is the relative error that all elements share. It is 0.01 if every element is 1% too
+  // large.
   double bias = 0;
   double noise = 0;
 };
@@ -94,7 +100,8 @@ bool Envelope::add_run(std::span<const double> values) {
     spread_.assign(size, 0);
     classes_.resize(size);
     for (size_t i = 0; i < size; ++i) classes_[i] = class_of((*eager_)[i]);
-    // The step is odd, so that the sample is not confined to one column of a power-of-two shape.
+    // Whole-tensor statistics use every `sample_step_`th element. The stride is odd, so that it
+    // does not pick only one column of a tensor whose rows have a power-of-two length.
     sample_step_ = size / kMostSampled | 1U;
     return true;
   }
@@ -114,13 +121,14 @@ double Envelope::width(size_t index) const {
   return std::max({spread_[index], std::abs((*eager_)[index] - truth_[index]), last_place / 2});
 }
 
-// Distances at an element mean something only if eager and all float64 runs are finite there.
+// Whether the element is finite in eager and in every float64 run. Only then can its error be
+// measured as a distance.
 bool Envelope::has_finite_references(size_t index) const {
   return classes_[index] == kFinite && std::isfinite(truth_[index]);
 }
 
-// If rounding moves an element by more than its own size, the float64 runs may have avoided a NaN
-// only by luck.
+// Whether rounding moves the element by more than its own size, as it does near a division by zero.
+// A compiled NaN there is no bug, since the float64 runs may have stayed finite only by luck.
 bool Envelope::is_near_a_pole(size_t index) const {
   return truth_[index] != 0 && spread_[index] > std::abs(truth_[index]);
 }
@@ -175,17 +183,17 @@ double Envelope::largest(Size size_at) const {
   return widest;
 }
 
-// A ReLU whose input changed sign in none of the noisy runs can still do so when compiled. That
-// moves a few elements by far more than their own width, but by no more than other elements were
-// seen to move.
+// Whether the elements outside the envelope could come from a branch that rounding flipped, such as
+// a ReLU whose input changed sign when compiled but in no noisy run. They must be at most 1% of the
+// tensor, and off by at most twice the most that any element moved in the noisy runs.
 bool Envelope::may_be_flips(size_t outliers, double largest_error) const {
   constexpr size_t kFewestPerFlip = 100;
   return outliers * kFewestPerFlip <= spread_.size() &&
          largest_error <= 2 * largest([&](size_t i) { return spread_[i]; });
 }
 
-// Whether rounding leaves the tensor as a whole without one correct digit, both in eager and in the
-// noisy runs.
+// Whether rounding error swamps the tensor: both eager and the noisy float64 runs are off by more
+// than half the norm of the exact result.
 bool Envelope::is_all_noise() const {
   constexpr double kLargestUsefulError = 0.5;
   Norm truth, spread, eager_error;
@@ -202,7 +210,8 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
                                Assessment& assessment) const {
   const Array& eager = *eager_;
   const bool integral = !is_float(eager.type.dtype);
-  // A wrong finite number is better evidence than a NaN, so the report prefers it to a NaN.
+  // The worst finite element and the first wrong NaN or infinity are tracked separately. If both
+  // are outside the envelope, the finite one is reported, because it is better evidence of a bug.
   std::optional<size_t> worst;
   std::optional<size_t> non_finite;
   double worst_excess = -1;
@@ -215,7 +224,8 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
     if (std::isnan(value) && std::isnan(eager[i])) continue;
     ++assessment.figures.differing;
     if (has_finite_references(i) && std::isfinite(value)) {
-      // An integer must be exact where all reference runs agree, and may have any value elsewhere.
+      // An integer element must be exact if eager and all float64 runs agree on it. If they do not,
+      // rounding decides it, and any value is accepted.
       const double excess = integral ? (width(i) == 0 ? kInfinity : 0)
                                      : std::abs(value - truth_[i]) / (kOutlierFactor * width(i));
       assessment.figures.outside += excess > 1 ? 1 : 0;
@@ -239,8 +249,9 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
       assessment.too_wide = true;
     }
   }
-  // Dividing by noise, as the inverse of a singular matrix does, gives errors with so long a tail
-  // that no number of runs bounds them element by element.
+  // If the whole tensor is rounding noise, elements outside the envelope prove nothing. Dividing by
+  // noise, as inverting a singular matrix does, now and then gives an error far larger than any
+  // that the float64 runs saw.
   assessment.is_ill_conditioned = worst_excess > 1 && outliers_are_all_noise &&
                                   largest_error <= largest([&](size_t i) { return width(i); }) &&
                                   is_all_noise();
@@ -260,8 +271,9 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
   Figures& figures = assessment.figures;
   point_at(*worst, candidate, figures);
   if (assessment.fit == Fit::kOutlier) figures.samples.push_back(sample(candidate, *worst));
-  // Eager is within one width of the exact value, so an outlier is more than three widths from
-  // eager.
+  // The repro script compares compiled with eager, as it has no envelope. Eager is within one
+  // `width` of the exact value and an outlier is over four away, so the two differ by more than
+  // three.
   assessment.witness = witness::Element{figures.index, (kOutlierFactor - 1) * figures.width};
 }
 
@@ -279,8 +291,9 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
     if (has_finite_references(i) && (spread_[i] > 0 || truth_[i] != 0)) sample.push_back(i);
   }
   if (sample.empty()) return;
-  // Weights are capped at the upper quartile, so that one element with an unusually narrow envelope
-  // cannot decide the bias alone.
+  // When the tensor's common relative error is estimated, an element weighs more the larger its
+  // value is against its rounding error. Weights are capped at the upper quartile, so that one
+  // unusually precise element cannot decide the estimate alone.
   std::vector<double> sizes =
       map_to_vector(sample, [&](size_t i) { return std::abs(truth_[i]) / width(i); });
   const auto upper_quartile = sizes.begin() + std::ssize(sizes) * 3 / 4;
@@ -301,8 +314,9 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
     return Bulk{weight > 0 ? std::abs(along) / weight : 0, noise.value()};
   };
   const Bulk of_eager = bulk([&](size_t i) { return (*eager_)[i] - truth_[i]; });
-  // These limits have floors, because one rounded constant shifts all elements alike, and because
-  // any result may be off by half a width.
+  // The limits on the tensor's common relative error (bias) and on its noise have minimum values.
+  // Rounding one constant can scale all elements alike, and any correct element may be off by half
+  // its envelope's width.
   Bulk limit{
       std::max({kLeastBias, kBiasFactor * epsilon(candidate.type.dtype) / 2,
                 kBiasFactor * of_eager.bias}),
@@ -320,20 +334,23 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
   assessment.excess = std::max(bias_excess, noise_excess);
 }
 
-// The error of a step that wrongly ran in half precision is lost among the errors of steps that
-// rightly did. Such a step still leaves the last bits of every element zero.
+// Detects a compiled result that was wrongly rounded to a narrower dtype, from the low bits of
+// every element being zero. The size of the error cannot show this if other ops rightly ran in half
+// precision and caused errors as large.
 void Envelope::assess_precision(const Array& candidate, Assessment& assessment) const {
   const std::optional<DType> grid = narrower_grid(candidate, *eager_);
   if (!grid) return;
-  // Exact results and the remainders of cancellations also have few significant bits, so they do
-  // not count as evidence of a narrower dtype.
+  // An element is evidence of a wrong cast only if its eager and exact values are over
+  // `kEpsilonsOffGrid` epsilons from any value of the narrower dtype. Exact results such as 0.5,
+  // and what cancellation leaves over, fit that dtype without any cast.
   constexpr double kEpsilonsOffGrid = 64;
   constexpr double kMostRelativeWidth = 0.25;
   const double least_gap = kEpsilonsOffGrid * epsilon(candidate.type.dtype);
   const auto is_off_grid = [&](double value) {
     return std::abs(round_to(*grid, value) - value) > least_gap * std::abs(value);
   };
-  // `evidence` keeps one index for each distinct magnitude, since repeated values add no evidence.
+  // `evidence` holds the indices of the elements that suggest a cast to a narrower dtype. It keeps
+  // one for each distinct magnitude, since a repeated value proves nothing more.
   std::map<double, size_t> evidence;
   for (size_t i = 0; i < candidate.size(); i += sample_step_) {
     if (has_finite_references(i) && width(i) < kMostRelativeWidth * std::abs(truth_[i]) &&
@@ -342,8 +359,8 @@ void Envelope::assess_precision(const Array& candidate, Assessment& assessment) 
     }
   }
   if (evidence.size() < kFewestInBulk) return;
-  // If most of these elements fit the narrower dtype in some noisy run, correct rounding can also
-  // produce such values.
+  // If a noisy float64 run also gives values that fit the narrower dtype at most of the suspicious
+  // elements, correct rounding can produce such values, and no wrong cast is reported.
   for (const std::vector<double>& errors : sampled_errors_) {
     const auto off_grid = std::ranges::count_if(evidence, [&](const auto& entry) {
       return is_off_grid(truth_[entry.second] + errors[entry.second / sample_step_]);
@@ -398,8 +415,8 @@ void Envelope::measure(const Array& candidate, Assessment& assessment) const {
     assessment.witness = witness::Distance{distance.relative_to(eager_size) / 2};
   if (assessment.fit != Fit::kInside) figures.compiled_grid = narrower_grid(candidate, eager);
 
-  // If eager has two correct digits and the compiled values have none, "inside the envelope" must
-  // not be reported as agreement.
+  // If eager is within 1% of float64 but the compiled values are over 20% off, being inside the
+  // envelope only shows that the envelope is too wide. That must not be reported as agreement.
   constexpr double kAccurate = 0.01;
   constexpr double kWrong = 0.2;
   assessment.too_wide |= is_float(figures.dtype) && figures.eager_error < kAccurate &&

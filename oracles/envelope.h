@@ -20,22 +20,25 @@ struct Assessment {
     kOutlier,
     // An element is finite where eager and all float64 runs are not, or the reverse.
     kNonFinite,
-    // The elements share a relative error that no reference run has.
+    // The elements share a relative error, such as all being 1% too large, that is clearly larger
+    // than in eager or any noisy float64 run.
     kBiased,
-    // The elements are noisier than in any reference run.
+    // The errors, taken over the whole tensor, are clearly larger than in eager or any noisy
+    // float64 run.
     kNoisy,
     // Every element has been rounded to a narrower dtype, while eager's elements have not.
     kNarrowed,
   };
 
   Fit fit = Fit::kInside;
-  // The ratio of the worst statistic to its limit. A ratio above 1 is outside the envelope.
+  // The worst measured error divided by the most that rounding allows for it. A ratio above 1 is
+  // outside the envelope.
   double excess = 0;
-  // True if the values are inside only because the envelope is too wide to exclude a clearly worse
-  // result.
+  // True if the envelope is so wide that it accepts compiled values which are clearly worse than
+  // eager's. Being inside it then does not show that the runs agree.
   bool too_wide = false;
-  // True if some elements are outside, but the tensor counts as inside because all of it is
-  // rounding noise.
+  // True if some elements are outside the envelope, but this is not held against the compiler
+  // because rounding error swamps the whole tensor.
   bool is_ill_conditioned = false;
   Figures figures = {};
   Witness witness = {};
@@ -43,11 +46,12 @@ struct Assessment {
 
 // Whether the dtype `grid` can represent every value of `array` exactly.
 bool fits_grid(const Array& array, DType grid);
-// Returns a narrower dtype that can represent all values of `array` but not all values of `other`.
+// Returns a floating dtype, narrower than that of `other`, that can represent all values of `array`
+// exactly but not all values of `other`. Returns nothing if there is none.
 std::optional<DType> narrower_grid(const Array& array, const Array& other);
 
-// An envelope keeps each element's largest error and a sample of each run, and not the runs
-// themselves, so that large tensors fit in memory.
+// The rounding envelope of one tensor. So that large tensors fit in memory, it does not keep the
+// float64 runs with noise, but only each element's largest error and a sample of each run's errors.
 class Envelope {
  public:
   // `eager` must outlive the envelope.
@@ -59,13 +63,13 @@ class Envelope {
   // The number of runs added so far, the exact run included.
   int runs() const { return runs_; }
 
-  // `candidate` must have the eager tensor's type, and at least one noisy run must have been added.
-  // An `excess_by_chance` above 1 tolerates the few outliers that chance produces among very many
-  // elements.
+  // Tests the values in `candidate` against the envelope. They must have the eager tensor's type,
+  // and a noisy run must have been added. An element counts as outside only if it exceeds its limit
+  // by the factor `excess_by_chance`, which is above 1 when very many elements are compared.
   Assessment assess(const Array& candidate, double excess_by_chance = 1) const;
-  // Whether the noisy runs alone explain how far `candidate` is from eager. `assess` also allows
-  // for eager's own error, which would excuse any difference if eager ran on other inputs than the
-  // float64 runs did.
+  // Whether the scatter of the noisy float64 runs explains how far `candidate` is from eager.
+  // Unlike `assess`, this makes no allowance for eager's own distance from float64, which is large
+  // enough to excuse anything if eager ran on other inputs.
   bool explains_distance(const Array& candidate) const;
 
  private:
@@ -74,7 +78,8 @@ class Envelope {
   bool is_near_a_pole(size_t index) const;
   void assess_elements(const Array& candidate, double excess_by_chance,
                        Assessment& assessment) const;
-  // Returns the maximum of `size_at` over the elements whose references are all finite.
+  // Returns the maximum of `size_at(index)` over the elements that are finite in eager and in every
+  // float64 run.
   template <class Size>
   double largest(Size size_at) const;
   bool is_all_noise() const;
@@ -90,11 +95,11 @@ class Envelope {
   std::vector<double> truth_;
   // `spread_` holds, for each element, the largest distance of a noisy run from the exact run.
   std::vector<double> spread_;
-  // `classes_` holds, for each element, one bit for each of finite, NaN, +inf and -inf that eager
-  // or a noisy run produced.
+  // For each element, `classes_` has four bits that say whether it was finite, NaN, +inf or -inf in
+  // eager or in any noisy float64 run.
   std::vector<uint8_t> classes_;
-  // The statistics over a whole tensor use each noisy run's error at every `sample_step_`th
-  // element.
+  // For each noisy float64 run, its error at every `sample_step_`th element. The tests of a whole
+  // tensor use these samples.
   std::vector<std::vector<double>> sampled_errors_;
   size_t sample_step_ = 1;
 };

@@ -33,7 +33,8 @@ bool varies_between_cases(const std::string& word) {
       [&](std::string_view dtype) { return word.find(dtype) != std::string::npos; });
 }
 
-// Ids hash this function's result, so a change here would give stored findings new ids.
+// Returns an exception's message without the parts that vary between programs, such as numbers and
+// dtypes. Findings' ids are hashes of the result, so a change here would give known bugs new ids.
 std::string normalized_message(const Failure& failure) {
   constexpr size_t kMostWords = 16;
   // Brackets are removed before `describe` truncates the message, so that the result does not
@@ -48,7 +49,8 @@ std::string normalized_message(const Failure& failure) {
       words.emplace_back("_");
     }
   }
-  // A message this short, as from a bare `assert`, is identified by the function that raised it.
+  // A message of fewer than four words, as from a bare `assert`, cannot tell bugs apart, so the
+  // name of the function that raised it is added.
   if (words.size() < 4) words.push_back("in " + failure.function);
   return join(words, " ");
 }

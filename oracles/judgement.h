@@ -47,39 +47,42 @@ constexpr bool is_numeric(DivergenceKind kind) {
 // rounding envelope, so it uses a witness. Each witness states what holds once the bug is fixed.
 namespace witness {
 
-// The eager and compiled tensors differ by at most `bound` at `index`, or have the same non-finite
-// value there.
+// A test that passes if the eager and compiled tensors differ by at most `bound` at `index`, or
+// have the same non-finite value there.
 struct Element {
   Shape index;
   double bound;
 };
-// The compiled tensor's error, summed along eager's signs and divided by eager's size, is at most
-// `bound`.
+// A test for a tensor that is scaled wrongly. It passes if `abs(sum((compiled - eager) *
+// sign(eager))) / sum(abs(eager))` is at most `bound`.
 struct Scale {
   double bound;
 };
-// The distance between the eager and compiled tensors, divided by eager's norm, is at most `bound`.
+// A test that passes if `norm(compiled - eager) / norm(eager)` is at most `bound`.
 struct Distance {
   double bound;
 };
-// The narrower `dtype` represents the tensor exactly in both runs or in neither run.
+// A test for a tensor that was wrongly rounded to the narrower `dtype`. It passes if that dtype
+// represents the tensor exactly in both runs or in neither.
 struct Precision {
   DType dtype;
 };
-// This Python expression of the tensor `t` has equal values in the eager and the compiled run.
+// A test that passes if a Python expression of the diverging tensor `t`, such as `t.dtype`, has
+// equal values in the eager and the compiled run.
 struct Property {
   std::string expression;
 };
-// The tensor shares memory with the tensor `other` in both runs or in neither run.
+// A test that passes if the diverging tensor shares memory with the tensor labelled `other` in both
+// runs or in neither.
 struct Alias {
   std::string other;
 };
-// This Python expression reads global state, and has equal values after the eager and the compiled
-// run.
+// A test that passes if a Python expression that reads PyTorch's global state has equal values
+// after the eager and the compiled run.
 struct State {
   std::string expression;
 };
-// The eager and the compiled run both finish, or both fail.
+// A test that passes if the eager and the compiled run both finish, or both fail.
 struct Outcome {
   bool eager_fails = false;
 };
@@ -125,14 +128,14 @@ struct Figures {
   size_t outside = 0;
   double eager_error = 0;
   double compiled_error = 0;
-  // `spread` says how far the noisy float64 runs are from the exact run.
+  // How far the noisy float64 runs are from the exact run, relative to the norm of the exact value.
   double spread = 0;
-  // The largest differences between eager and compiled, as `torch.testing.assert_close` would print
-  // them.
+  // The largest absolute and relative differences between an eager and a compiled element, which
+  // are the two numbers that `torch.testing.assert_close` prints.
   double largest_difference = 0;
   double largest_relative_difference = 0;
-  // This is set to a narrower dtype if that dtype represents all compiled values but not all eager
-  // values.
+  // A narrower dtype that represents all compiled values exactly but not all eager values, if there
+  // is one. It suggests that the compiled code rounded the tensor to that dtype.
   std::optional<DType> compiled_grid = {};
   // True if eager is further from float64 than rounding explains, while the compiled values are
   // not.
@@ -158,8 +161,8 @@ struct Judgement {
   // The reason is one sentence for the user.
   std::string reason;
   std::optional<Divergence> divergence = {};
-  // The figures describe the diverging tensor or, without one, the tensor with the largest
-  // difference.
+  // Error measurements of the diverging tensor. If no tensor diverges, they are of the tensor most
+  // worth showing, usually the one with the largest difference.
   std::optional<Figures> figures = {};
   Sides sides = {};
 

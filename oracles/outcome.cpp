@@ -30,8 +30,8 @@ std::string what_happens(const Failure& failure) {
   return "takes " + failure.message;
 }
 
-// Failures of equal severity count as the same outcome. Any two exceptions match each other, and so
-// do any two crashes or hangs.
+// Returns 0 for no failure, 1 for an exception, and 2 for anything worse, such as a crash or a
+// hang. Two runs with equal severity count as having the same outcome.
 int severity_of(const std::optional<Failure>& failure) {
   if (!failure) return 0;
   return failure->kind == Failure::Kind::kException ? 1 : 2;

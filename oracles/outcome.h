@@ -1,6 +1,7 @@
 #pragma once
 
-// The oracle's first question is whether the eager and the compiled run both finish a step.
+// The oracle's first check: whether the eager and the compiled run both finish, or one of them
+// raises, crashes or hangs.
 
 #include <optional>
 #include <string>
@@ -11,7 +12,8 @@
 namespace gradiff {
 
 // Returns a judgement if only one run fails in this step, or if one run raises while the other
-// crashes or hangs. A script's own check that fails in the last step is left to the caller.
+// crashes or hangs. If `is_last` is true, a failed assertion in the user's script gives no
+// judgement, because the caller examines it.
 std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compiled, bool is_last,
                                           const Sides& sides);
 

@@ -31,7 +31,8 @@ Type in_place_of_none(const TensorObservation& tensor) {
     has_nan = has_nan || std::isnan(value);
     if (value != 0 && !std::isnan(value)) return Type::kTensorForNone;
   }
-  // A zero that is multiplied by an infinity becomes NaN, so NaNs among zeros are not a new bug.
+  // NaNs among the zeros get a symptom of their own, so that they are not taken for arbitrary wrong
+  // values. They arise when the zeros that replace None are multiplied by an infinity.
   return has_nan ? Type::kZerosAndNansForNone : Type::kZerosForNone;
 }
 
@@ -119,9 +120,9 @@ std::optional<Judgement> compare_structure(const Step& eager, const Step& compil
   }
   for (const TensorObservation& tensor : eager.tensors) {
     const TensorObservation* other = find_tensor(compiled, tensor.label);
-    // Two kinds of missing value are not reported here. A script's global may be missing because
-    // the script's own check took another branch, and a missing Python value shows up as a
-    // difference in its container.
+    // A result or gradient that only the eager run has is a divergence, with two exceptions. A
+    // script's global may be missing because the script's own comparison took another branch. A
+    // missing Python value already shows as a difference in the list or dict that held it.
     if (other != nullptr) {
       if (auto judgement = compare_tensors(tensor, *other, sides)) return judgement;
     } else if (tensor.role == Role::kValue && !tensor.is_python()) {

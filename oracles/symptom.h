@@ -3,8 +3,9 @@
 // A symptom says how an eager and a compiled run differ. It holds no tensor names and no numbers,
 // so it stays equal while a program is reduced.
 //
-// Code compares symptoms or asks for their traits, and never searches their text. Ids hash the text
-// from triage/identify/frozen_key.h, and people read the text from triage/report/title.h.
+// Code should compare symptoms or call their methods, and never search their text. There are two
+// texts: triage/identify/frozen_key.h gives the one that findings' ids hash, and
+// triage/report/title.h the one that people read.
 
 #include <cstdint>
 #include <string>
@@ -40,7 +41,8 @@ struct Symptom {
     kWrongPythonState,
     // A compiled call changes a Python object that the eager call leaves alone.
     kExtraPythonState,
-    // A piece of PyTorch's global state, such as grad mode, differs after the step.
+    // A piece of PyTorch's global state, such as grad mode, is left different by the eager and the
+    // compiled run.
     kGlobalStateChanged,
 
     kException,

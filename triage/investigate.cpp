@@ -14,9 +14,9 @@
 namespace gradiff {
 namespace {
 
-// Reduces the confirmed program. If the result has a part that shows the bug nearer its source,
-// that part is confirmed and reduced in turn, so that one bug with several symptoms becomes one
-// finding. The reduction nearest to the source comes first in the result.
+// Reduces the confirmed program. A smaller program may show an earlier symptom of the same bug,
+// such as the wrong dtype behind a wrong value. That program is then confirmed and reduced in turn,
+// so that one bug becomes one finding. Returns all the reductions, the latest first.
 std::vector<Reduction> reduce_to_source(Engines& engines,
                                         std::span<const std::unique_ptr<Engine>> workers,
                                         const Confirmed& confirmed,
@@ -45,8 +45,10 @@ struct CaseCandidate {
   bool is_reduced;
 };
 
-// A reduced program may have come to depend on the simpler backend, or on the programs that ran
-// before it. So the simpler backend and the unreduced program are the fallbacks, in that order.
+// Lists what to try storing as the finding's case, best first: the reduced program on the original
+// backend, the reduced program on the simplest backend, and the unreduced program. The first may
+// not diverge, because reduction ran on the simplest backend and in a process that had run other
+// programs.
 std::vector<CaseCandidate> case_candidates(const Reduction& reduction) {
   const Confirmed& original = reduction.original;
   return {{reduction.smallest, original.target, reduction.complete},
@@ -65,7 +67,8 @@ Program as_stored(Program program, bool with_new_names) {
   return program;
 }
 
-// Builds a case from what the reduction has already seen, without running anything.
+// Builds a finding's case after Ctrl-C, from the judgement that the reduction already has, without
+// running anything.
 Case interrupted_case(EnginePool& pool, const Diverging& found, const Confirmed& original,
                       bool with_same) {
   const Target& target = original.target;
@@ -80,7 +83,8 @@ Case interrupted_case(EnginePool& pool, const Diverging& found, const Confirmed&
   return kept;
 }
 
-// Returns nothing if none of the reduction's candidates diverges in a fresh process.
+// Explains and writes up the first program from `case_candidates` that diverges in a fresh process.
+// Returns nothing if none does.
 std::optional<Case> explain_and_write_up(Engines& engines, Engine& engine,
                                          const Reduction& reduction,
                                          const InvestigationOptions& options) {

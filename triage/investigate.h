@@ -25,20 +25,23 @@ namespace gradiff {
 
 struct InvestigationOptions {
   ReductionOptions reduction = {};
-  // If set, repros also print `torch._dynamo.utils.same` against float64.
+  // If true, repro scripts also print whether PyTorch's own accuracy check,
+  // `torch._dynamo.utils.same`, accepts the compiled result given a float64 reference.
   bool with_same = false;
   // If set, the names in the reduced program become x0, t0 and so on.
   bool renumber = true;
-  // If set, a reduction that was cut short is written up, although its id could still change.
+  // If true, a program whose reduction was cut short still becomes a finding, although further
+  // reduction could give it another id. If false, it is returned as `Unfinished`.
   bool keeps_unfinished = true;
   // If set, Ctrl-C after reduction has begun gives the smallest case so far and does not throw.
   bool keeps_interrupted = false;
-  // `on_reduced` is called when reduction has ended. A caller that interrupts long reductions must
-  // from then on leave time for the runs that explain the case.
+  // `on_reduced` is called when reduction has ended and explaining begins. A caller that limits the
+  // time of reductions can extend its deadline here, so that the explanation is not interrupted.
   std::function<void()> on_reduced = {};
 };
 
-// A program that was reduced to the stored finding with this id.
+// The outcome for a program that turned out, during reduction, to be another hit of the stored
+// finding `id`.
 struct Duplicate {
   std::string id;
 };

@@ -57,8 +57,9 @@ Replayed replay_one(Engines& engines, const ReplayCase& each) {
   const Judgement& judgement = result.explanation.judgement;
   if (result.fails) result.baseline = engines.on_baseline(each.program, each.target, judgement);
   if (result.baseline) {
-    // With a baseline, a case fails only if it got worse. A case that eager can no longer run
-    // counts as worse, since that case no longer guards against anything.
+    // With `--baseline`, a program with an unexpected verdict passes if it agrees, or if the
+    // baseline PyTorch diverges too. An invalid program always fails, because it no longer tests
+    // anything.
     const bool is_old = result.baseline->diverges() && judgement.verdict != Verdict::kInvalid;
     result.fails = !judgement.agrees() && !is_old;
     if (!judgement.agrees() && is_old) result.status = Status::kOld;

@@ -1,7 +1,8 @@
 // Draws the SVG figures of the findings page: progress, errors and dataflow.
 "use strict";
 
-// Strings become text nodes, so nothing from a program or an exception is ever parsed as markup.
+// Sets a DOM node's attributes and appends its children. A string child becomes a text node, so
+// nothing from a program or an exception is ever parsed as markup.
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children.flat().filter((child) => child !== null));
@@ -32,7 +33,8 @@ const plotX = (at) => PLOT.left + at * (PLOT.right - PLOT.left);
 const plotY = (at) => PLOT.bottom - at * (PLOT.bottom - PLOT.top);
 const duration = (seconds) => seconds < 180 ? `${Math.round(seconds)} s` : `${Math.round(seconds / 60)} min`;
 
-// Plots one field of the runs' history, with one line for each run against that run's own time.
+// Plots how one count, such as the number of findings, grew during a campaign. Each `gradiff fuzz`
+// command in `runs` gets one line, plotted against the time since that command started.
 function overTime(caption, runs, field) {
   const moments = runs.flatMap((run) => run.history);
   const end = moments.reduce((most, moment) => Math.max(most, moment.seconds), 1);

@@ -13,8 +13,8 @@ struct Confirmed {
   Diverging found;
   // The target on which the divergence was reported.
   Target target;
-  // `target` with the simplest backend that fails in the same way. Most bugs also show below
-  // Inductor, where a compile costs about a tenth as much.
+  // A copy of `target` whose backend is the simplest one that shows the same symptom. Most bugs
+  // also show on a backend simpler than Inductor, which compiles about ten times as fast.
   Target simplest;
 };
 
@@ -26,8 +26,9 @@ struct Flaky {
 std::variant<Confirmed, Flaky> confirm(Engines& engines, Engine& engine, const Program& program,
                                        const Target& target);
 
-// Whether `judgement` shows the same failure as `original`. A NaN may turn into a wrong number
-// while the bug stays the same, so that change is allowed: a wrong number is the better evidence.
+// Whether `judgement` is a divergence with the kind and symptom of `original`. If `original` is a
+// wrong NaN or infinity, any symptom of that kind matches, because the same bug can also give a
+// wrong finite number, which is better evidence.
 bool is_same_failure(const Divergence& original, const Judgement& judgement);
 
 }  // namespace gradiff

@@ -38,16 +38,18 @@ Ref with_contiguous_layouts(Statement op, Rewriter& r) {
   return r.emit(make("select", {r.emit(make("unsqueeze", {result, 0})), 0, 0}));
 }
 
-// The CPU's fused kernel refuses values that are wider than the keys, so a column is added to the
-// values and dropped from the result.
+// Rewrites an attention op so that PyTorch uses its plain math implementation. The CPU's fused
+// kernel refuses a `value` tensor that is wider than `key`, so a column is added to `value` and
+// dropped from the result.
 Ref with_math_attention(Statement op, Rewriter& r) {
   op["value"] = r.emit(make("pad", {op["value"], Value::List{0, 1}}));
   const Ref wider = r.emit(std::move(op));
   return r.emit(make("pad", {wider, Value::List{0, -1}}));
 }
 
-// A pointwise kernel uses its scalar loop only for strided operands and for the elements left over
-// at the end. So each element is padded to a row as long as the longest step of a vector loop.
+// Rewrites a pointwise op so that PyTorch computes every element in its SIMD loop. The scalar loop
+// handles strided operands and the elements left over at the end, so each element is padded to a
+// contiguous row that fills whole SIMD iterations.
 Ref with_vector_loop(Statement op, Rewriter& r) {
   constexpr int kLongestStep = 64;
   const Ref column = r.emit(make("unsqueeze", {op["x"], -1}));
@@ -74,7 +76,8 @@ bool uses_any(const Program& program, const Ops& ops) {
   return found;
 }
 
-// Each rewritten op becomes a call, so that the program observes the same tensors as before.
+// Replaces each use of one of `ops` with the statements that `kRewrite` emits. They go into a new
+// function, so that their intermediate tensors are not added to the results that are compared.
 template <Ref (*kRewrite)(Statement op, Rewriter&)>
 void rewrite_ops(Program& program, const Ops& ops) {
   NameSource names(program);
@@ -101,7 +104,8 @@ void turn_weight_cache_off(Program& program, const Ops& ops) {
 struct EagerCause {
   std::string_view name;
   Ops ops;
-  // `avoid` rewrites a program so that PyTorch computes the same function by its other code path.
+  // `avoid` rewrites the uses of `ops` in a program so that eager PyTorch computes the same values
+  // without taking its faulty code path.
   void (*avoid)(Program&, const Ops&);
 };
 
@@ -134,7 +138,8 @@ std::optional<std::string_view> eager_inconsistency(Engine& engine, const Progra
   if (suspects.empty()) return std::nullopt;
   Program original = program;
   make_names_unique(original);
-  // Every suspected op is rewritten at once, since one program may show several causes.
+  // One program may hit several of eager PyTorch's known bugs, so the version that must agree with
+  // the native engine is rewritten to avoid all of them at once.
   const Program all_rewritten = avoiding(original, suspects);
   if (!passes(all_rewritten, target.device, Strictness::kLenient)) return std::nullopt;
 
@@ -145,8 +150,8 @@ std::optional<std::string_view> eager_inconsistency(Engine& engine, const Progra
   const auto contradicts_first = [&](const EagerCause& cause) {
     Observations second =
         engine.prepare(avoiding(original, {&cause, 1}), target)->run(Side::kEager);
-    // The call count is copied, because the oracle would otherwise take this eager run for a
-    // failure to compile.
+    // This eager run is about to be judged in the place of a compiled run. It needs that run's
+    // count of compiled calls, or the oracle would answer `not_compiled`.
     second.calls = native.calls;
     return !second.failure() && judge(*trial, first, second).diverges();
   };

@@ -12,10 +12,10 @@
 
 namespace gradiff {
 
-// Returns the name of the known cause, if any, of a divergence between native eager and PyTorch
-// eager. The program is rewritten so that PyTorch computes the same function in its other way.
-// PyTorch must then contradict its own first result and agree with the native run. This cannot hide
-// a fault of the native engine, because such a fault would disagree with both of PyTorch's results.
+// Returns the name of the known bug in eager PyTorch, if any, that makes it differ from gradiff's
+// native eager engine. The program is rewritten to avoid PyTorch's faulty code path. PyTorch must
+// then contradict its own first result and agree with the native run. This cannot hide a fault of
+// the native engine, because such a fault would disagree with both of PyTorch's results.
 std::optional<std::string_view> eager_inconsistency(Engine& engine, const Program& program,
                                                     const Judgement& judgement,
                                                     const Target& target);

@@ -15,8 +15,9 @@ namespace gradiff {
 
 struct EngineOptions {
   TorchOptions torch;
-  // Each divergence is also tried on `other_pythons`, for information only. A divergence that the
-  // `baseline` Python shows too is not new.
+  // `other_pythons` and `baseline` are Python interpreters with other PyTorch versions, on which
+  // each divergence is also tried. The verdicts of `other_pythons` are only reported, while a
+  // divergence that `baseline` shows too does not count as new.
   std::vector<std::string> other_pythons = {};
   std::string baseline = {};
   KnownCauses known = {};
@@ -37,8 +38,8 @@ struct VersionVerdict {
 // Several threads may use one `Engines` at once.
 class Engines {
  public:
-  // Starts the engines that the targets need, and sets each target's device to the one that was
-  // chosen. Throws InputError and EnvironmentError.
+  // Starts the engines that the targets need, and overwrites each target's device with the one (CPU
+  // or CUDA) that the engines run on. Throws InputError and EnvironmentError.
   Engines(const EngineOptions& options, std::vector<Target>& targets,
           const std::function<void()>& on_wait = {});
 
@@ -46,7 +47,8 @@ class Engines {
   const KnownCauses& known() const { return options_.known; }
   const std::string& python() const { return options_.torch.python; }
 
-  // Empty if --baseline was not given. `seen` is the judgement on the version under test.
+  // Runs the program on the baseline PyTorch and returns the verdict, or nothing if --baseline was
+  // not given. `seen` is the program's judgement on the PyTorch under test.
   std::optional<VersionVerdict> on_baseline(const Program& program, const Target& target,
                                             const Judgement& seen);
   std::vector<VersionVerdict> on_other_versions(const Program& program, const Target& target);

@@ -37,8 +37,9 @@ Program without_unused_results(Program program) {
   return program;
 }
 
-// A compiled backward gets zeros in place of a missing gradient. Any op can turn those zeros into
-// NaN, and a custom backward can turn them into any value.
+// Whether the divergence could come from a compiled backward getting zeros, where eager has None,
+// for an output without a gradient. Any op can turn those zeros into NaN, and a custom backward can
+// turn them into any value.
 bool may_come_from_zeros(const Diverging& found) {
   const Divergence& divergence = found.divergence();
   if (divergence.kind == DivergenceKind::kStructure)
@@ -104,8 +105,8 @@ std::optional<Cause> recognise_cause(Engines& engines, Engine& engine, const Pro
     const auto name = eager_inconsistency(engine, program, judgement, target);
     return name ? std::optional(engines.known().tried(*name)) : std::nullopt;
   }
-  // All remaining known causes are bugs in PyTorch's compiler, so they cannot apply to a native
-  // engine.
+  // Except for the bugs in eager PyTorch, every known cause is in PyTorch's compiler, so none
+  // applies when one of gradiff's native engines is in use.
   if (uses_native(target)) return std::nullopt;
   return engines.known().recognise(judgement, names_used(program), engines.pool().torch_version(),
                                    [&](const Cure& cure) {
@@ -122,8 +123,9 @@ Diverging find_cause(Engines& engines, Engine& engine, Diverging found, const Ta
   found.cause = recognise_cause(engines, engine, found.program, found.judgement, target);
   if (!found.cause && comes_from_unused_results(engine, found, target))
     found.cause = engines.known().unused_outputs();
-  // When native eager is compared with PyTorch eager, nothing is compiled, so no assumption about
-  // autocast is made.
+  // The autocast assumption is tested only if no cause has been found and the assumption may be
+  // false. A comparison of native eager with PyTorch eager compiles nothing, and so has no such
+  // assumption.
   if (found.cause || compares_eager_engines(target) ||
       !may_assume_falsely(found.program, target.device))
     return found;

@@ -25,12 +25,14 @@ struct Diverging {
 // its backward autocast assumptions are made true, the corrected program is returned instead.
 Diverging find_cause(Engines& engines, Engine& engine, Diverging found, const Target& target);
 
-// A cheaper form of `find_cause` that skips the experiments on unused outputs and on the backward
-// autocast assumption.
+// Returns the known cause whose pattern matches the divergence, if any. This is cheaper than
+// `find_cause`, which also reruns the program without its unused outputs and with its autocast
+// assumption corrected.
 std::optional<Cause> recognise_cause(Engines& engines, Engine& engine, const Program& program,
                                      const Judgement& judgement, const Target& target);
 
-// Whether a compiled function may be traced under another autocast than its backward runs under.
+// Whether the program's autocast assumption may be false: a compiled function's backward may run
+// under another autocast state than the one that `torch.compile` traced it under.
 bool may_assume_falsely(const Program& program, Device device);
 
 }  // namespace gradiff

@@ -11,7 +11,8 @@ std::string first_backend(const std::string& backend, DivergenceKind kind, PyTor
                           const JudgeOnBackend& judge_on) {
   for (const Backend* each : simpler_backends(backend_named(backend))) {
     std::string simpler(each->name);
-    // Inductor's C++ code needs a C++ compiler, which the user's machine may lack.
+    // The search stops before an Inductor backend that cannot compile here. Inductor needs a C++
+    // compiler, which the user's machine may lack.
     if (each->is_inductor && (torch == nullptr || !torch->warm(simpler).empty())) break;
     const Judgement judgement = judge_on(simpler);
     if (judgement.diverges() && judgement.divergence->kind == kind) return simpler;

@@ -14,14 +14,15 @@ class PyTorch;
 
 using JudgeOnBackend = std::function<Judgement(const std::string& backend)>;
 
-// Returns the simplest backend below `backend` that shows a divergence of this kind, or else
-// `backend`. Inductor's C++ code is tried only if `torch` is not null and can compile that code.
+// Returns the simplest backend that shows a divergence of this `kind`, or `backend` itself if no
+// simpler one does. Inductor's C++ backend is tried only if `torch` is not null and has a working
+// C++ compiler.
 std::string first_backend(const std::string& backend, DivergenceKind kind, PyTorch* torch,
                           const JudgeOnBackend& judge_on);
 
-// Finds the first backend of a divergence that was seen on `backend`. If `backend` uses Triton's
-// interpreter, a simpler backend counts only if it shows an equal symptom in the same tensor,
-// because such a result clears the interpreter of blame.
+// Returns the simplest backend that shows the divergence `seen`, which was found on `backend`. If
+// `backend` uses Triton's interpreter, a simpler backend must show an equal symptom in the same
+// tensor, because only that proves that the interpreter did not cause the divergence.
 std::string first_backend(const std::string& backend, const Divergence& seen, PyTorch* torch,
                           const JudgeOnBackend& judge_on);
 

@@ -19,7 +19,8 @@ Judgement judge(Trial& trial, Comparison& comparison) {
   settle();
   if (!comparison.needs_second_eager_run()) return comparison.judgement();
   const Observations eager_again = trial.run(Side::kEager);
-  // Once an unrepeatable tensor is set aside, a later tensor may need more float64 runs.
+  // `discount` sets aside the tensors that differ between two eager runs. The verdict then rests on
+  // the remaining tensors, which may need more float64 runs.
   while (comparison.discount(eager_again)) settle();
   return comparison.judgement();
 }

@@ -11,8 +11,8 @@ namespace gradiff {
 // eager being repeatable.
 Judgement judge(Trial& trial, const Observations& eager, const Observations& compiled);
 
-// Judges through a comparison that the caller owns, so that the caller can go on to use its
-// envelopes.
+// Makes the runs that `comparison` asks for, and returns its judgement. The caller keeps
+// `comparison`, and so can reuse its rounding envelopes to judge other compiled runs.
 Judgement judge(Trial& trial, Comparison& comparison);
 
 // Runs the program in eager, compiles and runs it anew, and judges the two runs.

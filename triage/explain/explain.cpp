@@ -11,8 +11,9 @@
 namespace gradiff {
 namespace {
 
-// Returns the run that the native eager engine agrees with. The result is empty if that engine
-// cannot run the program, or agrees with both runs.
+// Runs the program on gradiff's native eager engine, and returns which of PyTorch's runs it agrees
+// with: "eager", "compiled" or "neither". Returns "" if it agrees with both, or if any of the runs
+// failed.
 std::string native_opinion(const Program& program, Device device, const Observations& eager,
                            const Observations& compiled) {
   NativeEngine native(Device::kCpu);

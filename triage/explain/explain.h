@@ -26,7 +26,8 @@ struct Explanation {
   std::vector<VersionVerdict> versions = {};
   // `interpreter` is set if the kernels ran in Triton's interpreter.
   struct Interpreter {
-    // The seed that chose the kernels' block sizes, or 0 for Inductor's own choice.
+    // The seed from which gradiff drew the Triton kernels' block sizes, or 0 if Inductor chose them
+    // itself.
     int64_t block_sizes;
   };
   std::optional<Interpreter> interpreter = {};
@@ -34,8 +35,8 @@ struct Explanation {
   std::string cause_name() const { return causes.empty() ? "" : causes[0].name; }
 };
 
-// Judges the program in a fresh process. If the program diverges, also finds its first backend, its
-// known cause and the verdicts of other engines.
+// Judges the program in a fresh process. If it diverges, also finds the simplest backend that shows
+// this, any known cause, and what the native engine and other PyTorch versions make of the program.
 Explanation explain(Engines& engines, Engine& engine, const Program& program, const Target& target);
 
 }  // namespace gradiff

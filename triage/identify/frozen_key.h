@@ -8,8 +8,9 @@
 
 namespace gradiff {
 
-// A frozen key must never change: stored findings' ids are hashes of it, and the `message` patterns
-// in users' known-cause files match it. The words that people read are in triage/report/title.h.
+// Returns the fixed text that stands for a symptom, such as "wrong gradient". It must never change,
+// because findings' ids are hashes of it and the `message` patterns in users' known-cause files
+// match it. The wording for people is in triage/report/title.h.
 std::string frozen_key(const Symptom& symptom);
 
 }  // namespace gradiff

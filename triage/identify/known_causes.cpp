@@ -18,12 +18,15 @@ namespace {
 
 using nlohmann::json;
 
-// An experiment in triage/confirm/ establishes each of these causes, so they need no pattern.
+// Code in triage/confirm/ detects these causes by rerunning the program, so their entries in
+// known_causes.json need no `recognise` pattern.
 constexpr std::array kCausesWithoutPattern{kAssumptionCause, kEagerBatchNormCause,
                                            kEagerAttentionCause, kEagerNanGradientCause,
                                            kEagerAutocastCacheCause};
 
-// Unknown fields are refused, because a misspelt field would widen a pattern and hide new findings.
+// Throws InputError if an object in a known-cause file has a field that is not in `known`. Ignoring
+// a misspelt field would make the cause match more divergences than intended, and hide new
+// findings.
 void require_fields(const json& object, const std::vector<std::string>& known,
                     const std::string& where) {
   if (!object.is_object()) throw InputError(where + ": expected an object");
@@ -52,8 +55,9 @@ std::vector<std::string> symptoms_in(const json& pattern, const std::string& whe
   return names;
 }
 
-// Users' files match `message` against the words that symptoms had before they became typed values,
-// so a `message` is looked for in the symptom's frozen key as well as in the reason.
+// Whether a known cause's `message` pattern occurs in the verdict's reason or in the symptom's
+// `frozen_key` text. The key is searched too because users' existing files match its words, such as
+// "wrong gradient".
 bool matches_message(const Judgement& judgement, const std::string& message) {
   const std::string text =
       judgement.reason + "\n" + frozen_key(judgement.divergence.value().symptom);
@@ -68,9 +72,10 @@ std::vector<int> version(const json& object, const char* field, const std::strin
   return release;
 }
 
-// Whether a cure removed the original divergence and uncovered another one that was hidden behind
-// it. An exception can hide a divergence of any kind. Otherwise, a new kind of divergence is blamed
-// on the cure itself.
+// Whether a known cause's workaround removed the divergence `before`, although the program now
+// shows `after`. That is so if `after` has another symptom of the same kind, or has another symptom
+// where `before` was an exception, which can hide anything. Any other new divergence is blamed on
+// the workaround.
 bool is_a_further_failure(const Divergence& after, const Divergence& before) {
   return after.symptom != before.symptom &&
          (after.kind == before.kind || before.kind == DivergenceKind::kException);

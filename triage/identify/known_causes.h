@@ -16,22 +16,27 @@
 
 namespace gradiff {
 
-// A known reason for a divergence, as it applies to one case.
+// The cause that was found for one divergence, with the description and the workaround to show the
+// user.
 struct Cause {
   std::string name;
   std::string description;
   std::string link = {};
-  // The status of a listed cause is "documented" or "open bug".
+  // "documented" or "open bug" for a cause from a known-cause file, and "found by experiment" for a
+  // script's own compiler setting.
   std::string status = {};
   std::string remedy = {};
-  // Whether the remedy was seen to remove this divergence.
+  // True if gradiff reran the program or script with the workaround in `remedy`, and the divergence
+  // went away.
   bool remedy_was_tried = false;
 };
 
-// A cure is a change that removes a divergence if the divergence has a particular known cause.
+// A cure is a known cause's workaround in a form that gradiff can apply: compiler settings to add
+// and options to drop. If it removes a divergence, that confirms the cause.
 struct Cure {
   std::vector<Setting> settings;
-  // These options of the program's statements are reset to their defaults.
+  // The names of options, such as `use_reentrant`, that are reset to their defaults in every
+  // statement of the program.
   std::vector<std::string> dropped_options;
 
   bool empty() const { return settings.empty() && dropped_options.empty(); }
@@ -41,16 +46,17 @@ struct Cure {
 // Holds the causes in triage/assets/known_causes.json and in the user's `--known` files.
 class KnownCauses {
  public:
-  // An experiment judges the diverging program or script again with a cure applied.
+  // A function that applies a known cause's workaround to the diverging program or script, and
+  // judges it again.
   using Experiment = std::function<Judgement(const Cure&)>;
 
   KnownCauses();
   // A cause in the file replaces an earlier cause of the same name. Throws InputError.
   void add_file(const Path& file);
 
-  // Returns the first cause whose pattern fits the divergence and whose cure, if it has one, works.
-  // `uses` lists what the case contains, as `names_used` does for a program. A cause without a
-  // pattern is never returned.
+  // Returns the first known cause whose `recognise` pattern matches the divergence and whose
+  // workaround, if it has one, removes the divergence in `experiment`. `uses` names the ops,
+  // constructs and options in the program or script. A cause without a pattern is never returned.
   std::optional<Cause> recognise(const Judgement& judgement, const std::vector<std::string>& uses,
                                  const std::string& torch_version,
                                  const Experiment& experiment) const;
@@ -62,7 +68,8 @@ class KnownCauses {
   // Returns the cause for a wrong gradient that goes away once a compiled function stops returning
   // outputs that get no gradient.
   Cause unused_outputs() const;
-  // Returns the built-in cause of this name, with its remedy marked as seen to work.
+  // Returns the built-in cause of this name with `remedy_was_tried` set, so that the report tells
+  // the user that its workaround removed the divergence.
   Cause tried(std::string_view name) const;
 
  private:
@@ -85,7 +92,8 @@ class KnownCauses {
   std::vector<Entry> entries_;
 };
 
-// These names belong to the causes in known_causes.json that C++ code runs experiments for.
+// The names of the causes in known_causes.json that gradiff detects with code written for that
+// cause.
 inline constexpr std::string_view kAssumptionCause = "backward-autocast-assumption";
 inline constexpr std::string_view kZerosCause = "zeros-for-none";
 inline constexpr std::string_view kEagerBatchNormCause = "eager-batch-norm-layout";

@@ -9,13 +9,15 @@
 namespace gradiff {
 namespace {
 
-// Ops such as conv1d and conv2d share their code, and so their bugs, and get one term.
+// Strips "1d", "2d" or "3d" from an op's name. Ops such as conv1d and conv2d share their code, and
+// so their bugs, and should give a finding the same signature.
 std::string without_rank(const std::string& op) {
   const bool has_rank = op.ends_with("1d") || op.ends_with("2d") || op.ends_with("3d");
   return has_rank ? op.substr(0, op.size() - 2) : op;
 }
 
-// The reducer puts these ops in place of others, so their presence says nothing about a bug.
+// Whether this is one of the simple ops that the reducer substitutes for others. Its presence in a
+// reduced program says nothing about the bug, so signatures leave it out.
 bool is_plain(const Op& op) {
   return contains(std::array{"clone", "mul", "sin", "add", "sum", "mul_", "add_"}, op.name);
 }

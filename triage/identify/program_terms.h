@@ -9,8 +9,9 @@
 
 namespace gradiff {
 
-// The sorted names of a reduced program's ops and constructs, without the names that nearly every
-// program has. Ids hash these terms, so the terms of an existing program must never change.
+// Returns the words that stand for a reduced program in a finding's signature: the sorted names of
+// its ops and constructs, except those that nearly every program has. Findings' ids hash these
+// words, so they must never change for an existing program.
 std::vector<std::string> signature_terms(const Program& program, bool with_ops = true);
 
 // The names of all of a program's ops, constructs and settings, and of every option that the

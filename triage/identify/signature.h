@@ -18,18 +18,19 @@ inline constexpr int kSignatureVersion = 1;
 struct Signature {
   // The text that is hashed into the id, and stored in `finding.json`.
   std::string text;
-  // The program's signature terms that are part of `text`.
+  // The names of the program's ops and constructs that appear in `text`.
   std::vector<std::string> terms = {};
 
   std::string id(Device device) const;
 };
 
-// `program` should be reduced. `cause` is the name of the divergence's known cause, or empty.
+// Returns the signature of a divergence. `program` should already be reduced, since its ops go into
+// the signature. `cause` is the name of the divergence's known cause, or empty.
 Signature signature_of(const Program& program, const Target& target, const Divergence& divergence,
                        const std::string& cause, const std::string& first_backend);
 
-// Whether a divergence's signature depends neither on the program nor on the first backend, so that
-// its id is known before any reduction.
+// Whether a divergence's finding id is known without reducing the program. This holds for an
+// exception or a known cause, whose signature includes neither the program's ops nor a backend.
 bool is_identified_before_reduction(const Divergence& divergence, const std::string& cause);
 
 // Whether the target's settings plant a fault in the native AOT engine.

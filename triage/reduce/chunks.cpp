@@ -11,7 +11,8 @@
 namespace gradiff {
 namespace {
 
-// Indices in `places` of statements that run one after another.
+// A chunk is a group of statements that run one after another, and that the reducer tries to remove
+// together. Each statement is given by its index in `places(program)`.
 using Chunk = std::span<const size_t>;
 
 void add_halves(Chunk chunk, std::vector<Chunk>& halves) {
@@ -36,7 +37,8 @@ void remove_chunks(Program program, Device device, Form form, const KeepFirst& k
   const Slicer slicer(std::move(program), device);
   const std::vector<size_t> statements = slicer.statements_of(form);
   std::vector<bool> is_suspect(slicer.place_count(), true);
-  // `chunks` holds pairs: the two halves of each chunk that could not go in the round before.
+  // `chunks` holds the groups of statements to try removing in this round. They come in pairs,
+  // which are the two halves of a group that the previous round could not remove as a whole.
   std::vector<Chunk> chunks;
   add_halves(statements, chunks);
   while (!chunks.empty()) {
@@ -51,7 +53,8 @@ void remove_chunks(Program program, Device device, Form form, const KeepFirst& k
       for (; next < removed; ++next) add_halves(chunks[next], smaller);
       if (removed == chunks.size()) break;
       is_suspect = without(std::move(is_suspect), chunks[next++]);
-      // Once the first half of a pair has gone, the second is known to be needed without a test.
+      // The two halves of a chunk could not be removed together. So if the first half has just been
+      // removed, the second half cannot be, and it is split further without a test.
       if (removed % 2 == 0) add_halves(chunks[next++], smaller);
     }
     chunks = std::move(smaller);
@@ -80,7 +83,8 @@ void return_intermediate(Program program, Device device, const KeepFirst& keep_f
 }
 
 Edits halve_operand_lists(const Program& program, Device /*device*/) {
-  // A list this short may be the arguments of an op, which no half of it could be.
+  // A list of up to this many operands is never halved. It may have a length that its op requires,
+  // and then half of it would be invalid.
   constexpr size_t kLongestFixedList = 8;
   Edits edits;
   for_each_place_backwards(program, [&](size_t index, const Place& place) {

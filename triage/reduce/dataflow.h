@@ -13,42 +13,54 @@
 namespace gradiff {
 
 struct Dataflow {
-  // A name that stands for a tensor.
+  // A name in the program that refers to a tensor, such as `y` in `y = sin(x)`.
   struct Variable {
     Name name;
     // The function that defines the name, or null at the top level.
     const Function* owner = nullptr;
-    // The tensor at the name's first definition.
+    // What the checker knew about the tensor, such as its dtype and shape, when the name was first
+    // defined.
     Tensor tensor;
-    // The values that the ops which read the variable need, such as positive ones for `log`.
+    // The range that the variable's values must be in to suit the ops that read it. For example,
+    // `log` needs positive values.
     Range range = Range::kAny;
-    // False for an input or a parameter.
+    // True if a statement computes the variable, and false for a program's input or a function's
+    // parameter.
     bool is_computed = false;
-    // A function may get other types at each call, and then no one input can replace the variable.
+    // False if the variable's dtype, shape or requires_grad differs between calls of its function.
+    // The reducer cannot replace such a variable with a single input tensor.
     bool has_one_type = true;
-    // A name that is defined in a scope that catches errors is not visible after the scope.
+    // True if the variable is defined inside a scope that catches errors, so that statements after
+    // the scope cannot use it.
     bool is_hidden_later = false;
   };
 
-  // What a variable stood for at the moment that a statement read or defined it.
+  // One read or definition of a variable by a statement, with the tensor that the variable referred
+  // to at that moment.
   struct Access {
     size_t variable;
-    // The checker's id of the tensor, which a parameter shares with the argument passed for it.
+    // The id that the checker gave the tensor. A function's parameter has the same id as the
+    // argument that was passed for it.
     size_t tensor;
-    // The checker's id of the memory, which a tensor shares with its views.
+    // The id that the checker gave the tensor's memory. A tensor and its views have the same id.
     size_t storage;
     bool requires_grad;
-    // Tensors with equal hashes are accepted by the same ops, with results of the same types.
+    // A hash of the tensor's dtype, shape and other properties that ops check. Two tensors with
+    // equal hashes can replace each other as operands without changing the type of any result.
     size_t type_hash;
   };
 
-  // One execution of a statement other than a scope, or the definition of inputs or parameters.
+  // One event in a program's run: a statement executes, or inputs or a function's parameters are
+  // defined. A scope such as `autocast` is not a step, but the statements in its body are.
   struct Step {
-    // The statement's index in `places`. A step that defines inputs or parameters has none.
+    // The index in `places(program)` of the statement that this step executes. Empty if the step
+    // only defines inputs or parameters.
     std::optional<size_t> place = {};
-    // The steps from this index up to the step itself ran in functions that the statement invoked.
+    // If the statement calls functions, their bodies are the steps from index `first_inner` up to
+    // this step. Otherwise `first_inner` is this step's own index.
     size_t first_inner = 0;
-    // How many functions the statement names: one for a call or a hook, and none for an op.
+    // How many of the program's functions the statement refers to: one for a call or a hook, and
+    // none for an op.
     int functions_named = 0;
     std::vector<Access> operands = {};
     std::vector<Access> results = {};
@@ -62,7 +74,8 @@ struct Dataflow {
   size_t storage_count = 0;
 };
 
-// `statements` must be `places(program)`. The result points into `program`.
+// Runs the checker on `program`, and records which tensors each statement reads and defines.
+// `statements` must be `places(program)`. The result holds pointers into `program`.
 Dataflow trace_dataflow(const Program& program, const std::vector<Place>& statements,
                         Device device);
 

@@ -9,9 +9,11 @@
 namespace gradiff {
 namespace {
 
-// Lists the ops that may replace `statement`, whose first operand is `x`, the plainest first.
+// Lists common ops, such as `clone(x)` and `sin(x)`, that the reducer can try in place of
+// `statement`, simplest first. `x` is the statement's first operand.
 Block plain_alternatives(const Statement& statement, const Ref& x) {
-  // An operand may be a parameter that holds a number. The checker refuses what does not fit.
+  // `operands` collects every name that the statement reads, even a parameter that holds a number.
+  // If that makes a replacement op invalid, the checker rejects it later.
   std::vector<Ref> operands;
   for_each_use(statement, [&](const Name& used) { append_unique(operands, Ref{used}); });
   if (statement.op->has(Trait::kInPlace)) {
@@ -65,7 +67,9 @@ Edits reset_options(const Program& program, Device /*device*/) {
     std::vector<size_t> changed;
     for (size_t i = 0; i < statement.args.size(); ++i) {
       const Param& param = statement.op->params[i];
-      // A seed of 0 is no simpler than any other, and a backward may need its cotangent.
+      // Two options are never reset to their defaults: `seed`, because 0 is no simpler than any
+      // other seed, and `gradient`, because a backward from a non-scalar tensor cannot run without
+      // it.
       const bool essential = param.name == "seed" || param.name == "gradient";
       if (param.default_value && !statement.has_default(i) && !essential) changed.push_back(i);
     }
@@ -87,7 +91,8 @@ Edits plain_ops(const Program& program, Device device) {
     if (statement.op->form != Form::kTensorOp) continue;
     const Value::List operands = statement.args[0].items();
     if (operands.empty() || !operands[0].is<Ref>() || !types.contains(operands[0].name())) continue;
-    // A plain op has one result. If the program uses a further result, the edit comes to nothing.
+    // Each replacement op has one result, so only the original op's first result keeps its name. If
+    // the program uses one of the other results, the statements that use it are lost.
     std::vector<Name> results = statement.results;
     if (results.size() > 1) results.resize(1);
     for (Statement plain : plain_alternatives(statement, operands[0].as<Ref>())) {
@@ -95,8 +100,9 @@ Edits plain_ops(const Program& program, Device device) {
       if (plain.op == statement.op) break;
       edits.emplace_back([=](Program& p) { places(p)[index].statement() = plain; });
     }
-    // A product such as a convolution becomes `matmul` with a new weight, because its own weight
-    // has the wrong shape for that.
+    // An op that autocast runs in half precision, such as a convolution, is also replaced by
+    // `matmul`. That needs a new square weight, because the op's own weight has the wrong shape for
+    // `matmul`.
     const Tensor& x = types.at(operands[0].name());
     if (statement.op == &op_named("matmul") || statement.op->cpu_cast != Cast::kLower) continue;
     edits.emplace_back([=, x = x](Program& p) {

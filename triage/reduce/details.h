@@ -1,19 +1,20 @@
-// The passes that make a single op, scope or option plainer. They run once the program is small.
+// The reducer's passes that simplify a single op or option. They run once the program is small.
 #pragma once
 
 #include "triage/reduce/pass.h"
 
 namespace gradiff {
 
-// `copy_(buffer, x)` goes and every input requires grad, for a write whose only part in the failure
-// is to make its target require grad.
+// Removes an in-place op such as `copy_(buffer, x)`, and makes every floating input require grad.
+// This keeps a failure that needed the op only to make `buffer` require grad.
 Edits require_grad_without_writes(const Program& program, Device device);
 
-// `gelu(a, approximate=tanh)` becomes `gelu(a)`. All of a statement's options are reset at once,
-// and then one by one.
+// Resets options to their defaults, so that `gelu(a, approximate=tanh)` becomes `gelu(a)`. It tries
+// all of a statement's options at once, and then one at a time.
 Edits reset_options(const Program& program, Device device);
 
-// `gelu(a)` becomes `sin(a)`, so that any unusual op that is left is one that the failure needs.
+// Replaces an op with a common one, such as `gelu(a)` with `sin(a)`. An unusual op therefore
+// remains in a reduced program only if the failure needs it.
 Edits plain_ops(const Program& program, Device device);
 
 }  // namespace gradiff

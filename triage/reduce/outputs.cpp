@@ -15,11 +15,13 @@ bool calls(const Statement& statement, const Name& function) {
 
 void start_from(Statement& backward, const Name& root) {
   backward["x"] = Ref{root};
-  // The new root may not depend on every input that the old root did.
+  // The backward now starts from another tensor, which may not depend on all the inputs whose
+  // gradients it asks for. Without `allow_unused`, that would be an error.
   if (backward.op->find_param("allow_unused")) backward["allow_unused"] = true;
 }
 
-// Makes each backward in `main` start from the given result of the latest call of `function`.
+// Makes each backward in `main` start from result number `result` of the closest call of `function`
+// before it, if that result requires grad.
 void differentiate_result(Program& program, const Name& function, size_t result,
                           const TensorsByName& types) {
   std::optional<Name> latest;
@@ -99,7 +101,8 @@ Edits shorten_functions(const Program& program, Device /*device*/) {
 
 void make_only_output(Program& program, Name value, bool requires_grad) {
   NameSource names(program);
-  // A function comes before its callers, so one pass carries the value up to `main`.
+  // A function is defined before its callers, so one loop over the functions is enough to return
+  // `value` through every level of calls up to `main`.
   for (Function& function : program.functions) {
     if (!contains(defined_names(function.body), value) || !is_only_called(program, function))
       continue;

@@ -1,22 +1,26 @@
-// The passes that change what a program returns and differentiates. Whatever fed only the old
-// outputs is then dead, and `repair` drops it.
+// The reducer's passes that change which values a program returns and differentiates. Statements
+// that only computed the old outputs become unused, and `repair` then removes them.
 #pragma once
 
 #include "triage/reduce/pass.h"
 
 namespace gradiff {
 
-// `return a, b, c` becomes `return b` in a compiled function, and the backward starts from `b`. A
-// batched program has independent subgraphs of which one is to blame, and each is cheap to try.
+// Makes a compiled function return just one of its results, and starts the backward from that
+// result: `return a, b, c` becomes `return b`. In a batched program, this quickly finds the
+// subgraph that fails.
 Edits keep_one_result(const Program& program, Device device);
 
-// `main` loses its end: `y = f(x); backward(y); z = f(x)` becomes `y = f(x); backward(y)`.
+// Removes statements from the end of `main`: `y = f(x); backward(y); z = f(x)` becomes
+// `y = f(x); backward(y)`.
 Edits cut_tail(const Program& program, Device device);
 
-// `loss = sum(y); backward(loss)` becomes `backward(y, gradient=c)`.
+// Starts a backward from an earlier tensor: `loss = sum(y); backward(loss)` becomes
+// `backward(y, gradient=c)`, where `c` is a new input.
 Edits shorten_losses(const Program& program, Device device);
 
-// `return a, b` becomes `return a`, and `return c` becomes `return a` for an earlier `a`.
+// Makes a function return less. Either `return a, b` becomes `return a`, or a function's only
+// result is replaced by a value that the function computes earlier.
 Edits shorten_functions(const Program& program, Device device);
 
 // Makes `value` the only result of its function and of that function's callers, up to `main`. If

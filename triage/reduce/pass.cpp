@@ -49,7 +49,8 @@ void observe_run(const Program& program, Device device,
   try {
     checker.run_program();
   } catch (const ProgramError&) {
-    // An edited program is often invalid, and what was seen before the error is still of use.
+    // The error is ignored. An edited program is often invalid, and the caller can still use what
+    // it observed before the checker reached the invalid statement.
   }
 }
 

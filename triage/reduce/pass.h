@@ -1,4 +1,5 @@
-// What a pass of the reducer is, and the helpers that passes share.
+// Types and helpers for the reducer's passes. A pass lists the ways to apply one kind of
+// simplification, such as removing a statement, to a program.
 #pragma once
 
 #include <cstddef>
@@ -12,40 +13,46 @@
 
 namespace gradiff {
 
-// One simplification. An edit is applied to a copy of the program that it was listed for. The
-// result need not be valid, because the reducer repairs and checks it before testing it.
+// An edit simplifies a program in one way, such as by removing its third statement. It must be
+// applied to a copy of the program that it was made for. The result may be invalid, because the
+// reducer repairs and checks it before running it.
 using Edit = std::function<void(Program&)>;
 using Edits = std::vector<Edit>;
 
-// A pass lists every edit of one kind that a program allows, the edit that removes most first.
+// A pass returns all edits of one kind that are possible in a program. The edits that remove the
+// most come first.
 using Pass = Edits (*)(const Program&, Device);
 
-// Tries edits in order, keeps the first after which the program still fails, and returns its
-// index. An edit that changes nothing succeeds without a test.
+// Tries the edits in order, keeps the first one after which the program still fails, and returns
+// that edit's index. An edit that leaves the program unchanged counts as kept, without a test.
 using KeepFirst = std::function<std::optional<size_t>(const Edits&)>;
 
-// Whether the declaration is an input with a floating dtype, as opposed to a setting or an integer.
+// Whether a top-level declaration is an input tensor with a floating dtype. False for other tensors
+// and for compiler settings.
 bool is_float_input(const Statement& declaration);
 
-// Counts all of a program's statements, including its inputs, wrappers and scopes.
+// Counts all of a program's statements, including input declarations, scopes such as `autocast`,
+// and function wrappers such as `compile`.
 size_t program_size(const Program& program);
 
-// Calls `visit` with each statement's index in `places`, going backwards through `main` and then
-// backwards through the functions. A late statement is the likeliest to be irrelevant to a failure.
+// Calls `visit` with each statement and its index in `places(program)`, going backwards through
+// `main` and then through the functions. Late statements come first because a failure is least
+// likely to need them.
 void for_each_place_backwards(Program program,
                               const std::function<void(size_t, const Place&)>& visit);
 
-// Makes an edit that applies `change` to the statement with that index in `places`.
+// Returns an edit that calls `change` on the statement at `places(program)[index]`.
 Edit edit_at(size_t index, std::function<void(Program&, const Place&)> change);
 
-// Runs the checker leniently, and stops without an exception at the first error. `on_entry` is
-// called when a function's body starts, and `before` and `after` around each statement.
+// Runs the checker over `program` without its rules against undefined behaviour, and returns
+// quietly at the first error. It calls `on_entry` when a function's body starts, and `before` and
+// `after` around each statement.
 void observe_run(const Program& program, Device device,
                  const std::function<void(const Function&, const Checker&)>& on_entry,
                  const Checker::Observer& before, const Checker::Observer& after);
 
-// The tensor that each name stands for when it is first defined. Names that come after an error in
-// the program are missing.
+// Maps each name in a program to the checker's description of its tensor, at the name's first
+// definition. If the program has an error, the names defined after the error are missing.
 using TensorsByName = std::unordered_map<Name, Tensor>;
 TensorsByName first_types(const Program& program, Device device);
 

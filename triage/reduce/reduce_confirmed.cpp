@@ -18,19 +18,22 @@ bool fails_like(const Confirmed& confirmed, Engine& engine, const Program& progr
   return is_same_failure(confirmed.found.divergence(), judge(engine, program, target));
 }
 
-// Returns a target that shows the failure and compiles faster than the simplest backend does.
+// Looks for a target on which reduction would be faster than on `confirmed.simplest`, such as a
+// passes-only run. Returns nothing if no such target shows the failure.
 std::optional<Target> faster_target(Engine& engine, const Confirmed& confirmed) {
   const Target& simplest = confirmed.simplest;
   std::optional<Target> passes_only = passes_only_target(simplest);
   if (passes_only && fails_like(confirmed, engine, confirmed.found.program, *passes_only))
     return passes_only;
-  // Triton's interpreter runs a kernel sooner than the C++ compiler can build one.
+  // If the bug shows both in Triton's interpreter and in Inductor's C++ code, reduce it in the
+  // interpreter: interpreting a kernel takes less time than compiling one as C++.
   if (confirmed.target.is_interpreted() && simplest.is_inductor() && !simplest.is_interpreted())
     return confirmed.target;
   return std::nullopt;
 }
 
-// Returns the id that `program` would get if a finding with that id is stored, and otherwise "".
+// Computes the finding id that `program` would get. Returns that id if a finding with it is already
+// stored, and otherwise an empty string.
 std::string known_id(const Program& program, const Confirmed& confirmed,
                      const ReductionOptions& options) {
   const Diverging& found = confirmed.found;
@@ -73,8 +76,9 @@ Reduction reduce_confirmed(Engines& engines, std::span<const std::unique_ptr<Eng
   Reduction reduction = reduce_while(*same, workers, confirmed, options);
   reduction.seconds = watch.seconds();
   try {
-    // A program that was reduced on the faster target may fail on that target alone. The reduction
-    // then starts again on the simplest backend.
+    // To save time, the program may have been reduced on a faster target, such as a passes-only
+    // run. If the result does not fail on the real backend, reduce the original program again
+    // there.
     if (faster && reduction.complete &&
         !fails_like(confirmed, engine, reduction.smallest.program, confirmed.simplest)) {
       reduction.smallest = confirmed.found;

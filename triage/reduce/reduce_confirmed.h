@@ -1,7 +1,7 @@
 #pragma once
 
-// The second stage of triage shrinks a confirmed program, as far as the program keeps failing in
-// the same way and with the same known cause or none.
+// The second stage of triage shrinks a confirmed program. Each smaller program must keep the
+// original's symptom, and must have the original's known cause, or none if the original had none.
 
 #include <functional>
 #include <memory>
@@ -14,12 +14,14 @@
 namespace gradiff {
 
 struct ReductionOptions {
-  // If set, the reduction also looks for a value for `Reduction::source`.
+  // If true, the reduction also looks for a smaller program that shows an earlier symptom of the
+  // same bug, and puts it into `Reduction::source`.
   bool seeks_source = false;
-  // `on_progress` receives the op count of each candidate that is kept.
+  // `on_progress` is called with the new number of ops each time that the reducer simplifies the
+  // program.
   std::function<void(int)> on_progress = {};
-  // `is_known` tells whether a finding with an id is already stored. Reduction stops as soon as the
-  // program's signature has such an id.
+  // `is_known` tells whether a finding with the given id is already stored. Reduction stops as soon
+  // as the shrinking program would get such an id, since it is then a duplicate.
   std::function<bool(const std::string&)> is_known = {};
 };
 
@@ -29,15 +31,18 @@ struct Reduction {
   Diverging smallest;
   // False if the reduction stopped before it had tried every simplification.
   bool complete = false;
-  // The id of the stored finding that the program was reduced to, or empty.
+  // If the program shrank to a duplicate of a stored finding, this is that finding's id. Otherwise
+  // it is empty.
   std::string duplicate_of = {};
-  // A part of the reduced program that shows the bug earlier, as `SameFailure::source_of` finds it.
+  // A still smaller program that shows an earlier symptom of the same bug, such as the wrong dtype
+  // that leads to a wrong value. `SameFailure::source_of` finds it.
   std::optional<Program> source = {};
   double seconds = 0;
 };
 
-// Tries candidates on all of `workers` at once. An interruption after the first candidate does not
-// throw, but gives an incomplete reduction.
+// Shrinks the confirmed program, testing smaller programs on all of `workers` in parallel. If it is
+// interrupted once shrinking has begun, it does not throw, but returns the smallest program so far
+// with `complete` set to false.
 Reduction reduce_confirmed(Engines& engines, std::span<const std::unique_ptr<Engine>> workers,
                            const Confirmed& confirmed, const ReductionOptions& options);
 

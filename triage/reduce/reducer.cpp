@@ -21,16 +21,19 @@
 namespace gradiff {
 namespace {
 
-// For a program within both of these sizes, halving saves few attempts or none over the passes.
+// A program with at most `kFewOps` ops and `kFewStatements` statements skips the bisection in
+// chunks.h. At that size, removing statements one by one takes hardly more tests.
 constexpr int kFewOps = 40;
 constexpr size_t kFewStatements = 120;
-// The searches go on until a program that was large has no more statements than this.
+// The bisection of a large program stops once the program has at most this many statements.
 constexpr size_t kShrunkSize = 24;
-// With up to this many results, trying each result alone takes fewer attempts than halving does.
+// If a large program's compiled functions return at most this many results, the reducer first tries
+// keeping each result alone, which takes fewer tests than bisecting the statements.
 constexpr size_t kFewResults = 32;
 
-// A candidate's text without its names and seeds. If seeds counted, two edits that undo each other
-// would draw new seeds for ever.
+// Prints a program with standard names and with all seeds set to 0, so that the reducer can
+// recognise a program that it has already tried. Each new input gets a new seed, so if seeds were
+// compared, two edits that undo each other could alternate for ever.
 std::string canonical_text(Program program) {
   for (Statement& input : program.declarations) {
     if (input.has(Trait::kSeeded)) input["seed"] = 0;
@@ -74,11 +77,12 @@ class Reducer {
       report();
       decide_about_dead_ops();
       shrink_large_program();
-      // Structure comes before details, because it decides the finding's signature and makes every
-      // later attempt cheaper.
+      // Statements are removed before the remaining ops and inputs are simplified. Removing them
+      // decides the finding's signature, and makes every later test cheaper.
       reach_fixpoint(structure);
-      // An edit may have left behind a dead op that the failure needs. Every later candidate would
-      // lose that op in its repair, and so would pass its test.
+      // The smallest program so far may need an op whose result is unused in order to fail.
+      // `repair` would remove that op from every later candidate, so that none would fail. In that
+      // case, go on with unused ops kept.
       if (dead_ops_ == DeadOps::kRemove && needs_repair()) {
         dead_ops_ = DeadOps::kKeep;
         reach_fixpoint(structure);
@@ -92,17 +96,21 @@ class Reducer {
   }
 
  private:
-  // Whether an edit that changes nothing is skipped or counts as a success.
+  // What `keep_first` does with an edit that leaves the program unchanged: skip it, or report it as
+  // kept.
   enum class Unchanged : bool { kSkip, kSucceeds };
 
   struct Candidate {
     Program program;
     std::string text;
-    // The index of the edit that made the candidate.
+    // The index, in the list of edits being tried, of the edit that produced this candidate
+    // program.
     size_t edit;
   };
 
-  // Every candidate is repaired, so if a repair alone loses the failure, dead ops have to stay.
+  // Tests whether the program still fails without the ops whose results are unused. If it does not,
+  // `repair` is told to keep such ops, because it would otherwise remove the failure from every
+  // candidate program.
   void decide_about_dead_ops() {
     Candidate repaired = make_candidate([](Program&) {}, 0);
     if (!is_worth_testing(repaired)) return;
@@ -131,7 +139,8 @@ class Reducer {
       if (is_large()) remove_chunks(result_.program, device_, Form::kAction, keep);
       if (is_large()) return_intermediate(result_.program, device_, keep);
       if (is_large()) apply(halve_operand_lists);
-      // A round that gains little shows that the failure needs most of what is left.
+      // Stop bisecting once a round removes less than a quarter of the statements, because the
+      // failure then needs most of those that are left.
       if (4 * size() > 3 * size_before) break;
     }
   }
@@ -142,8 +151,9 @@ class Reducer {
     }
   }
 
-  // Tries all the edits of a pass, and returns whether any was kept. After a success the edits are
-  // listed anew, and the next edit to try has moved up to the index of the one that was kept.
+  // Tries all the edits of a pass, and returns whether any was kept. Keeping an edit changes the
+  // program, so the pass then lists its edits again. The kept edit is no longer in that list, so
+  // the next untried edit now has its index.
   bool apply(Pass pass) {
     stop_if_interrupted();
     bool progress = false;
@@ -155,8 +165,8 @@ class Reducer {
     return progress;
   }
 
-  // Tests the edits from index `next` on, one for each thread at a time. Keeps the first edit after
-  // which the program still fails, and returns its index.
+  // Tests the edits from index `next` on, in parallel batches of one edit per thread. Keeps the
+  // first edit after which the program still fails, and returns its index.
   std::optional<size_t> keep_first(const Edits& edits, size_t next, Unchanged unchanged) {
     while (next < edits.size()) {
       std::vector<Candidate> batch;
@@ -181,7 +191,8 @@ class Reducer {
   }
 
   Candidate make_candidate(const Edit& edit, size_t index) const {
-    // Many edits in a row may give nothing worth testing, and then no test would notice Ctrl-C.
+    // Ctrl-C is normally noticed while a program runs. It is checked here as well, because many
+    // edits in a row may give invalid or repeated programs, which are never run.
     stop_if_interrupted();
     Program program = result_.program;
     edit(program);
@@ -190,8 +201,8 @@ class Reducer {
     return {std::move(program), std::move(text), index};
   }
 
-  // Whether the candidate is new and valid. A candidate is new only the first time that this is
-  // asked.
+  // Whether the candidate program is valid, within the size limit, and not yet tried. This also
+  // records it as tried, so a second call for an equal program returns false.
   bool is_worth_testing(const Candidate& candidate) {
     return tried_.insert(candidate.text).second && program_size(candidate.program) <= size_limit_ &&
            passes(candidate.program, device_, strictness_);
@@ -207,7 +218,8 @@ class Reducer {
     std::optional<size_t> first;
     for (size_t i = 0; i < batch.size(); ++i) {
       if (!verdicts[i].get()) continue;
-      // Only the first candidate that fails is kept, so a later one must stay open to another edit.
+      // Only the batch's first failing program is kept. Any other failing one is removed from the
+      // set of tried programs, so that a later edit that produces it again can still be kept.
       if (first) tried_.erase(batch[i].text);
       first = first.value_or(i);
     }
@@ -226,15 +238,16 @@ class Reducer {
 
   Device device_;
   Strictness strictness_;
-  // A slice can add more inputs than it removes ops, and a longer program could not be read back.
+  // The most statements that a candidate program may have. An edit can add more inputs than it
+  // removes ops, and the parser would refuse to read a stored case that had grown past its limit.
   size_t size_limit_;
   const std::vector<StillFails>& tests_;
   const std::function<bool(const Program&)>& goes_on_;
   Reduced result_;
   DeadOps dead_ops_ = DeadOps::kRemove;
-  // The canonical text of the best program so far.
+  // The smallest failing program so far, as `canonical_text` prints it.
   std::string best_text_;
-  // The canonical text of every candidate that has been tested or found invalid.
+  // Every program that has been tested or found invalid, as `canonical_text` prints it.
   std::unordered_set<std::string> tried_;
 };
 

@@ -6,7 +6,8 @@
 //   2. Outputs, statements, scopes and functions go one at a time (outputs.h, structure.h).
 //   3. Ops, options and inputs become plainer (details.h, values.h).
 //
-// Every edit is followed by `repair` (repair.h) and the checker before it costs a test.
+// After each edit, `repair` (repair.h) cleans the program up, and the program is run only if the
+// checker accepts it.
 #pragma once
 
 #include <functional>
@@ -16,23 +17,25 @@
 
 namespace gradiff {
 
-// Tells whether a candidate still shows the failure. The function may throw Interrupted.
+// Runs a simplified program, and returns whether it still shows the original failure. The function
+// may throw Interrupted.
 using StillFails = std::function<bool(const Program&)>;
 
 struct Reduced {
   Program program;
   // False if the reduction was stopped while there were still edits to try.
   bool complete = true;
-  // How many candidates were tested.
+  // How many simplified programs were tested for the failure.
   int attempts = 0;
 };
 
 // Makes every simplification that keeps the failure, until none is left.
 //
-// Every candidate passes the checker. If `program` passes the strict checker then so does every
-// candidate, so that the failure cannot turn into undefined behaviour. No candidate is tested
-// twice. Each of `tests` runs on a thread of its own. `goes_on` is called with `program` and then
-// with each candidate that is kept, and ends the reduction by returning false.
+// Each simplified program, or candidate, is tested only if the checker accepts it, and never again
+// once it has lost the failure. If `program` is free of undefined behaviour according to the strict
+// checker, every candidate is too. Each function in `tests` runs on its own thread. `goes_on` is
+// called with `program` and then with each candidate that is kept, and ends the reduction by
+// returning false.
 Reduced reduce(Program program, Device device, const std::vector<StillFails>& tests,
                const std::function<bool(const Program&)>& goes_on = {});
 

@@ -10,8 +10,9 @@
 namespace gradiff {
 namespace {
 
-// Drops the statements that use a name which is not in `known`, and takes their results out of
-// `known`, so that one pass drops whole chains. Returns whether any statement was dropped.
+// Removes the statements that use a name which is not in `known`, the set of defined names. Their
+// results leave `known`, so the statements that use those are removed in the same call. Returns
+// whether any statement was removed.
 bool remove_orphans(Block& block, std::unordered_multiset<Name>& known) {
   bool removed = false;
   Block kept;
@@ -48,9 +49,11 @@ void remove_orphans(Program& program) {
 
 void fit_cotangents(Program& program, Device device) {
   TensorsByName types;
-  // The checker stops at a cotangent that does not fit, so each repair may reveal more types.
+  // True if running the checker again could add to `types`. The checker stops at a backward whose
+  // `gradient` argument has the wrong shape, so it gets further each time that one is fixed.
   bool may_lack_types = true;
-  // Inputs are not places, so adding an input leaves the list of places valid.
+  // This loop may declare new inputs. That leaves the list from `places` valid, because the list
+  // does not include declarations.
   for (const Place& place : places(program)) {
     Statement& statement = place.statement();
     if (!statement.has(Trait::kDifferentiates)) continue;
@@ -78,7 +81,8 @@ void repair(Program& program, Device device, DeadOps dead_ops) {
   if (dead_ops == DeadOps::kRemove) remove_dead_ops_from_functions(program);
   remove_unused(program);
   fit_cotangents(program, device);
-  // A cotangent that was replaced is now an unused input.
+  // If `fit_cotangents` gave a backward a new `gradient` argument, the old one may now be an unused
+  // input.
   remove_unused(program);
 }
 

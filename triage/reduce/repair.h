@@ -5,11 +5,13 @@
 
 namespace gradiff {
 
-// Whether ops in functions may stay when nothing uses their results. Some failures need such an op.
+// Whether `repair` removes or keeps the ops in functions whose results are unused. They can be kept
+// because some compiler bugs show only when such an op is present.
 enum class DeadOps : bool { kRemove, kKeep };
 
-// Drops the statements that have lost an operand and everything that is no longer used, and gives
-// each backward a cotangent of the right shape.
+// Cleans a program up after an edit. It removes the statements that use a name which is no longer
+// defined, removes whatever is unused, and gives each backward a `gradient` argument of the right
+// shape.
 void repair(Program& program, Device device, DeadOps dead_ops);
 
 }  // namespace gradiff

@@ -12,21 +12,25 @@
 
 namespace gradiff {
 
-// Each candidate is decided by the cheapest check that can tell. `engines` and `original` must
+// Tests whether a simplified program still shows the divergence in `original`. Cheap checks come
+// first, so that many programs are rejected without being compiled. `engines` and `original` must
 // outlive this object.
 class SameFailure {
  public:
   SameFailure(Engines& engines, const Diverging& original, Target target);
 
-  // Several threads may call `test` at once, each with its own engine.
+  // Returns whether `candidate` has the original's symptom and known cause. Several threads may
+  // call this at once, each with its own engine.
   bool test(Engine& engine, const Program& candidate);
 
-  // `program` must be the original program or a candidate that passed `test`.
+  // Returns the oracle's judgement of `program`, which must be the original program or one for
+  // which `test` returned true.
   const Judgement& judgement_of(const Program& program) const;
 
-  // Looks for a smaller candidate that `test` refused only because it diverges silently in another
-  // way, with no known cause. Such a candidate shows the same bug nearer its source, such as the
-  // wrong dtype behind a wrong value.
+  // Looks among the programs that `test` rejected for one that is smaller than `reduced`, has no op
+  // or construct in its signature that `reduced` lacks, and diverges silently with another symptom
+  // and no known cause. Such a program shows an earlier effect of the same bug, such as the wrong
+  // dtype behind a wrong value.
   std::optional<Program> source_of(const Program& reduced, Engine& engine) const;
 
  private:
@@ -42,7 +46,8 @@ class SameFailure {
 
   std::mutex mutex_;
   std::vector<Diverging> other_failures_;
-  // The judgements of the candidates that passed are keyed by the hash of each candidate's text.
+  // The judgement of each program for which `test` returned true, keyed by a hash of the program's
+  // text.
   std::map<uint64_t, Judgement> passed_;
 };
 

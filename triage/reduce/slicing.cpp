@@ -15,24 +15,31 @@
 namespace gradiff {
 namespace {
 
-// The suspects that a tensor depends on. Each result of a suspect has two bits: the even bit says
-// that its value reaches the tensor, and the odd bit that a gradient can flow back to it.
+// The set of suspects, or statements that may cause the failure, that a tensor depends on. Each
+// result of a suspect has two bits. The even bit says that the result's value reaches the tensor,
+// and the odd bit says that a gradient can flow from the tensor back to the result.
 using Sources = boost::dynamic_bitset<>;
 
-// What a slice needs to know about the statements and variables, given the suspects.
+// How a program's statements and variables depend on the suspects, which are the statements that
+// may cause the failure. `Slicer::slice` uses this to decide what it can remove.
 struct Dependence {
-  // For each place, whether the statement stays even if nothing uses its results.
+  // For each statement in `places(program)`, whether it must be kept even if nothing uses its
+  // results.
   std::vector<bool> is_required;
-  // For each variable, a hash of its type and its sources at every execution.
+  // For each variable, a hash of its type and of the suspect statements that it depends on, over
+  // all the times that it is defined. A variable can be replaced by an earlier one with an equal
+  // hash.
   std::vector<size_t> fingerprints;
-  // For each variable, whether any suspect reaches it.
+  // For each variable, whether its value depends on a statement that is suspected of causing the
+  // failure.
   std::vector<bool> is_dependent;
-  // For each variable, whether a required write changes its memory. Such a variable cannot be
-  // exchanged for another, because the write would then go to the wrong tensor.
+  // For each variable, whether an in-place op that must be kept writes to its memory. Such a
+  // variable cannot be replaced by another, because the op would then write to the wrong tensor.
   std::vector<bool> is_written;
 };
 
-// Follows the suspects through the steps of a Dataflow.
+// Works out which tensors depend on which suspects (the statements that may cause the failure), by
+// going through a program's statements in the order in which they ran.
 class DependenceAnalysis {
  public:
   DependenceAnalysis(const Dataflow& flow, const std::vector<Place>& statements,
@@ -68,8 +75,9 @@ class DependenceAnalysis {
   }
 
  private:
-  // A tensor that autograd hands to a hook or a custom backward counts as coming from one more
-  // suspect, so that such a function goes on passing its gradient through.
+  // The index of the two bits in `Sources` that stand for autograd itself. They are set for a
+  // tensor that autograd passes to a hook or a custom backward. Without them, that tensor would
+  // seem to depend on nothing, and the function's result would be replaced by a random input.
   static constexpr size_t kBitsOfAutograd = 0;
 
   void visit(size_t index) {
@@ -102,7 +110,8 @@ class DependenceAnalysis {
     }
   }
 
-  // Returns whether the op is required: it is a suspect, or it writes a suspect's data to a tensor.
+  // Records what the op's results depend on, and returns whether the op must be kept. It must if it
+  // is suspected of causing the failure, or if it writes a suspect's data into a tensor in place.
   bool visit_op(const Dataflow::Step& step) {
     const bool is_suspect = is_suspect_[*step.place];
     const size_t bit = first_bit_[*step.place];
@@ -118,8 +127,10 @@ class DependenceAnalysis {
     return true;
   }
 
-  // Returns whether the action is required. An action that runs a required statement stays the
-  // first time, and a repetition stays only as a suspect.
+  // Records what the results of an action, such as a call or a backward, depend on, and returns
+  // whether the action must be kept. The first call that runs a kept statement is always kept. A
+  // later call that runs it again is kept only if that call is itself suspected of causing the
+  // failure.
   bool visit_action(const Dataflow::Step& step, size_t index) {
     const bool is_suspect = is_suspect_[*step.place];
     const bool is_call = step.functions_named > 0 && !step.results.empty();
@@ -129,8 +140,9 @@ class DependenceAnalysis {
     std::optional<Sources> all_inputs;
     for (const Dataflow::Access& result : step.results) {
       std::optional<Sources>& sources = sources_of_[result.tensor];
-      // An ordinary call returns tensors whose sources are known. A result of any other action may
-      // depend on all that the action read or ran.
+      // An ordinary call's results were already analysed inside the called function. A result of
+      // any other statement, such as `grad`, is assumed to depend on every tensor that the
+      // statement read or that was computed while it ran.
       const bool is_returned = sources && step.functions_named == 1;
       if (!is_returned) {
         if (!all_inputs) all_inputs = read_with_inner_steps(index);
@@ -142,7 +154,9 @@ class DependenceAnalysis {
     return is_required;
   }
 
-  // False for an action such as `backward(loss)` if the slice no longer computes `loss`.
+  // Whether the tensor that a statement acts on, such as `loss` in `backward(loss)`, is still worth
+  // acting on. It is not if it is computed from no suspect statement, because the slice then drops
+  // its computation.
   bool has_subject(const Dataflow::Step& step) const {
     return step.operands.empty() || !flow_.variables[step.operands[0].variable].is_computed ||
            read(step.operands[0]).any();
@@ -181,23 +195,28 @@ class DependenceAnalysis {
   std::vector<size_t> first_bit_;
   Sources no_sources_;
   Sources gradient_bits_;
-  // For each tensor, its sources when it was defined.
+  // For each tensor id, the suspect statements that the tensor depended on when it was defined.
   std::vector<std::optional<Sources>> sources_of_;
-  // For each storage, the sources that required writes have added to it so far.
+  // For each storage id, the suspect statements whose data in-place ops have written into that
+  // memory so far. Empty if no op that must be kept has written to it.
   std::vector<std::optional<Sources>> written_to_;
-  // For each place, whether the statement has been required at an earlier step.
+  // For each statement in `places(program)`, whether an earlier execution of it has already shown
+  // that it must be kept.
   std::vector<bool> has_run_;
-  // One past the index of the latest step that was required.
+  // One more than the index in `flow_.steps` of the latest execution of a statement that must be
+  // kept, or 0 if there has been none.
   size_t after_last_required_ = 0;
-  // One past the index of the latest step whose statement was required for the first time.
+  // One more than the index in `flow_.steps` of the latest step that added a statement to those
+  // that must be kept. Running such a statement a second time does not count.
   size_t after_last_new_required_ = 0;
   Dependence result_;
 };
 
-// What becomes of each variable in a slice. A variable that is in neither member is replaced by an
-// input if its statement goes.
+// What happens to each variable when a program is sliced. It is still computed (`kept`), or an
+// earlier variable is used in its place (`bypassed`). Any other variable becomes a random input if
+// its statement is removed.
 struct Replacements {
-  // The variables whose statements stay for their sake.
+  // The variables that nothing can replace, so that the statements which compute them must be kept.
   std::unordered_set<Name> kept;
   Renaming bypassed;
 };
@@ -244,8 +263,9 @@ Statement input_in_place_of(const Dataflow::Variable& variable, int64_t seed) {
   return input;
 }
 
-// A backward that lists its inputs loses those that the slice no longer reads, and gains the
-// slice's new inputs. Otherwise a wrong gradient could go unobserved.
+// Updates each backward that lists the `inputs` to differentiate. It drops the inputs that the
+// sliced program no longer reads, and adds the new inputs in `new_leaves`, whose wrong gradients
+// would otherwise go unnoticed.
 void update_gradient_inputs(Program& program, const std::vector<Name>& new_leaves) {
   std::vector<Statement*> listing;
   UseCounts uses = count_uses(program);
@@ -317,7 +337,8 @@ Program Slicer::slice(const std::vector<bool>& is_suspect) const {
   replace_uses(sliced, replacements.bypassed);
   remove_unused_results(sliced, is_kept);
 
-  // A variable gets the same seed in every slice, so that a failure that needs its values lasts.
+  // A variable that becomes a random input gets `first_seed` plus its index as its seed. It thus
+  // has the same values in every slice, so a failure that depends on those values keeps showing.
   const int64_t first_seed = make_input(program_, "", {}, false)["seed"].as<int64_t>();
   const UseCounts uses = count_uses(sliced);
   std::vector<Name> new_leaves;
@@ -328,7 +349,8 @@ Program Slicer::slice(const std::vector<bool>& is_suspect) const {
         input_in_place_of(variable, first_seed + static_cast<int64_t>(i)));
     if (variable.tensor.requires_grad()) new_leaves.push_back(variable.name);
   }
-  // Arguments that a function no longer reads must not count as uses of the gradient inputs.
+  // Unused function arguments are removed first. Otherwise `update_gradient_inputs` would count a
+  // tensor as used merely because it is passed to a function that ignores it.
   remove_unused(sliced);
   update_gradient_inputs(sliced, new_leaves);
   return sliced;

@@ -33,11 +33,14 @@ class Slicer {
   Slicer(const Slicer&) = delete;
   Slicer& operator=(const Slicer&) = delete;
 
-  // The indices in `places` of the statements of that form, in order of first execution.
+  // Returns the statements of the given `form` (tensor ops, for example) as indices in
+  // `places(program)`, in the order in which they first run.
   std::vector<size_t> statements_of(Form form) const;
   size_t place_count() const { return statements_.size(); }
 
-  // `is_suspect` has one flag for each index in `places`. The slice still needs `repair`.
+  // Returns the program cut down to the statements that `is_suspect` flags and those that connect
+  // them. `is_suspect` has one flag for each statement in `places(program)`. The caller must run
+  // `repair` on the result.
   Program slice(const std::vector<bool>& is_suspect) const;
 
  private:

@@ -91,7 +91,8 @@ Edits flatten(const Program& program, Device /*device*/) {
     const Statement& statement = place.statement();
     if (statement.op->form == Form::kScope)
       edits.push_back(edit_at(index, [](Program&, const Place& scope) { unwrap(scope); }));
-    // Inlining an outermost compiled call would leave nothing compiled.
+    // A call from `main` to a compiled function is never inlined, because the function's ops would
+    // then no longer be compiled.
     const bool inlinable =
         statement.has(Trait::kCall) &&
         (place.owner != nullptr ||

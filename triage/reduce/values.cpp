@@ -17,7 +17,8 @@
 namespace gradiff {
 namespace {
 
-// Whether the input is a floating one with random values, as opposed to a literal.
+// Whether the declaration is a floating-point input whose values are generated from a seed, and not
+// written out as a literal.
 bool is_float_tensor(const Statement& input) {
   return input.has(Trait::kSeeded) && is_float_input(input);
 }
@@ -26,8 +27,9 @@ void copy_values(const Statement& from, Statement& to) {
   for (const char* param : {"values", "scale", "shift", "high"}) to[param] = from[param];
 }
 
-// Writes an input as a literal with `digits` significant digits, or exactly if `digits` is 0.
-// Returns nothing for an input that a literal would not make easier to read.
+// Returns a random input rewritten as a literal with `digits` significant digits, or with exact
+// values if `digits` is 0. Returns nothing if a literal would be no easier to read, as for a tensor
+// of more than 8 elements.
 std::optional<Statement> as_literal(const Statement& input, int digits) {
   constexpr int64_t kMostListed = 8;
   if (!is_float_tensor(input)) return std::nullopt;
@@ -126,7 +128,8 @@ Edits shrink_shapes(const Program& program, Device /*device*/) {
     });
   }
   for (const int64_t size : sizes) {
-    // Size 1 is a special case to the compiler, and no easier to read than 2.
+    // A dimension never shrinks to 1, because PyTorch's compiler treats that size as a special
+    // case, and it is no easier to read than 2.
     for (const int64_t smaller : std::set<int64_t>{2, 4, size / 2}) {
       if (smaller >= 2 && smaller < size)
         edits.emplace_back([=](Program& p) {
@@ -146,8 +149,9 @@ Edits spell_out_inputs(const Program& program, Device /*device*/) {
   for (const int digits : {1, 3, 0}) {
     edits.emplace_back([=](Program& p) {
       for (Statement& input : p.declarations) {
-        // Normally distributed inputs are all spelled out or none is, since a mixture of literals
-        // and random inputs is no easier to read.
+        // Normally distributed inputs become literals only if every random input can, because a
+        // program that mixes the two is no easier to read. They are never written out with all
+        // their digits.
         const bool is_ordinary = input.has(Trait::kSeeded) && input["values"] == "normal";
         if (is_ordinary && (!all_small || digits == 0)) continue;
         input = as_literal(input, digits).value_or(input);

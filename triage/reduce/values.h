@@ -5,16 +5,17 @@
 
 namespace gradiff {
 
-// `b = log(a)` becomes `b = tensor(f32, [4], nonfinite)`, for an op whose only part in the failure
-// is to make a NaN or to pass on an input's extreme values.
+// Replaces an op with an input of extreme values: `b = log(a)` becomes
+// `b = tensor(f32, [4], nonfinite)`. This keeps a failure that needed the op only to make a NaN or
+// to pass on another input's extreme values.
 Edits replace_with_extreme_inputs(const Program& program, Device device);
 
-// `tensor(f16, [4], edges)` becomes `tensor(f32, [4], normal)`, first the dtype and then the
-// values.
+// Changes floating inputs to float32, and then to normally distributed values:
+// `tensor(f16, [4], edges)` becomes `tensor(f32, [4], normal)`.
 Edits simplify_inputs(const Program& program, Device device);
 
-// `[3, 17, 17]` becomes `[17, 17]` and then `[2, 2]`. A size shrinks everywhere that it occurs, so
-// that operands go on fitting each other.
+// Shrinks the inputs' shapes: `[3, 17, 17]` becomes `[17, 17]` and then `[2, 2]`. Every occurrence
+// of a size such as 17 changes at once, so that the shapes of operands still match.
 Edits shrink_shapes(const Program& program, Device device);
 
 // `tensor(f32, [2], normal)` becomes `literal(f32, [2], [0.7, -0.6])`, with as few digits as the

@@ -37,8 +37,8 @@ std::string draft_issue(const Program& program, const Target& target,
     to_file.backend = name_in_torch(target.backend);
     to_file.picks_device = true;
   }
-  // PyTorch's bug template asks fuzzers' reports to include the `torch._dynamo.utils.same`
-  // comparison.
+  // The repro also prints PyTorch's own accuracy check, `torch._dynamo.utils.same`, if values
+  // differ. PyTorch's bug template asks for that in reports from fuzzers.
   text += fenced(
       write_repro(program, to_file, explanation, {torch.describe(), judgement.figures.has_value()}),
       "python");

@@ -21,7 +21,8 @@ class Float64(torch.overrides.TorchFunctionMode):
 
 )";
 
-// Writes the end of a repro: the lines that call `run` in eager and compiled, and test the witness.
+// Writes the last lines of a repro script, which run the program in eager and compiled and test
+// whether the divergence is still there. It has one overload for each type of test in `Witness`.
 class Ending {
  public:
   Ending(const Divergence& divergence, const Target& target, const ReproOptions& options)
@@ -125,8 +126,8 @@ class Ending {
 
 std::string docstring(const Target& target, const Explanation& explanation,
                       const ReproOptions& options) {
-  // The native engine's opinion means nothing to someone who has only the script, so the docstring
-  // omits it.
+  // The repro's docstring does not say which run gradiff's native engine agrees with, because that
+  // means nothing to someone who has only the script.
   Explanation brief = explanation;
   brief.native_agrees_with.clear();
   std::vector<std::string> paragraphs = in_words(brief);

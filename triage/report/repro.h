@@ -10,10 +10,12 @@
 namespace gradiff {
 
 struct ReproOptions {
-  // The docstring says where the divergence was seen, for example "PyTorch 2.14.1 on cpu".
+  // The PyTorch version and device for the script's docstring to name, such as "PyTorch 2.14.1 on
+  // cpu".
   std::string seen_on;
-  // If set, the script also prints `torch._dynamo.utils.same` against float64, as PyTorch's bug
-  // template asks.
+  // If true, the script also prints whether PyTorch's own accuracy check,
+  // `torch._dynamo.utils.same`, accepts the compiled result given a float64 reference. PyTorch's
+  // bug template asks for this.
   bool with_same = false;
 };
 

@@ -13,7 +13,8 @@
 namespace gradiff {
 namespace {
 
-// A term of one word is an identifier. A longer term is already a phrase, such as "a second call".
+// Formats an op or construct for a title. A single word, such as "unfold", is put in backticks, and
+// a phrase, such as "a second call", is left as it is.
 std::string shown_term(const std::string& term) {
   return contains(term, ' ') ? term : "`" + term + "`";
 }
@@ -72,7 +73,8 @@ std::string what_is_wrong(const Symptom& symptom, const std::vector<std::string>
     case kGlobalStateChanged:
       return "Wrong " + symptom.detail + " left behind";
     case kException:
-      // A message that was cut short may end in a colon or a comma.
+      // The exception's message is the title. It may have been truncated, so a trailing colon or
+      // comma is removed.
       return symptom.detail.substr(0, symptom.detail.find_last_not_of(":,") + 1);
     case kCrash:
       return "Crash (" + symptom.detail + ")" + in_ops;
@@ -86,10 +88,12 @@ std::string what_is_wrong(const Symptom& symptom, const std::vector<std::string>
   throw std::logic_error("a type of symptom has no title");
 }
 
-// Names the compiler stage that is to blame, and the eager engine if the user chose one.
+// Returns the part of a title that goes in parentheses: the compiler stage that is to blame and, if
+// `--reference` was given, the eager engine that it was compared with.
 std::string where_it_is_wrong(const Target& target, const std::string& first_backend) {
   const Backend& backend = backend_named(first_backend);
-  // A third party's backend has no record of its own, so only its name says where the bug is.
+  // gradiff does not know the stages of a third party's backend, so the title gives that backend's
+  // name.
   std::string place =
       backend.name.empty() ? "backend " + first_backend : std::string(backend.stage);
   if (backend.is_native) place = "native engines";

@@ -21,8 +21,8 @@ std::string distances(const Figures& figures, const Sides& sides) {
       torch_name(figures.dtype), epsilon(figures.dtype));
 }
 
-// Returns a sentence if the compiled values fit a narrower dtype and their error is about as large
-// as that dtype's rounding.
+// Returns a sentence saying that the compiled values have only the precision of a narrower dtype,
+// if they fit that dtype and their error is about the size of its rounding. Otherwise returns "".
 std::string lost_precision(const Figures& figures, const Sides& sides) {
   constexpr double kEpsilonsOfRounding = 100;
   if (!figures.compiled_grid ||
@@ -59,8 +59,8 @@ std::string in_float64(const Figures& figures) {
 std::string numbers_of_divergence(const Figures& figures, const Sides& sides) {
   // For a Python value, the verdict's reason already shows the eager and the compiled value.
   if (!figures.eager_text.empty()) return in_float64(figures);
-  // The error norms skip non-finite elements, so they would say nothing about a wrong NaN or
-  // infinity.
+  // For a wrong NaN or infinity, the text counts the affected elements. The usual error norms would
+  // say nothing, because they skip non-finite elements.
   if (!std::isfinite(figures.eager) || !std::isfinite(figures.compiled)) {
     return fmt::format(" Float64 gives {:.8g} there. In all, this affects {} of {}.", figures.truth,
                        figures.outside, counted(figures.elements, "element"));
@@ -98,8 +98,9 @@ std::string numbers_of_difference(const Judgement& judgement) {
   const Figures& figures = judgement.figures.value();
   const Sides& sides = judgement.sides;
   const bool has_size = is_float(figures.dtype) && std::isfinite(figures.eager - figures.compiled);
-  // The float64 value is left out when the float64 runs could not model the tensor, because that
-  // value would mislead.
+  // If elements are outside the envelope but the verdict is inconclusive, the float64 runs could
+  // not model this tensor. Their value would mislead, so only the eager and compiled values are
+  // shown.
   if (figures.outside > 0 && !judgement.agrees())
     return fmt::format(" In {}, {}.", figures.label, both_values(figures, sides));
   std::string text = fmt::format(

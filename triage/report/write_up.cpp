@@ -15,8 +15,9 @@
 namespace gradiff {
 namespace {
 
-// A stored case is expected to diverge from this PyTorch release on, and to agree once a release is
-// marked as fixed. Any verdict is accepted on earlier releases, other backends and other devices.
+// Returns the `expect` lines for a finding's case.prog. `gradiff replay` then expects a divergence
+// from this PyTorch release on, and agreement from any release that is later marked as fixed. It
+// accepts any verdict on earlier releases, other backends and other devices.
 Block expectations_for(const Target& target, const std::string& cause,
                        const std::string& torch_version) {
   Statement expect =

@@ -17,14 +17,16 @@ struct Explained {
   Explanation explanation;
 };
 
-// Runs the repro under PyTorch's bisector and with logging on, and runs the program on the baseline
-// PyTorch if there is one. `with_same` is passed on to `ReproOptions`.
+// Builds the case to store. It runs the repro to get the verdict of PyTorch's bisector and the
+// compiler's graphs, and runs the program on the baseline PyTorch if there is one. `with_same`
+// makes the repro print PyTorch's own accuracy check too.
 Case write_up(Engines& engines, Explained explained, bool with_same);
 
 // Builds a case from the explanation alone, for a user who has pressed Ctrl-C and will not wait.
 Case write_up_without_running(EnginePool& pool, Explained explained, bool with_same);
 
-// `program` should be reduced, and `explanation` must be of that program's divergence.
+// Builds the record that is stored as `finding.json`, including its id and title. `program` should
+// be reduced, and `explanation` must describe that program's divergence.
 Finding make_finding(const Program& program, const Target& target, const Explanation& explanation,
                      const std::string& torch_version);
 

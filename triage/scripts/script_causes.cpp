@@ -28,7 +28,8 @@ std::optional<std::string> true_assumption(const Script::Facts& facts) {
       {.device = context.starts_with("cuda") ? Device::kCuda : Device::kCpu});
 }
 
-// Lists what the script uses, under the names that the `uses` field of a known cause has for it.
+// Lists the identifiers and features that the script uses, such as "hook", so that they can be
+// matched against the `uses` field of known causes.
 std::vector<std::string> features_of(const JudgedScript& judged, const Divergence& divergence) {
   const Script::Facts& facts = judged.script.facts();
   std::vector<std::string> features = facts.identifiers;
@@ -38,15 +39,17 @@ std::vector<std::string> features_of(const JudgedScript& judged, const Divergenc
   const std::vector<Step>& steps = judged.eager.steps;
   const bool catches = std::any_of(steps.begin(), steps.end() - 1,
                                    [](const Step& step) { return step.failure.has_value(); });
-  // In known causes, "try" means an error that leaves PyTorch's global state changed, so a script
-  // counts as using "try" only if such state differs.
+  // A known cause that lists "try" under `uses` is about a caught error that leaves PyTorch's
+  // global state changed. So a script that catches an error matches it only if the divergence is in
+  // global state.
   if (catches && std::holds_alternative<witness::State>(divergence.witness))
     features.emplace_back("try");
   return features;
 }
 
-// Dropping an option can change the eager result too, so the script runs again both in eager and
-// compiled.
+// Judges the script again with a known cause's workaround, which drops options such as
+// `use_reentrant` from the script's calls. That can change the eager result too, so both runs are
+// repeated.
 Judgement judge_without_options(const JudgedScript& judged, const Cure& cure) {
   ScriptCommand command = judged.script.command();
   command.dropped_options = cure.dropped_options;
@@ -111,8 +114,9 @@ std::optional<Cause> find_own_setting(const JudgedScript& judged, const ScriptEx
   if (choices.empty()) return std::nullopt;
   OwnChoices all;
   for (const OwnChoices& choice : choices) all.add(choice);
-  // If the script still diverges with all its own choices undone, none of them is the cause. Any
-  // other verdict leaves them in doubt, since the script may need one of them to compile at all.
+  // The script first runs with all its own compiler settings undone. If it still diverges, none of
+  // them is the cause. After any other verdict they are undone one at a time, since the script may
+  // need one of them to compile at all.
   const Judgement without_any = undo(all);
   if (without_any.diverges()) return std::nullopt;
   for (const OwnChoices& choice : choices) {

@@ -25,8 +25,9 @@ struct JudgedScript {
 std::vector<Cause> find_script_causes(const JudgedScript& judged, const KnownCauses& known,
                                       const Judgement& judgement, const ScriptExperiment& run);
 
-// Explains a difference that counts as rounding but is larger than its dtype suggests, if the
-// reason is that Inductor dropped a cast.
+// Returns the cause "skipped-cast" if eager rounds a tensor to half precision and Inductor leaves
+// that cast out. The difference is harmless, but larger than a user would expect of the tensor's
+// dtype.
 std::optional<Cause> find_skipped_cast(const JudgedScript& judged, const Comparison& comparison);
 
 }  // namespace gradiff

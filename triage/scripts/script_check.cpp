@@ -102,16 +102,18 @@ class ScriptCheck {
                          judgement().reason};
       return;
     }
-    // Float64 runs of a whole model take minutes, so the experiments reuse the first run's
-    // envelope.
+    // The script is rerun with other backends and settings to explain the divergence. Those runs
+    // are judged against the rounding envelope that is already known, because float64 runs of a
+    // whole model take minutes.
     explain_divergence([&](const Target& target, ScriptChanges more) {
       more.replaces_results = changes.replaces_results;
       return compiled.comparison.retest(judged_.script.trial(target, more)->run(Side::kCompiled));
     });
   }
 
-  // Reruns the script with each compiled result replaced by eager's. If the script's own check then
-  // passes, rounding alone made that check fail.
+  // Finds out why an assertion in the script fails only when compiled. It reruns the script with
+  // each compiled result replaced by eager's. If the assertion then passes, rounding alone made it
+  // fail.
   void examine_own_check(const CompiledRun& compiled) {
     const auto on_eagers_values = [&](const Target& target, ScriptChanges changes) -> Judgement {
       changes.replaces_results = true;
@@ -146,8 +148,8 @@ class ScriptCheck {
       report_.notes.push_back(capitalized(failure) +
                               ". Rounding is the reason: the check passes when the compiled "
                               "results are replaced by eager's.");
-      // If the failed check ended the script, the steps after that check have not been compared
-      // yet.
+      // If the script's failed assertion ended the compiled run, the rest of the script has not
+      // been compared yet.
       if (compiled.observed.failure()) return compare_past_own_check();
       explain_rounding(compiled);
     }
@@ -182,8 +184,9 @@ class ScriptCheck {
     }
   }
 
-  // gradiff sets `fallback_random` to compare values, but users do not. So a script that draws
-  // random numbers also runs without that setting, and everything but values is compared.
+  // gradiff normally sets `fallback_random`, so that Inductor draws the same random numbers as
+  // eager. Users do not, so this runs the script without that setting too, and compares everything
+  // but the values.
   void compare_with_inductors_random_numbers() {
     const auto judge_without_values = [&](Target target, const ScriptChanges& changes) {
       target.settings.push_back({"torch._inductor.config.fallback_random", "False"});
@@ -211,7 +214,8 @@ class ScriptCheck {
   const KnownCauses& known_;
   ScriptReport report_;
   bool is_past_own_check_ = false;
-  // Whether the compiled run ends in an error after as many steps as eager.
+  // Whether the compiled run ended in an error after the same number of compiled calls and backward
+  // passes as the eager run made.
   bool fails_when_compiled_ = false;
 };
 

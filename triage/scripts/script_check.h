@@ -14,14 +14,16 @@ struct ScriptReport {
   Explanation explanation;
   // `backend` is the backend that the user asked for, or else the one that the script names.
   std::string backend = {};
-  // Each note is a sentence with something else that the user should know.
+  // Sentences to print after the verdict, such as a warning that only part of the script was
+  // compared.
   std::vector<std::string> notes = {};
   int steps = 0;
 };
 
-// An empty `target.backend` keeps the script's own backend. Throws InputError if the script cannot
-// get as far as a compiled call, and EnvironmentError if the script needs a GPU or a compiler that
-// the machine lacks.
+// Runs the script compiled, judges that run against `eager`, and explains any divergence. An empty
+// `target.backend` keeps the script's own backend. Throws InputError if the script cannot get as
+// far as a compiled call, and EnvironmentError if it needs a GPU or a compiler that the machine
+// lacks.
 ScriptReport check_script(PyTorch& torch, const KnownCauses& known, Script& script,
                           const Observations& eager, const Target& target);
 

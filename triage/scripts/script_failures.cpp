@@ -31,7 +31,8 @@ bool has_only_finite_values(const TensorObservation& tensor) {
   return true;
 }
 
-// Whether rounding changes one of the step's results beyond recognition, or makes an op fail.
+// Whether simulated rounding in float64 runs moves a result of this compiled call or backward by
+// more than 10%, or makes a `linalg` op fail.
 bool is_dominated_by_rounding(Trial& trial, const Step& step) {
   constexpr int kRuns = 33;
   constexpr double kLargestUsefulError = 0.1;
@@ -87,8 +88,8 @@ std::optional<Judgement> judge_eager_run(const PyTorch& torch, const Observation
   if (failure->kind == Failure::Kind::kNoMemoryLeft) return out_of_memory(*failure);
   if (failure->kind == Failure::Kind::kUnsupported)
     return Judgement{Verdict::kSkipped, failure->message};
-  // A crash in eager may have happened inside a call that the compiled run survives, so the
-  // compiled run is still needed.
+  // A verdict needs the compiled run if eager got as far as a compiled call. It also does if eager
+  // crashed, because the crash may have been inside a call that works when compiled.
   if (eager.steps.size() > 1 || failure->kind == Failure::Kind::kCrash) return std::nullopt;
   return Judgement{Verdict::kInvalid,
                    fmt::format("the script fails in eager before any compiled call{}: {}", where,
@@ -133,8 +134,9 @@ bool is_singular_by_rounding(Trial& trial, const Observations& eager,
     const Step& in_compiled = compiled.steps[i];
     if (finds_matrix_singular(in_compiled) && !in_eager.failure)
       return is_dominated_by_rounding(trial, in_eager);
-    // A truly singular matrix leaves infinities even if the compiled code lost the check for it.
-    // Finite results therefore mean that rounding made the pivot nonzero.
+    // Only eager reports a singular matrix. If the matrix were exactly singular and the compiled
+    // code had merely lost the check, its results would hold infinities. So finite results mean
+    // that rounding made the matrix invertible.
     if (finds_matrix_singular(in_eager) && !in_compiled.failure)
       return std::ranges::all_of(in_compiled.tensors, has_only_finite_values);
   }

@@ -17,8 +17,8 @@ std::optional<Judgement> judge_eager_run(const PyTorch& torch, const Observation
 // Judges a script whose runs agree up to the point where the eager run fails.
 Judgement judge_early_end(const Observations& eager, bool fails_on_both, const Judgement& so_far);
 
-// Returns the first of the script's own checks that fails when compiled but not in eager.
-// `compiled` must be the script's latest run.
+// Returns the first assertion or comparison in the user's script that fails when compiled but not
+// in eager, if any. `compiled` must be the script's latest run.
 std::optional<Failure> failed_own_check(const Script& script, const Observations& eager,
                                         const Observations& compiled);
 
@@ -26,8 +26,8 @@ std::optional<Failure> failed_own_check(const Script& script, const Observations
 // (AssertionError: ...)".
 std::string describe_own_check(const Failure& failure);
 
-// Whether only one run finds a matrix singular, and that matrix is so nearly singular that rounding
-// decides.
+// Whether only one of the two runs raises an error about a singular matrix, and the matrix is so
+// nearly singular that rounding decides whether that error occurs.
 bool is_singular_by_rounding(Trial& trial, const Observations& eager, const Observations& compiled);
 
 }  // namespace gradiff

@@ -20,8 +20,8 @@ void write_case(const Path& folder, const Case& found) {
                                                {"graphs.txt", found.graphs},
                                                {"errors.tsv", errors}};
   for (const auto& [name, text] : texts) {
-    // A file that this case has no text for is removed, because an earlier case in the folder may
-    // have written it.
+    // If this case has no content for a file, such as graphs.txt, the file is deleted. It could be
+    // left over from a larger case of the same finding that this one replaces.
     text.empty() ? void(std::filesystem::remove(folder / name)) : write_file(folder / name, text);
   }
   write_file(folder / "finding.json", json_text(found.finding));

@@ -9,7 +9,8 @@
 
 namespace gradiff {
 
-// A text that does not apply to a case is empty, and gets no file.
+// The contents of a finding's folder. `repro`, `issue` and `graphs` are empty if they do not apply
+// to the finding, and then their files are not written.
 struct Case {
   Finding finding;
   // The reduced program, with the `expect` lines that `gradiff replay` needs.
@@ -20,7 +21,8 @@ struct Case {
   std::vector<Sample> samples = {};
 };
 
-// Writes `finding.json` after the other files, so that a folder with that file is complete.
+// Writes a case's files into `folder`. `finding.json` comes last, so a folder that has it is
+// complete.
 void write_case(const Path& folder, const Case& found);
 
 }  // namespace gradiff

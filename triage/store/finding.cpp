@@ -14,8 +14,9 @@ Symptom non_finite_symptom(const Finding& finding) {
   return {Symptom::Type::kNonFinite, finding.kind == name_of(DivergenceKind::kGradient)};
 }
 
-// Earlier releases stored no symptom. Ranking needs to know only of the non-finite symptoms, and
-// their frozen key is the start of the stored signature.
+// Fills in `symptom` for a finding from an earlier release, which did not store that field. Only a
+// wrong NaN or infinity is recovered, from the start of the signature, because `rank` looks at no
+// other symptom.
 void recover_symptom(Finding& finding) {
   const Symptom non_finite = non_finite_symptom(finding);
   if (finding.signature.starts_with(frozen_key(non_finite))) finding.symptom = name_of(non_finite);

@@ -45,22 +45,24 @@ struct Finding {
   bool on_baseline = false;
   // `tensor` is the label of the tensor that diverges, or empty.
   std::string tensor;
-  // Cases with equal signatures are one finding, and `id` is a hash of the signature.
+  // `signature` is the text that `id` is a hash of, and `signature_version` is the version of the
+  // rules that produced that text.
   int signature_version = 0;
   std::string signature;
   // The finding reproduces with these values of `--mode`, `--config` and `--reference`.
   std::string mode;
   std::vector<Setting> settings;
   std::string reference;
-  // Marks are stored in the finding's notes/ folder and not in `finding.json`. The oldest comes
-  // first.
+  // The states and notes that people gave the finding with `gradiff triage --mark`, oldest first.
+  // They are stored in the finding's notes/ folder and not in `finding.json`.
   std::vector<Mark> marks;
 
   void note_baseline(const VersionVerdict& baseline);
-  // Returns the latest mark's state. Without a mark, the state is "known" for a known cause, "old"
-  // if the baseline diverges too, and otherwise "new".
+  // Returns the state that a person last set with `gradiff triage --mark`. Without one, the state
+  // is "known" for a known cause, "old" if the baseline diverges too, and otherwise "new".
   std::string state() const;
-  // Of two cases with one id, the store keeps the case for which this value is smaller.
+  // A sort key that puts fully reduced cases first, and then those with fewer ops. When two cases
+  // have one id, the store keeps the one with the smaller key.
   std::pair<bool, int> size_order() const { return {!reduced, op_count}; }
   Target target() const { return {backend, Device::kCpu, mode, settings, reference}; }
 };
@@ -71,7 +73,8 @@ void rank(std::vector<Finding>& findings);
 
 void to_json(nlohmann::json& json, const Mark& mark);
 void from_json(const nlohmann::json& json, Mark& mark);
-// A finding's JSON leaves out its marks and its state.
+// Writes the contents of `finding.json`. They leave out `marks`, which have files of their own, and
+// the state, which is computed.
 void to_json(nlohmann::json& json, const Finding& finding);
 void from_json(const nlohmann::json& json, Finding& finding);
 

@@ -13,8 +13,8 @@
 namespace gradiff {
 namespace {
 
-// This reads no further than the line `gradiff N`, because the rest of a newer program may have a
-// syntax that this release cannot tokenize.
+// Whether a program's first line, `gradiff N`, states a newer format than this release writes. Only
+// that line is read, because this release may be unable to tokenize the rest of a newer program.
 bool states_newer_format(std::string_view program) {
   const auto is_content = [](const Token& token) {
     return token.type != Token::Type::kNewline && token.type != Token::Type::kEnd;
@@ -39,7 +39,8 @@ std::string json_text(const nlohmann::json& json) {
 }
 
 bool is_newer_format(const Path& file) {
-  // This limit is far above the size of today's files, since a later release may write larger ones.
+  // The size limit for reading the file is far above what this release writes, so that a larger
+  // file from a later release is still recognised as newer.
   constexpr size_t kLargestFile = size_t{1} << 30U;
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(file, ignored)) return false;

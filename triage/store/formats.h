@@ -21,7 +21,8 @@ std::string json_text(const nlohmann::json& json);
 // for a file that is missing or states no format.
 bool is_newer_format(const Path& file);
 
-// Throws InputError if the file is of a newer format.
+// Throws InputError if a later release of gradiff wrote the file in a newer format, so that it must
+// not be overwritten.
 void require_replaceable(const Path& file);
 // Throws InputError if the `finding.json` or the `case.prog` in a finding's folder is of a newer
 // format.

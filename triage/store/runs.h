@@ -17,10 +17,12 @@ struct Counts {
   uint64_t compiles = 0;
   // `compiled_ops` counts the ops in the functions of the programs that were compiled.
   uint64_t compiled_ops = 0;
-  // There is one comparison for each set of inputs of each compiled program.
+  // The number of times that the oracle compared an eager with a compiled run: once for each set of
+  // inputs of each compiled program.
   uint64_t comparisons = 0;
-  // `conclusive` counts, for each backend, the comparisons that agreed or diverged. Passes-only
-  // runs are not counted. Counts that an earlier release stored are under "unknown".
+  // For each backend, `conclusive` counts the comparisons that agreed or diverged, except in
+  // passes-only runs. Earlier releases did not count by backend, so their totals are under the key
+  // "unknown".
   std::map<std::string, uint64_t> conclusive = {};
   uint64_t inconclusive = 0;
   uint64_t not_compiled = 0;
@@ -41,8 +43,8 @@ struct Counts {
   Counts& operator+=(const Counts& other);
 };
 
-// The record of one `gradiff fuzz` command. That command only ever extends its record, so of two
-// copies with one id, the longer is the more recent.
+// The statistics of one `gradiff fuzz` command, which saves them repeatedly as it runs. If a merge
+// finds two records with the same id, the one with more `seconds` is therefore the more recent.
 struct Run {
   struct Moment {
     double seconds;

@@ -24,8 +24,8 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kMarker = "campaign.json";
 
-// A suspect's file stores its backend, its cause and whether it is new in the program's `expect`
-// line.
+// Returns the `.prog` text under which a divergence waits for triage. Its backend, its known cause
+// and whether it is new are encoded in the program's `expect` line.
 std::string text_of(const Suspect& suspect) {
   Program program = suspect.program;
   program.expectations = {
@@ -70,7 +70,8 @@ Descriptor Store::claim() const {
 }
 
 Descriptor Store::lock_findings() const {
-  // The file is opened for writing, because NFS requires that for an exclusive lock.
+  // The lock is taken on campaign.json. That file is opened for writing, although nothing is
+  // written, because NFS requires that for an exclusive lock.
   Descriptor lock(::open((folder_ / kMarker).c_str(), O_RDWR | O_CLOEXEC));
   while (::flock(lock.get(), LOCK_EX) != 0 && errno == EINTR) {
   }

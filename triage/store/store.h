@@ -17,9 +17,10 @@ namespace gradiff {
 struct Suspect {
   Program program;
   std::string backend;
-  // A suspect is not new if it has a known cause, or if the baseline PyTorch diverges too.
+  // False if the divergence has a known cause, or if the baseline PyTorch diverges too.
   bool is_new = true;
-  // `cause` names the suspect's known cause, unless the baseline PyTorch diverges too.
+  // The name of the divergence's known cause. Empty if it has none, or if the baseline PyTorch
+  // diverges too.
   std::string cause = {};
 };
 
@@ -30,9 +31,9 @@ struct CorpusEntry {
   std::vector<uint32_t> lines = {};
 };
 
-// A store keeps nothing in memory, so several processes may use one folder at once. Every file is
-// written completely or not at all. A file of a newer format is reported to `warn` and never
-// replaced. Any write may throw StorageError.
+// A store reads and writes one campaign folder. It caches nothing, so several processes may use the
+// folder at once. Every file is written completely or not at all. A file in a later release's
+// format is reported to `warn` and never replaced. Any write may throw StorageError.
 class Store {
  public:
   using Warn = std::function<void(const std::string&)>;
@@ -50,12 +51,12 @@ class Store {
   const Path& folder() const { return folder_; }
   Path folder_of(const std::string& id) const { return folder_ / "findings" / id; }
 
-  // Returns all findings, in the order that `rank` gives them.
+  // Returns all findings, the most important first, as `rank` sorts them.
   std::vector<Finding> findings() const;
   std::optional<Finding> find(const std::string& id) const;
-  // Stores a case and counts `hit`, the unreduced program, against its finding. Of two cases with
-  // one id, the smaller is kept. Returns whether the finding is new, and stores nothing unless
-  // `can_write` is true.
+  // Stores a case, and records `hit`, the program that it was reduced from, as a hit of its
+  // finding. If the finding exists, the smaller case is kept. Returns whether the finding is new.
+  // Does nothing if a newer gradiff wrote the finding.
   bool add(Case found, const Program& hit) const;
   // Returns false if a newer gradiff wrote the finding with this id.
   bool can_write(const std::string& id) const;
@@ -64,11 +65,12 @@ class Store {
   void add_version(const std::string& id, const VersionVerdict& verdict) const;
 
   std::vector<std::string> corpus_names() const;
-  // The entry's lines are left empty if they were recorded with another PyTorch version, whose line
-  // numbers differ.
+  // Loads a program of the corpus, with the compiler lines that it was the first to reach. The
+  // lines are left out if they were recorded with another PyTorch version, whose line numbers
+  // differ.
   std::optional<CorpusEntry> load_entry(const std::string& name,
                                         const std::string& torch_version) const;
-  // Returns the name under which `load_entry` finds the new entry.
+  // Saves a program and its coverage in the corpus, and returns the name to pass to `load_entry`.
   std::string add_to_corpus(const CorpusEntry& entry, const std::string& torch_version) const;
 
   std::vector<Suspect> pending() const;
@@ -86,7 +88,8 @@ class Store {
   // Adds the other campaign's contents to this one. Merging again, or in another order, gives the
   // same folder.
   void merge_from(const Store& other) const;
-  // Whether `path` is in one of the folders that a merge reads.
+  // Whether `path` is inside one of this campaign's subfolders that `merge_from` copies, such as
+  // corpus/ or findings/.
   bool merges_files_at(const Path& path) const;
 
  private:
@@ -106,7 +109,7 @@ class Store {
 
 bool is_campaign_folder(const Path& folder);
 
-// Throws InputError if the file is damaged or of a newer format.
+// Reads a `finding.json`. Throws InputError if the file is damaged or in a later release's format.
 Finding load_finding(const Path& file);
 
 }  // namespace gradiff

@@ -42,8 +42,8 @@ void write_finding_folder(const Path& folder, bool is_new,
   const Path draft = folder.parent_path() / ("." + folder.filename().string());
   std::filesystem::remove_all(draft);
   fill(draft);
-  // An existing folder of this name has a damaged `finding.json`, but its hits and notes are still
-  // worth keeping.
+  // If a new finding's folder already exists, its `finding.json` was unreadable. The folder is
+  // replaced, but its hits and notes are carried over.
   for (const char* part : {"hits", "notes"}) copy_missing(folder / part, draft / part);
   if (std::filesystem::exists(folder))
     std::filesystem::rename(

@@ -27,7 +27,8 @@ T load_json(const Path& file) {
   return value;
 }
 
-// Reports a file that cannot be loaded to `warn`, and then returns nothing.
+// Loads a JSON file as a `T`. If the file cannot be loaded, passes the reason to `warn` and returns
+// nothing.
 template <class T>
 std::optional<T> try_json(const Path& file, const Store::Warn& warn) {
   try {
@@ -47,7 +48,8 @@ std::vector<T> load_all(const Path& folder, const Store::Warn& warn) {
   return items;
 }
 
-// The path in `folder` for a program's text. Equal programs get one name on every machine.
+// Returns the path in `folder` at which to store a program. The file name is a hash of `text`, so
+// equal programs get the same name on every machine.
 Path named_by_content(const Path& folder, const std::string& text);
 
 // Copies every file under `from` that `to` lacks, at any depth.

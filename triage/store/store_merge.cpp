@@ -41,8 +41,8 @@ void Store::merge_finding(const Store& other, const Finding& theirs) const {
   if (!can_write(theirs.id)) return;
   const std::optional<Finding> ours = find(theirs.id);
   const Path source = other.folder_of(theirs.id);
-  // The program text breaks ties between cases of one size, so that the order of merging does not
-  // matter.
+  // When both campaigns have a finding, the case with the smaller `order` is kept. The program's
+  // text breaks ties in size, so that the result does not depend on the order of merging.
   const auto order = [](const Finding& finding, const Path& folder) {
     const Path file = folder / "case.prog";
     return std::tuple(!std::filesystem::exists(file), finding.size_order(),
