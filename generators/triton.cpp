@@ -71,7 +71,8 @@ void add_combined_neighbours(Builder& b) { combine_neighbours(b, new_normalized_
 
 // Emits a norm, and then a scale for each small group in a row, as block quantization does.
 void add_group_scales(Builder& b) {
-  const Ref groups = grouped(b, new_normalized_rows(b), b.rng().pick<int64_t>({8, 16, 16, 32}));
+  const Ref rows = new_normalized_rows(b);
+  const Ref groups = grouped(b, rows, b.rng().pick<int64_t>({8, 16, 16, 32}));
   const Ref source = b.rng().chance(0.4) ? b.apply("abs", {groups}) : groups;
   reduced(b, source, -1, true);
   const Ref scales = grow_pointwise(b, b.rng().chance(0.4) ? 1 : 0);

@@ -11,8 +11,8 @@ from gradiff_worker.programs.source import define, new_main
 from gradiff_worker.wire import Message, Wire, text
 
 _MOST_LOG_CHARACTERS = 400_000
-# This pattern matches a log line's level, time, process and source line, which are removed. The
-# frame's id and the log's name follow them and are kept.
+# Matches the start of a line in PyTorch's log: the level, time, process id and source location.
+# gradiff strips this prefix from the logs that it saves.
 _LOG_PREFIX = re.compile(r"^[DIVWE]\d{4} [\d:.]+ \d+ \S+:\d+\] ", re.MULTILINE)
 _OVERLOAD = re.compile(r"<OpOverload\(op='(.*?)', overload='(.*?)'\)>")
 # A repro exits with this status when Triton's interpreter cannot run it.

@@ -45,9 +45,9 @@ def _vector_isa() -> str:
 
 
 def validate(request: Message) -> Message:
-    """Replies with an "error" if `--mode` or `--config` is invalid.
+    """Returns a message with an "error" field if the user's `--mode` or `--config` is invalid.
 
-    A request with "compiler" set tests Inductor's C++ compiler instead.
+    If the request's "compiler" field is true, it checks instead that Inductor's C++ compiler works.
     """
     if request.get("compiler"):
         reason = cpp_compiler.why_broken()

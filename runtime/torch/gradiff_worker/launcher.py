@@ -72,7 +72,7 @@ class Launcher:
 
     def _reap(self, request: Message) -> Message:
         pid = request["pid"]
-        # A worker's process group also holds the C++ compilers that the worker started.
+        # The worker's whole process group is killed, to end any C++ compilers that it started.
         for kill in (os.killpg, os.kill):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 kill(pid, signal.SIGKILL)
@@ -81,7 +81,7 @@ class Launcher:
 
 
 class _WorkerWire(Wire):
-    """A worker's connection, which restores the user's TMPDIR when a script is requested."""
+    """A worker's connection to gradiff, which restores the user's TMPDIR before a script runs."""
 
     def receive(self) -> Message | None:
         request = super().receive()
@@ -107,7 +107,7 @@ def _freeze() -> None:
 
 
 def _become_worker(descriptor: int, folder: Path) -> None:
-    # Running a script replaces `os._exit`, so the real function is saved first.
+    # Before a worker runs a user's script it patches `os._exit`, so the real one is saved here.
     launcher, hard_exit = os.getppid(), os._exit
     try:
         os.setpgid(0, 0)
@@ -128,7 +128,8 @@ def _become_worker(descriptor: int, folder: Path) -> None:
         traceback.print_exc()
     finally:
         sys.stderr.flush()
-        # If the launcher and gradiff were both killed, only a worker can still remove their folder.
+        # If the launcher has died, gradiff may have been killed with it. The worker then removes
+        # their temporary folder, because no other process may be left to do so.
         if os.getppid() != launcher:
             shutil.rmtree(folder.parent, ignore_errors=True)
         hard_exit(1)
@@ -137,11 +138,13 @@ def _become_worker(descriptor: int, folder: Path) -> None:
 def main() -> None:
     descriptor, scratch = int(sys.argv[1]), sys.argv[2]
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(scratch, "cache")
-    # With TMPDIR inside the scratch folder, files that a killed compiler leaves are removed too.
+    # TMPDIR is set to gradiff's scratch folder, so that the temporary files of a killed C++
+    # compiler are deleted with that folder.
     _set_tmpdir(scratch)
     # Inductor compiles in-process, because its pool of compile processes would not survive a fork.
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-    # Some imports call `torch.cuda.is_available()`, which would otherwise start CUDA.
+    # This makes `torch.cuda.is_available()`, which some imports call, answer without starting CUDA.
+    # Forked workers could not use CUDA if the launcher had started it.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     try:
         Launcher(Wire(descriptor)).serve()

@@ -115,8 +115,8 @@ _INTERPRETER_NAMES = """
     torch._inductor.runtime.triton_heuristics.CachingAutotuner.run
 """
 
-# Patching one of these names works only while PyTorch still uses it. Each name maps to a module,
-# and to text that the module's source must contain.
+# gradiff's patches of these private functions have no effect unless PyTorch still uses them. To
+# check that, each name maps to a PyTorch module and a string that its source must contain.
 _USES = {
     "torch._dynamo.convert_frame._compile": ("torch._dynamo.convert_frame", "hit config."),
     "torch._dynamo.guards.profile_guard_manager": (
@@ -155,7 +155,9 @@ def _check_interpreter() -> list[Message]:
     rows += [_row(name, purpose, _is_present(name)) for name in h100.REPLACEMENTS]
     for name in h100.HEURISTICS:
         is_present = h100.heuristic(name) is not None
-        # A PyTorch older than `LISTED_FOR` may never have had a heuristic, which is not a problem.
+        # gradiff patches these functions of Inductor so that it decides as it would for an H100.
+        # One that is missing is reported only from PyTorch `LISTED_FOR` on, as older ones may
+        # predate it.
         if is_present or torch.__version__ >= h100.LISTED_FOR:
             rows.append(_row(f"torch._inductor.{name}", "deciding as for an H100", is_present))
     return rows

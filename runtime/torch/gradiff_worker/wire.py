@@ -35,7 +35,10 @@ class Wire:
 
     @contextlib.contextmanager
     def batch(self) -> Iterator[None]:
-        """Sends small messages together at the end, because each write wakes the reader."""
+        """Holds back small messages until the context ends, and then sends them in one write.
+
+        This saves time, because every write to the socket wakes the process that reads it.
+        """
         self._is_batching = True
         try:
             yield

@@ -1,4 +1,4 @@
-"""A worker's main loop, which answers each request with messages that end in a `done`."""
+"""A worker's main loop, which answers gradiff's requests and ends each reply with "done"."""
 
 import faulthandler
 

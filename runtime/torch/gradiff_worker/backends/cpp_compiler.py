@@ -10,10 +10,10 @@ _last_candidates: list[str | None] = []
 
 
 def watch_compiler() -> None:
-    """Records which compilers Inductor searches for.
+    """Patches Inductor to record which C++ compilers it tries, so that `why_broken` can test them.
 
-    `torch.compile(options=...)` may choose a compiler for one compile, and no setting shows that
-    choice afterwards.
+    Inductor's settings cannot be read for this later, because `torch.compile(options=...)` may
+    choose a compiler for just one compile.
     """
     with contextlib.suppress(AttributeError, ImportError):
         builder: Any = importlib.import_module("torch._inductor.cpp_builder")

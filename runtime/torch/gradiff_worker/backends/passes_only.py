@@ -27,7 +27,8 @@ def _run_passes(graph: Graph, inputs: list[Any], **options: Any) -> Callable[[li
     from torch._inductor import compile_fx, pattern_matcher
     from torch._inductor.virtualized import V
 
-    # Lowering patterns are switched off, because they leave nodes that only lowering can run.
+    # Some of Inductor's pattern rewrites insert nodes that only its lowering stage can handle. This
+    # backend stops before lowering, so those rewrites are switched off.
     lowerings = mock.patch.object(pattern_matcher.LoweringPatternEntry, "apply", lambda *_: None)
     with lowerings, torch.utils._python_dispatch._disable_current_modes():
         compile_fx.view_to_reshape(graph)

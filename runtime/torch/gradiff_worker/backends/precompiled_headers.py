@@ -9,7 +9,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-# Inductor builds a header for each PyTorch, compiler and set of flags, and each takes over 100 MB.
+# How many precompiled headers stay in the cache. Inductor builds one for each combination of
+# PyTorch, C++ compiler and flags, and each takes over 100 MB.
 _MOST_HEADERS = 6
 _LEAST_FREE_BYTES = 2 << 30
 _LONGEST_BUILD_SECONDS = 300
@@ -49,9 +50,12 @@ def _remove_old_headers(folder: Path) -> None:
 
 
 def _was_cut_short(header: Path) -> bool:
-    """Whether a killed build left this header, which g++ ignores and Inductor never rebuilds."""
+    """Whether this precompiled header is incomplete because its build was killed.
+
+    Such a file must be deleted, because g++ ignores it and Inductor never rebuilds it.
+    """
     if time.time() - header.stat().st_mtime < _LONGEST_BUILD_SECONDS:
         return False
-    # Access times decide which headers are kept, so this read must not update the access time.
+    # The cache keeps the most recently accessed headers, so this read must not count as an access.
     with open(os.open(header, os.O_RDONLY | os.O_NOATIME), "rb") as file:
         return file.read(4) in (b"", b"gpcW")

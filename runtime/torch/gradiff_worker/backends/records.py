@@ -19,11 +19,13 @@ class Backend:
     name: str
     # Whether `torch.compile` may be given Inductor's `mode` and `options` with this backend.
     takes_inductor_options: bool = False
-    # A backend that is not PyTorch's may be the user's code, and may change a script's variables.
+    # Whether the backend is part of PyTorch. Any other may be the user's own code, which can change
+    # a script's variables while it compiles.
     is_pytorchs: bool = True
     # The function to register with Dynamo under `name`, for a backend that gradiff implements.
     compiler: Callable[..., Any] | None = None
-    # Whether this Python can run a backend that gradiff offers but Dynamo does not list.
+    # Returns whether the backend's dependencies, such as Triton, are installed. It is needed only
+    # for a backend that gradiff adds and `torch._dynamo.list_backends` does not list.
     is_offered: Callable[[], bool] = lambda: False
 
 
@@ -43,7 +45,7 @@ _PYTORCH_PREFIXES = ("eager", "aot_", "cudagraphs", "inductor")
 
 
 def backend_named(name: str) -> Backend:
-    """Returns the backend's record, or a plain record for a name that has none."""
+    """Returns the `Backend` of that name. An unknown name gets one with default properties."""
     return _RECORDS.get(name) or Backend(name, is_pytorchs=name.startswith(_PYTORCH_PREFIXES))
 
 

@@ -19,7 +19,10 @@ def triton_version() -> str:
 
 
 def switch(wanted: Message | None) -> None:
-    """Enables the interpreter with a request's "interpreter" options, or disables it for None."""
+    """Makes Inductor's Triton kernels run in Triton's interpreter, or stops that if given None.
+
+    `wanted` holds gradiff's options for the interpreter, which say how to choose block sizes.
+    """
     if wanted is not None:
         import triton_on_cpu
 

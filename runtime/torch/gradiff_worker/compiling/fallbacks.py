@@ -8,7 +8,11 @@ import torch._dynamo.utils
 
 
 class FallbackReasons:
-    """Watches Dynamo's log, which alone reports the recompile limit and suppressed errors."""
+    """Works out why Dynamo ran a function eagerly instead of compiling it.
+
+    It watches Dynamo's log, which is the only place that reports a suppressed compile error or that
+    the recompile limit was reached.
+    """
 
     def __init__(self) -> None:
         self.hit_recompile_limit = False

@@ -1,4 +1,4 @@
-"""Finds the lines of PyTorch's compiler that a program is the first in this process to reach."""
+"""Measures which lines of PyTorch's compiler a program reaches that no earlier program did."""
 
 import inspect
 import os
@@ -14,9 +14,10 @@ _PACKAGES = ("_dynamo", "_functorch", "_inductor", "_decomp", "_refs", "_prims",
 
 
 class LineCoverage:
-    """Records each line the first time that it runs, so the cost soon falls to almost nothing.
+    """Records each line of PyTorch's compiler the first time that it runs in this process.
 
-    Python before 3.12 has no `sys.monitoring`, and no lines are recorded there.
+    A recorded line is no longer monitored, so the overhead soon falls to almost nothing. Python
+    before 3.12 has no `sys.monitoring`, and no lines are recorded there.
     """
 
     def __init__(self) -> None:
@@ -28,7 +29,8 @@ class LineCoverage:
         folders = tuple(os.path.join(self._root, package, "") for package in _PACKAGES)
 
         def note(code: types.CodeType, line: int) -> Any:
-            # Only functions have CO_OPTIMIZED, so the lines that an import runs are left out.
+            # Only lines inside functions count, and the flag CO_OPTIMIZED identifies those. Lines
+            # that run at a module's or class's top level show only that it was imported.
             if code.co_flags & inspect.CO_OPTIMIZED and code.co_filename.startswith(folders):
                 self._reached.append((code.co_filename, line))
             return monitoring.DISABLE

@@ -20,13 +20,17 @@ from gradiff_worker.compiling.options import CompileOptions
 from gradiff_worker.wire import Message, text
 
 Function = Callable[..., Any]
-# A handler receives the model that was given to `torch.compile`, a function that makes the call,
-# and the call's positional and keyword arguments. It returns the call's result.
+# A callback that wraps each call of a compiled function or module. It receives what was given to
+# `torch.compile`, a function that performs the call, and the call's args and kwargs. It returns the
+# call's result.
 CallHandler = Callable[[Any, Callable[[], Any], tuple[Any, ...], dict[str, Any]], Any]
 
 
 class CompileMonitor:
-    """Counts compiled calls and graphs. It patches PyTorch for good, so a process has only one."""
+    """Counts the calls of compiled functions, and the graphs that Dynamo builds and runs.
+
+    It patches PyTorch permanently, so create only one in a process.
+    """
 
     def __init__(self, options: CompileOptions) -> None:
         # While `enabled` is False, `torch.compile` returns code that runs eagerly.
@@ -39,8 +43,8 @@ class CompileMonitor:
         )
         # The number of compiled calls and backward passes that have started and not yet returned.
         self.depth = 0
-        # The ids of a script's threads that are outside any step. A compiled call from such a
-        # thread starts a new step even when `depth` is above zero.
+        # The ids of a script's threads that are not inside a compiled call or a backward pass. All
+        # threads share `depth`, so this is how a call from one of them is known not to be nested.
         self.other_threads: set[int] = set()
         self.graphs_built = 0
         self.graphs_run = 0
@@ -105,8 +109,8 @@ class CompileMonitor:
     def _watch_module(self, wrapper: Any, model: torch.nn.Module) -> Any:
         wrapper.forward = self._watch(wrapper.forward if self.enabled else model.__call__, model)
 
-        # `deepcopy` rebuilds a compiled module with PyTorch's own `forward`. Scripts copy models,
-        # for instance to average weights, so each copy must be watched again.
+        # `deepcopy` of a compiled module would lose gradiff's wrapper around `forward`, so this
+        # wraps the copy too. Scripts do copy models, for instance to average their weights.
         def watched_copy(memo: dict[int, Any]) -> Any:
             build, arguments = wrapper.__reduce__()
             copied = build(*copy.deepcopy(arguments, memo))
@@ -116,7 +120,8 @@ class CompileMonitor:
         return wrapper
 
     def _watch(self, function: Function, model: Any) -> Function:
-        # `functools.wraps` copies the attribute through which Dynamo unwraps a compiled function.
+        # `functools.wraps` is required here. It copies the attribute by which Dynamo finds the
+        # original function when a compiled function is compiled again or called from another.
         @functools.wraps(function)
         def watched(*args: Any, **kwargs: Any) -> Any:
             if self.is_inside_step():
@@ -181,14 +186,18 @@ def _hide_from_dynamo(function: Function) -> None:
 
 @contextlib.contextmanager
 def _do_nothing() -> Iterator[None]:
-    """Unlike `contextlib.nullcontext`, this also works as a decorator, as `_enable` does."""
+    """A context manager with no effect, which replaces compiled autograd's `_enable` in eager.
+
+    `_enable` is also used as a decorator, which `contextlib.nullcontext` cannot be.
+    """
     yield
 
 
 def _is_internal(caller: Any) -> bool:
     """Whether PyTorch itself calls `torch.compile`, as `torch.cond` and compiled autograd do."""
     module = str(caller.f_globals.get("__name__"))
-    # `torch.compiler.compile` and `Module.compile` only pass on their own caller's request.
+    # `torch.compiler.compile` and `Module.compile` merely forward to `torch.compile`, so the frame
+    # that called them decides whether the call comes from PyTorch or from the user.
     if module in ("torch.compiler", "torch.nn.modules.module"):
         return _is_internal(caller.f_back)
     return module.partition(".")[0] == "torch"

@@ -13,15 +13,17 @@ class CompileOptions:
     # Unless empty, `backend` and `mode` replace the values that a caller passes.
     backend: str = ""
     mode: str = ""
-    # The caller's arguments to leave out. Each is "mode", "dynamic" or a key of `options`.
+    # The arguments to remove from each call of `torch.compile`. Each is "mode", "dynamic" or a key
+    # of its `options` dict.
     dropped: list[str] = dataclasses.field(default_factory=list)
     # The backend of each `torch.compile` so far. A backend that is a function appears as "".
     backends_named: list[str] = dataclasses.field(default_factory=list)
-    # The value, as text, of each argument that a caller has passed and that `dropped` could name.
+    # Maps "mode", "dynamic" and each key of `options` to the value, as text, that a call of
+    # `torch.compile` last passed for it.
     options_named: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def overridden(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Returns the keyword arguments that `torch.compile` gets in place of a caller's."""
+        """Returns a `torch.compile` call's keyword arguments with gradiff's overrides applied."""
         options = arguments.get("options") or {}
         named = {key: arguments.get(key) for key in ("mode", "dynamic")} | options
         self.options_named |= {k: text(reprlib.repr(v)) for k, v in named.items() if v is not None}

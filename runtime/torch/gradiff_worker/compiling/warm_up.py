@@ -18,8 +18,8 @@ def compile_once(request: Message) -> Message:
     torch.set_num_threads(1)
     try:
         triton_interpreter.switch(request["interpreter"])
-        # The function needs no gradients, because autograd refuses to run in the fork of a process
-        # that has already used autograd.
+        # The warm-up runs no backward pass, because autograd refuses to run in the fork of a
+        # process that has already run one.
         with settings_applied(request["settings"]):
             compiled = torch.compile(lambda x: (x @ x).sin(), backend=request["backend"])
             compiled(torch.ones(2, 2, device=request["device"])).cpu()
@@ -34,7 +34,8 @@ def compile_once(request: Message) -> Message:
 
 
 def import_compiler() -> None:
-    # The first backward pass would import these modules. A later PyTorch may have moved them.
+    # Importing these modules now spares each worker from doing so in its first backward pass. A
+    # failed import is ignored, because a later PyTorch may have moved the module.
     for module in ("networkx", "torch._inductor.lowering", "torch._inductor.compile_fx"):
         with contextlib.suppress(ImportError):
             importlib.import_module(module)

@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 
-# Unlike the fused kernels, this module stores every attention score. 2**26 scores take 512 MB.
+# Attention with more query-key scores than this is not computed here. Unlike a fused kernel, this
+# module holds all the scores in memory at once, and 2**26 of them take 512 MB.
 _MOST_SCORES = 2**26
 
 
@@ -25,7 +26,11 @@ def can_compute(arguments: dict[str, Any]) -> bool:
 
 
 def forward(arguments: dict[str, Any], aligns_last: bool) -> list[torch.Tensor]:
-    """Returns only the output, because `backward` needs none of the kernel's other results."""
+    """Returns the attention's output, as a list of one tensor.
+
+    A fused kernel has further results, such as the logsumexp. They are left out, because this
+    module's `backward` does not use them.
+    """
     return [_weights(arguments, aligns_last) @ _per_query_head(arguments, "value")]
 
 
@@ -34,8 +39,9 @@ def backward(arguments: dict[str, Any], aligns_last: bool) -> list[torch.Tensor]
     query, bias = arguments["query"], arguments.get("attn_bias")
     gradient = arguments.get("grad_out", arguments.get("grad_out_"))
     weights = _weights(arguments, aligns_last)
-    # Fused kernels compute this sum from the saved output, so the output's rounding must reach the
-    # gradients here too.
+    # Softmax's gradient needs the dot product of the attention's output with that output's
+    # gradient. Fused kernels take the output that the forward pass saved, rounding error included,
+    # and so does this code.
     along_output = (gradient * arguments["out"]).sum(-1, keepdim=True)
     of_scores = weights * (gradient @ _per_query_head(arguments, "value").mT - along_output)
     scale = _scale(arguments)

@@ -1,8 +1,8 @@
-"""Splits ops that are written in terms of other ops, so that a dispatch mode sees the parts.
+"""Splits composite ops, which PyTorch defines in terms of other ops, into those other ops.
 
-Autograd's dispatch keys normally do this. Inference mode skips them, and a mode then receives
-`linear`, `conv2d` or `scaled_dot_product_attention` whole. A whole op hides which kernel runs and
-at what precision, and a whole `to` or `reshape` claims to be a view.
+PyTorch normally does this before a dispatch mode sees the op. In inference mode it does not, and
+the dispatch mode receives `linear` or `conv2d` unsplit, which hides which kernels run and at what
+precision. An unsplit `to` or `reshape` also claims to be a view even when it copies.
 """
 
 import contextlib
@@ -29,7 +29,10 @@ def is_composite(op: Any) -> bool:
 
 
 def is_split_on(op: Any, operands: list[torch.Tensor]) -> bool:
-    """Whether eager splits this composite op, as it does unless the device has its own kernel."""
+    """Whether eager runs this composite op by calling the ops that it is made of.
+
+    It does so unless the op has a kernel of its own for the operands' device.
+    """
     keys = {tensor.device.type.upper() for tensor in operands} & {"CPU", "CUDA"}
     return not any(has_kernel(op, key) for key in keys)
 

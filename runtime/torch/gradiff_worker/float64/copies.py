@@ -1,4 +1,7 @@
-"""Keeps a float64 copy of a tensor for each run, attached to the storage so that views share it."""
+"""Stores a tensor's float64 copies, which are the values that it has in each float64 run.
+
+The copies are attached to the tensor's storage, so that all views of the tensor share them.
+"""
 
 from typing import Any
 
@@ -11,10 +14,10 @@ _WIDEST_ALIGNMENT = 256
 
 
 def copy_dtype(dtype: torch.dtype) -> torch.dtype:
-    """Returns the dtype of a tensor's copies.
+    """Returns the dtype in which the float64 runs hold the values of a tensor of `dtype`.
 
-    Integers and bools are copied too, in their own dtype, because noise can change indices and
-    masks.
+    Integers and bools keep their dtype. They too can differ between float64 runs, because simulated
+    rounding errors can change indices and masks.
     """
     if dtype.is_complex:
         return torch.complex128
@@ -30,7 +33,8 @@ def laid_out_like(tensor: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
     offset = tensor.storage_offset() % _WIDEST_ALIGNMENT
     steps = zip(tensor.shape, tensor.stride(), strict=True)
     span = 1 + sum((size - 1) * step for size, step in steps) if tensor.numel() else 0
-    # The memory extends past the last row, because a vectorized kernel may read that row's padding.
+    # Spare elements are allocated after the data, because a vectorized kernel may read the padding
+    # that follows the tensor's last row.
     memory = tensor.new_zeros(offset + span + _WIDEST_ALIGNMENT)
     copy = memory.as_strided(tensor.shape, tensor.stride(), offset)
     once = without_repeats(tensor)
@@ -39,22 +43,24 @@ def laid_out_like(tensor: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
 
 
 def without_repeats(tensor: torch.Tensor) -> tuple[slice, ...]:
-    """Returns an index that selects one element along each expanded dim.
+    """Returns an index into `tensor` that keeps only the first element of each dim of stride 0.
 
-    `copy_` refuses to write to a tensor in which several elements share one address.
+    Use it to write to an expanded tensor, because `copy_` refuses a destination in which several
+    elements share one address.
     """
     return tuple(slice(None) if step else slice(1) for step in tensor.stride())
 
 
 def elements_of(tensor: torch.Tensor) -> torch.Tensor:
-    """Returns the strided tensor that holds a sparse tensor's elements, or else `tensor`."""
+    """Returns a sparse COO tensor's stored values. Any other tensor is returned unchanged."""
     return tensor._values() if tensor.is_sparse else tensor
 
 
 class Float64Copies:
-    """Reads and writes the copies. A tensor without copies has its real values in every run.
+    """Reads and writes each tensor's "copies", which are its values in each of the float64 runs.
 
-    A complex number is stored as two reals, so `view_as_real` and `view_as_complex` share the
+    A tensor for which nothing was written has its eager values in every run. A complex number is
+    stored as two reals, so that `view_as_real` and `view_as_complex` can share their input's
     copies.
     """
 
@@ -75,7 +81,10 @@ class Float64Copies:
         return bool(((rows == real) | (rows.isnan() & real.isnan())).all())
 
     def read(self, tensor: torch.Tensor) -> torch.Tensor:
-        """Returns one row for each run. The result may be a view of the copies or of `tensor`."""
+        """Returns the tensor's values in every float64 run, stacked along a new first dim.
+
+        The result may share memory with the stored values or with `tensor` itself.
+        """
         block = self._find(tensor)
         if block is not None:
             view = self._window(block, tensor)
@@ -99,7 +108,10 @@ class Float64Copies:
         window[once].copy_(values[once].conj() if tensor.is_conj() else values[once])
 
     def mark_unfollowed(self, tensor: torch.Tensor, op: str) -> None:
-        """Records that the copies of `tensor` lack some rounding error because of `op`."""
+        """Records that the float64 runs could not simulate `op`, on which `tensor` depends.
+
+        The tensor's envelope may then be too narrow, so the oracle claims no divergence in it.
+        """
         _memory_of(tensor).gradiff_unfollowed = (self, op)
 
     def unfollowed_in(self, tensor: torch.Tensor) -> str:
@@ -115,7 +127,9 @@ class Float64Copies:
             return None
         storage = tensor.untyped_storage()
         entry = getattr(storage, "gradiff_copies", None)
-        # Copies are invalid once their storage is resized or is read as another dtype.
+        # The float64 values that are attached to a storage are ignored if another `Float64Copies`
+        # wrote them, if the storage has been resized since, or if `tensor` views it as another
+        # dtype.
         if entry is None or entry[:3] != (self, tensor.dtype.to_real(), storage.nbytes()):
             return None
         return entry[3]

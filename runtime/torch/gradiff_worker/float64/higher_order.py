@@ -19,7 +19,10 @@ def is_higher_order(op: Any) -> bool:
 
 
 def is_tracing() -> bool:
-    """Whether a higher-order op is tracing its functions on fake tensors, as for a backward."""
+    """Whether PyTorch is now tracing ops instead of running them on real data.
+
+    For example, eager `torch.cond` traces its branches on fake tensors to build its backward pass.
+    """
     return any(torch._C._get_dispatch_mode(key) is not None for key in _TRACING_MODES)
 
 
@@ -29,8 +32,8 @@ def has_parts(op: Any) -> bool:
 
 def run_parts(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     kernel = op.py_kernels[_EAGER_KERNEL]
-    # The dispatcher normally calls an eager kernel after all dispatch modes, and some kernels
-    # assert that no mode is active.
+    # Some higher-order ops' eager kernels assert that no dispatch mode is active. gradiff's mode
+    # must stay active to see the ops inside the kernel, so it is hidden from that assertion.
     module = sys.modules[kernel.__module__]
     with mock.patch.object(module, "_get_current_dispatch_mode", lambda: None, create=True):
         return kernel(*args, **kwargs)

@@ -1,4 +1,4 @@
-"""Decides what computes an op in float64: the op itself, a substitute, or nothing.
+"""Decides whether an op can run on float64 tensors, and supplies stand-ins for some that cannot.
 
 Trying the op and waiting for an error is not enough. A kernel that passes raw pointers to a library
 may read float64 as another dtype: cuDNN's attention reads everything but bfloat16 as float16.
@@ -14,22 +14,26 @@ import torch
 from gradiff_worker.float64 import attention
 from gradiff_worker.float64.composites import has_kernel
 
-# A substitute takes an op's arguments by name, and returns the first few of the op's results.
+# A function that computes an op in float64 in place of the op's own kernel. It takes the op's
+# arguments by name and returns a list of the op's results, which may omit the last ones.
 Substitute = Callable[[dict[str, Any]], list[torch.Tensor]]
 
-# An op with a kernel under one of these dispatch keys checks its dtype, and raises an error for a
-# dtype that it does not support.
+# It is safe to try float64 on an op that has a kernel under one of these dispatch keys, because
+# such an op raises an error for a dtype that it does not support.
 _PORTABLE_KEYS = (
     "CPU",
     "CompositeExplicitAutograd",
     "CompositeExplicitAutogradNonFunctional",
     "CompositeImplicitAutograd",
 )
-# Ops that call a vendor's library or multiply quantized matrices never get float64.
+# Ops with these names are not run in float64. They call a vendor's library or multiply quantized
+# matrices, and may misread float64 data as another dtype.
 _FIXED_DTYPES = re.compile(r"cudnn|miopen|mkldnn|onednn|_scaled_\w*mm|_grouped_mm|pack_mm")
-# On a GPU, the fused optimizers read their step counts as float32 without checking.
+# The fused optimizers are not run in float64 on a GPU, because there they read their `step` tensors
+# as float32 without checking the dtype.
 _FIXED_DTYPES_ON_GPU = re.compile(r"aten::_fused_(adam|adagrad|sgd)")
-# These GPU-only ops have float64 kernels, and no workspace whose layout depends on the dtype.
+# These GPU-only ops are safe to run in float64. Each has a float64 kernel, and none uses a scratch
+# tensor whose layout depends on the dtype.
 _GPU_OPS_WITH_FLOAT64 = {
     "aten::_conv_depthwise2d",
     "aten::_fused_rms_norm_backward",
@@ -50,13 +54,17 @@ _ATTENTION = re.compile(r"aten::_scaled_dot_product_(cudnn|efficient|flash)_atte
 
 @functools.cache
 def accepts_float64(op: Any, on_gpu: bool) -> bool:
-    """Whether the op, given float64, either computes in it or raises."""
+    """Whether it is safe to pass float64 tensors to the op.
+
+    It is safe if the op either computes in float64 or raises an error, and never misreads the data.
+    """
     name = op.name()
     if name in _GPU_OPS_WITH_FLOAT64:
         return True
     if _FIXED_DTYPES.search(name):
         return False
-    # A custom op may launch a kernel for one dtype, whatever key it is registered under.
+    # A user-defined op is not given float64 on a GPU, because it may launch a kernel that assumes
+    # another dtype without checking.
     if on_gpu and (op.namespace not in ("aten", "prims") or _FIXED_DTYPES_ON_GPU.match(name)):
         return False
     return any(has_kernel(op, key) for key in _PORTABLE_KEYS) or not has_kernel(op, "CUDA")
@@ -80,8 +88,9 @@ def _batch_norm(arguments: dict[str, Any]) -> list[torch.Tensor]:
 
 
 def _batch_norm_backward(arguments: dict[str, Any]) -> list[torch.Tensor]:
-    # Autograd calls cuDNN's batch norm backward only in training mode. Despite its name, `save_var`
-    # holds the inverse of the standard deviation.
+    # `training` is passed as True, because autograd calls cuDNN's batch norm backward only in
+    # training mode. Despite its name, `save_var` holds the inverse of the standard deviation, which
+    # is what `native_batch_norm_backward` expects.
     names = "grad_output input weight running_mean running_var save_mean save_var"
     return list(
         torch.ops.aten.native_batch_norm_backward(

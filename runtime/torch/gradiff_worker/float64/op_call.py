@@ -59,9 +59,10 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
 
 
 def _matching(copy: Any, real: Any) -> list[Any]:
-    """Returns the entries of `copy` in the positions where `real` has a tensor.
+    """Returns a flat list of the entries of `copy` at the positions where `real` has a tensor.
 
-    A float64 kernel and the real kernel may differ in which unwanted results they leave as None.
+    `real` is what an op returned in eager, and `copy` is what it returned in a float64 run. One of
+    them may have None for a result that nobody asked for, where the other has a tensor.
     """
     if isinstance(real, list | tuple):
         return [tensor for pair in zip(copy, real, strict=False) for tensor in _matching(*pair)]
@@ -69,7 +70,10 @@ def _matching(copy: Any, real: Any) -> list[Any]:
 
 
 class OpCall:
-    """One call of an op. Creating an `OpCall` runs the op on its real operands."""
+    """One call of an ATen op, which can be repeated with each float64 run's operand values.
+
+    Creating an `OpCall` makes the eager call itself, and keeps its result in `real`.
+    """
 
     def __init__(
         self,
@@ -84,7 +88,7 @@ class OpCall:
         self.written = tensors_in([self.named.get(name) for name in self.traits.written])
         if self.named.get("training") is False:
             self.written = []
-        # The float64 copies of each operand, with one row for each run, keyed by the operand's id.
+        # Maps each operand's `id()` to its values in all the float64 runs, stacked along dim 0.
         self.rows = {id(tensor): read_copies(elements_of(tensor)) for tensor in self.operands}
         for tensor in self.written:
             self.rows[id(tensor)] = self.rows[id(tensor)].clone()
@@ -104,7 +108,7 @@ class OpCall:
         self.results = returned + self._changed
 
     def float64_kernel(self, on_gpu: bool) -> Callable[..., Any] | None:
-        """Returns a function that acts as the op and is safe on float64, if there is one."""
+        """Returns the op if it is safe to call on float64 tensors, or else a stand-in or None."""
         if kernels.accepts_float64(self.op, on_gpu):
             return self.op
         substitute = kernels.substitute_for(self.op, self.named)
@@ -118,7 +122,11 @@ class OpCall:
         return kernel
 
     def rows_as_result(self, name: str) -> Any:
-        """Returns an argument's copies, shaped to broadcast with the result, or a number."""
+        """Returns the named argument's values in all the float64 runs, stacked along dim 0.
+
+        Dims of size 1 are inserted so that each run's values broadcast against the op's result. An
+        argument that is a Python number is returned unchanged.
+        """
         value = self.named[name]
         if not isinstance(value, torch.Tensor):
             return value
@@ -126,18 +134,18 @@ class OpCall:
         return rows[(slice(None), *[None] * (self.real.dim() - value.dim()))]
 
     def converts_to(self, dtype: torch.dtype) -> bool:
-        """Whether an operand's values change their precision on the way to a result of `dtype`."""
+        """Whether the op must convert some operand's values to produce a result of `dtype`."""
         sources = {tensor.dtype.to_real() for tensor in tensors_in(self._args)} - {torch.bool}
         floating = {source for source in sources if source.is_floating_point}
         is_cast = self.op.__name__.startswith(("_to_copy", "copy"))
         return not (sources if is_cast else floating) <= {dtype}
 
     def is_norm_out_of_range(self) -> bool:
-        """Whether this is a norm with a row whose variance overflows or is lost to rounding.
+        """Whether this is a normalization, such as batch norm, that cannot compute some variance.
 
-        The variance is lost when the row's deviation is below the rounding error of its mean.
-        Eager's result then has no correct digit, and each kernel is wrong in its own way, even in
-        float64.
+        The variance may overflow, or the inputs' standard deviation may be smaller than the
+        rounding error of their mean. Eager's result then has no correct digit, and different
+        kernels give different wrong answers, even in float64.
         """
         if self.traits.name == "native_layer_norm_backward":
             mean, inverse_std = self.named["mean"], self.named["rstd"]
@@ -146,15 +154,18 @@ class OpCall:
         else:
             return False
         is_lost = inverse_std == 0
-        # `native_layer_norm` is exempt, because it subtracts the mean before it scales and so gets
-        # a constant row right.
+        # A mean that dwarfs the standard deviation is not counted against `native_layer_norm`. That
+        # kernel subtracts the mean before it scales, so it is right even when all inputs are equal.
         if self.traits.name != "native_layer_norm":
             epsilon = min(torch.finfo(mean.dtype).eps, torch.finfo(torch.float32).eps)
             is_lost |= (mean.double() * inverse_std).abs().nan_to_num(0, 0) * epsilon > 1
         return bool(is_lost.any())
 
     def matches_real_in_float64(self, number: Callable[[float], float]) -> bool:
-        """Whether float64 gives the real result when `number` converts the op's Python numbers."""
+        """Whether running the op in float64 reproduces eager's result, after a cast to its dtype.
+
+        Each argument that is a Python float is first passed through `number`, which may round it.
+        """
         (result,) = self._apply(self.op, lambda t: t.to(copy_dtype(t.dtype)), _widening(number))
         return torch.equal(result.to(self.real.dtype).nan_to_num(), self.real.nan_to_num())
 
@@ -185,7 +196,9 @@ class OpCall:
                 return [substitute(name, item) for item in value]
             if not isinstance(value, torch.Tensor):
                 return convert(name, value)
-            # The margin losses keep the mask `is_target` in floats, and refuse it if it has noise.
+            # `is_target` is a mask of zeros and ones that `multilabel_margin_loss` stores as
+            # floats. Its backward rejects any other value, so simulated rounding error is rounded
+            # away.
             copy = copy_of(value).round() if name == "is_target" else copy_of(value)
             if value.is_sparse:
                 indices, is_coalesced = self._indices[id(value)]

@@ -1,4 +1,4 @@
-"""Makes PyTorch's optimizers round in the float64 runs as they do when they are compiled."""
+"""Makes optimizers in the float64 runs suffer the rounding errors that compiled ones have."""
 
 import pkgutil
 import sys
@@ -22,8 +22,8 @@ def keep_optimizer_steps_in_tensors(in_compiled_call: Callable[[], bool]) -> Non
         return value if in_compiled_call() else get_value(value)
 
     def add_quotients_scaled_by_tensors(*args: Any, **kwargs: Any) -> Any:
-        # `_foreach_addcdiv_` takes its factors as a list of numbers or as one tensor, so a list of
-        # tensors must be stacked.
+        # An optimizer whose `step` stays a tensor passes its scale factors as a list of tensors.
+        # `_foreach_addcdiv_` takes only a list of numbers or one tensor, so the list is stacked.
         if len(args) == 4 and isinstance(args[3], list) and any(map(torch.is_tensor, args[3])):
             args = (*args[:3], torch.stack([torch.as_tensor(x).cpu() for x in args[3]]))
         return add_quotients(*args, **kwargs)

@@ -1,4 +1,4 @@
-"""Repeats one op in each float64 run, with the noise that the op's class allows."""
+"""Repeats one op in each float64 run, and adds simulated rounding error that suits the op."""
 
 import contextlib
 import dataclasses
@@ -21,28 +21,35 @@ from gradiff_worker.float64.op_call import OpCall
 from gradiff_worker.observing.tensor_data import is_plain
 from gradiff_worker.observing.torch_state import get_random_state, set_random_state
 
-# A kernel raises one of these errors when it refuses float64, or the noisy values of some run.
+# The errors that an op may raise when it is repeated in a float64 run, because it does not support
+# float64 or because simulated rounding error has made its operands invalid.
 REFUSALS = (RuntimeError, TypeError, ValueError, AssertionError, IndexError)
 
 
 class OpRepeater:
-    """Computes the float64 copies of an op's results from the copies of its operands."""
+    """Computes an op's results in each float64 run from its operands' values in that run."""
 
     def __init__(
         self, runs: range, copies: Float64Copies, on_flipped_branch: Callable[[], None]
     ) -> None:
-        """`on_flipped_branch` is called when a bool that Python reads differs between the runs."""
+        """`runs` numbers the float64 runs to compute, and `copies` stores their values.
+
+        `on_flipped_branch` is called when Python reads a bool from a tensor, as in `if x > 0`, and
+        some float64 run would have read another value than eager did.
+        """
         self._runs = runs
         self._copies = copies
         self._on_flipped_branch = on_flipped_branch
         self._noise = NoiseSampler(runs)
-        # For each float that `item()` has returned, the float that each run would have returned.
+        # Maps each float that `item()` has returned in eager to its value in each float64 run. When
+        # a later op is given that float, each run uses its own value instead.
         self._numbers: dict[float, list[float]] = {}
 
     def repeat(self, call: OpCall, random_state: list[torch.Tensor] | None) -> None:
-        """Gives the call's results their copies, or raises one of `REFUSALS`.
+        """Repeats an eager op call in every float64 run, and stores the values of its results.
 
-        `random_state` is the state from before the real call, if that call drew random numbers.
+        Raises one of `REFUSALS` if the op fails in some run. `random_state` is the random
+        generators' state from before the eager call, or None if that call drew no random numbers.
         """
         tensors = call.results + call.operands
         dtype = next((t.dtype.to_real() for t in tensors if is_rounded(t)), None)
@@ -80,7 +87,8 @@ class OpRepeater:
                     else _amounts_for_rounded_result(noise_class, result_dtype)
                 )
                 values = self._noise.perturb_result(values, own, first_operand)
-                # A copy in the same dtype is not rounded again, so it stays equal to its original.
+                # An op that only moves or selects values, without changing their dtype, is not
+                # rounded. Its result must stay equal to its operand in every float64 run.
                 if noise_class != "copy" or call.converts_to(result_dtype):
                     values = self._noise.round(values, result_dtype)
             elif call.traits.name in ("eq", "ne") and dtype and not (call.written or is_complex):
@@ -95,7 +103,8 @@ class OpRepeater:
         for tensor in filter(is_rounded, call.operands):
             is_factor = any(tensor is factor for factor in factors)
             rows = call.rows[id(tensor)]
-            # Like a Python number, a tensor without dims may be converted to the result's dtype.
+            # A kernel may round a 0-dim operand of a wider dtype to the result's dtype before using
+            # it, as it may a Python number. The float64 runs imitate that rounding.
             if (
                 dtype
                 and not tensor.dim()
@@ -106,15 +115,20 @@ class OpRepeater:
             call.rows[id(tensor)] = self._noise.perturb_operand(rows, amounts, is_factor)
 
     def _stack(self, call: OpCall, tensor: torch.Tensor, column: list[Any]) -> torch.Tensor | None:
-        """Stacks one result from all the runs, or returns None if some run's has another shape."""
+        """Stacks `column`, which holds each float64 run's value of the eager result `tensor`.
+
+        Returns None if some run's value is missing or differs in shape, or if `tensor` is not an
+        ordinary strided tensor.
+        """
         if is_plain(tensor) and all(
             copy is not None and copy.shape == tensor.shape for copy in column
         ):
             values = torch.stack(column) if len(column) > 1 else column[0][None]
             return values.to(copy_dtype(tensor.dtype))
         self._copies.forget(tensor)
-        # Noise can change a shape that depends on values. A result of any other op whose shape
-        # differs is a workspace sized by the dtype, and needs no mark.
+        # In an op such as `nonzero`, simulated rounding error can change the result's shape, so the
+        # result is marked as one that the float64 runs cannot judge. In other ops, a result whose
+        # shape changes is only scratch space that is sized by the dtype, and needs no mark.
         if torch.Tag.dynamic_output_shape in call.op.tags or not is_plain(tensor):
             self._copies.mark_unfollowed(tensor, str(call.op))
         return None
@@ -143,8 +157,9 @@ class OpRepeater:
         outputs = []
         try:
             for row in range(len(self._runs)):
-                # Random ops run in eager's dtypes and strides, because those decide the numbers
-                # drawn.
+                # Every repeat starts from the random state that the eager call had, so that it
+                # draws the same numbers. It uses eager's dtypes and strides, which also affect the
+                # numbers.
                 set_random_state(random_state or after)
                 outputs.append(call.in_real_dtypes(row))
         finally:
@@ -152,11 +167,11 @@ class OpRepeater:
         return outputs
 
     def _bound_as_in_eager(self, call: OpCall) -> Callable[[float], float] | None:
-        """If the op compares an exact tensor with Python numbers, returns how eager rounded them.
+        """For a comparison such as `x > 0.1`, returns a function that rounds 0.1 as eager did.
 
-        Whether a kernel rounds a bound to the tensor's dtype decides on which side of the bound an
-        element falls. An exact element has no error that could excuse the other side, so every run
-        must round the bound as eager did.
+        Kernels differ in the dtype to which they round such a threshold, and that can change the
+        answer. If `x` has no rounding error, nothing excuses an answer other than eager's, so every
+        float64 run must round the threshold as eager did. Returns None for any other call.
         """
         tensor: Any = call.named.get("self")
         if (
@@ -195,13 +210,17 @@ def _amounts_for_result(call: OpCall, index: int, noise_class: str, amounts: Amo
         return amounts
     if index == 0:
         return for_normalized(amounts, call.named.get("weight"), *call.results[1:3])
-    # A norm's other results hold one statistic for each row, and one row's size must not add noise
-    # to another row's statistic.
+    # A normalization's later results are its means and inverse standard deviations. They get no
+    # noise that scales with neighbouring elements, because each comes from separate inputs.
     return dataclasses.replace(amounts, of_row=0)
 
 
 def _amounts_for_rounded_result(noise_class: str, dtype: torch.dtype) -> Amounts:
-    """A result computed in eager's dtypes is already rounded, so noise stands in for rounding."""
+    """Returns the noise for the result of an op that was repeated in eager's dtypes, not float64.
+
+    Every run rounds such a result in the same way, so a random error of one epsilon stands in for
+    another kernel's rounding. An op that only moves values gets none.
+    """
     return Amounts(results=0 if noise_class == "copy" else torch.finfo(dtype).eps)
 
 

@@ -1,7 +1,7 @@
-"""Repeats each op of an eager run on float64 copies: exactly in run 0, and with noise in others.
+"""Repeats each op of an eager run in float64: exactly in run 0, and with noise in other runs.
 
-A dispatch mode sits below autocast and autograd, so it also sees the ops of hooks and backward
-passes, in the dtypes that eager really used.
+This is done in a dispatch mode, which sits below autocast and autograd. It therefore sees the ops
+of hooks and backward passes too, in the dtypes that eager really used.
 
 Some ops cannot be repeated faithfully. The results of such an op, and everything computed from
 them, are marked "unfollowed" with the op's name, and the oracle claims no divergence in them.
@@ -27,7 +27,7 @@ _FLIPPED_BRANCH = "a branch whose condition rounding can flip"
 
 
 class Float64Runs(TorchDispatchMode):
-    """The dispatch mode that decides, for each op, whether to repeat it, split it or pass it on."""
+    """A dispatch mode that runs each op eagerly and repeats it in float64 where that is needed."""
 
     supports_higher_order_operators = True
 
@@ -37,21 +37,25 @@ class Float64Runs(TorchDispatchMode):
         self._copies = Float64Copies(len(runs))
         self._repeater = OpRepeater(runs, self._copies, self._note_flipped_branch)
         self._paused = False
-        # While `is_skipping` is set, ops run normally and their results get no float64 copies.
+        # While `is_skipping` is set, ops run only eagerly and are not repeated in float64.
         self.is_skipping = False
-        # `unfollowed` names something in the current step that the runs could not follow and that
-        # has no result tensor to mark, such as a branch. It applies to every later result of the
-        # step.
+        # Describes an event that the float64 runs could not simulate and that belongs to no one
+        # tensor, such as an `if` whose condition rounding can flip. While it is set, the oracle
+        # claims no divergence in new results. It is cleared after a script's compiled call or
+        # backward pass.
         self.unfollowed = ""
         self._has_passed_copies_to_numpy = False
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
-        """`torch.cond` runs Dynamo even in eager, and Dynamo refuses a mode that returns False."""
+        """Returns True, which lets Dynamo compile while this dispatch mode is active.
+
+        This is needed because `torch.cond` calls Dynamo even in an eager run.
+        """
         return True
 
     def copies_of(self, tensor: torch.Tensor) -> torch.Tensor:
-        """Returns the tensor's values with one row for each run."""
+        """Returns the tensor's values in every float64 run, stacked along a new first dim."""
         if not tensor.is_sparse:
             return self._copies.read(strided(tensor))
         indices, rows = tensor._indices(), self._copies.read(tensor._values())
@@ -63,7 +67,7 @@ class Float64Runs(TorchDispatchMode):
         return self._copies.has(tensor)
 
     def unfollowed_in(self, tensor: torch.Tensor) -> str:
-        """Returns the name of an op behind `tensor` that the runs could not follow, or ""."""
+        """Names an op that `tensor` depends on and the float64 runs could not simulate, or ""."""
         return self._copies.unfollowed_in(elements_of(tensor))
 
     def note_read_by_numpy(self, tensor: torch.Tensor) -> None:
@@ -72,7 +76,7 @@ class Float64Runs(TorchDispatchMode):
         self._has_passed_copies_to_numpy |= self._copies.may_differ(tensor)
 
     def forget(self, tensor: torch.Tensor) -> None:
-        """Drops the tensor's copies, so that its real values count as exact from now on."""
+        """Makes the tensor's eager values count as exact, by dropping its float64 runs' values."""
         self._copies.forget(tensor)
 
     @contextlib.contextmanager
@@ -96,12 +100,12 @@ class Float64Runs(TorchDispatchMode):
                     return higher_order.run_parts(op, args, kwargs)
             return self._run_unfollowed(op, args, kwargs, operands)
         if any(map(is_traceable_wrapper_subclass, operands)):
-            # A tensor subclass runs the op on its inner tensors, and this mode then sees those
-            # calls.
+            # Returning NotImplemented hands the op to the tensor subclass. The subclass calls ops
+            # on the tensors that it wraps, and this dispatch mode then receives those calls.
             return NotImplemented
         traits = traits_of(op)
-        # Only ops on plain tensors are split, since nested tensors have kernels for whole composite
-        # ops.
+        # A composite op such as `linear` is run as the simpler ops that it is made of. This is done
+        # only for ordinary tensors, because nested tensors have their own kernels for such ops.
         if (
             traits.is_composite
             and all(map(is_plain, operands))
@@ -113,8 +117,9 @@ class Float64Runs(TorchDispatchMode):
             return op(*args, **kwargs)
         if traits.moves_no_data:
             return self._run_without_data(op, args, kwargs)
-        # Outside compiled calls and backward passes, the eager and the compiled run use the same
-        # kernels. An op there needs repeating only if its operands may already differ.
+        # Outside compiled functions and backward passes, the eager and the compiled run use the
+        # same kernels. An op there is repeated in float64 only if rounding may already have made
+        # its operands differ between the two.
         may_differ = self._in_compiled_call() or is_in_backward()
         stored = [elements_of(tensor) for tensor in operands]
         if not (may_differ or any(map(self._copies.may_differ, stored))):
@@ -134,7 +139,11 @@ class Float64Runs(TorchDispatchMode):
         return real
 
     def _run_without_data(self, op: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
-        """Runs a view or an allocation, and marks a result whose values have no copies."""
+        """Runs an op that computes no values, such as a view or `empty`, without repeating it.
+
+        If the result may hold values that the float64 runs did not compute, such as NumPy's, it is
+        marked so that the oracle claims no divergence in it.
+        """
         real = op(*args, **kwargs)
         if op is torch.ops.aten.view.dtype:
             is_same = real.dtype.to_real() == args[0].dtype.to_real()
@@ -153,8 +162,9 @@ class Float64Runs(TorchDispatchMode):
             and self._in_compiled_call()
             and real.numel()
         ):
-            # New uninitialized memory may be filled by a kernel that no dispatch mode sees. The
-            # mark is removed when an ordinary op writes to the tensor.
+            # Memory from `empty` may be filled by a kernel that no dispatch mode sees, such as a
+            # Triton kernel. So the tensor is marked as one that the float64 runs cannot judge,
+            # until an ordinary op writes to it.
             self._copies.mark_unfollowed(real, _DIRECT_WRITE)
         return real
 

@@ -15,7 +15,10 @@ _NO_MEMORY = ("can't allocate memory", "out of memory", "_STATUS_ALLOC_FAILED", 
 
 
 def describe_failure(error: BaseException, user_file: str) -> Message:
-    """The message's "line" is the innermost line of `user_file` in the traceback, or 0."""
+    """Returns a message that gives an exception's type, text and origin.
+
+    Its "line" field is the innermost line of `user_file` in the traceback, or 0 if there is none.
+    """
     if reason := triton_interpreter.reason_to_skip(error):
         return {"unsupported": text(reason.partition("\n")[0])}
     # Dynamo wraps a backend's exception in its own, and only the inner exception names the cause.
@@ -37,8 +40,8 @@ def describe_failure(error: BaseException, user_file: str) -> Message:
     )
     return {
         "type": type(cause).__name__,
-        # Dynamo appends the user's source to a message. That text is cut off, because it would be
-        # all that an assertion without a message says.
+        # Dynamo appends an excerpt of the user's code to an error's text. It is cut off, because
+        # for an assertion without a message the excerpt would be taken for the message.
         "message": text(cause).partition("\nfrom user code:")[0],
         "line": lines[-1] if lines else 0,
         "function": text(f"{os.path.basename(innermost.filename)}:{innermost.name}"),

@@ -1,4 +1,4 @@
-"""Handles what is special about a GPU: late errors, its random generator and CUDA graphs."""
+"""Handles what is special about a GPU: asynchronous errors, its random state and CUDA graphs."""
 
 import torch
 
@@ -19,9 +19,10 @@ def is_broken() -> bool:
 
 
 def random_state() -> list[torch.Tensor]:
-    """Returns the state of the GPU's generator, or nothing if the GPU has drawn no number yet.
+    """Returns a list that holds the GPU's random state, or [] if the GPU has drawn no number yet.
 
-    Compiling alone may start CUDA, and that must not make the state differ from eager's.
+    Whether CUDA has started is not the test, because compiling alone may start it. A compiled run
+    would then report a state where the eager run reports none.
     """
     has_drawn = torch.cuda.is_initialized() and _generator().get_offset() != 0
     return [_generator().get_state()] if has_drawn else []

@@ -27,9 +27,10 @@ def send_tensor(wire: Wire, tensor: torch.Tensor | None, **fields: Any) -> None:
 
 
 def send_float64_runs(wire: Wire, label: str, copies: torch.Tensor, unfollowed: str) -> None:
-    """Sends a tensor's float64 copies, which have one row for each run.
+    """Sends `copies`, which holds a tensor's values in each float64 run, stacked along dim 0.
 
-    Unless it is empty, `unfollowed` names an op whose rounding the copies lack.
+    `unfollowed` is empty, or names an op that the tensor depends on and whose rounding the float64
+    runs could not simulate.
     """
     values = dense(copies).double()
     wire.send({"type": "float64_runs", "label": label, "unfollowed": unfollowed}, bytes_of(values))

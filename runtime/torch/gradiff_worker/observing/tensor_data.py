@@ -49,7 +49,8 @@ def dense(tensor: torch.Tensor) -> torch.Tensor:
         tensor = torch.view_as_real(tensor.resolve_conj())
     if tensor.dtype not in _WIRE_DTYPES:
         tensor = tensor.to(torch.bfloat16 if tensor.is_floating_point() else torch.int64)
-    # A lazy zero or a lazily negated tensor has no memory with its values until it is cloned.
+    # PyTorch can mark a tensor as all zeros or as negated without writing those values to memory.
+    # Cloning such a tensor writes them.
     lazy = tensor._is_zerotensor() or tensor.is_neg()
     return (tensor.clone() if lazy else tensor).cpu().contiguous()
 
@@ -69,7 +70,7 @@ def bytes_of(tensor: torch.Tensor) -> memoryview:
 
 
 def find_aliases(tensors: Iterable[tuple[str, torch.Tensor | None]]) -> dict[str, str]:
-    """For each tensor that overlaps an earlier one, gives the label of the first such tensor."""
+    """Maps the label of each tensor that shares memory with an earlier one to that one's label."""
     spans: list[tuple[str, int, int]] = []
     found = {}
     for label, tensor in tensors:

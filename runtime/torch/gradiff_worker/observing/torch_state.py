@@ -21,7 +21,8 @@ def _state_expressions() -> dict[str, str]:
     return expressions
 
 
-# Each piece of state is kept as Python source, because a repro must be able to read it too.
+# Maps the name of each global mode, such as grad mode, to a Python expression that reads it, as
+# source and compiled. The source is kept so that it can be pasted into a repro.
 _STATE = {
     name: (source, compile(source, name, "eval")) for name, source in _state_expressions().items()
 }

@@ -33,7 +33,7 @@ _RUN = "<run>"
 
 
 class ProgramRunner:
-    """Keeps a program's definitions, and so its compiled code, until told to forget them."""
+    """Runs programs, and keeps the latest one's functions so that a rerun need not recompile."""
 
     def __init__(self, wire: Wire, traces_lines: bool) -> None:
         warnings.simplefilter("ignore")
@@ -44,16 +44,17 @@ class ProgramRunner:
         self._monitor = CompileMonitor(CompileOptions())
         self._lines = LineCoverage() if traces_lines else None
         self._definitions = ""
-        # The current program's definitions, and whether the program runs in Triton's interpreter.
+        # The source of the current program's functions, and whether it runs in Triton's
+        # interpreter. When either changes, all compiled code is discarded.
         self._program = ("", False)
         self._missing_setting = ""
         # The program's globals for compiled runs (key True) and for eager runs (key False).
         self._namespaces: dict[bool, dict[str, Any]] = {}
         self._undo_settings = contextlib.ExitStack()
         self._has_compiled = False
-        # When PyTorch is the reference for another engine, the program sets this flag once its
-        # inputs exist. The other engine has its own kernel for every op, so every op then gets
-        # noise.
+        # Whether the float64 runs add rounding error to every op, and not only to those in compiled
+        # functions and backward passes. A program sets it, after creating its inputs, when PyTorch
+        # is compared with another engine, because that engine has its own kernel for every op.
         self._every_op_may_differ = False
         self._initial_thread_state = _thread_state()
 
@@ -161,7 +162,10 @@ class ProgramRunner:
 
 
 def _settings_in(definitions: str) -> list[str]:
-    """Returns the settings that a program changes, which are its top-level assignments."""
+    """Returns the names of the PyTorch settings that a program's Python source changes.
+
+    Every top-level assignment in that source is such a setting.
+    """
     statements = ast.parse(definitions).body
     return [ast.unparse(s.targets[0]) for s in statements if isinstance(s, ast.Assign)]
 

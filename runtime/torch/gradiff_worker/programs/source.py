@@ -16,8 +16,8 @@ def new_main() -> dict[str, Any]:
     Dynamo finds a function's globals by the name of its module, so a plain dict would not do.
     """
     main = sys.modules["__main__"] = types.ModuleType("__main__")
-    # If a later PyTorch drops this private name, an error here would make every program a finding.
-    # `gradiff doctor` reports the missing name instead.
+    # Dynamo caches modules by name, so it must forget the old `__main__`. If a later PyTorch drops
+    # this private cache, the error is ignored, since it would make every program a finding.
     with contextlib.suppress(AttributeError):
         torch._dynamo.symbolic_convert._import_module.cache_clear()
     return vars(main)
@@ -34,7 +34,8 @@ def forget_code() -> None:
     _code_of.cache_clear()
 
 
-# The eager, compiled and float64 runs of a program all execute the same source in a row.
+# The cache avoids compiling the same source again for a program's eager, compiled and float64 runs,
+# which follow one another.
 @functools.lru_cache(maxsize=1)
 def _code_of(source: str, filename: str) -> types.CodeType:
     return compile(source, filename, "exec")

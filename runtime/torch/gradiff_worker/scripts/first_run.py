@@ -23,7 +23,7 @@ class FirstRunFacts:
         self._reads_numbers_in_call = False
 
     def note_settings(self) -> None:
-        """Records each compiler setting that differs from `stock_settings` at this moment."""
+        """Records each compiler setting that the script has changed so far."""
         for setting in own_settings.changed_from(self.stock_settings):
             self._own_settings.setdefault(setting["name"], setting)
 

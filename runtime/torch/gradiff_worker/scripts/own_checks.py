@@ -14,14 +14,15 @@ from gradiff_worker.wire import Message
 
 
 class OwnChecks:
-    """Records failed comparisons, and suppresses those that passed in the first eager run.
+    """Wraps `assert_close` and `assert_allclose` to record each call that fails in a script.
 
-    `failing_in_eager` is None during that run, where every failed comparison raises.
+    A failure is raised only if that call also failed in the script's first eager run.
+    `failing_in_eager` lists those calls by position, and is None during the first eager run itself.
     """
 
     def __init__(self, failing_in_eager: list[int] | None) -> None:
-        # One message for each failed comparison, with its position among all the script's
-        # comparisons.
+        # One message for each failed `assert_close` or `assert_allclose`. Its "position" is the
+        # number of such calls that the script had made before.
         self.failures: list[Message] = []
         self._failing_in_eager = failing_in_eager
         self._positions = itertools.count()

@@ -22,7 +22,10 @@ _RESERVED = ("TORCHINDUCTOR_CACHE_DIR", "TORCHINDUCTOR_COMPILE_THREADS", "TRITON
 
 
 def stock_settings() -> dict[str, str]:
-    """Returns the current value, as source, of each setting whose value is a plain literal."""
+    """Maps each setting of Dynamo, AOTAutograd and Inductor to the `repr` of its current value.
+
+    Only settings that hold None, a bool, a number or a string are included.
+    """
     names = [f"{m}.{key}" for m in _MODULES for key in importlib.import_module(m)._config]
     values = _read(names)
     return {name: repr(value) for name, value in values.items() if _is_literal(value)}

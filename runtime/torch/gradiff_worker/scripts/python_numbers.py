@@ -26,7 +26,10 @@ def on_read(notify: Callable[[], None]) -> None:
 
 
 def read_from_copies(float64: Float64Runs) -> None:
-    """Makes `item()` and similar methods return the float64 copy's value. There must be one run."""
+    """Makes `item()`, `tolist()`, `float()` and `int()` return a tensor's value in a float64 run.
+
+    Python can continue with only one value, so `float64` must be computing a single run.
+    """
 
     def read(method: Callable[..., Any], tensor: torch.Tensor) -> Any:
         if not float64.has_copies(tensor):

@@ -1,8 +1,12 @@
-"""Removes an option from a script's source, for the experiments that test a known cause."""
+"""Removes options such as `use_reentrant=True` from a script's source.
+
+gradiff then runs the script again, to test whether a known cause explains its divergence.
+"""
 
 import ast
 
-# These keyword arguments are set to a plain value, because omitting them would not switch them off.
+# To switch off a keyword argument in a script, gradiff normally deletes it. Deleting one of these
+# would leave it switched on, so it is given the value here instead.
 _PLAIN_VALUES = {"use_reentrant": False}
 
 

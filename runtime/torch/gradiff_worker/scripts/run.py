@@ -1,4 +1,7 @@
-"""Runs a user's script and reports its steps. A worker runs one script and is then discarded."""
+"""Runs a user's script, and reports the results of each compiled call and backward pass.
+
+A worker runs one script and is then discarded.
+"""
 
 import contextlib
 import math
@@ -82,14 +85,15 @@ class ScriptRun:
         return self._float64 or contextlib.nullcontext()
 
     def _value_sender(self) -> Sender:
-        # Later runs make as many steps as the first run did, however many bytes those hold.
+        # Only the script's first run is stopped after sending `max_bytes` of tensors. Later runs
+        # must get as far as the first did, even if their tensors are larger.
         is_limited = self._request["is_first_run"]
         return ValueSender(self._wire, self._request["max_bytes"] if is_limited else math.inf)
 
     def _set_up_float64(self, runs: Float64Runs) -> Sender:
         wanted, first_step = set(self._request.get("labels", ())), 0
-        # After the first round of float64 runs, gradiff asks for many runs of one step. The
-        # training iterations before that step need no float64 copies.
+        # gradiff's follow-up requests for float64 runs concern a single compiled call or backward
+        # pass. To save time, the training iterations before it are not repeated in float64.
         if not self._request["is_first_round"]:
             first_step = SavedSteps(self._request["trace"]).start_of_iteration_with(wanted)
         sender = Float64Sender(self._wire, runs, wanted, first_step)
@@ -111,7 +115,8 @@ class ScriptRun:
 
         def on_call(*call: Any) -> Any:
             self._facts.note_settings()
-            # An experiment's settings must override whatever the script has set since it started.
+            # The compiler settings that gradiff asked for are applied again before each compiled
+            # call, because the script may have overwritten them.
             self._apply_settings()
             return calls.on_call(*call)
 
@@ -121,7 +126,7 @@ class ScriptRun:
         BackwardWatcher(self._recorder, self._monitor, variables).install()
 
     def _prepare(self) -> None:
-        """Gives every run the same random numbers and input, and the settings under test."""
+        """Gives each run of the script the same seeds and stdin, and applies gradiff's settings."""
         random.seed(0)
         torch.manual_seed(0)
         with contextlib.suppress(ImportError):
@@ -138,8 +143,9 @@ class ScriptRun:
         os.register_at_fork(after_in_child=self._stop_recording)
 
     def _watch_first_run(self) -> None:
-        # A request has `stock_settings` only after a restart with the script's own environment
-        # variables, when PyTorch's settings may already differ from the stock ones.
+        # If a script sets variables such as TORCHINDUCTOR_* before it imports PyTorch, gradiff
+        # restarts the worker with them. They may change PyTorch's default settings, so the request
+        # then carries the original defaults in `stock_settings`.
         given = self._request["stock_settings"]
         self._facts.stock_settings = given or own_settings.stock_settings()
         if not given:
@@ -170,7 +176,8 @@ class ScriptRun:
         if self._request["is_first_run"]:
             summary |= self._facts.summary()
         self._wire.send({"type": "done", **summary, **fields})
-        # After a failed build, gradiff asks whether the C++ compiler that the script chose works.
+        # The worker keeps answering after the script has ended. If a C++ build failed, gradiff will
+        # ask it to test the C++ compiler that the script chose.
         while request := self._wire.receive():
             self._wire.send({"type": "done", **validate(request)})
         # The process exits without raising, because the script could catch an exception and go on.

@@ -20,7 +20,11 @@ def set_up_streams(wire: Wire, input_file: str) -> None:
 
 
 class _StandardInput(io.RawIOBase):
-    """Reads input from a file that all runs share, and asks gradiff for more at the file's end."""
+    """A script's stdin, which gives every run of the script the same input.
+
+    It reads a file in which gradiff saves its own stdin, and at the file's end it asks gradiff to
+    append more.
+    """
 
     name = "<stdin>"
 

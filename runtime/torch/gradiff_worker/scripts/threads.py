@@ -1,5 +1,7 @@
 """Makes a script's threads take their steps one at a time, in the same order in every run.
 
+A step is a compiled call or a backward pass.
+
 A thread continues only when all the others are blocked or are waiting for their own turn. The order
 therefore follows from the script, and not from how long each step takes, which compiling changes.
 """
@@ -18,9 +20,11 @@ from pathlib import Path
 from typing import Any
 
 _POLL_SECONDS = 0.01
-# A thread that stays busy for longer than this may be spinning, and is never waited for again.
+# Before a compiled call, a script's thread waits for the other threads to block. A thread that
+# stays busy for longer than this may be in a spin loop, and is never waited for again.
 _LONGEST_BUSY_SECONDS = 10
-# Waiting for threads is slow, so it stops after this many hand-overs of work without a step.
+# After `Thread.start`, `submit` or `Queue.put`, the caller waits for the other threads to block.
+# That is slow, so it is skipped after this many such calls with no compiled call or backward pass.
 _MOST_IDLE_HANDOVERS = 100
 
 
@@ -29,7 +33,8 @@ class _Thread:
     number: int
     native_id: int = 0
     clock: int = 0
-    # A thread has a rank only while it waits for its turn, and the lowest rank goes first.
+    # The thread's place among the threads that the scheduler is holding back, where the lowest goes
+    # first. It is None while the thread is not held back.
     rank: tuple[int, int] | None = None
     is_ignored: bool = False
 
@@ -47,10 +52,11 @@ class _Thread:
 
 
 class ThreadScheduler:
-    """Patches `threading` for the life of the process, to give each thread its turn.
+    """Lets a script's threads make compiled calls and backward passes only one at a time.
 
-    The scheduler keeps the ids of the script's threads that are outside a step in `others`. Each
-    thread that the script starts runs inside the context that `around_thread` returns.
+    It patches `threading` for the life of the process. It keeps in `others` the ids of the script's
+    threads that are not inside such a call or pass. Each thread that the script starts runs inside
+    the context that `around_thread` returns.
     """
 
     def __init__(
@@ -80,7 +86,10 @@ class ThreadScheduler:
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
-        """Waits until this thread may make a step, and holds back other threads' steps."""
+        """Waits until this thread may run a compiled call or a backward pass.
+
+        No other thread can start one until the context ends.
+        """
         own = self._threads.get(threading.current_thread())
         if own and threading.get_ident() in self._others:
             self._wait(own, (0, own.number))
@@ -97,21 +106,26 @@ class ThreadScheduler:
                     self._others.add(threading.get_ident())
 
     def _patch(self, owner: type, name: str, before: Callable[[Any], None] | None = None) -> None:
-        """Makes a method that hands work to another thread wait until that thread blocks."""
+        """Patches a method that hands work to another thread, such as `Queue.put`.
+
+        After the patched method has done its work, the caller waits until the other threads block.
+        """
         method = getattr(owner, name)
 
         @functools.wraps(method)
         def patched(target: Any, /, *args: Any, **kwargs: Any) -> Any:
             own = self._threads.get(threading.current_thread())
-            # A thread that starts inside a step, such as a compiler's, belongs to that step.
+            # Only calls from the script's own code are scheduled. A thread that is started during a
+            # compiled call or a backward pass, for instance by the compiler, runs freely.
             is_scripts = threading.get_ident() in self._others and os.getpid() == self._process
             if is_scripts and before:
                 before(target)
             result = method(target, *args, **kwargs)
             if is_scripts and own and self._idle_handovers < _MOST_IDLE_HANDOVERS:
                 self._idle_handovers += 1
-                # A `put` does not wait for a running step, because the step may need the queue's
-                # next item.
+                # After `Queue.put`, the caller does not wait for another thread's compiled call or
+                # backward pass to end, because that thread may need the caller's next `put` to
+                # finish.
                 self._wait(own, (1, -next(self._pauses)), outlasts_steps=name != "put")
                 own.rank = None
             return result

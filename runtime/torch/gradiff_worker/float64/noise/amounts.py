@@ -1,4 +1,4 @@
-"""How much noise of each kind an op gets on any device."""
+"""Computes how much simulated rounding error ("noise") an op gets in the float64 runs."""
 
 import dataclasses
 import functools
@@ -10,39 +10,52 @@ from gradiff_worker.float64.noise import table
 
 @dataclasses.dataclass(frozen=True)
 class Amounts:
-    """The relative size of each kind of noise, for one op on one dtype."""
+    """The size of each kind of simulated rounding error ("noise"), for one op on one dtype."""
 
-    # `operands` and `results` are drawn at random, once for each element and once for each row.
+    # The sizes of the random relative errors that the op's operands and its results get. Each error
+    # is the sum of one draw for the element and one that is shared along the last dim.
     operands: float = 0
     results: float = 0
-    # `by_value` is a hash of each operand's and result's value, so equal elements stay equal.
+    # The size of a relative error on operands and results that is derived from a hash of each
+    # element's value, so that equal elements get equal errors and stay equal.
     by_value: float = 0
-    # `partials` goes on the operands, and stands for partial results held in a narrower dtype.
+    # The size of a relative error on the operands that imitates a kernel which rounds its
+    # intermediate results to a low precision, such as float16 or TF32.
     partials: float = 0
-    # `of_row` and `of_operand` are added to results, scaled by the row's mean magnitude and by the
-    # first operand.
+    # The sizes of two random errors that are added to each element of a result. `of_row` is
+    # multiplied by the result's mean magnitude along its last dim, and `of_operand` by the
+    # corresponding element of the op's first operand.
     of_row: float = 0
     of_operand: float = 0
-    # `absolute` is added to results unscaled, for partial results that are float16 subnormals.
+    # The size of an absolute error that is added to each nonzero element of a result. It imitates
+    # intermediate results that lose digits because they are subnormal in float16.
     absolute: float = 0
-    # `of_peak` is a relative error for each row of a result, scaled by the largest element in that
-    # row of the first operand.
+    # The size of a relative error that all of a result's elements along the last dim share. It is
+    # multiplied by the first operand's maximum along that dim, such as softmax's largest score.
     of_peak: float = 0
-    # `of_row` treats a row as having at least the mean magnitude `least_row`.
+    # The error `of_row` is proportional to a result's mean magnitude along its last dim. This is a
+    # lower limit on that mean, so that a result near zero still gets some error.
     least_row: float = 0
-    # With `keeps_zeros`, `of_row` leaves exact zeros alone, as masked or padded elements need.
+    # Whether elements that are exactly zero, as masked or padded ones are, are spared the random
+    # error that `of_row` adds to a result.
     keeps_zeros: bool = True
-    # With `blurs_infinities`, some runs swap infinity and NaN, as reordering the op's steps could.
+    # Whether a float64 run may turn an infinite result into NaN, or NaN into an infinity. A kernel
+    # that does the op's arithmetic in another order could do either.
     blurs_infinities: bool = False
-    # With `truncates`, some runs cut a product's factors to TF32, an error that never averages out.
+    # Whether one float64 run in four truncates the inputs of a matrix product or convolution to
+    # TF32. Truncation always errs towards zero, so it does not average out as random noise does.
     truncates: bool = False
-    # With `flushes`, some runs replace float32's subnormals by zero, in operands and results.
+    # Whether one float64 run in four replaces operands and results that are subnormal in float32 by
+    # zero, as some GPU kernels do.
     flushes: bool = False
 
 
 @functools.cache
 def amounts_for(noise_class: str, dtype: torch.dtype) -> Amounts:
-    """Returns a class's noise on any device. `gpu_amounts.widen` adds the noise of a GPU."""
+    """Returns the sizes of the simulated rounding errors for a class of ops in table.json.
+
+    These errors apply on every device. `gpu_amounts.widen` adds those that only a GPU makes.
+    """
     units = table.units_for(dtype)
     fields = table.noise_of(noise_class)
     for kind, value in fields.items():
@@ -54,13 +67,16 @@ def amounts_for(noise_class: str, dtype: torch.dtype) -> Amounts:
 def for_normalized(
     amounts: Amounts, weight: torch.Tensor | None, mean: torch.Tensor, inverse_std: torch.Tensor
 ) -> Amounts:
-    """Scales a norm's noise by mean / deviation, which is how much it magnifies its mean's error.
+    """Returns `amounts` enlarged for the output of a normalization, such as layer norm.
 
-    Noise on the operands does not produce that error in a short row.
+    Dividing by the standard deviation magnifies the mean's rounding error, so the noise is
+    multiplied by |mean| / standard deviation. Random noise on the op's inputs does not reproduce
+    that error when only a few elements are normalized together.
     """
     gains = (mean.double() * inverse_std).abs().nan_to_num(0, 0)
     gain = float(gains.max()) if gains.numel() else 0
-    # A norm turns a constant row into zeros, but the error from the row's mean remains.
+    # Normalizing equal inputs gives zeros, so noise in proportion to the output would vanish
+    # although the mean's rounding error remains. The smallest weight sets a floor for the noise.
     scale = (
         1 if weight is None or not weight.numel() else float(weight.abs().nan_to_num(0, 0).min())
     )

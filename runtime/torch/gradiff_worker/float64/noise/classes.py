@@ -1,4 +1,4 @@
-"""Decides which class of the noise table an ATen op, or one call of the op, belongs to."""
+"""Assigns an ATen op to a class in table.json, which sets the op's simulated rounding error."""
 
 import math
 from typing import Any
@@ -7,7 +7,8 @@ import torch
 
 from gradiff_worker.float64.noise import table
 
-# These ops compare their argument `self` with Python numbers, and their results jump there.
+# These ops compare their tensor `self` with a threshold, as `x > 0.1` does, and their result
+# changes abruptly at that threshold.
 COMPARING_OPS = frozenset(
     {"eq", "ge", "gt", "le", "lt", "ne", "hardshrink", "threshold"}
     | {f"{name}_backward" for name in ("hardshrink", "hardtanh", "softshrink", "threshold")}
@@ -27,24 +28,30 @@ def class_of(op: Any) -> str:
 def class_of_call(
     op_class: str, name: str, arguments: dict[str, Any], *, is_complex: bool, in_backward: bool
 ) -> str:
-    """Returns the class of one call, whose arguments may put it in another class than its op."""
+    """Returns the class in table.json that sets the simulated rounding error of one op call.
+
+    This is usually `op_class`, but the arguments can change it. For example, `add` makes more error
+    when it is given an `alpha`.
+    """
     if _only_selects(name, arguments):
         return "copy"
     if is_complex and name in ("abs", "mul", "sgn"):
         return "function"
     if op_class != "rounded":
         return op_class
-    # A plain addition can round in only one way. A sum of gradients may be reordered, and an
-    # addition with an `alpha` may round its product first.
+    # Every correct kernel rounds a plain addition alike, but two kinds of addition need more noise.
+    # One in a backward pass sums gradients, which a compiler may reorder. One with an `alpha` may
+    # round `alpha * other` before it adds.
     if in_backward and name.startswith("add"):
         return "accumulation"
     return op_class if arguments.get("alpha", 1) == 1 else "stepwise"
 
 
 def _only_selects(name: str, arguments: dict[str, Any]) -> bool:
-    """Whether the call only picks elements, and so must get no noise.
+    """Whether these arguments make the op select values without rounding, as `reduce="amax"` does.
 
-    The backward of such a call finds the picked element by equality, which noise would break.
+    Such a call must get no simulated rounding error. Its backward may find the selected element by
+    testing the input and the result for equality, which any error would break.
     """
     if name in ("index_put", "_index_put_impl", "_unsafe_index_put", "put"):
         return not arguments.get("accumulate")

@@ -13,7 +13,7 @@ from gradiff_worker.float64.noise import table
 from gradiff_worker.float64.noise.amounts import Amounts
 
 _PRODUCT_CLASSES = ("product", "biased_product")
-# These fused ops multiply matrices internally, and so obey the TF32 setting for products.
+# These ops multiply matrices internally, so they use TF32 whenever `matmul` is allowed to.
 _OPS_WITH_PRODUCTS = {
     "_addmm_activation",
     "_cdist_forward",
@@ -26,7 +26,8 @@ _OPS_WITH_PRODUCTS = {
     "conv_tbc",
 }
 _OTHER_CONVOLUTIONS = {"_convolution", "cudnn_convolution", "cudnn_convolution_transpose"}
-# Triton flushes subnormals in libdevice's functions, but not in plain arithmetic or comparisons.
+# The classes of ops, as named in table.json, that may flush subnormals to zero on a GPU. Triton
+# does so in math functions from CUDA's libdevice, but not in plain arithmetic or comparisons.
 _FLUSHING_CLASSES = (
     "function",
     "stepwise",
@@ -40,7 +41,8 @@ _FLUSHING_CLASSES = (
 _FLUSHING_OPS = ("_softmax", "ceil", "floor")
 # A tensor core adds this many terms to its accumulator at a time.
 _TERMS_PER_STEP = 16
-# cuBLAS does not document how it splits a long sum, so the size and number of splits are estimates.
+# cuBLAS may split the sum in a matrix product into chunks, and round each chunk to half precision.
+# It does not document the chunks' size or number, so these two limits are estimates.
 _FEWEST_TERMS_PER_SPLIT = 64
 _MOST_SPLITS = 32
 
@@ -61,7 +63,7 @@ def uses_tf32(name: str, noise_class: str) -> bool:
 def widen(
     amounts: Amounts, name: str, noise_class: str, dtype: torch.dtype, arguments: dict[str, Any]
 ) -> Amounts:
-    """Returns an op's noise on a GPU, given the `amounts` that the op gets on a CPU."""
+    """Returns an op's simulated rounding errors on a GPU, given `amounts`, those on a CPU."""
     if dtype == torch.float64:
         return amounts
     if noise_class in _FLUSHING_CLASSES or name in _FLUSHING_OPS:
@@ -72,9 +74,9 @@ def widen(
         return amounts
     epsilon = torch.finfo(dtype).eps
     roundings = _partial_sums(dtype, factors(noise_class, arguments)[0].shape[-1])
-    # The error of n independent roundings grows as sqrt(n), and the factor 1/8 matches a
-    # simulation. Noise on the operands covers sums whose terms cancel, and noise on the result
-    # covers sums whose terms all have one sign.
+    # The relative error from rounding a matrix product's partial sums n times grows as sqrt(n). The
+    # factor 1/8 matches a simulation. The error is applied both to the operands, for sums
+    # whose terms cancel, and to the result, for sums whose terms all have one sign.
     partial = epsilon * math.sqrt(roundings) / 8 if roundings > 1 else 0
     least = epsilon * table.CONSTANTS.gpu_half_partials
     return dataclasses.replace(

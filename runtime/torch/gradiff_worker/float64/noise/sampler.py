@@ -1,6 +1,6 @@
 """Applies rounding and random noise to float64 values, to imitate a correct kernel's error.
 
-A tensor of values has one row for each run. Run 0 is exact and gets no noise.
+Dim 0 of every tensor here indexes the float64 runs. Run 0 is the truth and is left exact.
 """
 
 import math
@@ -14,26 +14,31 @@ from gradiff_worker.float64.noise import table
 from gradiff_worker.float64.noise.amounts import Amounts
 
 _EXPONENT_BITS = 0x7FF0000000000000
-# A row with fewer elements than this is too short to estimate a typical magnitude from.
+# Some noise is scaled by a result's mean magnitude along its last dim. If that dim is shorter than
+# this, the mean is unreliable, and the mean of the whole result is used.
 _SHORTEST_ROW = 4
-# For dithering, the gap between two neighbouring floats is divided into this many bins.
+# Simulated rounding shifts each value by a pseudo-random offset first. The gap between two
+# neighbouring floats is divided into this many bins, and values in one bin share an offset.
 _DITHER_BINS = 16
-# Runs with one of these numbers, modulo 4, imitate a particular kind of kernel. In order, such a
-# kernel rounds only its result, truncates factors to TF32, flushes subnormals to zero, or gives
-# equal partial results equal errors.
+# A float64 run's number modulo 4 selects the kind of kernel that the run imitates. 0 rounds only
+# its final result. 1 truncates a matrix product's inputs to TF32. 2 flushes subnormals to zero. 3
+# rounds its intermediate results, with equal errors for equal values.
 _ROUNDING_ONCE_RUN = 0
 _TRUNCATING_RUN = 1
 _FLUSHING_RUN = 2
 _ROUNDING_ALIKE_RUN = 3
-# Runs with this number, modulo 8, get rounding but no other noise. A row that rounding makes
-# constant stays constant in such a run, which matters to a norm.
+# Float64 runs whose number is 4 modulo 8 round their results but get no random noise. Elements that
+# rounding makes equal then stay equal, so a normalization sees zero variance as it would in a real
+# kernel.
 _NOISELESS_RUN = 4
 
 
 def allow_chance_equality(results: torch.Tensor, left: Any, right: Any, equal: bool) -> None:
-    """Makes the last run find two values equal wherever the runs order the values in both ways.
+    """Edits the float64 runs' `results` of `==` or `!=` to allow for values that meet by chance.
 
-    A real kernel could make such values equal, although random noise almost never does.
+    Where `left > right` in one run and `left < right` in another, a real kernel could make the two
+    equal, although random noise almost never does. There the last run's result is set to `equal`,
+    which is True for `==` and False for `!=`.
     """
     gaps = left - right
     crosses = (gaps > 0).any(0) & (gaps < 0).any(0)
@@ -66,7 +71,10 @@ def _flush_subnormals(values: torch.Tensor) -> torch.Tensor:
 
 
 class NoiseSampler:
-    """Draws the noise for a range of runs. The same range and calls give the same noise."""
+    """Adds simulated rounding errors to tensors, for the float64 runs numbered in `runs`.
+
+    It is deterministic: the same `runs` and the same sequence of calls give the same errors.
+    """
 
     def __init__(self, runs: range) -> None:
         self._runs = runs
@@ -80,21 +88,22 @@ class NoiseSampler:
             return _on_parts(lambda parts: self.perturb_operand(parts, amounts, is_factor), values)
         if amounts.partials and any(self._runs):
             errors = self._uniform(values) * amounts.partials
-            # A kernel rounds equal partial results alike, so in some runs the error depends on the
-            # value alone and does not average out.
+            # A real kernel rounds equal values in the same way, so their errors add up instead of
+            # cancelling. To imitate that, one float64 run in four derives each error from a hash of
+            # the value.
             alike = slice((_ROUNDING_ALIKE_RUN - self._runs.start) % 4, None, 4)
             errors[alike] = self._hash(values[alike].abs()).double() * (amounts.partials * 2**-63)
             noisy = self._noisy(values, values * errors.add_(1))
             if amounts.truncates and is_factor:
                 noisy = self._in_some_runs(_TRUNCATING_RUN, _truncate_to_tf32(values), noisy)
-            # Some runs get no error in partial results, like a kernel that rounds only once and so
-            # moves equal elements the same way.
+            # One float64 run in four keeps the unperturbed operand, to imitate a kernel that keeps
+            # its intermediate results in high precision and rounds only its final result.
             values = self._in_some_runs(_ROUNDING_ONCE_RUN, values, noisy)
         if amounts.flushes:
             values = self._in_some_runs(_FLUSHING_RUN, _flush_subnormals(values), values)
         noisy = self._scale(values, amounts.operands, amounts.by_value)
-        # An operand of exactly 1 or -1 gets no noise, because acos, atanh and others have poles
-        # there and every kernel hits them exactly.
+        # In a pointwise function, an operand of exactly 1 or -1 gets no noise. Functions such as
+        # acos and atanh are singular there, and every real kernel sees such an operand exactly.
         return torch.where(values.abs() == 1, values, noisy) if amounts.by_value else noisy
 
     def perturb_result(
@@ -105,12 +114,14 @@ class NoiseSampler:
         values = self._scale(values, amounts.results, amounts.by_value)
         if amounts.of_row and values.dim() > 1 and values.numel():
             sizes = values.abs().nan_to_num_(0, 0)
-            # In a very short row every element may have cancelled, so the whole tensor sets the
-            # scale.
+            # The noise is scaled by the mean magnitude along the last dim. If that dim is very
+            # short, all its elements may have cancelled to nearly zero, so the whole result's mean
+            # is used.
             dims = -1 if values.shape[-1] >= _SHORTEST_ROW else tuple(range(1, values.dim()))
             typical = sizes.mean(dims, keepdim=True).clamp_(min=amounts.least_row)
-            # An error in a mean or variance shifts a whole row or channel, and adds up in a later
-            # sum.
+            # Besides its own random error, each element gets one that is shared along the last dim,
+            # and one that is shared by its channel. An error in a mean or variance is shared in
+            # that way, and so does not average out in a later sum.
             shift = self._uniform(values) + self._uniform(values[..., :1])
             if values.dim() > 2:
                 first = slice(1)
@@ -137,8 +148,8 @@ class NoiseSampler:
             values = self._noisy(values, torch.add(values, shift, alpha=amounts.absolute))
         if amounts.of_peak and operand is not None and values.dim() > 1 and values.numel():
             sizes = operand.amax(-1, keepdim=True).abs() * amounts.of_peak
-            # A row that is masked by a huge number gets no noise here, because noise that erased
-            # every digit would excuse any result.
+            # A relative error of 1 or more would erase every digit and excuse any result, so it is
+            # dropped. It arises when all of a softmax's scores are masked with a number like -1e30.
             sizes = torch.where(sizes < 1, sizes, 0)
             values = self._noisy(values, values * (self._uniform(sizes) * sizes).add_(1))
         if amounts.blurs_infinities and not values.isfinite().all():
@@ -148,16 +159,21 @@ class NoiseSampler:
         return values
 
     def _perturb_complex(self, parts: torch.Tensor, amounts: Amounts) -> torch.Tensor:
-        """Gives each complex part noise relative to the modulus, because its terms may cancel."""
+        """Adds noise to a complex result, given with its real and imaginary parts in the last dim.
+
+        Both parts get noise in proportion to the larger one, because a small part may be the
+        difference of large terms, as in the real part `ac - bd` of a product.
+        """
         modulus = parts.abs().nan_to_num(0, 0).amax(-1, keepdim=True)
         size = max(amounts.results, amounts.by_value)
         noisy = self._noisy(parts, torch.addcmul(parts, self._uniform(parts), modulus, value=size))
         return self.perturb_result(noisy, amounts, None)
 
     def _in_some_runs(self, which: int, changed: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
-        """Takes `changed` in the runs whose number is `which` modulo 4, and `other` in the rest.
+        """Takes `changed` in float64 runs numbered `which` modulo 4, and `other` in the rest.
 
-        Every op picks the same runs, because a compiler treats all of a program's ops alike.
+        The choice is not random, so that one run imitates a behaviour such as TF32 truncation in
+        all of a program's ops, as a compiler would.
         """
         chosen = [run % 4 == which for run in self._runs]
         return torch.where(self._column(chosen, other, torch.bool), changed, other)
@@ -170,9 +186,10 @@ class NoiseSampler:
         return self._noisy(values, torch.where(changes, other, values))
 
     def round(self, values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-        """Rounds float64 values to those that `dtype` can hold.
+        """Rounds the float64 runs' values to the precision of `dtype`, and returns them as float64.
 
-        Some runs skip this, as fusion would.
+        Run 0 is left exact. Each other run may skip the rounding at random, to imitate a compiler
+        that fuses this op with the next and keeps the value in higher precision.
         """
         if dtype == torch.float64 or not any(self._runs):
             return values
@@ -184,8 +201,8 @@ class NoiseSampler:
         step = step.clamp_(info.smallest_normal, info.max).mul_(info.eps)
         dither = table.CONSTANTS.dither * 2**-63
         dithers = [0 if run % 4 == _ROUNDING_ONCE_RUN else dither for run in self._runs]
-        # The dither hashes a coarse value, so values that differ only by float32's noise round
-        # alike.
+        # A pseudo-random offset lets a value near the midpoint of two floats round either way. It
+        # is a hash of the value without its low digits, so nearly equal values round the same way.
         coarse = (magnitude / step * _DITHER_BINS).floor_().mul_(step)
         offset = self._hash(coarse).double()
         offset.mul_(self._column(dithers, values, torch.float64)).add_(0.5)
@@ -193,8 +210,8 @@ class NoiseSampler:
         fused = [row for row, run in enumerate(self._runs) if self._is_fused(run, dtype)]
         for row in fused:
             rounded[row] = magnitude[row]
-        # A fused kernel computes in float32, so a run that skips rounding still overflows as
-        # float32 does.
+        # Values above the dtype's maximum become infinite. A run that skipped the rounding imitates
+        # a fused kernel, which computes in float32, so it uses float32's maximum.
         limits = [
             max(info.max, torch.finfo(torch.float32).max) if row in fused else info.max
             for row in range(len(self._runs))
@@ -203,13 +220,17 @@ class NoiseSampler:
         return self._except_in_exact_run(values, rounded.copysign_(values))
 
     def _is_fused(self, run: int, dtype: torch.dtype) -> bool:
-        # One run in eight skips every rounding to float16, because chance alone would hardly ever
-        # skip all the overflows in a long chain.
+        # A float64 run skips a rounding at random, as a fused kernel would. One run in eight skips
+        # every rounding to float16, because random skips would hardly ever avoid all the overflows
+        # in a long chain of ops, as one fused kernel does.
         by_chance = self._random.random() < table.CONSTANTS.share_fused
         return by_chance or (run % 8 == 7 and dtype == torch.float16)
 
     def round_number(self, number: float, dtype: torch.dtype, run: int) -> float:
-        """Rounds a Python number to `dtype` in half of the noisy runs, as only some kernels do."""
+        """Rounds an op's scalar argument to `dtype` with probability 1/2, and never in run 0.
+
+        Some kernels round the 0.1 in `x * 0.1` to the tensor's dtype, and others do not.
+        """
         if run == 0 or not math.isfinite(number) or self._random.random() < 0.5:
             return number
         return rounded_number(number, dtype)
@@ -244,7 +265,11 @@ class NoiseSampler:
         return bits.mul_(self._column(multipliers, magnitude, torch.int64))
 
     def _uniform(self, like: torch.Tensor) -> torch.Tensor:
-        """Returns uniform noise from -1 to 1. Slicing one pool is cheaper than a new draw."""
+        """Returns uniform random numbers from -1 to 1, with the shape and device of `like`.
+
+        They are a random slice of a buffer that was filled earlier, which is faster than drawing
+        anew.
+        """
         count = like.numel()
         pool = self._pools.get(like.device)
         if pool is None or len(pool) < count + 4096:

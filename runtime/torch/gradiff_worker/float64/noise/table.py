@@ -21,15 +21,19 @@ import torch
 
 @dataclasses.dataclass(frozen=True)
 class Constants:
-    # A value within this fraction of a step from the midpoint of two floats may round either way.
+    # In simulated rounding, a value near the midpoint of two neighbouring floats may round to
+    # either. This says how near, as a fraction of the gap between the two floats.
     dither: float
-    # The share of roundings that a run skips, as a compiler does when it fuses two ops.
+    # The probability that a float64 run skips rounding an op's result, as a compiler does when it
+    # fuses the op with the next one.
     share_fused: float
-    # Hashes of a value ignore this many of its last bits, which hold float64's own error.
+    # Some noise is derived from a hash of a float64 value. The hash ignores this many low bits, so
+    # that values which differ only by float64's own rounding get the same noise.
     hash_ignored_bits: int
     # The distance from 1 to the next number in TF32.
     tf32_epsilon: float
-    # The least noise on the operands of a GPU's half-precision product, in the dtype's epsilons.
+    # The smallest relative noise that the operands of a float16 or bfloat16 matrix product get on a
+    # GPU, as a multiple of that dtype's epsilon.
     gpu_half_partials: float
 
 
@@ -42,23 +46,29 @@ CLASS_BY_OP = {op: name for name, entry in CLASSES.items() for op in entry.get("
 
 
 def units_for(dtype: torch.dtype) -> dict[str, float]:
-    """Returns the size of each unit in which the table states noise, for an op on `dtype`."""
+    """Returns the value of each unit that table.json uses for the sizes of rounding errors.
+
+    The values depend on the op's dtype. For example, the unit "dtype" is that dtype's epsilon.
+    """
     info = torch.finfo(dtype)
     working = min(info.eps, torch.finfo(torch.float32).eps)
     return {
         "dtype": info.eps,
-        # Kernels compute in float32 even when their tensors have a narrower dtype.
+        # "working" is the epsilon of the precision that a kernel computes in, which is float32 even
+        # when its tensors have a narrower dtype.
         "working": working,
-        # The units "half" and "float64" are the dtype's epsilon, but zero for all other dtypes.
+        # "half" is the dtype's epsilon if the dtype is narrower than float32, and "float64" is its
+        # epsilon if it is float64. Otherwise each is zero.
         "half": info.eps if info.eps > working else 0,
         "float64": info.eps if dtype == torch.float64 else 0,
-        # Only float16 has subnormals that are large enough for ordinary programs to reach.
+        # "subnormal" is the gap between float16's subnormals. It is zero for other dtypes, whose
+        # subnormals are too small for ordinary programs to reach.
         "subnormal": info.eps * info.smallest_normal if dtype == torch.float16 else 0,
     }
 
 
 def noise_of(noise_class: str) -> dict[str, Any]:
-    """Returns a class's `noise` field, together with the noise of the classes that it extends."""
+    """Returns the `noise` field that table.json gives a class of ops, with inherited entries."""
     entry = CLASSES[noise_class]
     inherited = noise_of(entry["extends"]) if "extends" in entry else {}
     return inherited | entry.get("noise", {})

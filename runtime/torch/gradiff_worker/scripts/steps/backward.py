@@ -1,4 +1,4 @@
-"""Makes a step of each `backward()` and `autograd.grad()` that a script runs."""
+"""Reports the gradients from each `backward()` and `autograd.grad()` that a script runs."""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,7 +25,8 @@ class BackwardWatcher:
 
     def install(self) -> None:
         """Patches autograd for the life of the process."""
-        # Dynamo traces into `backward` and `grad`, so the patch goes on the function below them.
+        # Dynamo traces into `backward` and `grad` and would trace a wrapper around them too. So the
+        # patch goes on the private function that both of them call.
         run_engine = torch.autograd._engine_run_backward
 
         def run_backward(*args: Any, **kwargs: Any) -> Any:

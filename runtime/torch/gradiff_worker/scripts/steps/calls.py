@@ -1,4 +1,4 @@
-"""Makes a step of each call that a script makes to a compiled function or module."""
+"""Reports the effects of each call that a script makes to a compiled function or module."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -33,7 +33,7 @@ class CallWatcher:
     def on_call(
         self, model: Any, call: Callable[[], Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        """Makes the call as one step, and returns its result."""
+        """Runs a script's compiled call, reports its effects to gradiff, and returns its result."""
         recorder, name = self._recorder, _name_of(model)
         with recorder.step(f"the call of {name}", "call") as step:
             with recorder.hidden_from_script():
@@ -93,7 +93,8 @@ class CallWatcher:
             or step.full_label(item.label) in in_eager
             or not (item.label in self._changed_by_compiler or has_own_backend)
         ]
-        # A variable that the call assigned in eager may not exist at all in the current run.
+        # If the call assigned a variable in eager and that variable does not exist in the current
+        # run, it is reported as undefined, so that the oracle sees the difference.
         reported = {step.full_label(item.label) for item in items}
         return items + [
             Item(label.removesuffix(step.suffix), python_values.UNDEFINED, role)

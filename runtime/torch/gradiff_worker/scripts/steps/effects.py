@@ -1,4 +1,4 @@
-"""Lists what a compiled call returned, and what the call changed, as items to compare."""
+"""Lists the tensors and Python values that a script's compiled call returned or changed."""
 
 import dataclasses
 from collections.abc import Callable
@@ -22,7 +22,8 @@ class Item:
     value: torch.Tensor | PythonValue | None
     role: str = "value"
     aliases: str = ""
-    # Whether the tensor is set to the first eager run's value once it has been reported.
+    # Whether the tensor, once reported, is overwritten with its value from the script's first eager
+    # run, so that rounding differences do not carry over into the rest of the script.
     is_restored: bool = False
     # Whether the value is a NumPy array, whose rounding the float64 runs cannot follow.
     is_array: bool = False
@@ -63,10 +64,11 @@ class Snapshot:
     def changes(
         self, after: Reachable, changed_in_eager: Callable[[str], bool] | None
     ) -> list[Item]:
-        """Returns the items that the call changed.
+        """Returns the tensors and Python values that a compiled call changed since the snapshot.
 
-        `changed_in_eager` says whether the first eager run reported a label, and is None during
-        that run. Later runs report every such label too, so that a lost write shows.
+        `changed_in_eager(label)` says whether the call changed that value in the script's first
+        eager run, and is None during that run. Such a value is returned even if it is unchanged
+        now, so that the oracle notices when compiled code omits a write.
         """
         return [
             *self._tensor_changes(after, changed_in_eager),
@@ -80,8 +82,9 @@ class Snapshot:
         for name, tensor in after.tensors.items():
             old = self._tensors.get(name)
             label, grad_label = f"{name} after the call", f"{name}.grad after the call"
-            # Compiled code need not update version counters as eager does, so the first eager run
-            # decides which tensors count as written.
+            # Compiled code need not bump a tensor's `_version` when eager does. So only the
+            # script's first eager run uses `_version` to find writes, and later runs reuse what it
+            # found.
             if changed_in_eager:
                 written, got_grad = changed_in_eager(label), changed_in_eager(grad_label)
             else:
@@ -91,8 +94,9 @@ class Snapshot:
                 items.append(Item(label, tensor, is_array=name in after.arrays))
             if got_grad:
                 items.append(Item(grad_label, tensor.grad, "gradient"))
-        # Written tensors are restored to eager's values only if the call updated a parameter.
-        # Otherwise a backward pass that has saved those tensors may still be pending.
+        # Tensors that the call wrote are reset to their values from the eager run only if the call
+        # updated a parameter, as an optimizer does. Otherwise a backward pass that is still to come
+        # may need them as they are. Gradients are always reset.
         stepped = any(item.role == "value" and keeps_grad(item.value) for item in items)
         return [
             dataclasses.replace(item, is_restored=stepped or item.role == "gradient")
@@ -105,11 +109,13 @@ class Snapshot:
         items = []
         for name, value in after.values.items():
             label, old = f"{name} after the call", self._values.get(name)
-            # Only the first eager run reports new names. An entry that only compiled code adds
-            # still shows as a change in its container, and a new global may be one of Dynamo's own.
+            # A name that did not exist before the call counts as changed only in the script's first
+            # eager run. In a compiled run, a new global may be one that Dynamo added, and a new
+            # entry in a list or dict already shows as a change of that container.
             changed = not python_values.are_equal(old, value) if old else not changed_in_eager
             in_eager = changed_in_eager is None or changed_in_eager(label)
-            # If the name holds a tensor in eager too, `_tensor_changes` reports it.
+            # `_tensor_changes` reports tensors, so they are skipped here. The exception is a name
+            # that holds a tensor now but that the eager run did not report.
             if value is python_values.TENSOR and in_eager:
                 continue
             if changed or (changed_in_eager and in_eager):
@@ -129,7 +135,10 @@ class _TensorSnapshot:
         return _identity(tensor) != self._identity
 
     def has_changed(self, tensor: torch.Tensor) -> bool:
-        """Compares contents, to find writes that leave the version alone, such as via `data`."""
+        """Whether the tensor's values differ from those in the snapshot.
+
+        This finds writes that do not bump `_version`, such as writes through `tensor.data`.
+        """
         if self._contents is None or not is_plain(tensor):
             return False
         return not same_bits(self._contents, _contents(tensor))
@@ -149,8 +158,8 @@ def _contents(tensor: torch.Tensor) -> torch.Tensor:
 def _identity(tensor: torch.Tensor | None) -> tuple[int, int]:
     if tensor is None:
         return 0, 0
-    # A tensor is identified by its address where possible, because every visit to a NumPy array or
-    # a wrapper subclass makes a new tensor object on the same memory.
+    # A tensor is identified by its data's address where possible. `id()` would not do, because
+    # gradiff may get a new tensor object each time it reads a NumPy array or a tensor subclass.
     has_address = is_plain(tensor) and tensor.numel() and not tensor._is_zerotensor()
     where = tensor.data_ptr() if has_address else id(tensor)
     return where, 0 if tensor.is_inference() else tensor._version

@@ -1,4 +1,4 @@
-"""Makes the last step of a script, which reports the tensors that its globals still hold."""
+"""Reports the tensors that a script's globals still hold when the script ends."""
 
 from gradiff_worker.observing import gpu
 from gradiff_worker.scripts.steps.effects import Item, keeps_grad
@@ -9,7 +9,7 @@ from gradiff_worker.wire import Message
 
 
 def report_end(recorder: StepRecorder, failure: Message | None) -> None:
-    """`failure` describes the exception that ended the script, if one did."""
+    """Reports the script's final tensors, and `failure` if an exception ended the script."""
     step = Step({"label": "the end of the script"}, " at the end")
     if failure:
         step.message["failure"] = failure

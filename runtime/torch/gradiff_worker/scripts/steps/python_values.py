@@ -27,8 +27,9 @@ _ADDRESS_IN_TEXT = re.compile(r"0x[0-9a-f]{12}")
 class PythonValue:
     # The kind is "int", "float" or "bool", or "object" for any other value.
     kind: str
-    # The key is a number's value, or else text that is equal exactly when the values are equal. A
-    # container's text gives only its length or keys, because its items are compared separately.
+    # What is compared between runs: the number itself, or for any other value a string that stands
+    # for it. A container's string gives only its length or keys, because its elements are compared
+    # separately.
     key: float | str
     source: Any = dataclasses.field(default=None, compare=False)
     # The name of the dtype for a floating-point NumPy scalar, and otherwise empty.
@@ -37,7 +38,8 @@ class PythonValue:
     def as_tensor(self) -> torch.Tensor:
         number = self.key
         if isinstance(number, str):
-            # Text becomes a six-byte hash, which is short enough for float64 to hold exactly.
+            # A string is compared by its hash, which is cut to six bytes so that float64 holds it
+            # exactly.
             digest = hashlib.sha1(number.encode(errors="replace")).digest()
             number = int.from_bytes(digest[:6], "little")
         dtype = (
@@ -63,7 +65,7 @@ def _is_address(number: int) -> bool:
 
 
 def is_stable_key(key: Any) -> bool:
-    """Whether a dict's key has the same text in every run."""
+    """Whether a dict key's `repr` is the same in every run of a script, as an address is not."""
     if isinstance(key, tuple):
         return all(map(is_stable_key, key))
     if isinstance(key, int):
@@ -72,7 +74,8 @@ def is_stable_key(key: Any) -> bool:
 
 
 def of_scalar(value: Any) -> PythonValue | None:
-    # Dynamo returns a NumPy scalar as an array without dims.
+    # A 0-dim array is treated as a NumPy scalar, because compiled code returns such an array where
+    # eager returns a scalar.
     if is_numpy(value, "generic", "ndarray") and not value.shape:
         if value.dtype.name in ("float16", "float32", "float64"):
             return PythonValue("float", value.item(), value.item(), value.dtype.name)
@@ -95,9 +98,9 @@ def of_scalar(value: Any) -> PythonValue | None:
 
 
 def of_container(value: Any) -> PythonValue | None:
-    """Summarises a container.
+    """Returns a summary of a container's length and keys, or None if `value` is no container.
 
-    As with `==`, lists and tuples differ, and only OrderedDicts have order.
+    As with `==`, a list differs from a tuple, and the order of keys matters only in an OrderedDict.
     """
     if isinstance(value, SEQUENCES):
         kind = "tuple" if isinstance(value, tuple) else "list"

@@ -25,10 +25,12 @@ from gradiff_worker.scripts.steps.python_values import SEQUENCES, PythonValue
 DATA_SET_BYTES = 128 << 20
 _DEEPEST = 5
 _MOST_ITEMS = 1000
-# The search visits at most this many values under one variable, which may hold a whole data set.
+# When gradiff looks for tensors inside one of a script's variables, it stops descending after this
+# many values, because the variable may hold a whole data set.
 _MOST_VALUES = 100_000
 _MODULE_INTERNALS = frozenset(vars(torch.nn.Module())) - {"training"}
-# Dynamo changes these keys of an optimizer's parameter groups, so they are not compared.
+# These keys of an optimizer's `param_groups` are not compared between eager and compiled runs.
+# Dynamo may change them, and the parameters are compared separately.
 _GROUP_INTERNALS = ("params", "capturable", "foreach")
 _LIBRARY_TYPES_WITH_STATE = (
     argparse.Namespace,
@@ -46,16 +48,20 @@ Children = Iterator[tuple[str, Any]]
 class Reachable:
     tensors: Named = dataclasses.field(default_factory=dict)
     values: dict[str, PythonValue] = dataclasses.field(default_factory=dict)
-    # The names in `values` that belong to no container or object.
+    # The keys of `values` that name a variable itself, such as `x`, and not a part like `x[0]`.
     roots: set[str] = dataclasses.field(default_factory=set)
-    # The names in `tensors` that are NumPy arrays.
+    # The keys of `tensors` whose tensors were made from the script's NumPy arrays.
     arrays: set[str] = dataclasses.field(default_factory=set)
-    # The types of tensors whose values cannot be read.
+    # The class names of any tensors that were found but whose values gradiff cannot read.
     unreadable: list[str] = dataclasses.field(default_factory=list)
 
 
 def reachable_from(roots: Iterable[tuple[str, Any]], *, once: bool = True) -> Reachable:
-    """Searches from named variables. With `once`, an object keeps only the first of its names."""
+    """Returns the tensors and Python values inside the (name, value) pairs in `roots`.
+
+    Each is named by its path, such as `model.fc.weight`. With `once`, an object that several paths
+    lead to is listed under the first path only.
+    """
     walk = _Walk(once)
     for name, value in roots:
         walk.from_root(name, value)
@@ -73,8 +79,7 @@ class _Walk:
 
     def from_root(self, name: str, value: Any) -> None:
         self._budget = _MOST_VALUES
-        # Two functions on the stack may use one name for different values, so later ones get a
-        # number.
+        # Two functions on the stack may each have a local `x`. The second is then named `x#2`.
         same_name = self._roots.setdefault(name, [])
         if any(value is other for other in same_name):
             return
@@ -114,10 +119,12 @@ class _Walk:
                 name, summary or python_values.of_object(value, attributes)
             )
         for suffix, child in children:
-            # A model counts as one level, however deeply its modules are nested.
+            # A submodule does not count towards the limit on nesting depth, so that the parameters
+            # of a deeply nested model are all found.
             is_submodule = issubclass(type(child), torch.nn.Module) and suffix.startswith(".")
             self._visit(name + suffix, child, depth + (not is_submodule))
-        # A tuple is visited under every name, because Python may or may not share equal tuples.
+        # A tuple is never remembered as visited. Two equal tuples may be one object in eager and
+        # two when compiled, and both runs must list the same names.
         if not self._once or isinstance(value, tuple):
             self._seen.pop(id(value), None)
 
@@ -146,9 +153,9 @@ class _Walk:
             self.found.unreadable.append(type(tensor).__name__)
 
     def _visit_array(self, name: str, array: Any) -> None:
-        # Arrays of text or objects are skipped, because PyTorch has no dtype for them. A search
-        # with `once` copies no array, since it covers the script's variables, which may hold data
-        # sets.
+        # NumPy arrays of strings or objects are skipped, because PyTorch has no dtype for them. An
+        # array that a compiled call returned is copied. One in the script's variables (`_once` is
+        # set) is not, because it may be a whole data set.
         with contextlib.suppress(TypeError, ValueError):
             source = array if self._once else array.copy()
             self.found.tensors.setdefault(name, torch.from_numpy(source))
@@ -186,8 +193,8 @@ def _children(value: Any) -> Children:
         for index, (key, item) in enumerate(list(value.items())[:_MOST_ITEMS]):
             yield f"[{key!r}]" if python_values.is_stable_key(key) else f"[key {index}]", item
     elif isinstance(value, SEQUENCES):
-        # A long sequence is visited at its start and its end, because new items are usually
-        # appended.
+        # Only the start and the end of a long sequence are examined. The end is included because
+        # that is where a script usually adds elements.
         half, size = _MOST_ITEMS // 2, len(value)
         indices = itertools.chain(range(min(half, size)), range(max(half, size - half), size))
         yield from ((f"[{index}]", value[index]) for index in indices)
@@ -203,8 +210,8 @@ def _of_optimizer(optimizer: torch.optim.Optimizer) -> Children:
     groups = optimizer.param_groups
     for index, parameter in enumerate(p for group in groups for p in group["params"]):
         yield f".params[{index}]", parameter
-        # An empty optimizer state counts as none, because Dynamo may create one for a parameter
-        # that has no gradient.
+        # An empty optimizer state is treated like a missing one. For a parameter without a
+        # gradient, Dynamo may create an empty state where eager creates none.
         yield f".state[{index}]", optimizer.state.get(parameter) or None
     for index, group in enumerate(groups):
         yield f".param_groups[{index}]", {k: group[k] for k in group if k not in _GROUP_INTERNALS}
@@ -220,7 +227,11 @@ def _captured(function: types.FunctionType) -> Children:
 
 
 def _holds_state(value: Any) -> bool:
-    """Whether the object's attributes are the script's state, as a logger's or lock's are not."""
+    """Whether the object's attributes should be compared between eager and compiled runs.
+
+    Those of the user's own objects should. Those of most objects from PyTorch or the standard
+    library, such as a logger or a lock, should not.
+    """
     if isinstance(value, type):
         return user_code.is_users(str(value.__module__))
     if isinstance(value, _LIBRARY_TYPES_WITH_STATE):

@@ -1,4 +1,4 @@
-"""Numbers the steps of a script, reports each one, and stops the script at the request's limits.
+"""Reports a script's steps, which are its compiled calls, its backward passes and its end.
 
 The first eager run also saves the tensors that each step leaves behind. A later run reports its own
 tensors and then loads the saved ones, so every step starts from eager's state and rounding errors
@@ -31,7 +31,8 @@ class Step:
     """A compiled call, a backward pass or the end of the script, before it has been reported."""
 
     message: Message
-    # This text, such as " (call 2)", makes the labels of the step's items unique in the script.
+    # Text such as " (call 2)" that is appended to the label of each value that this call or
+    # backward pass reports, so that labels stay unique when a script loops.
     suffix: str
 
     def full_label(self, label: str) -> str:
@@ -39,7 +40,10 @@ class Step:
 
 
 class StepRecorder:
-    """Sends each step to gradiff. The watchers in this package decide what a step contains."""
+    """Sends gradiff the values from each of a script's compiled calls and backward passes.
+
+    `CallWatcher` and `BackwardWatcher` decide which values those are.
+    """
 
     def __init__(
         self,
@@ -63,9 +67,13 @@ class StepRecorder:
 
     @contextlib.contextmanager
     def step(self, label: str, noun: str) -> Iterator[Step]:
-        """Waits for this thread's turn and starts a step. A repeated label gets "(`noun` 2)"."""
+        """Waits until this thread may run a compiled call or backward pass, and yields its record.
+
+        When a label recurs, it is numbered with `noun`, as in "the call of f (call 2)".
+        """
         with self.scheduler.turn():
-            # Without a wait, an error in an earlier GPU kernel would be blamed on the new step.
+            # GPU errors surface late. Waiting for earlier kernels here keeps their errors from
+            # being blamed on the compiled call or backward pass that is about to start.
             gpu.synchronize()
             self._occurrences[noun + label] += 1
             count = self._occurrences[noun + label]
@@ -75,7 +83,10 @@ class StepRecorder:
             yield Step(message, suffix)
 
     def run(self, work: Callable[[], Any], step: Step) -> Any:
-        """Returns the result of `work`. If `work` raises, the step is reported as failed."""
+        """Runs `work`, which is a compiled call or a backward pass, and returns its result.
+
+        An exception is reported to gradiff as the failure of `step`, and is then raised again.
+        """
         try:
             result = work()
             gpu.synchronize()
@@ -87,7 +98,10 @@ class StepRecorder:
         return result
 
     def report(self, step: Step, items: list[Item]) -> None:
-        """Sends a finished step. The caller must be inside `hidden_from_script`."""
+        """Sends gradiff the values, `items`, that a compiled call or backward pass produced.
+
+        Call it inside `with self.hidden_from_script()`, because it runs tensor ops of its own.
+        """
         for item in items:
             item.label = step.full_label(item.label)
         step.message.update(
@@ -107,9 +121,10 @@ class StepRecorder:
             self._stop("limit")
 
     def roles_in_eager(self) -> dict[str, str] | None:
-        """Returns the role of each item that the first eager run reported for the current step.
+        """Returns what the script's first eager run reported for the current call or backward pass.
 
-        The keys are full labels. During the first eager run itself, the result is None.
+        The result maps each value's label, with any suffix such as " (call 2)", to a role such as
+        "value" or "gradient". It is None during the first eager run itself.
         """
         return None if self._request["is_first_run"] else self._saved.roles(self._steps_done)
 
@@ -117,7 +132,8 @@ class StepRecorder:
     def hidden_from_script(self) -> Iterator[None]:
         """Hides gradiff's own tensor ops from the script's modes, transforms and warning filters.
 
-        An exception inside the context is gradiff's fault, so it is reported as "unsupported".
+        An exception inside the context is gradiff's fault and not PyTorch's. It stops the script,
+        which is then reported as one that gradiff cannot check.
         """
         try:
             with (

@@ -1,4 +1,7 @@
-"""Stores on disk what each step of the first eager run left behind, for later runs to load."""
+"""Saves the tensors from each compiled call and backward pass of a script's first eager run.
+
+Later runs of the script load them from disk, to continue from the same values.
+"""
 
 import itertools
 from pathlib import Path
@@ -26,11 +29,18 @@ class SavedSteps:
         torch.save(saved, self._file(step))
 
     def roles(self, step: int) -> dict[str, str]:
-        """Returns the role of each item that the first eager run reported for a step, by label."""
+        """Maps the label of each saved value to its role, such as "value" or "gradient".
+
+        `step` is the number of a compiled call or backward pass in the script's first eager run.
+        """
         return dict(self._load(step).get("roles", {}))
 
     def restore(self, step: int, items: list[Item]) -> list[torch.Tensor]:
-        """Gives items and the random generators their saved values, and returns the tensors set."""
+        """Overwrites the tensors in `items` with the values that the first eager run saved.
+
+        `step` is the number of a compiled call or backward pass. The random generators are restored
+        too. Returns the tensors that were overwritten.
+        """
         saved = self._load(step)
         restored = []
         for label, tensor in _tensors_of(items).items():
@@ -47,9 +57,10 @@ class SavedSteps:
         return restored
 
     def start_of_iteration_with(self, labels: set[str]) -> int:
-        """Returns the first step of the training iteration that reports any of these labels.
+        """Returns where the training iteration starts that produces a value named in `labels`.
 
-        An iteration ends with a backward pass whose gradients are restored to eager's values.
+        The result is an index into the script's compiled calls and backward passes. An iteration
+        ends with a backward pass, after which the gradients are reset to eager's values.
         """
         start = 0
         for step in itertools.count():
@@ -58,8 +69,8 @@ class SavedSteps:
             if not saved or roles:
                 break
             start = step + 1 if saved["ends_iteration"] else start
-        # Python state and the tensors left at the end may depend on any step, so those start from
-        # step 0.
+        # Python values, and tensors that remain when the script ends, may depend on any earlier
+        # iteration. For those the result is 0, the start of the script.
         return start if roles & {"value", "gradient"} and not roles & {"state", "variable"} else 0
 
     def _file(self, step: int) -> Path:

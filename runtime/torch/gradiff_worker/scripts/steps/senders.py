@@ -1,4 +1,4 @@
-"""Sends the items of a step to gradiff, as real values or as the values of the float64 runs."""
+"""Sends gradiff the values from a script's compiled calls and backward passes."""
 
 import contextlib
 from typing import Protocol
@@ -13,22 +13,24 @@ from gradiff_worker.wire import Wire
 
 
 class Sender(Protocol):
-    """The part of recording a script that differs between a real run and the float64 runs."""
+    """Sends a script's results to gradiff, either as they are or as the float64 runs have them."""
 
     def send(self, item: Item) -> None: ...
 
     def paused(self) -> contextlib.AbstractContextManager[None]:
-        """Returns a context in which tensor ops do not count as the script's."""
+        """Returns a context for gradiff's own tensor ops, which the float64 runs do not repeat."""
 
     def end_step(self, steps_done: int, restored: list[torch.Tensor]) -> str | None:
-        """Returns None if the script should go on, and otherwise the reply's `stopped` field.
+        """Decides, after each compiled call or backward pass, whether to stop the script.
 
-        `restored` lists the tensors that have just been given the first eager run's values.
+        Returns None to go on, or else the reason to stop, which is "" if all the work is done.
+        `restored` lists the tensors that have just been reset to their values in the first eager
+        run.
         """
 
 
 class ValueSender:
-    """Sends the real value of every item, and stops the script once `max_bytes` are exceeded."""
+    """Sends the results of an eager or compiled run, and stops the script after `max_bytes`."""
 
     def __init__(self, wire: Wire, max_bytes: float) -> None:
         self._wire = wire
@@ -51,11 +53,12 @@ class ValueSender:
 
 
 class Float64Sender:
-    """Sends the float64 runs of the items with the wanted labels, and then stops the script."""
+    """Sends the float64 runs' values of the results named in `wanted`, then stops the script."""
 
     def __init__(self, wire: Wire, runs: Float64Runs, wanted: set[str], first_step: int) -> None:
-        """The steps before `first_step` run without float64 copies, which saves their cost."""
-        # After a compiled call has read the time, any Python value may depend on that time.
+        """To save time, the first `first_step` compiled calls and backward passes skip float64."""
+        # Whether a compiled function has called a clock such as `time.time()`. Any Python value may
+        # then differ between runs, so the oracle claims no divergence in one.
         self.has_read_clock = False
         self._wire = wire
         self._runs = runs

@@ -1,4 +1,4 @@
-"""The variables of a running script, from which the search for its tensors and values starts."""
+"""Lists a running script's variables, in which gradiff looks for the values to compare."""
 
 from typing import Any
 
@@ -41,9 +41,9 @@ def global_variables() -> Variables:
         for name, value in list(vars(module).items())
         if not name.startswith("__")
     ]
-    # A value is reported under the first name that reaches it. Tensors and modules go first, so
-    # that they keep their own names. Functions go last, because what they capture often has a
-    # shorter name.
+    # The order matters, because a value is reported under the first variable that leads to it.
+    # Tensors and modules go first, so that they keep their own names. Functions go last, because a
+    # value that a closure captures often has a shorter name elsewhere.
     return sorted(
         names,
         key=lambda item: (
