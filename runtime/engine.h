@@ -16,18 +16,19 @@ namespace gradiff {
 
 enum class Side : uint8_t { kEager, kCompiled };
 
-// Asks for the float64 reference runs from `first_run` up to, but excluding, `end_run`. Run 0 is
-// plain eager in float64, and each later run adds its own simulated rounding noise.
+// Asks for the float64 runs numbered from `first_run` up to, but excluding, `end_run`. Run 0 is
+// plain eager in float64, and each later run adds its own simulated rounding errors.
 struct Float64Request {
   int first_run = 0;
   int end_run = 0;
   std::vector<std::string> labels;
-  // Called with a tensor's label and an op, if the float64 runs could not simulate that op's
-  // rounding and so understate the tensor's noise.
+  // This listener is told a tensor's label and an op's name when the float64 runs could not
+  // simulate the rounding of that op. The tensor's envelope may then be too narrow.
   std::function<void(const std::string& label, const std::string& op)> on_unfollowed = {};
 };
 
-// Receives one tensor's values from one float64 run. For each label, the runs arrive in order.
+// A callback that receives the values of the tensor named `label` from the float64 run numbered
+// `run`. Each tensor's runs arrive in increasing order.
 using Float64Sink = std::function<void(const std::string& label, int run, std::span<const double>)>;
 
 // A trial is one program with one set of inputs, or one script, ready to be run and judged. Its
@@ -48,7 +49,8 @@ class Trial {
 class Engine {
  public:
   virtual ~Engine() = default;
-  // `program` must pass `check`. The trial must not outlive the engine.
+  // Makes a trial that runs `program` on `target`. The program must pass the checker, and the trial
+  // must not outlive the engine.
   virtual std::unique_ptr<Trial> prepare(const Program& program, const Target& target) = 0;
   // Makes the next trial compile from scratch, even if its program is the same as the last one's.
   virtual void discard_compiled_code() = 0;

@@ -7,13 +7,14 @@
 
 namespace gradiff {
 
-// Whether PyTorch runs at least one side of the target's trials.
+// Whether testing this target needs PyTorch, for the eager run, the compiled run or both.
 bool uses_torch(const Target& target);
-// Whether a native engine runs at least one side of the target's trials.
+// Whether testing this target needs a native engine, for the eager run, the compiled run or both.
 bool uses_native(const Target& target);
 
-// Owns the systems under test on one device: an installed PyTorch, the native engines, or both.
-// After the targets are prepared, several threads may use the pool, each through its own engine.
+// Owns what runs programs on one device: an installed PyTorch, the native engines, or both. Once
+// `prepare` has been called for every target, several threads may share the pool, provided that
+// each thread calls `make_engine` to get an engine of its own.
 class EnginePool {
  public:
   // Starts PyTorch only if one of `targets` uses it. Throws EnvironmentError.
@@ -27,14 +28,15 @@ class EnginePool {
   // Describes what is under test, as in "PyTorch 2.14.1 on cpu".
   std::string describe() const;
 
-  // Throws InputError or EnvironmentError if the target cannot be run.
+  // Checks that `target` can be run, and warms up its compiler. Throws InputError or
+  // EnvironmentError if it cannot be run.
   void prepare(const Target& target);
   // Makes an engine that sends each trial to PyTorch, a native engine or both, as its target says.
   // With `traces_lines`, observations include the lines of PyTorch's compiler that were reached.
   std::unique_ptr<Engine> make_engine(bool traces_lines = false);
 
-  // Sets a listener that is called before each trial and several times a second during one, by one
-  // thread at a time. The listener may throw Interrupted.
+  // Sets a listener that is called before each trial, and several times a second while a trial
+  // runs. Calls from different threads never overlap. The listener may throw Interrupted.
   void on_wait(std::function<void()> listener) { on_wait_ = std::move(listener); }
   // Throws Interrupted after Ctrl-C, and otherwise calls the `on_wait` listener.
   void keep_waiting();

@@ -13,10 +13,10 @@ namespace gradiff {
 enum class Role : uint8_t {
   kValue,
   kGradient,
-  // A leftover is a tensor in a script's globals when the script ends. It may be the script's own
-  // measure of a difference between eager and compiled.
+  // A tensor that is left in a script's global variables when the script ends. It may be something
+  // like `diff = compiled - eager`, in which the script measures rounding differences itself.
   kLeftover,
-  // State is a Python number, string or container that a compiled call changed.
+  // A Python value and not a tensor: a number, string or container that a compiled call changed.
   kState,
 };
 
@@ -26,29 +26,32 @@ struct TensorObservation {
   Role role = Role::kValue;
   // The line of the program or script that produced the tensor, or 0 if it is unknown.
   int line = 0;
-  // The array is empty if the value is `None`.
+  // The tensor's values, or nothing if the value is `None`, as a missing gradient is.
   std::optional<Array> array = {};
-  // The dtype as PyTorch names it. For complex and 8-bit floats, `array` uses a different dtype.
+  // The tensor's dtype as PyTorch names it. Complex and 8-bit float values are stored in another
+  // dtype, so this can differ from the dtype of `array`.
   std::string dtype = {};
   bool requires_grad = false;
   // The label of an earlier tensor whose memory this one overlaps, or "" if there is none.
   std::string aliases = {};
-  // For a Python value, the text that shows it to the user. `array` then holds the number itself,
-  // or a hash if the value is not a number.
+  // If a Python value was observed instead of a tensor, this is how messages print it, and
+  // otherwise it is empty. The field `array` then holds the value if it is a number, and a hash of
+  // it if not.
   std::string text = {};
 
   bool is_python() const { return !text.empty(); }
 };
 
-// One piece of PyTorch's global state, such as the grad mode, as it was after a step.
+// One piece of PyTorch's global state, such as the grad mode, as it was after a program, or after
+// one compiled call or backward pass of a script.
 struct StateObservation {
   std::string name;
-  // A Python expression that reads this piece of state, for use in a repro.
+  // A Python expression that reads this piece of PyTorch's global state, for use in a repro.
   std::string expression;
   std::string value;
 };
 
-// Why a run, or one step of it, did not finish.
+// Says why a run of a program or script did not finish, as with an exception, a crash or a hang.
 struct Failure {
   enum class Kind : uint8_t {
     kException,
@@ -89,7 +92,8 @@ struct Step {
 };
 
 struct Observations {
-  // The steps in the order in which they ran. A crash or a hang is the last step's failure.
+  // What was observed, in order: one entry for a program, or one for each compiled call and
+  // backward pass of a script. If the run crashed or hung, the last entry holds that failure.
   std::vector<Step> steps;
   // How many calls of compiled functions returned, and how many of those ran only eager code.
   int calls = 0;
@@ -102,7 +106,8 @@ struct Observations {
   std::vector<uint32_t> new_lines = {};
   // Explains why no compiled call was made, or why the first call that fell back to eager did so.
   std::string why_uncompiled = {};
-  // The name that messages give this side, or "" for the usual "eager" or "compiled".
+  // What messages call this run, such as "native eager". If it is empty, they say "eager" or
+  // "compiled".
   std::string side_name = {};
 
   const std::optional<Failure>& failure() const { return steps.back().failure; }

@@ -13,8 +13,8 @@ Observations portable(Observations observed) {
 Observations PairedTrial::run(Side side) {
   if (side == Side::kEager) return portable(reference_->run(side));
   Observations observed = portable(subject_->run(subject_side_));
-  // An eager subject makes no compiled call. Reporting one keeps the oracle from taking the run for
-  // a failure to compile.
+  // When two eager engines are compared, the run that plays the compiled role makes no compiled
+  // call. One call is reported anyway, or the oracle's verdict would be `not_compiled`.
   if (subject_side_ == Side::kEager) observed.calls = 1;
   return observed;
 }

@@ -8,11 +8,13 @@ namespace gradiff {
 // PyTorch and a native engine.
 Observations portable(Observations observed);
 
-// A trial whose two sides run on different systems, such as PyTorch's eager against a native
-// engine. The eager side and the float64 runs come from `reference`.
+// A trial that compares runs on two different engines, such as PyTorch's eager with a native
+// engine. The trial `reference` supplies the eager run and the float64 runs, and the trial
+// `subject` supplies the run that is judged against them.
 class PairedTrial final : public Trial {
  public:
-  // `subject_side` says which side of `subject` is run as this trial's compiled side.
+  // `subject_side` says whether the eager or the compiled run of `subject` is judged. The oracle
+  // sees that run as the compiled one in either case.
   PairedTrial(std::unique_ptr<Trial> reference, std::unique_ptr<Trial> subject, Side subject_side)
       : reference_(std::move(reference)),
         subject_(std::move(subject)),

@@ -19,8 +19,9 @@ Faults faults_of(const Target& target) {
   return found == target.settings.end() ? Faults() : Faults(found->value);
 }
 
-// TF32 changes what the program computes, so both sides use it. The convolution algorithm and
-// layout are under test, so only the compiled side uses them.
+// Reads the cuBLAS and cuDNN options for the eager or the compiled run from the program's `config`.
+// TF32 changes what the program computes, so both runs get it. Only the compiled run gets the
+// convolution algorithm and layout, so that they are tested against the defaults.
 KernelOptions kernel_options(const Program& program, Side side) {
   KernelOptions options;
   for (const Statement& config : program.declarations) {

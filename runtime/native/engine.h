@@ -10,9 +10,9 @@ class Kernels;
 // The name of the `--config` setting that lists the faults to plant in the AOT engine.
 inline constexpr std::string_view kPlantSetting = "native.plant";
 
-// Runs trials with gradiff's own eager and AOT engines as the two sides. A program that uses an op
-// or construct without a native definition fails with `Failure::Kind::kUnsupported`. The engine
-// keeps nothing between runs, and reports no aliasing between tensors.
+// Runs trials without PyTorch, and so compares gradiff's own eager engine with its own compiler. A
+// program that uses an op or construct that they do not define fails with
+// `Failure::Kind::kUnsupported`. Nothing is kept between runs, and aliasing is not reported.
 class NativeEngine final : public Engine {
  public:
   // The kernels run on `device`, but autocast follows the device of each trial's target. `on_wait`

@@ -8,7 +8,8 @@ namespace gradiff {
 namespace {
 
 std::string run_diagnosis(PyTorch& torch, const Json& request) {
-  // A diagnosis compiles, so it gets the same multiple of the timeout as a compiled run.
+  // PyTorch's debugging tools compile the repro, so they get this many times the eager run's
+  // timeout, as any compiled run does.
   constexpr double kSlowFactor = 3;
   Json done;
   const auto failure = Worker(torch).exchange(

@@ -13,8 +13,9 @@ namespace {
 
 // A compiled run, or a batch of float64 runs, may take this many times the eager run's timeout.
 constexpr double kSlowFactor = 3;
-// In Triton's interpreter a timeout is a skip and not a finding, so the search waits only this
-// share of the timeout.
+// While a campaign searches with `inductor_triton`, a compiled run or a batch of float64 runs gets
+// only this fraction of the eager run's timeout. A timeout in Triton's interpreter is never
+// reported as a finding, so waiting longer would waste time.
 constexpr double kInterpretedSearchFactor = 0.5;
 // A worker is replaced after this many programs, because Dynamo and Inductor leak memory and disk
 // space.
@@ -45,17 +46,19 @@ class TorchEngine::ProgramTrial final : public Trial {
   }
 
   Observations run(Side side) override {
-    // Only the eager run checks stated types, and a wrong one makes the program invalid on both
-    // sides.
+    // If the eager run found that the program states a wrong type for an opaque op's result, the
+    // program is invalid. The compiled run does not check those types, so it repeats that failure.
     if (with_wrong_types_) return *with_wrong_types_;
     request_["side"] = name_of(side);
     Worker& worker = engine_.worker_for(request_);
     Json done;
     Observations observed = observe(worker, request_, timeout(side == Side::kCompiled), done);
-    // A worker reports "tainted" if the program left its global state or its GPU unusable.
+    // The worker reports "tainted" if the program left PyTorch's global state changed or the GPU
+    // unusable. The worker is then replaced, so that later programs are not affected.
     if (done.value("tainted", false)) engine_.restart();
     for (Step& step : observed.steps) {
-      // The worker's line number refers to the lifted Python source, which the user has not seen.
+      // The failure's line number is cleared, because it refers to the generated Python and not to
+      // the program that the user sees.
       if (step.failure) step.failure->line = 0;
       for (TensorObservation& tensor : step.tensors) {
         const Observed& source = *std::ranges::find(observed_, tensor.label, &Observed::label);

@@ -40,8 +40,9 @@ bool is_build_failure(const Failure& failure) {
                              is_raised_in);
 }
 
-// The C++ compiler may break during a campaign, or a script may choose its own. A build failure
-// therefore counts against Inductor only if that compiler can still build code known to be right.
+// If Inductor failed to build its C++ code, checks that the C++ compiler can build code that is
+// known to be right, and throws EnvironmentError if it cannot. The check at start-up is not enough,
+// because the compiler may break during a campaign, and a script may choose another one.
 void require_working_compiler(Worker& worker, const Failure& failure, double timeout_seconds) {
   if (!is_build_failure(failure) || !worker.is_usable()) return;
   Json reply;

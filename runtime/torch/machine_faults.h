@@ -14,7 +14,7 @@ inline constexpr std::string_view kToolchainRemedy =
     "checks each backend.";
 
 // Throws StorageError if `failure` comes from a full disk, and EnvironmentError if it comes from a
-// broken toolchain. To find out, it may ask `worker`, where the failure happened, to build code.
+// broken toolchain. `worker` is the worker that failed, and may be asked to test its C++ compiler.
 void throw_if_machine_is_at_fault(Worker& worker, const Failure& failure, double timeout_seconds);
 
 }  // namespace gradiff

@@ -26,8 +26,8 @@ constexpr std::string_view kInterpreterRemedy =
     "PyPI's Linux wheel of PyTorch brings the Triton that fits it: pip install torch numpy. With a "
     "CPU-only build, run: pip install triton numpy";
 
-// Returns a sentence, ending in a space, that lists the user's toolchain settings for an error
-// message, or "" if there are none.
+// Returns a sentence for an error message that says which build tools the user chose, such as "It
+// was tried with CXX=clang++. ". Returns "" if the user chose none.
 std::string describe_toolchain(const std::vector<Setting>& settings) {
   std::vector<std::string> choices =
       map_to_vector(settings, [](const Setting& each) { return each.name + " = " + each.value; });
@@ -58,8 +58,8 @@ PyTorch::PyTorch(TorchOptions options) : options_(std::move(options)) {
   const bool wants_gpu = options_.device ? options_.device == Device::kCuda : may_have_gpu();
   try {
     if (wants_gpu) start(Preload::kImports);
-    // If importing PyTorch initialised CUDA, a forked worker sees no GPU. The launcher is then
-    // restarted, and each worker imports PyTorch itself.
+    // If a worker sees no GPU, the launcher may have initialised CUDA by importing PyTorch, which
+    // makes CUDA unusable after a fork. So try again with a launcher that imports nothing.
     if (wants_gpu && info_.gpu.empty()) start(Preload::kNothing);
     if (info_.gpu.empty() && options_.device != Device::kCuda) start(Preload::kCompiles);
     if (release_of(info_.version) < release_of(kOldestTorch)) {
@@ -138,8 +138,9 @@ std::string PyTorch::warm(const std::string& backend, Device device) {
   if (backend.empty() || warmed_.contains(key)) return warmed_[key];
   Json request = backend_fields({backend}, 0);
   request.update({{"op", "warm"}, {"device", name_of(device)}, {"settings", to_json(toolchain_)}});
-  // Compiling for a GPU initialises CUDA, after which the launcher could not fork. A throwaway
-  // worker compiles instead, which only tests the toolchain.
+  // Without a GPU the launcher compiles, and later workers inherit its warm state. With a GPU that
+  // would initialise CUDA and make it unusable in forked workers, so a throwaway worker compiles
+  // instead, which only tests that the backend works.
   const std::string error = preload_ == Preload::kCompiles
                                 ? launcher_->warm(request, [this] { keep_waiting(); })
                                 : ask_worker(request).value("error", "");

@@ -19,8 +19,8 @@ struct TorchOptions {
   std::string python = "python3";
   // If no device is given, CUDA is used when there is a GPU, and otherwise the CPU.
   std::optional<Device> device = {};
-  // The time allowed for one eager run of a program, or for one step of a script. Compiled and
-  // float64 runs get a multiple of it.
+  // The time allowed for one eager run of a program, or for one compiled call or backward pass in a
+  // script's eager run. The limits for compiled and float64 runs are multiples of it.
   double timeout_seconds = 60;
   // The memory that each worker may use. 0 means half of the machine's memory.
   uint64_t memory_bytes = 0;
@@ -37,7 +37,8 @@ struct TorchInfo {
   // imported.
   std::string triton_version;
 
-  // Line coverage uses `sys.monitoring`, which needs Python 3.12 or later.
+  // Whether workers can report which lines of PyTorch's compiler ran. That uses `sys.monitoring`,
+  // which needs Python 3.12 or later.
   bool can_trace_lines() const;
 };
 
@@ -48,12 +49,12 @@ struct PrivateName {
   bool is_present = false;
 };
 
-// Sets the device to the CPU if any target uses Triton's interpreter, which runs only there. Throws
-// InputError if the user asked for CUDA as well.
+// Returns `options` with the device set to the CPU if any target uses Triton's interpreter, which
+// runs only on the CPU. Throws InputError if such a target is combined with `--device cuda`.
 TorchOptions with_device_for(const std::vector<Target>& targets, TorchOptions options);
 
-// One installed PyTorch, ready to start workers. A method that cannot do its work on this machine
-// throws an EnvironmentError that names the remedy.
+// One installed PyTorch, ready to start workers. If the machine lacks something that a method
+// needs, the method throws an EnvironmentError that tells the user what to do.
 class PyTorch {
  public:
   explicit PyTorch(TorchOptions options);
@@ -64,8 +65,8 @@ class PyTorch {
   // Names the version and the device, as in "PyTorch 2.14.1 on cpu".
   std::string describe() const;
 
-  // Throws InputError for an unknown backend, mode or setting. Settings that choose the toolchain,
-  // such as `cpp.cxx`, are kept for `warm`, which then tests that toolchain.
+  // Throws InputError if the target has an unknown backend, mode or setting. Also remembers the
+  // settings that choose build tools, such as `cpp.cxx`, so that the warm-up compile uses them.
   void validate(const Target& target);
   // Validates the target and warms its backend up. Throws EnvironmentError if the backend cannot
   // compile.
@@ -76,7 +77,8 @@ class PyTorch {
   // compile quick. Returns the error, or "" on success.
   std::string warm(const std::string& backend) { return warm(backend, device_); }
   std::string warm(const std::string& backend, Device device);
-  // Explains why Triton's interpreter cannot be used, with the remedy, or returns "" if it can.
+  // Returns a message that says why Triton's interpreter cannot be used and how to fix that, or ""
+  // if it can be used.
   std::string why_no_interpreter() const;
   // Names the SIMD instruction set that Inductor will use, or returns "" if there is none.
   std::string vector_isa();

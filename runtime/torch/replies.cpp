@@ -102,8 +102,8 @@ std::optional<Failure> read_float64_run(const Json& message, const std::string& 
     if (const std::string op = message.value("unfollowed", ""); !op.empty() && runs.on_unfollowed)
       runs.on_unfollowed(message.at("label"), op);
     const size_t size = payload.size() / sizeof(double) / (runs.end_run - runs.first_run);
-    // The cast is aligned: a string's bytes are on the heap or, if few, pointer-aligned inside the
-    // string.
+    // Reading the string's bytes as doubles is safe for alignment. A long string keeps them on the
+    // heap, and a short one keeps them inside the string object, aligned like a pointer.
     const auto* values = reinterpret_cast<const double*>(payload.data());
     for (int run = runs.first_run; run < runs.end_run; ++run, values += size) {
       sink(message.at("label"), run, {values, size});

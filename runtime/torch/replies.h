@@ -19,13 +19,15 @@ class GarbledReply : public std::runtime_error {
 bool is_last_reply(const Json& message);
 
 Failure read_failure(const Json& json);
-// Adds the step, or the latest step's tensor, that `message` describes. A tensor's bytes are moved
-// out of `payload`.
+// Adds what one message from a worker describes to `observed`: either a new step (a program,
+// compiled call or backward pass), or a tensor of the latest step. A tensor's bytes are moved out
+// of `payload`.
 void read_observation(const Json& message, std::string& payload, Observations& observed);
-// Reads a run's totals from its last message. If this returns, `observed` has at least one step.
+// Copies a run's statistics, such as its time and its number of compiled calls, from the worker's
+// final message `done` into `observed`. Throws GarbledReply if the run reported no step.
 void read_summary(const Json& done, Observations& observed);
-// Reads one message of a float64 run. A tensor's values go to `sink`, and a step's failure, if it
-// has one, is returned.
+// Reads one message that a worker sent during the float64 runs. If it holds a tensor, passes each
+// run's values to `sink`. If it reports a failure, returns that failure.
 std::optional<Failure> read_float64_run(const Json& message, const std::string& payload,
                                         const Float64Request& runs, const Float64Sink& sink);
 

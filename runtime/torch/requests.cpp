@@ -8,8 +8,8 @@
 namespace gradiff {
 namespace {
 
-// Turns a hang or a crash into a skip. Triton's interpreter is slow and follows raw pointers, so it
-// may be the cause rather than the compiler.
+// Turns a hang or crash under Triton's interpreter into a failure that makes the oracle skip the
+// trial. The interpreter is slow and follows raw pointers, so it may be at fault, and not Inductor.
 Failure blamed_on_interpreter(const Failure& failure) {
   const std::string what = failure.kind == Failure::Kind::kCrash ? failure.type : failure.message;
   return {Failure::Kind::kUnsupported, "",

@@ -8,7 +8,8 @@
 // The worker requests that are the same for generated programs and for users' scripts.
 namespace gradiff {
 
-// A StepListener is called with each step's message as it arrives from the worker.
+// A callback that gets the worker's message about each step as it arrives. A step is a whole
+// program, or one compiled call or backward pass of a script.
 using StepListener = std::function<void(const Json& step)>;
 
 // Requests an eager or a compiled run, and collects what it produced. `done` gets the worker's last
@@ -16,8 +17,8 @@ using StepListener = std::function<void(const Json& step)>;
 Observations observe(Worker& worker, const Json& request, double timeout_seconds, Json& done,
                      const StepListener& on_step = {});
 
-// Turns `request` into a request for the float64 `runs`, and passes their values to `sink`. Returns
-// the failure, if any requested tensor is missing.
+// Has `worker` make the float64 `runs` of the program or script that `request` describes, and
+// passes their values to `sink`. Returns a failure if the worker fails or omits a requested tensor.
 std::optional<Failure> collect_float64_runs(Worker& worker, Json request,
                                             const Float64Request& runs, double timeout_seconds,
                                             const Float64Sink& sink,

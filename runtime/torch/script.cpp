@@ -18,21 +18,23 @@ namespace {
 // A script's compiled run or float64 runs may take this many times the eager run's timeout.
 constexpr double kSlowScriptFactor = 10;
 
-// Returns how many float64 runs can share one pass over the script, which is as many as have room
-// in memory for their copies of the script's tensors.
+// Returns how many float64 runs can be made in one execution of the script. Each run keeps its own
+// float64 copy of every tensor, so the available memory sets the limit.
 int runs_per_pass(const PyTorch& torch, uint64_t eager_bytes) {
   uint64_t budget = std::min(uint64_t{3} << 30U, torch.options().memory_bytes / 2);
   if (const auto on_gpu = torch.device() == Device::kCuda ? free_gpu_memory() : std::nullopt)
     budget = std::min(budget, *on_gpu / 2);
-  // A float64 copy is up to four times the size of its tensor, and adding noise needs temporaries.
+  // The memory that one float64 run needs for each byte that the eager run used. Float64 is four
+  // times the size of half precision, and adding noise needs temporary tensors on top of that.
   constexpr uint64_t kBytesPerEagerByte = 6;
   return static_cast<int>(
       std::clamp<uint64_t>(budget / (kBytesPerEagerByte * eager_bytes + 1), 1, 32));
 }
 
-// Whether these float64 runs should follow Python's arithmetic on numbers read from tensors. That
-// needs a separate pass for each run, which is slow, so only the early rounds do it. The first
-// round does it only if a compiled call reads such numbers.
+// Whether `item()` and similar calls should return each float64 run's own value, so that simulated
+// rounding errors carry through the script's Python arithmetic. That takes a separate execution of
+// the script for each run, so it is limited to the first few dozen runs. The oracle's first request
+// for runs gets it only if such a call occurs inside compiled code.
 bool follows_numbers(const Script::Facts& facts, const Float64Request& runs) {
   constexpr int kMostSingleRuns = 33;
   return runs.end_run <= kMostSingleRuns &&

@@ -19,12 +19,14 @@ namespace gradiff {
 inline constexpr int kMostScriptSteps = 200;
 inline constexpr uint64_t kMostScriptBytes = uint64_t{1} << 30U;
 
-// The ways in which an experiment's compiled run departs from what the script asks for.
+// Changes to the way in which a script's compiled run is made. Triage tries them to find out what
+// causes a divergence.
 struct ScriptChanges {
   // Arguments to drop from every `torch.compile` call: "mode", "dynamic" or a key of `options`.
   std::vector<std::string> dropped_compile_options = {};
-  // Whether all of a step's tensors are overwritten with eager's values after the step. Otherwise
-  // only the gradients are.
+  // Whether every result of a compiled call or backward pass is afterwards overwritten with the
+  // eager run's value, so that rounding differences cannot build up. If false, that is done only
+  // for gradients, and for the tensors changed by a call that updates parameters.
   bool replaces_results = false;
 };
 
@@ -38,14 +40,17 @@ class Script {
     std::string stock;
   };
 
-  // What the first eager run showed about the script, apart from its observations.
+  // What gradiff learned about the script from its first eager run, such as the backends and
+  // settings that it uses. The tensors that the run produced are kept elsewhere.
   struct Facts {
     // The backends that the script passes to `torch.compile`, with "" for a callable backend.
     std::vector<std::string> backends;
-    // The script's other `torch.compile` arguments and their values, named as in ScriptChanges.
+    // The options that the script passes to `torch.compile`, with their values. Each key is "mode",
+    // "dynamic" or a key of the `options` argument.
     std::map<std::string, std::string> compile_options;
     std::vector<OwnSetting> own_settings;
-    // The names, attributes and keyword arguments in the user's source files.
+    // Every variable name, attribute name and keyword argument name that occurs in the user's
+    // source files.
     std::vector<std::string> identifiers;
     // The distinct autocast states under which a backward ran, such as "off" or "cpu
     // torch.bfloat16".
@@ -53,7 +58,8 @@ class Script {
     // If a compiled call returned a tensor whose values cannot be read, this names its Python type.
     std::string unreadable_type;
     // The environment variables that the script sets for PyTorch before importing it. If there are
-    // any, the run ended at that import, and `stock_settings` is the only other fact that is set.
+    // any, the run was stopped at that import, and of the other fields only `stock_settings` is
+    // filled.
     std::map<std::string, std::string> variables;
     std::map<std::string, std::string> stock_settings;
     // Whether a compiled call draws random numbers.
@@ -70,8 +76,9 @@ class Script {
 
   Script(PyTorch& torch, ScriptCommand command) : torch_(torch), command_(std::move(command)) {}
 
-  // Makes the first eager run, and records the state that later runs replay, so it must come before
-  // them. Throws InputError if the script has a syntax error or the module does not exist.
+  // Runs the script eagerly for the first time, and saves the values that later runs restore, so it
+  // must be called before any other run. Throws InputError if the script has a syntax error, or if
+  // the module named with `-m` does not exist.
   Observations record();
   // Makes a trial of the script. If the target's backend is empty, the script's own backend is
   // used.
@@ -99,8 +106,8 @@ class Script {
   TemporaryFolder trace_;
   Facts facts_;
   int steps_ = kMostScriptSteps;
-  // The script's `assert_close` calls that failed in eager, each by its position among all such
-  // calls.
+  // The script's own `assert_close` calls that failed in the eager run. Each is identified by its
+  // position in the sequence of all such calls that the run made.
   std::vector<int> failing_in_eager_;
   std::vector<Failure> failed_comparisons_;
 };

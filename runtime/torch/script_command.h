@@ -12,8 +12,8 @@ namespace gradiff {
 
 // Says how to start a user's script, like the words that follow `python` on a command line.
 struct ScriptCommand {
-  // `operand` is a file, a folder with a `__main__.py`, a pipe, or "-" for standard input. Throws
-  // InputError if it cannot be read.
+  // Makes the command that runs the script `operand`: a file, a folder with a `__main__.py`, a
+  // pipe, or "-" for standard input. Throws InputError if it cannot be read.
   static ScriptCommand for_file(const std::string& operand);
   // Runs a module as `python -m` does. Throws InputError if `name` looks like a path.
   static ScriptCommand for_module(const std::string& name);
@@ -25,11 +25,11 @@ struct ScriptCommand {
   Path folder = {};
   std::vector<std::string> arguments = {};
   std::shared_ptr<SharedInput> input = std::make_shared<SharedInput>();
-  // Keyword arguments to remove from the script's source, named as in a known cause's
-  // `cured_without`.
+  // Keyword arguments, such as `use_reentrant`, to remove from the calls in the script's source.
+  // Triage removes one to test whether it is what triggers a known bug of PyTorch.
   std::vector<std::string> dropped_options = {};
-  // The values that PyTorch's settings would have without the environment variables that the script
-  // sets. The map is empty unless PyTorch was started with those variables.
+  // If gradiff restarted PyTorch with environment variables that the script sets, this holds the
+  // values that PyTorch's settings had without those variables. Otherwise it is empty.
   std::map<std::string, std::string> stock_settings = {};
 };
 

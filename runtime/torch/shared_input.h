@@ -6,8 +6,8 @@
 
 namespace gradiff {
 
-// Copies gradiff's standard input to a file, as far as a script has read it, so that every run of
-// the script gets the same input.
+// Lets every run of a user's script read the same standard input. gradiff's own standard input is
+// copied to a file as the script asks for it, and each run reads that file.
 class SharedInput {
  public:
   SharedInput();
@@ -15,8 +15,8 @@ class SharedInput {
   Path file() const { return folder_.path() / "input"; }
   // The file in which the script itself is saved, if it came from a pipe and cannot be read twice.
   Path script_file() const { return folder_.path() / "script.py"; }
-  // Waits for more standard input, or for its end, and appends it to `file()`. Throws Interrupted,
-  // or InputError beyond 1 GiB.
+  // Waits for more standard input and appends it to `file()`, or returns when the input has ended.
+  // Throws Interrupted after Ctrl-C, and InputError if the total exceeds 1 GiB.
   void read_more();
 
  private:

@@ -10,8 +10,8 @@
 namespace gradiff {
 
 // Returns a Python script that runs without gradiff: the lifted program, followed by the statements
-// in `ending`. If the target is Triton's interpreter, the script uses a GPU where there is one, and
-// embeds the interpreter's set-up for other machines. `only` is passed on to `lift`.
+// in `ending`. For `inductor_triton`, the script uses a GPU if there is one, and Triton's
+// interpreter if not. If `only` is given, the program returns only the tensors with those labels.
 std::string standalone_script(const Program& program, const Target& target,
                               const std::string& ending,
                               const std::optional<std::vector<std::string>>& only = std::nullopt);

@@ -6,10 +6,12 @@
 
 namespace gradiff::native {
 
-// The cache key of a captured backward pass. It describes the pass's nodes, edges and types, but
-// not its values or its position on the tape.
+// The key under which a compiled backward pass is cached. It holds the autograd graph's nodes,
+// edges and tensor types. It leaves out tensor values and ids, so that a later backward pass
+// through a graph of the same form can reuse the compiled code.
 struct CompiledAutograd::Structure {
-  // The constructor also fills `values` with the distinct tensors that the pass reads, seed first.
+  // Builds the cache key of the backward pass `plan`. Also fills `values` with the distinct tensors
+  // that the pass reads, starting with `seed`, the gradient from which the pass starts.
   Structure(const Tape& tape, const BackwardPlan& plan, const RawTensor& seed,
             std::vector<RawTensor>& values)
       : modes(tape.modes) {
@@ -48,7 +50,8 @@ struct CompiledAutograd::Structure {
   std::vector<decltype(GradNode::step)> steps;
   std::vector<ptrdiff_t> links;
   std::vector<Type> types;
-  // The hooks of all tensors are in one list, where a null ends each tensor's hooks.
+  // The hook functions of all tensors in the backward pass, in one flat list. A null pointer marks
+  // the end of each tensor's hooks.
   std::vector<const Function*> hooks;
 };
 

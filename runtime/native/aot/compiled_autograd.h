@@ -5,8 +5,9 @@
 
 namespace gradiff::native {
 
-// Imitates PyTorch's compiled autograd. It captures a whole backward pass as one graph, hooks and
-// compiled segments included, and reuses that graph for passes with equal structure and shapes.
+// Imitates PyTorch's compiled autograd. It captures a whole backward pass as one graph, including
+// hooks and the backward of compiled functions. It reuses that graph for later passes that have the
+// same structure and shapes.
 class CompiledAutograd {
  public:
   using HookRunner =
@@ -15,7 +16,8 @@ class CompiledAutograd {
   explicit CompiledAutograd(const CompilerOptions& options);
   ~CompiledAutograd();
 
-  // Returns one gradient for each of the plan's sinks, computed under the tape's current autocast.
+  // Runs the backward pass `plan` as one compiled graph, under the tape's current autocast state.
+  // Returns the gradients of the tensors in `plan.sinks`, in that order.
   std::vector<RawTensor> run(const Tape& tape, const BackwardPlan& plan, const RawTensor& seed,
                              const HookRunner& run_hook);
   int captures() const;

@@ -38,7 +38,9 @@ void CompilingInterpreter::run_body(const Function& function) {
     outermost_compiled_ = &function;
     ++calls_;
   }
-  // As in Dynamo, a callee that contains a graph break is compiled as a frame of its own.
+  // Dynamo compiles a called function separately, instead of inlining it, if it has a graph break.
+  // Such a function therefore notes the autocast state of its own call, as the outermost compiled
+  // function does.
   if (is_outermost || !are_traceable(function.body)) caller_autocast_ = tape().modes.autocast();
   run_in_segments(function, function.body);
   caller_autocast_ = outer;

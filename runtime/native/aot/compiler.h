@@ -7,8 +7,8 @@
 
 namespace gradiff::native {
 
-// The native AOT engine. It splits each compiled function at its graph breaks, runs the parts as
-// compiled segments, and interprets everything else.
+// The native ahead-of-time (AOT) engine, which imitates `torch.compile`. It splits each compiled
+// function at its graph breaks, runs each part as a compiled graph, and interprets the rest.
 class CompilingInterpreter final : public Interpreter {
  public:
   CompilingInterpreter(const Program& program, Tape& tape, Frame globals, CompilerOptions options);
@@ -26,16 +26,18 @@ class CompilingInterpreter final : public Interpreter {
   bool are_traceable(const Block& block) const;
 
   CompilerOptions options_;
-  // A gradient inside a compiled graph cannot be observed. If the program may observe an
-  // intermediate tensor's gradient, each op is therefore compiled as a graph of its own.
+  // Whether the program may look at the gradient of an intermediate tensor, as a hook does. Such a
+  // gradient would be hidden inside a compiled graph, so each op then gets a graph of its own.
   bool observes_intermediates_ = false;
   bool has_compiled_autograd_flag_ = false;
 
   // Points to the outermost compiled function that is running, or is null outside compiled code.
   const Function* outermost_compiled_ = nullptr;
-  // The autocast that was active when the current compiled frame was called.
+  // The autocast state at the call of the function that is being compiled. Backward graphs are
+  // traced under this state, unless the program states another autocast assumption.
   Autocast caller_autocast_;
-  // Counts the running statements that ask for compiled autograd.
+  // How many of the statements now being executed turn on compiled autograd, as a
+  // `compiled_autograd` scope does. While this is above 0, backward passes are compiled.
   int compiled_autograd_depth_ = 0;
 
   std::map<const Statement*, Segment> segments_;

@@ -9,7 +9,8 @@
 
 namespace gradiff::native {
 
-// Bugs that can be planted in the AOT engine, to measure the oracles and the reducer.
+// Bugs that can be planted in the native compiler (the AOT engine), to measure how well gradiff
+// detects and reduces them.
 enum class Fault : uint8_t {
   kDroppedCast,
   kIgnoredDetach,
@@ -48,7 +49,7 @@ class Faults {
   explicit Faults(std::string_view list);
 
   bool has(Fault fault) const { return planted_[static_cast<size_t>(fault)]; }
-  // Whether `fault` is planted and `op` is the one that its FaultInfo names.
+  // Whether `fault` is planted and `op` is the op or construct that this fault mishandles.
   bool affects(Fault fault, const Op& op) const {
     return has(fault) && &op == find_op(all_faults()[static_cast<size_t>(fault)].op);
   }

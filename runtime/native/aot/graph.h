@@ -9,7 +9,8 @@ namespace gradiff::native {
 // A graph lists calls of primitives in topological order. Its inputs are its Placeholder nodes, in
 // the order in which they are listed.
 struct Graph {
-  // An entry of `outputs` is kAbsent for a gradient that is always `None`.
+  // Stands in a graph's list of outputs, in place of a node's index, for a gradient that is always
+  // `None`.
   static constexpr int kAbsent = -1;
 
   struct Node {
@@ -22,8 +23,9 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<int> outputs;
 
-  // Runs the graph. A null input is a gradient that is `None`, and values computed from it are null
-  // too, since a backward pass is linear in its gradients.
+  // Runs the graph and returns its outputs. A null input stands for a gradient that is `None`,
+  // which acts as zero. A backward pass is linear in its gradients, so a node with a null operand
+  // gives null, unless it adds two gradients.
   std::vector<RawTensor> run(Executor& executor, std::span<const RawTensor> inputs) const;
 };
 

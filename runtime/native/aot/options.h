@@ -18,8 +18,8 @@ struct CompilerOptions {
   Faults faults = {};
 };
 
-// Reads the options from a program's `config`, where each follows the PyTorch setting that has a
-// like effect.
+// Derives the native compiler's options from the PyTorch settings in a program's `config`
+// statement. For example, `cse=false` turns off the merging of common subexpressions.
 CompilerOptions compiler_options(const Program& program, Faults faults);
 
 }  // namespace gradiff::native

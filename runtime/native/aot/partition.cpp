@@ -9,7 +9,8 @@
 namespace gradiff::native {
 namespace {
 
-// Marks the nodes that `outputs` depend on. The search stops at nodes for which `is_given` holds.
+// Returns a flag for each node, which says whether the nodes in `outputs` depend on it. A node for
+// which `is_given` holds counts as an input, so its operands are not followed.
 template <class IsGiven>
 std::vector<bool> ancestors(const Graph& graph, std::span<const int> outputs, IsGiven is_given) {
   std::vector<bool> marked(graph.nodes.size());
@@ -61,7 +62,8 @@ bool is_recomputed(const Call& call, CompilerOptions::Recompute policy) {
   return policy == kAll || (policy == kPointwise && is_pointwise);
 }
 
-// Plants the faults that corrupt saved values, which are the last `saved` outputs of `forward`.
+// If `faults` asks for it, corrupts the values that the forward graph saves for the backward pass,
+// by swapping them or rounding them to bfloat16. They are the graph's last `saved` outputs.
 void plant_saving_faults(Graph& forward, size_t saved, const Faults& faults) {
   const std::span kept = std::span(forward.outputs).last(saved);
   for (size_t index = 0, end = forward.nodes.size(); index < end; ++index) {

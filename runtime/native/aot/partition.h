@@ -1,6 +1,7 @@
 #pragma once
 
-// Cuts the graphs that run out of a traced graph, as AOTAutograd's partitioner does.
+// Splits a traced graph into a forward graph and a backward graph, as AOTAutograd's partitioner
+// does.
 
 #include "runtime/native/aot/graph.h"
 #include "runtime/native/aot/options.h"
@@ -11,14 +12,18 @@ namespace gradiff::native {
 Graph without_dead_code(const Graph& graph);
 
 struct Partition {
-  // The forward graph takes the primal inputs, and returns the results and then the saved values.
+  // The forward graph takes the compiled code's input tensors. It returns that code's results,
+  // followed by the values that are saved for the backward pass.
   Graph forward;
-  // The backward graph takes the saved values and then the tangents, and returns the gradients.
+  // The backward graph takes the values that the forward graph saved, followed by the gradients of
+  // the forward's results. It returns the gradients of the forward's inputs.
   Graph backward;
 };
 
-// Splits a joint graph into its forward and backward. The joint graph takes `inputs` primal inputs
-// and then the tangents, and returns `results` results and then the inputs' gradients.
+// Splits a graph that holds both the forward and the backward pass into one graph for each. `joint`
+// takes the forward's inputs and then the gradients of its results, and returns the forward's
+// results and then the gradients of its inputs. `inputs` and `results` say how many inputs and
+// results the forward has.
 Partition partition(const Graph& joint, size_t inputs, size_t results,
                     const CompilerOptions& options);
 

@@ -39,8 +39,9 @@ class Optimizer {
     return graph_.nodes[node.operands[index]];
   }
 
-  // Rewrites convert(convert(x)) to x. If the middle dtype is narrower, the rewrite skips a
-  // rounding, so it then needs `elide_casts`.
+  // If `node` casts a tensor back to the dtype from which it was just cast, returns the node of the
+  // original tensor. Skipping a round trip through a narrower dtype changes values, so that is done
+  // only if the option `elide_casts` is on.
   std::optional<int> undone_cast(const Node& node) const {
     if (node.call.as<Convert>() == nullptr) return std::nullopt;
     const Node& between = operand(node, 0);
@@ -72,7 +73,8 @@ class Optimizer {
     if (!options_.faults.has(Fault::kDroppedBias)) node.operands.push_back(bias);
   }
 
-  // Duplicate nodes share their first operand, so only that operand's earlier users are compared.
+  // Returns an earlier node that computes the same value as the node at `index`, if there is one.
+  // Duplicates have equal operands, so only the other users of the first operand are searched.
   std::optional<int> earlier_duplicate(int index) {
     const Node& node = graph_.nodes[index];
     if (node.operands.empty()) return std::nullopt;

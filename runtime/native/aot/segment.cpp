@@ -35,8 +35,8 @@ class Occurrences {
   std::vector<std::string_view> sorted_;
 };
 
-// A graph is traced by running the eager interpreter on a Tracer. This subclass only adds the
-// planted faults that mishandle a statement.
+// Traces statements into a graph. It behaves like the eager interpreter, except that it acts out
+// the planted faults that mishandle a statement, such as ignoring `no_grad`.
 class TracingInterpreter final : public Interpreter {
  public:
   TracingInterpreter(const Program& program, Tape& tape, Frame globals, Faults faults)
@@ -65,14 +65,17 @@ void plant_gradient_faults(Graph& joint, const Faults& faults) {
 
 }  // namespace
 
-// Guards hold everything that a trace depends on. A trace is reused when they are equal.
+// Like Dynamo's guards, these hold everything that a traced graph depends on, such as input types
+// and the autocast state. A later call reuses the graph only if its guards are equal.
 struct Segment::Guards {
   struct Input {
     Type type = {};
     bool requires_grad = false;
-    // Autocast caches the cast of a leaf that is not a view, so that property changes the trace.
+    // Whether this input is a leaf tensor and not a view. Autocast caches its casts of such
+    // tensors, so the answer changes the traced graph.
     bool is_weight = false;
-    // The position of the first input that is this very tensor, which detects duplicate inputs.
+    // The position of the first input that is the same tensor as this one. It keeps a graph that
+    // was traced for f(x, x) from being reused for f(x, y).
     ptrdiff_t same_as = 0;
     Value number = {};
 
@@ -86,15 +89,18 @@ struct Segment::Guards {
   bool operator==(const Guards&) const = default;
 };
 
-// An artifact is the result of compiling a segment under one set of guards.
+// The forward and backward graphs from one compilation of a segment (the statements between two
+// graph breaks), with what is needed to connect them to the caller's tensors.
 struct Segment::Artifact {
-  // Each distinct input tensor is listed by its first position among the segment's inputs.
+  // For each input of the forward graph, its position among the values that the compiled statements
+  // read. A tensor that is passed twice is listed once, and Python numbers are left out.
   std::vector<size_t> primals = {};
-  // The autograd flags of each tensor that the graph creates. The first `differentiable` results
-  // are the ones that require grad.
+  // The autograd flags, such as `requires_grad`, of each new tensor that the forward graph returns.
+  // The tensors that require grad come first, and the next field counts them.
   std::vector<TensorImpl> results = {};
   int differentiable = 0;
-  // Each of the segment's outputs is an index into the primals followed by the results.
+  // For each variable that the compiled statements hand back to their caller, which tensor it gets.
+  // The index counts through the forward graph's inputs and then through its results.
   std::vector<size_t> sources = {};
   Graph forward = {};
   std::shared_ptr<const Graph> backward = {};
@@ -171,8 +177,9 @@ Segment::Artifact Segment::compile(const std::vector<Object>& inputs, const Tape
   Tracer tracer;
   Tape traced(tracer, tape.device());
   traced.modes = tape.modes;
-  // Only leaving the outermost autocast clears the weight cache, so the trace must know whether the
-  // caller is already inside one.
+  // If the caller is inside an autocast scope, the trace starts inside one too. Otherwise, leaving
+  // a nested scope would wrongly clear autocast's cache of cast weights, which only leaving the
+  // outermost scope does.
   if (tape.modes.autocast_on) traced.enter_autocast();
 
   std::vector<Var> primals;

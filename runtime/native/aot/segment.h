@@ -9,14 +9,14 @@ namespace gradiff::native {
 // far.
 class Segment {
  public:
-  // `statements` must be consecutive statements of `function`, at any depth.
+  // `statements` must be consecutive statements of `function`. They may be inside a nested scope.
   Segment(const Program& program, const Function& function, std::span<const Statement> statements,
           const CompilerOptions& options);
   ~Segment();
 
-  // Runs the statements as a compiled graph, and binds their results in `caller`. Unless the guards
-  // of an earlier trace hold, it first traces them, with their backward under the `assumed`
-  // autocast. Returns whether it traced.
+  // Runs the segment's statements as a compiled graph, and defines their results in `caller`. If no
+  // cached graph fits the inputs and modes, it first traces a new one, whose backward pass assumes
+  // the autocast state `assumed`. Returns whether it traced a new graph.
   bool run(Interpreter& caller, Tape& tape, Autocast assumed);
 
  private:
@@ -31,11 +31,13 @@ class Segment {
   const Program& program_;
   std::span<const Statement> statements_;
   const CompilerOptions& options_;
-  // The names that the segment reads. The first `free_inputs_` are its own free names, and the rest
-  // are the globals of the functions that it calls.
+  // The variables that the segment reads but does not define. The first `free_inputs_` of them
+  // appear in its own statements, and the rest are globals that are read by functions that it
+  // calls.
   std::vector<Name> inputs_;
   size_t free_inputs_ = 0;
-  // The names that the segment defines and the rest of its function reads or returns.
+  // The variables that this segment defines and that the enclosing function returns or reads
+  // outside the segment.
   std::vector<const Name*> outputs_;
   std::vector<std::pair<Guards, Artifact>> cache_;
 };

@@ -1,4 +1,5 @@
-// The native meaning of autograd's actions: backward passes, hooks and a tensor's gradient flags.
+// How the native engines run the statements that concern autograd: backward passes, hooks, and
+// changes to a tensor's `grad` or `requires_grad`.
 #include <algorithm>
 #include <array>
 #include <vector>
@@ -11,7 +12,8 @@
 namespace gradiff::native {
 namespace {
 
-// Returns the ids of the tensors that the root's gradient reaches with no arithmetic on the way.
+// Returns the ids of the tensors that receive the backward pass's starting gradient unchanged, as
+// through `clone` or `add`. In PyTorch, their `.grad` may share memory with that gradient.
 std::vector<int> reached_unchanged(const BackwardPlan& plan) {
   std::vector<int> reached{plan.tensors[0]};
   for (const GradNode* node : plan.nodes) {
@@ -53,7 +55,8 @@ void differentiate(Interpreter& interpreter, const Statement& statement, bool ac
         !sink.grad && sink.leaf && contains(get_cotangent, plan.sinks[i]);
     sink.grad = tape.executor().accumulate(sink.grad, gradients[i]);
   }
-  // Each result counts as having views, because in PyTorch it may share the cotangent's memory.
+  // In PyTorch, a gradient that `torch.autograd.grad` returns may share memory with the gradient
+  // that was passed in, so each result is marked as a tensor that has views.
   for (size_t i = 0; i < statement.results.size(); ++i) {
     const size_t sink = std::ranges::find(plan.sinks, targets[i].id) - plan.sinks.begin();
     const bool exists = sink < gradients.size() && gradients[sink];
@@ -98,7 +101,8 @@ void zero_grad(Interpreter& interpreter, const Statement& statement) {
 void set_requires_grad(Interpreter& interpreter, const Statement& statement) {
   TensorImpl& tensor = operand_of(interpreter, statement);
   if (!tensor.leaf) throw Unsupported(statement.op->name);
-  // In PyTorch the new flag would show through the tensor's views, which are copies here.
+  // In PyTorch, changing a tensor's `requires_grad` also affects its views. The native engines
+  // cannot imitate that, because they implement views as copies.
   if (tensor.has_views) throw Unsupported("requires_grad_ on a tensor with views");
   tensor.requires_grad = statement.flag("mode");
 }

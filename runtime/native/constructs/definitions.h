@@ -1,7 +1,7 @@
 #pragma once
 
-// What the language's scopes, actions and wrappers mean in the native engines. A construct that has
-// no definition here is Unsupported, so adding one to the language needs no change to the engines.
+// The table that tells the native engines how to run each construct. They skip a program with a
+// construct that the table lacks, so adding one to the language needs no change to the engines.
 
 #include <string_view>
 #include <unordered_map>
@@ -13,11 +13,12 @@ namespace gradiff::native {
 // The native meaning of one construct. Every field is optional, and a definition with none set
 // accepts the construct and does nothing.
 struct Construct {
-  // A scope calls `enter` before its body and `leave` after it. The interpreter then restores the
-  // tape's modes, so `leave` need not.
+  // For a scope such as `autocast`, the interpreter calls `enter` before the body and `leave` after
+  // it. The interpreter itself then restores the autocast and grad modes, so `leave` need not.
   void (*enter)(Tape&, const Statement&) = nullptr;
   void (*leave)(Tape&) = nullptr;
-  // Performs an action. In the AOT engine every action except a call is a graph break.
+  // Runs a construct that has no body, such as `backward` or a function call. The native compiler
+  // treats every such construct except a call as a graph break.
   void (*run)(Interpreter&, const Statement&) = nullptr;
 
   // Whether the statement may look at the gradient of a tensor that is not a program input. Such a

@@ -1,4 +1,5 @@
-// The native meaning of function calls, of a function's wrappers, and of hints to the compiler.
+// How the native engines run function calls, wrappers such as `compile`, and hints to the compiler
+// such as `graph_break`.
 #include <vector>
 
 #include "runtime/native/constructs/definitions.h"
@@ -8,7 +9,8 @@ namespace {
 
 void call_function(Interpreter& interpreter, const Statement& call) {
   const Function& function = *interpreter.program().function(call["function"].name());
-  // Looking a wrapper up throws Unsupported if the table lacks it.
+  // Rejects a function with a wrapper that the native engines do not define, such as `checkpoint`.
+  // The lookup throws Unsupported for it.
   for (const Statement& wrapper : function.wrappers) constructs().at(*wrapper.op);
   Frame locals;
   locals.reserve(function.params.size() + function.body.size());
@@ -29,7 +31,7 @@ void call_function(Interpreter& interpreter, const Statement& call) {
 
 void define_functions(Constructs& table) {
   table.add("call", {.run = call_function});
-  // Wrappers and compiler hints change no value in eager, so their definitions are empty.
+  // These constructs change no value in an eager run, so they are accepted and do nothing.
   for (const char* name : {"compile", "module", "graph_break", "mark_dynamic"}) table.add(name);
 }
 

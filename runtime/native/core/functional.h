@@ -1,14 +1,15 @@
 #pragma once
 
-// Differentiable building blocks over the primitives, in which ops/ defines the ops. Autocast and
-// type promotion have already happened, so all tensors in one call have the same dtype.
+// Differentiable tensor functions, built from the primitives. The ops in runtime/native/ops/ are
+// written with them. Callers have already applied autocast and type promotion, so all tensors in
+// one call have the same dtype.
 
 #include "runtime/native/eager/tape.h"
 
 namespace gradiff::native {
 
 constexpr Axes axis_bit(int dim) { return 1U << static_cast<unsigned>(dim); }
-// Returns the set of `x`'s dims from `first` to the last.
+// Returns a bit mask that selects the dims of `x` from dim `first` to its last dim.
 inline Axes axes_from(Var x, int first) { return axis_bit(x.rank()) - axis_bit(first); }
 
 // `cast`, `with_shape` and `expand` return `x` itself if it already has the dtype or shape.
@@ -17,7 +18,8 @@ Var with_shape(Var x, const Dims& shape);
 Var expand(Var x, const Dims& shape);
 Var permute(Var x, const Dims& order);
 Var transpose(Var x, int first, int second);
-// Unlike `with_shape`, `reshape` always returns a new tensor, as a PyTorch view does.
+// Gives `x` another shape. Like a PyTorch view, the result is a new tensor in the autograd graph
+// even if the shape is unchanged.
 Var reshape(Var x, const Dims& shape);
 Var gather(Var x, const Layout& layout);
 // Writes `x` into a tensor of zeros of the given shape, at the positions that `layout` gives.
@@ -25,9 +27,11 @@ Var scatter(Var x, const Layout& layout, const Dims& shape);
 Var detach(Var x);
 // Casts half precision to float32, because fused kernels work in float32 and round once at the end.
 Var widen(Var x);
-// Casts to float64, for statistics that must neither overflow nor suffer cancellation.
+// Casts `x` to float64, so that a sum over it, as in a mean or variance, neither overflows nor
+// loses precision.
 Var in_accumulator(Var x);
-// Returns a tensor with `value`'s values, whose gradient flows only to `operand`, times `factor`.
+// Returns a tensor that holds the values of `value`. In the backward pass its gradient is
+// multiplied by `factor` and sent to `operand`, and nothing is sent to `value`.
 Var with_gradient_to(Var operand, double factor, Var value);
 // Returns a tensor that counts up from `start` along its last dim, or is constant if `step` is 0.
 Var ramp(Tape& tape, const Type& type, double start, double step = 0);
@@ -71,14 +75,15 @@ Dims without(const Dims& shape, Axes axes);
 struct Matmul {
   bool transpose_right = false;
   bool gradient_is_autocast = true;
-  // The bias is a vector added to each row. With a bias, the right operand must have no batch dims.
+  // An optional vector that is added to each row of the matrix product. It may be given only if the
+  // product's right operand has no batch dims.
   std::optional<Var> bias = {};
 };
 // Multiplies matrices, with `torch.matmul`'s rules for vectors and batches.
 Var matmul(Var left, Var right, const Matmul& options = {});
 
-// The softmax functions work in float32 and round once. As in PyTorch, their gradients are computed
-// from the rounded result.
+// Computes softmax over `axes`. Half precision is computed in float32 and rounded once at the end.
+// As in PyTorch, the gradient is computed from that rounded result.
 Var softmax(Var x, Axes axes);
 // `safe_softmax` gives zeros instead of NaN for a row whose elements are all -inf.
 Var safe_softmax(Var x, Axes axes);

@@ -48,16 +48,18 @@ struct Layout {
 
 enum class Combine : uint8_t { kSum, kMax };
 
-// Selects a pointwise function from scalar.h, or one of its derivatives, and gives its constants.
+// Selects a pointwise function from scalar.h, or one of its derivatives, together with its constant
+// parameters, such as the slope of `leaky_relu`.
 struct MapSpec {
   scalar::FunctionId function;
   scalar::Part part = scalar::Part::kValue;
   double a = 0;
-  // The constant second operand, which is used when no tensor is given for it.
+  // The second operand of the pointwise function when that is a number and not a tensor, such as
+  // the 2 in `x * 2`.
   double y = 0;
 
-  // Constants are compared by their bits, because -0 must differ from 0 and a NaN, which stands for
-  // a missing bound, must equal itself.
+  // Compares the floating-point fields by their bits, so that -0 differs from 0 and NaN equals
+  // itself. NaN occurs because it stands for a missing bound of `clamp`.
   bool operator==(const MapSpec& other) const {
     const auto bits = [](double number) { return std::bit_cast<uint64_t>(number); };
     return function == other.function && part == other.part && bits(a) == bits(other.a) &&
@@ -85,11 +87,12 @@ struct ConvolutionSpec {
   bool operator==(const ConvolutionSpec&) const = default;
 };
 
-// Names one of a convolution's three tensors. The output, or the gradient of the input or the
-// weight, is computed from the other two tensors.
+// Names one of a convolution's three tensors. As the tensor to compute, kOutput selects the forward
+// pass, and kInput and kWeight select the gradients of the input and of the weight.
 enum class ConvolutionPart : uint8_t { kInput, kWeight, kOutput };
 
-// Choices among the vendor libraries' implementations. The defaults are PyTorch's.
+// Choices of how cuBLAS and cuDNN compute, such as whether they may use TF32. The defaults are
+// PyTorch's.
 struct KernelOptions {
   bool tf32_products = false;
   bool tf32_convolutions = true;
@@ -98,8 +101,9 @@ struct KernelOptions {
   bool channels_last = false;
 };
 
-// Each kernel fills all of `out`, which is not empty and overlaps no operand. Operands have
-// `out`'s dtype, except in `convert`. Half precision is computed in float32 and rounded once.
+// The kernels of one device. Each kernel fills all of its buffer `out`, which is not empty and
+// overlaps no operand. Operands have the dtype of `out`, except in `convert`. Half precision is
+// computed in float32 and rounded once.
 class Kernels {
  public:
   virtual ~Kernels() = default;
@@ -117,23 +121,25 @@ class Kernels {
                    const Buffer& out) = 0;
   // Sets out[i] = in[layout(i)] for each element of `out`.
   virtual void gather(const Layout& layout, const Buffer& in, const Buffer& out) = 0;
-  // Combines each in[i] into out[layout(i)], starting from 0 for a sum and from -inf for a maximum.
-  // A maximum over a NaN is NaN.
+  // Sets out[j] to the sum or the maximum, as `combine` says, of all in[i] with layout(i) == j. An
+  // empty sum is 0, an empty maximum is -inf, and a maximum that includes a NaN is NaN.
   virtual void scatter(const Layout& layout, Combine combine, const Buffer& in,
                        const Buffer& out) = 0;
-  // Multiplies matrices. `bias` is null, or holds n values that are added to each row before
-  // rounding, in which case the batch must be 1.
+  // Multiplies matrices. If `bias` is not null, it holds one value for each column of the result,
+  // and is added before the result is rounded. A bias requires `spec.batch` to be 1.
   virtual void product(const ProductSpec& spec, const KernelOptions& options, const Buffer& left,
                        const Buffer& right, const Buffer* bias, const Buffer& out) = 0;
-  // Computes the `wanted` part of a convolution. `first` and `second` are the other two parts, in
-  // the order of ConvolutionPart.
+  // Computes a convolution's output, input gradient or weight gradient, as `wanted` says. For these
+  // three, `first` and `second` are (input, weight), (weight, output gradient) and (input, output
+  // gradient).
   virtual void convolve(const ConvolutionSpec& spec, ConvolutionPart wanted,
                         const KernelOptions& options, const Buffer& first, const Buffer& second,
                         const Buffer& out) = 0;
 };
 
 std::unique_ptr<Kernels> make_cpu_kernels();
-// Loads the CUDA module. Throws EnvironmentError with the cause and the remedy.
+// Loads the CUDA kernels from their shared library. If that fails, throws an EnvironmentError that
+// says why and what the user can do.
 std::unique_ptr<Kernels> make_cuda_kernels();
 
 }  // namespace gradiff::native

@@ -15,8 +15,9 @@ struct Evaluation {
   const Buffer& operator[](size_t index) const { return operands[index]->buffer; }
 };
 
-// Each primitive has three overloads: `aten` names its ATen op, `run` calls its kernel, and `back`
-// gives an operand's gradient. `back` is left out if no operand can require grad.
+// Each primitive has three overloaded functions below: `aten` names the ATen op that it resembles,
+// `run` calls its kernel, and `back` computes an operand's gradient. A primitive that is never
+// differentiated has no `back`.
 
 std::string_view aten(const Placeholder&) { return "clone"; }
 void run(const Placeholder&, const Evaluation&) {
@@ -121,7 +122,8 @@ std::string_view aten(const Convolution&) { return "convolution"; }
 void run(const Convolution& convolution, const Evaluation& e) {
   e.kernels.convolve(convolution.spec, convolution.wanted, e.options, e[0], e[1], e.out);
 }
-// PyTorch's autocast does not cast `convolution_backward`, so the gradient keeps its dtype.
+// Computes the gradient of a convolution's input (operand 0) or weight (operand 1). It ignores
+// autocast, because PyTorch's autocast does not cast `convolution_backward`.
 RawTensor back(const Convolution& convolution, size_t operand, const Pullback& p) {
   const auto wanted = operand == 0 ? ConvolutionPart::kInput : ConvolutionPart::kWeight;
   return p.executor.apply({Convolution{convolution.spec, wanted}, *p.operands[operand]},

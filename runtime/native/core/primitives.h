@@ -1,7 +1,8 @@
 #pragma once
 
-// The primitives that every native op is made of. A primitive's result may have any shape with the
-// right number of elements, so each Call states its result's type.
+// The primitives: the few basic operations, such as a cast or a matrix product, from which the
+// native engines build every op. A primitive fixes only how many elements its result has, so each
+// call of one also states the result's shape and dtype.
 
 #include <variant>
 
@@ -23,8 +24,8 @@ struct Ramp {
 
 // Casts its operand to the dtype of the call's result.
 struct Convert {
-  // Whether the cast only widens a kernel's accumulator to float64. A correct kernel may accumulate
-  // in float32 instead, so the float64 reference runs still add float32's noise.
+  // Whether this cast to float64 exists only to make a following sum accurate. PyTorch's kernel may
+  // rightly sum in float32 instead, so the float64 runs add float32's rounding noise at this cast.
   bool is_accumulator = false;
   bool operator==(const Convert&) const = default;
 };
@@ -33,8 +34,8 @@ struct Reshape {
   bool operator==(const Reshape&) const = default;
 };
 
-// Applies a pointwise function. Its operands are x, then y unless y is a constant, and for a
-// derivative then the incoming gradient.
+// Applies a pointwise function or its derivative. The operands are, in order: the tensor x, the
+// tensor y if the function takes two tensors, and the incoming gradient if this is a derivative.
 struct Map : MapSpec {
   bool operator==(const Map&) const = default;
 };
@@ -50,7 +51,8 @@ struct Gather {
   bool operator==(const Gather&) const = default;
 };
 
-// Combines its operand's elements into the positions that a layout gives, which can reduce and pad.
+// Adds each element of its operand into the result's position that a strided layout gives, or takes
+// the maximum there. Sums, `amax` and padding are built from this primitive.
 struct Scatter {
   Layout layout;
   Combine combine = Combine::kSum;
@@ -59,8 +61,8 @@ struct Scatter {
 
 // Multiplies matrices. An optional third operand is a bias to add to each row.
 struct Product : ProductSpec {
-  // Whether PyTorch computes the gradient with ops that autocast runs in lower precision, as for
-  // `mm`.
+  // Whether an autocast that is active during the backward pass lowers the precision of this
+  // product's gradient. In PyTorch it does so for `mm`, but not for every kind of product.
   bool gradient_is_autocast = true;
   bool operator==(const Product&) const = default;
 };
@@ -97,7 +99,8 @@ class Executor {
   RawTensor accumulate(const RawTensor& sum, const RawTensor& more);
 };
 
-// Runs a call's kernel, and returns the result in a buffer of dtype `stored`.
+// Runs the kernel of the primitive in `call`, and returns the result in a buffer of dtype `stored`.
+// That dtype can differ from the call's own, as when a float64 run stores everything in float64.
 Buffer evaluate(const Call& call, const Operands& operands, DType stored, Kernels& kernels,
                 const KernelOptions& options);
 
@@ -116,7 +119,8 @@ RawTensor gradient(const Call& call, size_t operand, const Pullback& pullback);
 
 constexpr MapSpec kPlainSum{scalar::All::id_of<scalar::Add>(), scalar::Part::kValue, 1};
 
-// Names the ATen op that rounds most like this call, which selects the call's noise class.
+// Returns the name of the ATen op that rounds most like this call. The float64 runs look the name
+// up in the noise table to learn how much rounding error to simulate.
 std::string_view aten_name(const Call& call);
 
 }  // namespace gradiff::native

@@ -10,7 +10,8 @@ namespace gradiff::native {
 
 using Dims = boost::container::static_vector<int, kMaxDims>;
 
-// Returns the number of elements in a shape. Throws Unsupported if that is 0 or above the limit.
+// Returns the number of elements in a shape. Throws Unsupported if that is 0 or more than
+// `limits::kProgramElements`.
 int count_of(const Dims& shape);
 Layout contiguous(const Dims& shape);
 // Returns the layout that reads a tensor of shape `from` as if it had been broadcast to `to`.

@@ -16,18 +16,20 @@
 
 namespace gradiff::native::scalar {
 
-// The arguments of a pointwise function. `a` is always a constant, and `y` is a constant or an
-// element of a second tensor.
+// The arguments of a pointwise function for one element. `x` comes from the first tensor, and `y`
+// from a second tensor or a constant. `a` is a constant parameter, such as `leaky_relu`'s slope.
 template <class T>
 struct Point {
   T x, y, a;
 };
 
-// Says which value a function's derivatives receive as `x`: the operand, the result, or neither.
+// Says which value from the forward pass a pointwise function's derivative needs: the operand (as
+// for `sin`), the result (as for `exp`), or neither (as for `add`).
 enum class Reads : uint8_t { kOperand, kResult, kNothing };
 
 struct Traits {
-  // The function's name in ATen, which selects its class of rounding noise.
+  // The function's name in ATen. The float64 runs look it up in the noise table to learn how much
+  // rounding error to simulate.
   std::string_view aten;
   Reads reads = Reads::kOperand;
 };
@@ -79,7 +81,8 @@ struct Extreme {
   }
 };
 
-// Compare gives 1 if the outcome of comparing x with y is in the bit mask `a`, and 0 otherwise.
+// Compares x with y. The parameter `a` is a bit mask of the outcomes that give 1, such as `kLess |
+// kEqual` for `<=`. Any other outcome gives 0.
 struct Compare {
   enum Outcome : uint8_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
   static constexpr Traits kTraits{"eq", Reads::kNothing};
@@ -280,7 +283,8 @@ struct List {
     return FunctionId{index};
   }
 
-  // Calls `visit` with an object of the type of the function that `id` names.
+  // Calls `visit` with an instance of the struct, such as `Add` or `Exp`, that `id` stands for.
+  // This turns a run-time id into a compile-time type.
   template <class Visit>
   static void dispatch(FunctionId id, Visit visit) {
     static_cast<void>(((id == id_of<Functions>() && (visit(Functions{}), true)) || ...));
@@ -310,8 +314,8 @@ struct Formula {
   }
 };
 
-// Calls `visit` with the Formula for one part of a function. Part::kByY is valid only for a
-// function that has a `dy`.
+// Calls `visit` with an object that computes the pointwise function `id`, or its derivative by x or
+// y, as `part` says. Only a function that defines `dy` has a derivative by y.
 template <class Visit>
 void with_formula(FunctionId id, Part part, Visit visit) {
   All::dispatch(id, [&]<class Function>(Function) {

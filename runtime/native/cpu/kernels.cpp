@@ -1,5 +1,5 @@
-// The CPU's kernels. Half-precision buffers hold floats that are already rounded, so every loop
-// is over float or double.
+// The native engines' CPU kernels. A half-precision buffer stores floats that have been rounded to
+// half precision, so each kernel needs only a float and a double version.
 #include "runtime/native/core/kernels.h"
 
 #include <Eigen/Core>
@@ -32,7 +32,9 @@ void round(const Buffer& buffer) {
   if (buffer.dtype == DType::kF16) round_through<Eigen::half>(buffer);
 }
 
-// Calls `visit(index, position, count, stride)` for each row of the layout.
+// Walks a strided layout one row (a run along its last dim) at a time, and calls `visit(index,
+// position, count, stride)`. The row has `count` elements. It starts at `index` in contiguous order
+// and at `position` in the strided buffer, where its elements are `stride` apart.
 template <class Visit>
 void for_each_row(const Layout& layout, int size, Visit visit) {
   const int last = layout.rank - 1;
@@ -140,7 +142,8 @@ class CpuKernels final : public Kernels {
         return value > peak || value != value ? value : peak;
       });
     } else if (in.dtype == DType::kF64) {
-      // PyTorch sums pairwise, and a running sum is as accurate only if it uses a wider type.
+      // Float64 values are summed in long double. PyTorch sums pairwise, and this simple running
+      // sum needs the wider type to be as accurate.
       std::vector<long double> wide(out.size);
       fold_into(wide, layout, in, std::plus<long double>());
       sums_.assign(wide.begin(), wide.end());

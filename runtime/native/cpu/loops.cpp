@@ -5,8 +5,9 @@
 namespace gradiff::native::cpu {
 namespace {
 
-// Calls `visit(input, weight, output)` with the flat indices of each product that contributes to
-// one output plane. The input index is -1 in the padding.
+// Calls `visit(input, weight, output)` with the three flat indices of each multiplication that one
+// input channel contributes to one output channel of a convolution. The input index is -1 where the
+// kernel lies over padding.
 template <class Visit>
 void for_each_term(const ConvolutionSpec& s, int input_plane, int weight_plane, int output_plane,
                    Visit visit) {

@@ -9,7 +9,8 @@ namespace gradiff::native::cpu {
 template <class T>
 void multiply(const ProductSpec& spec, const T* left, const T* right, T* out);
 
-// Adds each element of the convolution's `wanted` part to the matching element of `sums`.
+// Computes a convolution's output, input gradient or weight gradient, as `wanted` says, and adds it
+// element by element to the array `sums`.
 template <class T>
 void convolve(const ConvolutionSpec& spec, ConvolutionPart wanted, const T* first, const T* second,
               double* sums);

@@ -10,7 +10,7 @@ namespace gradiff::native {
 
 std::unique_ptr<Kernels> make_cuda_kernels() {
   constexpr const char* kName = "libgradiff_cuda.so";
-  // The module is beside the binary in a build folder, and under lib/gradiff once installed.
+  // The CUDA library is beside the binary in a build folder, and under lib/gradiff once installed.
   Path file = own_binary().parent_path() / kName;
   if (!std::filesystem::exists(file)) file = own_binary().parent_path() / "../lib/gradiff" / kName;
   if (!std::filesystem::exists(file)) {
@@ -18,7 +18,7 @@ std::unique_ptr<Kernels> make_cuda_kernels() {
         "this gradiff was built without its CUDA kernels.\nBuild it where CUDA 12 or later and "
         "cuDNN are installed, or use --device cpu.");
   }
-  // The module is never closed, because buffers call its code when they are freed.
+  // The library is never unloaded, because freeing a GPU buffer calls code inside it.
   void* module = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* create = module == nullptr ? nullptr : ::dlsym(module, "gradiff_create_cuda_kernels");
   if (create == nullptr) {

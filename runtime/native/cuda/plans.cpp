@@ -52,8 +52,8 @@ ConvolutionPlan plan_convolution(const ConvolutionSpec& s, ConvolutionPart wante
                        .compute = compute_for(dtype, options.tf32_convolutions),
                        .most_workspace_bytes = kMostDnnWorkspaceBytes};
   if (const auto number = options.convolution_algorithm) {
-    // The forward and the two backward passes have different numbers of algorithms, so the
-    // requested number wraps around.
+    // cuDNN has a different number of algorithms for the forward pass and for each gradient. The
+    // program's one algorithm number is taken modulo that count, so that it is valid for all three.
     const int count = kAlgorithmCounts.at(static_cast<size_t>(wanted));
     plan.algorithm = (*number % count + count) % count;
   }

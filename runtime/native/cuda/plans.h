@@ -1,7 +1,7 @@
 #pragma once
 
-// Computes the arguments of each cuBLAS and cuDNN call without CUDA, so that they can be tested on
-// any machine.
+// Works out the arguments of each cuBLAS and cuDNN call. This code does not use CUDA itself, so
+// that it can be tested on any machine.
 
 #include "runtime/native/core/kernels.h"
 
@@ -17,9 +17,9 @@ struct Matrices {
   bool transposed = false;
 };
 
-// The arguments of C = op(A) op(B), a product of m x k by k x n. cuBLAS is column-major, so it gets
-// the transposed problem: A is our right operand, B is our left one, and a bias has one value for
-// each row of C.
+// The arguments of a cuBLAS product C = op(A) op(B), of m x k by k x n. gradiff's matrices are
+// row-major and cuBLAS's are column-major, so cuBLAS computes the transposed product. A is thus
+// gradiff's right operand, B is its left one, and a bias has one value for each row of C.
 struct GemmPlan {
   int m, n, k, batch;
   Matrices a, b, c;
@@ -35,16 +35,18 @@ GemmPlan plan_gemm(const ProductSpec& spec, DType dtype, const KernelOptions& op
 struct DnnTensor {
   // Sizes and strides are listed in the order N, C, H, W, whatever the order in memory.
   std::array<int, 4> sizes, strides;
-  // With channels last, these layouts reorder the tensor from NCHW to NHWC for cuDNN, and back.
+  // If the convolution runs in channels-last format, the first layout reorders this tensor from
+  // NCHW to NHWC for cuDNN, and the second reorders it back. Otherwise both are empty.
   std::optional<Layout> to_library, from_library;
 };
 
 struct ConvolutionPlan {
-  // The three tensors are indexed by ConvolutionPart.
+  // The convolution's input, weight and output, in that order.
   std::array<DnnTensor, 3> tensors;
   bool channels_last;
   Compute compute;
-  // If no algorithm is given, the best one in cuDNN's ranking that fits the workspace is used.
+  // The number of the cuDNN convolution algorithm to use. If it is empty, the algorithm is the one
+  // that cuDNN ranks highest among those whose scratch memory fits in `most_workspace_bytes`.
   std::optional<int> algorithm;
   size_t most_workspace_bytes;
 };
@@ -52,7 +54,8 @@ struct ConvolutionPlan {
 ConvolutionPlan plan_convolution(const ConvolutionSpec& spec, ConvolutionPart wanted, DType dtype,
                                  const KernelOptions& options);
 
-// The number of algorithms that cuDNN has for each ConvolutionPart.
+// How many convolution algorithms cuDNN has for the input's gradient, the weight's gradient and the
+// forward pass, in that order.
 inline constexpr std::array kAlgorithmCounts{6, 7, 8};
 
 }  // namespace gradiff::native::cuda

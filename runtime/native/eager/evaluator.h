@@ -12,7 +12,8 @@ class Evaluator : public Executor {
   Evaluator(Kernels& kernels, KernelOptions options) : kernels_(kernels), options_(options) {}
 
   RawTensor apply(const Call& call, const Operands& operands) override;
-  // Copies `values` to the device. Each must already be exactly representable in the type's dtype.
+  // Copies `values` into a new tensor on the device. Each value must be exactly representable in
+  // `type.dtype`.
   RawTensor upload(const Type& type, std::span<const double> values);
   // Copies a tensor's values from the device. The span is valid until the next download.
   std::span<const double> download(const RawTensor& raw);
@@ -26,11 +27,12 @@ class Evaluator : public Executor {
   std::vector<double> downloaded_;
 };
 
-// Computes the float64 reference. Run 0 is exact, and each later run adds the simulated rounding
-// noise that docs/oracle.md describes.
+// Evaluates primitives for one of the oracle's float64 runs. Run 0 adds no noise, and each later
+// run adds the simulated rounding errors that docs/oracle.md describes.
 class Float64Evaluator final : public Evaluator {
  public:
-  // `cpu` must be the CPU's kernels. `device` only chooses whose rounding the noise imitates.
+  // Float64 runs always compute on the CPU, so `cpu` must be the CPU's kernels. `device` is the
+  // device whose rounding errors are simulated.
   Float64Evaluator(Kernels& cpu, Device device, KernelOptions options, int run);
 
   RawTensor apply(const Call& call, const Operands& operands) override;
@@ -47,7 +49,8 @@ class Float64Evaluator final : public Evaluator {
   KernelOptions modelled_;
   bool is_exact_;
   Rng rng_;
-  // Pairs the result of each cast to half precision with the float32 tensor that it was cast from.
+  // For each cast from float32 to half precision so far, its result and its float32 operand. A
+  // later cast back to float32 may return that operand, as if a compiler had removed both casts.
   std::vector<std::pair<RawTensor, RawTensor>> narrowed_;
 };
 

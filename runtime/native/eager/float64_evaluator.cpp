@@ -14,8 +14,8 @@
 namespace gradiff::native {
 namespace {
 
-// Maps a value to a number between -1 and 1. The value's last `ignored_bits` bits do not count, so
-// values that differ only by float64's own error get the same number.
+// Hashes a value to a pseudo-random number between -1 and 1. The hash ignores the value's last
+// `ignored_bits` bits, so values that differ only by float64's own rounding get the same number.
 double hashed(double value, uint64_t multiplier, unsigned ignored_bits) {
   const uint64_t half = uint64_t{1} << (ignored_bits - 1);
   const uint64_t bits = (std::bit_cast<uint64_t>(std::abs(value)) + half) >> ignored_bits;
@@ -28,7 +28,8 @@ std::span<double> values_of(const RawTensor& term) {
 
 }  // namespace
 
-// The relative sizes of the noise for one call. NoiseClass explains each kind.
+// How much simulated rounding error one call of a primitive gets, as fractions of the values that
+// it perturbs. `NoiseClass` in noise_table.h explains the kinds of error.
 struct Float64Evaluator::Noise {
   double by_value = 0;
   double operands = 0;
@@ -56,7 +57,8 @@ Float64Evaluator::Noise Float64Evaluator::noise_of(const Call& call) const {
 
   const NoiseClass& noise_class = table.class_of(aten_name(call));
   Noise noise = sized(noise_class, dtype);
-  // A copy in the same dtype is not rounded again, so it stays equal to its original.
+  // An op that only moves or selects values must not round them again, or the copy would differ
+  // from the original. The noise table lists casts among those ops, but a cast does round.
   noise.rounds = noise_class.name != "copy" || cast != nullptr;
   if (device_ != Device::kCuda) return noise;
 
@@ -74,7 +76,8 @@ RawTensor Float64Evaluator::apply(const Call& call, const Operands& operands) {
   if (is_exact_ || !is_float(call.result.dtype)) return Evaluator::apply(call, operands);
   const bool is_cast = call.as<Convert>() != nullptr;
   if (is_cast && call.result.dtype == DType::kF32) {
-    // A compiler may drop a cast to half precision and back for only some of a tensor's uses.
+    // A compiler may remove a round trip from float32 to half precision and back, and may do so for
+    // only some uses of a tensor. So half of the casts back return the unrounded original.
     const auto found =
         std::ranges::find(narrowed_, operands[0], &std::pair<RawTensor, RawTensor>::first);
     if (found != narrowed_.end() && rng_.chance(0.5)) return found->second;
@@ -90,7 +93,8 @@ RawTensor Float64Evaluator::apply(const Call& call, const Operands& operands) {
   return result;
 }
 
-// Returns a copy of `term` with the noise that an operand gets, so `noise.results` is not read.
+// Returns the values of `term` with simulated rounding errors added, and leaves `term` unchanged.
+// `noise.results` is ignored: to perturb a result, pass that size as `noise.operands`.
 RawTensor Float64Evaluator::perturb(const RawTensor& term, const Noise& noise) {
   if (noise.by_value + noise.operands + noise.partials == 0) return term;
   RawTensor copy = upload(*term, values_of(term));
@@ -105,10 +109,12 @@ RawTensor Float64Evaluator::perturb(const RawTensor& term, const Noise& noise) {
   return copy;
 }
 
-// Rounds `term` to its dtype in place, so no other code may be holding the term yet.
+// Simulates rounding the float64 values of `term` to its nominal dtype. The values change in place,
+// so the tensor must be a new one that nothing else refers to.
 void Float64Evaluator::round(const RawTensor& term) {
   const NoiseTable::Constants& constants = noise_table().constants();
-  // A fused kernel skips the rounding, but it computes in float32 and overflows where float32 does.
+  // Some roundings are skipped at random, as when a compiler fuses two ops. A fused kernel computes
+  // in float32, so the value must then still overflow where float32 would.
   const bool fused = rng_.chance(constants.share_fused);
   const DType range = fused ? DType::kF32 : term->dtype;
   const uint64_t multiplier = rng_.next() | 1U;

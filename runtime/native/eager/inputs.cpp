@@ -1,4 +1,5 @@
-// Draws a program's inputs. The values must match the Python in program/python/distributions.cpp.
+// Generates the values of a program's input tensors. They must equal the values that PyTorch gets
+// from the Python code in program/python/distributions.cpp.
 #include "runtime/native/eager/inputs.h"
 
 #include <boost/math/special_functions/erf.hpp>

@@ -9,7 +9,7 @@ namespace gradiff::native {
 
 struct InputValues {
   Type type;
-  // Each value is exactly representable in the dtype.
+  // The input tensor's elements, each already rounded to the tensor's dtype.
   std::vector<double> values;
 };
 

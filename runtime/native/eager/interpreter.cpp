@@ -88,8 +88,9 @@ void Interpreter::apply_op(const Statement& statement) {
   const Arguments arguments(op, tape_, std::move(all));
   const Var result = (*definition)(arguments);
   if (op.group == "views" && result != arguments.x()) {
-    // In PyTorch, a view made with grad off claims to require grad unless its strides force a copy.
-    // The native engines have no strides, so they cannot tell which.
+    // In PyTorch, an op such as `reshape` with grad off gives a result that requires grad if it is
+    // a view, but not if the operand's strides force a copy. The native engines do not track
+    // strides, so they cannot tell which would happen, and skip the program.
     if (arguments.x().impl().requires_grad && !tape_.modes.records_grad()) {
       throw Unsupported("a view, with grad off, of a tensor that requires grad");
     }

@@ -14,14 +14,16 @@ namespace gradiff::native {
 
 // What a name in a program is bound to: a tensor or a Python number.
 using Object = std::variant<Var, Value>;
-// The names that one function call, or the top level, has bound. Each points into the program.
+// The variables of one function call, or of the program's top level, with their values. The names
+// are pointers into the Program, which must outlive the frame.
 using Frame = std::vector<std::pair<const Name*, Object>>;
 
 // Returns the tensor in `object`, which must not be a number. Throws Unsupported for `None`.
 Var as_tensor(const Object& object);
 
-// Runs statements on a tape, by the definitions in ops/ and constructs/, and ignores `compile`.
-// The program must pass the checker. Any method may throw Unsupported.
+// Runs a program's statements eagerly, and records their autograd graph on a tape. It ignores
+// requests to compile. The program must pass the checker. Any method throws Unsupported if it meets
+// something that the native engines do not implement.
 class Interpreter {
  public:
   Interpreter(const Program& program, Tape& tape, Frame globals)
@@ -34,11 +36,11 @@ class Interpreter {
   void run(std::span<const Statement> statements);
   // Runs a function's body in the current frame. The AOT engine overrides this to compile the body.
   virtual void run_body(const Function& function) { run(function.body); }
-  // Runs a backward pass from the gradient `seed`, and returns one gradient for each of the plan's
-  // sinks. The AOT engine overrides this for compiled autograd.
+  // Runs the backward pass `plan`, starting from the gradient `seed`, and returns the gradients of
+  // the tensors in `plan.sinks`. The native compiler overrides this to imitate compiled autograd.
   virtual std::vector<RawTensor> run_backward(const BackwardPlan& plan, const RawTensor& seed);
 
-  // Runs `work` with `locals` as the current function's frame.
+  // Calls `work` with `locals` as the current local variables, and then restores the previous ones.
   void in_frame(Frame& locals, const std::function<void()>& work);
   // Looks a name up in the current function's frame, and then among the globals.
   const Object& lookup(const Name& name) const;
@@ -48,9 +50,11 @@ class Interpreter {
 
  protected:
   virtual void execute(const Statement& statement);
-  // Enters a scope, calls `body` in place of the scope's own statements, and leaves the scope.
+  // Calls `body` with a scope statement, such as `autocast` or `no_grad`, in effect. The statements
+  // nested in `scope` are not run unless `body` runs them.
   void in_scope(const Statement& scope, const std::function<void()>& body);
-  // Runs a hook on `runner`'s executor, and returns the gradient as the hook leaves it.
+  // Calls a tensor's backward hook with `gradient`. Returns the hook's result, or `gradient` if the
+  // hook returns nothing. `runner` decides whether the hook's ops are computed or traced.
   RawTensor run_hook(const Hook& hook, const RawTensor& gradient,
                      const BackwardRunner& runner) const;
 

@@ -14,7 +14,8 @@ namespace {
 
 using TableJson = nlohmann::json;
 
-// The readers remove each key that they use, so a key that is left over is one that none knows.
+// Removes `key` from a JSON object and returns its value, or `otherwise` if the key is missing.
+// Keys are removed as they are read, so that any that remain can be reported as unknown.
 TableJson take_key(TableJson& object, const char* key, TableJson otherwise = {}) {
   if (!object.contains(key)) return otherwise;
   TableJson value = std::move(object[key]);
@@ -46,7 +47,8 @@ NoiseSize read_size(TableJson units) {
   return size;
 }
 
-// A class's noise, together with the noise of the classes that it extends.
+// Returns the `noise` field of the noise table's class `name`, merged with what that class inherits
+// through its `extends` field.
 TableJson noise_with_inherited(const TableJson& classes, const std::string& name) {
   const TableJson& entry = classes.at(name);
   TableJson noise = entry.contains("extends") ? noise_with_inherited(classes, entry.at("extends"))
@@ -59,7 +61,8 @@ NoiseClass read_class(const TableJson& classes, const std::string& name) {
   TableJson noise = noise_with_inherited(classes, name);
   NoiseClass result;
   result.name = name;
-  // The evaluator draws an element's noise either from its value or at random, and never both.
+  // The native float64 runs can derive an element's noise from a hash of its value or draw it at
+  // random, but not both. So a class of ops with `by_value` noise gets none of the random kinds.
   if (noise.contains("by_value")) {
     result.by_value = read_size(take_key(noise, "by_value"));
   } else {

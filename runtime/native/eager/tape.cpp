@@ -18,7 +18,8 @@ class GradientFlow {
         gradients_(plan.is_needed.size()),
         is_complete_(plan.is_needed.size()) {}
 
-  // As in PyTorch, a gradient is cast to its tensor's dtype before it is accumulated.
+  // Adds `gradient` to the gradient of the tensor `id`. As in PyTorch, it is first cast to that
+  // tensor's dtype.
   void send(int id, const RawTensor& gradient) {
     if (!gradient) return;
     Executor& executor = runner_.executor;
@@ -26,7 +27,8 @@ class GradientFlow {
         executor.accumulate(gradients_[id], executor.convert(gradient, tape_[id].value->dtype));
   }
 
-  // Runs a tensor's hooks once and returns its final gradient. All contributions must have arrived.
+  // Returns the final gradient of the tensor `id`, after passing it through the tensor's hooks on
+  // the first call. Every node that adds to this gradient must already have run.
   const RawTensor& complete(int id) {
     RawTensor& gradient = gradients_[id];
     if (is_complete_[id] || !gradient) return gradient;
@@ -57,7 +59,8 @@ class GradientFlow {
          derivative.formula(derivative, scratch.add({gradient}), saved).impl().value);
   }
 
-  // A compiled backward graph was fixed when it was traced, so the current autocast does not apply.
+  // Propagates gradients through a compiled function by running its backward graph. The graph's
+  // casts were fixed when it was traced, so the autocast that is active now has no effect.
   void pull_back(const GradNode& node, const std::shared_ptr<const Graph>& backward) {
     std::vector<RawTensor> inputs =
         map_to_vector(node.saved, [&](const RawTensor& saved) { return to_executor(saved); });

@@ -1,7 +1,8 @@
 #pragma once
 
-// The native engines' autograd. The eager engine records on a tape that evaluates each primitive,
-// and the AOT engine traces a graph by recording on a tape that has a Tracer instead.
+// The native engines' autograd, which records operations on a tape and then differentiates them.
+// The eager engine computes each operation as it is recorded. The native compiler uses the same
+// tape, but collects the operations in a graph instead of computing them.
 
 #include <boost/container/small_vector.hpp>
 #include <functional>
@@ -13,7 +14,8 @@ namespace gradiff::native {
 
 class Tape;
 
-// The autocast and grad modes, which PyTorch keeps per thread and scopes change.
+// The autocast and grad modes. PyTorch keeps them for each thread, and scopes such as `autocast`
+// and `no_grad` change them.
 struct Modes {
   bool autocast_on = false;
   DType autocast_dtype = DType::kBF16;
@@ -43,7 +45,8 @@ struct TensorImpl {
   bool has_views = false;
   bool retains_grad = false;
   RawTensor grad = {};
-  // Whether PyTorch may have made `grad` a view of the cotangent that was passed to `backward`.
+  // Whether PyTorch may have made this tensor's `.grad` share memory with the `gradient=` argument
+  // of `backward` (the cotangent). A later accumulation would then overwrite that argument.
   bool grad_may_alias_cotangent = false;
   std::vector<Hook> hooks = {};
 };
@@ -53,7 +56,8 @@ struct Var {
   Tape* tape = nullptr;
   int id = -1;
 
-  // The returned reference is valid until another tensor is added to the tape.
+  // Returns the tensor that this handle refers to. Adding a tensor to the tape invalidates the
+  // reference.
   TensorImpl& impl() const;
   const RawTensorData* operator->() const { return impl().value.get(); }
   int rank() const { return static_cast<int>((*this)->shape.size()); }
@@ -65,12 +69,15 @@ struct Var {
 // A set of dims as a bit mask, in which bit 0 is the first dim.
 using Axes = unsigned;
 
-// A hand-written backward formula. Differentiating an op's primitives gives the same real numbers
-// as PyTorch's formula for the op, but not always the same NaNs, infinities and zeros.
+// A hand-written backward formula for an op. Some ops need one because differentiating their
+// primitives, though mathematically equal to PyTorch's formula, gives NaNs, infinities or zeros in
+// other places.
 struct Derivative {
-  // The formula returns the operand's gradient in any floating dtype. Autograd does not record it.
+  // Computes the gradient of an op's operand from the gradient of its result and the tensors that
+  // the forward pass saved. It may return any floating dtype, and is not itself differentiated.
   Var (*formula)(const Derivative&, Var gradient, std::span<const Var> saved);
-  // `axes` and `number` are constants that the formula may read.
+  // `axes` and `number` are parameters of the op that its backward formula needs, such as the dims
+  // of a softmax or the exponent of a power.
   Axes axes = 0;
   double number = 0;
   // Whether the formula returns the incoming gradient unchanged.
@@ -84,10 +91,12 @@ struct Derivative {
 struct GradNode {
   static constexpr int kNoEdge = -1;
 
-  // A compiled backward graph takes `saved` and then the outputs' gradients, and returns the
-  // inputs' gradients.
+  // How this node computes gradients: by differentiating a primitive, by a hand-written formula, or
+  // by running a compiled backward graph. Such a graph takes the node's saved values and then its
+  // outputs' gradients, and returns its inputs' gradients.
   std::variant<Call, Derivative, std::shared_ptr<const Graph>> step;
-  // Each operand's edge is the id of the tensor that gets its gradient, or kNoEdge.
+  // For each operand, the id of the tensor to which its gradient is sent, or kNoEdge if the operand
+  // gets no gradient.
   boost::container::small_vector<int, 3> edges;
   // The values kept for the backward pass. A primitive saves its operands and then its result.
   boost::container::small_vector<RawTensor, 4> saved;
@@ -95,24 +104,29 @@ struct GradNode {
   int outputs = 1;
 };
 
-// The part of a tape that one backward pass runs.
+// Lists the autograd nodes that one backward pass must run, and the tensors that it reaches.
 struct BackwardPlan {
   // The nodes to run, in reverse order of recording.
   std::vector<const GradNode*> nodes;
-  // The ids of the tensors that a gradient reaches, starting with the roots.
+  // The ids of the tensors that receive a gradient. The tensors from which the backward pass starts
+  // come first.
   std::vector<int> tensors;
-  // The ids of the reached tensors whose gradient is requested or retained.
+  // The ids of the tensors whose gradients the backward pass returns: those that the caller asked
+  // for (by default the leaves), and those marked with `retain_grad`.
   std::vector<int> sinks;
-  // For each tensor id, whether a gradient at that tensor can flow on to a sink.
+  // For each tensor id, whether that tensor's gradient must be computed on the way to the gradients
+  // that the caller asked for.
   std::vector<bool> is_needed;
 };
 
-// Says where and how a backward pass runs: at once in eager, or on a Tracer to be compiled.
+// Says how a backward pass is carried out: whether its operations are computed at once or traced
+// into a graph, and under which autocast state.
 struct BackwardRunner {
   Executor& executor;
   Autocast autocast;
-  // Maps a value saved on the tape to the executor's version of it. If unset, values are used as
-  // they are.
+  // When a backward pass is traced, this maps each tensor that the forward pass saved to the graph
+  // input that stands for it. It is unset in an eager backward pass, which uses the tensors
+  // directly.
   std::function<RawTensor(const RawTensor&)> to_executor = {};
   std::function<RawTensor(const Hook&, const RawTensor& gradient)> run_hook = {};
 };
@@ -120,7 +134,8 @@ struct BackwardRunner {
 // A tape owns the tensors of one run, and records the autograd graph as primitives are applied.
 class Tape {
  public:
-  // The tape imitates PyTorch's behaviour on `device`, wherever `executor` really runs its kernels.
+  // `device` is the device whose PyTorch behaviour, such as its autocast rules, is imitated. It
+  // need not be the device on which `executor` computes.
   Tape(Executor& executor, Device device);
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
@@ -132,8 +147,8 @@ class Tape {
 
   Var add(TensorImpl impl);
   Var apply(const Call& call, std::initializer_list<Var> operands);
-  // Returns a tensor with `value`'s values, whose gradient flows only to `operand`, by
-  // `derivative`.
+  // Returns a tensor that holds the values of `value`. In the backward pass, the formula
+  // `derivative` turns its gradient into a gradient for `operand`, and nothing is sent to `value`.
   Var with_derivative(Var value, Var operand, const Derivative& derivative,
                       std::initializer_list<Var> saved);
   void add_node(GradNode node) { nodes_.push_back(std::move(node)); }
@@ -146,8 +161,8 @@ class Tape {
 
   // Plans the backward pass from `roots` to `targets`, or to all leaves if `targets` is empty.
   BackwardPlan plan(std::span<const Var> roots, std::span<const Var> targets) const;
-  // Runs a backward pass from one seed gradient for each root, and returns one gradient for each
-  // sink.
+  // Runs the backward pass `plan`. `seeds` holds the gradient of each tensor from which the pass
+  // starts. Returns the gradients of the tensors in `plan.sinks`, in that order.
   std::vector<RawTensor> run(const BackwardPlan& plan, std::span<const RawTensor> seeds,
                              const BackwardRunner& runner) const;
 

@@ -7,7 +7,8 @@
 namespace gradiff::native {
 namespace {
 
-// Returns the dtype that autocast casts an op's eligible operands to, or nothing if it casts none.
+// Returns the dtype to which autocast casts the operands of `op`, or nothing if autocast is off or
+// leaves this op alone.
 std::optional<DType> autocast_dtype(const Op& op, const Tape& tape, const Arguments::All& all) {
   const Autocast lower = tape.modes.autocast();
   const Cast policy = op.cast_on(tape.device());

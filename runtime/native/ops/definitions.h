@@ -31,16 +31,19 @@ class Arguments {
   bool flag(std::string_view param) const { return value(param).as<bool>(); }
   double number(std::string_view param) const { return value(param).number(); }
   int integer(std::string_view param) const { return static_cast<int>(number(param)); }
-  // Reads a list of integers. A single integer is repeated `count` times.
+  // Returns the op's argument `param` as a list of integers. A single integer is repeated `count`
+  // times, so that `stride=2` can mean (2, 2).
   Dims integers(std::string_view param, size_t count = 1) const;
-  // Reads a dtype, or gives `otherwise` for `none`. Throws Unsupported unless the dtype is
-  // floating.
+  // Returns the op's dtype argument `param`, or `otherwise` if that argument is `none`. Throws
+  // Unsupported unless the result is a floating dtype.
   DType dtype_or(std::string_view param, DType otherwise) const;
-  // Reads a dim of the first operand, and makes it non-negative.
+  // Returns the op's argument `param`, which names a dim of the first operand. A negative dim is
+  // converted to its non-negative equivalent.
   int dim(std::string_view param = "dim") const;
   // Returns the dims that the parameter `dim` names, or all dims if it is `none`.
   Axes axes() const;
-  // Returns the `torch.result_type` of the tensors and numbers that the parameters hold.
+  // Returns the dtype to which PyTorch promotes the op's arguments that `params` names, as
+  // `torch.result_type` does.
   DType common_dtype(std::initializer_list<std::string_view> params) const;
 
  private:
@@ -58,8 +61,9 @@ using Definition = std::function<Var(const Arguments&)>;
 class Definitions {
  public:
   void add(std::string_view op, Definition definition);
-  // Defines an op whose kernel works in float32. `wide` gets the first operand, which must be
-  // floating, widened from half precision. Its result is rounded back to that operand's dtype.
+  // Defines an op whose PyTorch kernel computes half precision in float32 and rounds only once. The
+  // function `wide` computes the op. It gets the first operand, which must be floating, cast up to
+  // at least float32, and its result is cast back to that operand's dtype.
   void add_fused(std::string_view op, std::function<Var(Var x, const Arguments&)> wide);
   const Definition* find(const Op& op) const;
 

@@ -13,7 +13,8 @@ Var reduce(Var losses, const Arguments& a) {
   return a.value("reduction") == "sum" ? total(losses) : total(losses) / count_of(losses->shape);
 }
 
-// Defines a regression loss, where `loss` maps the prediction minus the target to the loss.
+// Defines a regression loss such as `mse_loss`. The function `loss` computes each element's loss
+// from the prediction minus the target.
 void define_regression(Definitions& d, std::string_view op, Var (*loss)(Var, const Arguments&)) {
   d.add_fused(op, [=](Var x, const Arguments& a) {
     return reduce(loss(x - widen(a.tensor("target")), a), a);
@@ -38,7 +39,8 @@ Var negative_likelihood(Var log_probabilities, const Arguments& a, double smooth
                                      : ramp(a.tape(), {x->dtype, along_classes}, 1);
   const auto at_target = [&](Var values) { return sum(masked_fill(values, is_other, 0), classes); };
 
-  // A class other than the target, or an ignored sample, must add nothing even if its score is NaN.
+  // Each sample's weight is that of its target class, or 0 if the sample is ignored. Unwanted
+  // values are masked, here and below, because multiplying a NaN by 0 would leave a NaN.
   const Var weights = masked_fill(at_target(weight), is_ignored, 0);
   Var losses = at_target(x) * weights * (smoothing - 1);
   losses = masked_fill(losses, is_ignored, 0);

@@ -14,15 +14,17 @@ Var standardize_gradient(const Derivative& d, Var gradient, std::span<const Var>
   return (centered - standardized * mean(centered * standardized, d.axes)) * inverse_deviation;
 }
 
-// The mean and variance are taken in float64, because PyTorch's kernels differ in where their
-// float32 statistics overflow or cancel. The backward is hand-written, because the derivative of
-// rsqrt has a cube that underflows.
+// Returns (x - mean) / sqrt(variance + eps) over `axes`. The statistics are computed in float64,
+// because PyTorch's kernels differ in when their float32 statistics overflow or lose precision. The
+// backward formula is hand-written, because the automatic one cubes rsqrt's result, and that cube
+// can underflow.
 Var standardize(Var x, Axes axes, const Arguments& a, bool as_batch_norm = false) {
   const Var wide = in_accumulator(detach(x));
   const Var centered = wide - mean(wide, axes);
   const Var variance = mean(centered * centered, axes) + a.number("eps");
   Var inverse_deviation = map<Rsqrt>(variance);
-  // With eps = 0, PyTorch's batch norm gives zeros for a constant channel, and its other norms NaN.
+  // With eps = 0, a constant channel has a variance of 0. PyTorch's batch norm then gives zeros,
+  // whereas its other norms give NaN.
   if (as_batch_norm && a.number("eps") == 0)
     inverse_deviation =
         masked_fill(inverse_deviation, compare(variance, scalar::Compare::kEqual, 0), 0);

@@ -18,8 +18,8 @@ Var unary(const Arguments& a) {
   return map<Function>(floated(a));
 }
 
-// Applies an op that PyTorch computes in integers for an integer operand, which is Unsupported
-// here.
+// Applies a unary op such as `abs`, and throws Unsupported unless the operand is floating. PyTorch
+// would give an integer result, and the native engines have no integer arithmetic.
 template <class Function>
 Var unary_of_floats(const Arguments& a) {
   return map<Function>(floating_x(a));
@@ -33,7 +33,8 @@ Var binary(const Arguments& a, double constant = 0) {
   return map<Function>(x, cast(a.tensor("other"), dtype), constant);
 }
 
-// On the CPU, PyTorch multiplies or divides by a 0-d tensor without rounding it to half precision.
+// Computes `mul` or `div`. If a half-precision tensor is scaled by a 0-d tensor on the CPU, PyTorch
+// does not first round the 0-d tensor to half precision, so this function does not either.
 template <class Function>
 Var scaling(const Arguments& a) {
   const DType dtype = a.common_dtype({"x", "other"});
@@ -44,8 +45,8 @@ Var scaling(const Arguments& a) {
               dtype);
 }
 
-// For the exponents 0.5 and -0.5 PyTorch takes a square root, which differs from `pow` at -inf and
-// at -0. Only its float16 kernel on the CPU calls `pow`.
+// Raises `x` to a constant power as PyTorch does. For the exponents 0.5 and -0.5 PyTorch uses
+// `sqrt` and `rsqrt`, except in float16 on the CPU, and they differ from `pow` at -inf and at -0.
 Var to_the_power(Var x, double exponent) {
   const bool takes_roots = x->dtype != DType::kF16 || x.tape->device() != Device::kCpu;
   if (takes_roots && exponent == 0.5) return map<Sqrt>(x);
@@ -145,8 +146,8 @@ void define_selection(Definitions& d) {
     const DType dtype = floating(a.common_dtype({"x", "other"}));
     const Var condition = cast(a.tensor("condition"), dtype);
     const bool is_tensor = a.is_tensor("other");
-    // The unselected side is filled with -0, because adding -0 keeps every value, even a zero's
-    // sign.
+    // `where` is computed as the sum of its two branches, each masked where it is not chosen. The
+    // mask value is -0, because adding -0 changes no number, whereas adding 0 would turn -0 into 0.
     const Var chosen = masked_fill(cast(a.x(), dtype), compare(condition, kEqual, 0),
                                    is_tensor ? -0.0 : a.number("other"));
     return is_tensor ? chosen + masked_fill(cast(a.tensor("other"), dtype), condition, -0.0)

@@ -8,8 +8,9 @@ using scalar::Compare;
 
 Var without_batch(Var x) { return reshape(x, {x.size(1), x.size(2)}); }
 
-// If a batch shares an operand that requires grad, `torch.matmul` folds the batch into one product.
-// That operand's gradient is then rounded once, instead of once for each member of the batch.
+// Computes `torch.matmul`. If one matrix that requires grad is multiplied with a whole batch,
+// PyTorch does a single large product instead of a batched one. This function does so too, so that
+// the matrix's gradient is rounded once and not once for each member of the batch.
 Var product(Var x, Var other) {
   floating(x->dtype);
   if (x.rank() == 3 && other.rank() == 3 && x.size(0) != other.size(0)) {
@@ -21,13 +22,15 @@ Var product(Var x, Var other) {
     return x.rank() == 1 ? product(flipped(other), x)
                          : flipped(product(flipped(other), flipped(x)));
   }
-  // With a vector on the right, PyTorch's backward uses `mv`, which only CUDA's autocast lowers.
+  // Decides whether autocast lowers the precision of this product's backward pass. If the right
+  // operand is a vector, PyTorch's backward uses `mv`, which autocast casts only on CUDA.
   const bool lowered = other.rank() > 1 || (x.tape->device() == Device::kCuda && x.rank() > 1);
   return matmul(x, other, {.gradient_is_autocast = lowered});
 }
 
-// PyTorch's backward multiplies the matrices first and scales by `alpha` afterwards. The other
-// order would round a small half-precision gradient before the product has made it large.
+// Computes alpha * (x @ other). As in PyTorch, the backward pass multiplies the matrices first and
+// scales by `alpha` afterwards. Scaling first could make a half-precision gradient so small that it
+// loses digits before the product.
 Var scaled_product(Var x, Var other, double alpha) {
   if (alpha == 1) return product(x, other);
   const Var left = with_gradient_to(x, alpha, x);
@@ -38,16 +41,16 @@ Var scaled_product(Var x, Var other, double alpha) {
 Var biased_product(const Arguments& a) {
   if (a.number("alpha") == 0)
     throw Unsupported("an alpha of 0, with which BLAS may or may not see a NaN");
-  // If alpha is not 1 the operands are widened, because the unscaled product may overflow half
-  // precision where the result does not.
+  // If `alpha` is not 1, half-precision operands are cast to float32. Otherwise the matrix product
+  // could overflow before `alpha` scales it back into range.
   const auto working = [&](const char* name) {
     return a.number("alpha") == 1 ? a.tensor(name) : widen(a.tensor(name));
   };
   const Var result = scaled_product(working("x"), working("other"), a.number("alpha"));
   const double beta = a.number("beta");
   const Var bias = expand(working("bias"), result->shape);
-  // If beta is 0, a NaN in the bias does not reach the result, but a NaN in the result's gradient
-  // does reach the bias's gradient.
+  // If `beta` is 0, PyTorch ignores the bias in the forward pass, even if it holds NaN. It still
+  // computes the bias's gradient as 0 times the result's gradient, which keeps a NaN there.
   const Var sum = beta != 0
                       ? map<scalar::Add>(result, bias, beta)
                       : result + with_gradient_to(bias, 0, ramp(a.tape(), *bias.impl().value, 0));
@@ -74,12 +77,13 @@ Var with_mask(Var scores, const Arguments& a) {
 // Attention follows the steps of PyTorch's `math` kernel, which its documentation gives as the
 // definition.
 Var attention(Var query, const Arguments& a) {
-  // PyTorch's fused attention kernels have their own backward, which autocast does not cast.
+  // PyTorch's fused attention kernels have a backward that autocast does not cast. It uses them
+  // except on the CPU with a mask that requires grad, where it uses ordinary matrix products.
   const bool learns_mask = a.has("attn_mask") && a.tensor("attn_mask").impl().requires_grad;
   const bool fused = !learns_mask || a.tape().device() == Device::kCuda;
   const double scale = a.has("scale") ? a.number("scale") : 1 / std::sqrt(query.size(-1));
-  // Query and key are each scaled by the root of the scale, so that their product does not overflow
-  // needlessly.
+  // Query and key are each multiplied by the square root of the attention scale. Scaling only after
+  // their product could overflow even where the scaled scores are in range.
   const double root = std::sqrt(std::abs(scale));
   const Var scores = with_mask(
       matmul(query * std::copysign(root, scale), widen(a.tensor("key")) * root, {true, !fused}), a);

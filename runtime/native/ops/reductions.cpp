@@ -15,8 +15,8 @@ double degrees_of_freedom(const Arguments& a) {
   return std::max(0.0, count_along(a.x(), a.axes()) - a.number("correction"));
 }
 
-// The variance is taken in float64, as in PyTorch, so that it does not overflow before the result
-// does.
+// Returns the variance of `x`, without a gradient. As in PyTorch it is computed in float64, so that
+// the sum of squares cannot overflow while the variance itself is in range.
 Var variance_values(Var x, const Arguments& a) {
   const Var wide = in_accumulator(detach(x));
   const Var centered = wide - mean(wide, a.axes());
@@ -65,7 +65,8 @@ Var logsumexp(Var x, const Arguments& a) {
 // Casts the first operand to the dtype that the op's `dtype=` argument asks for, if any.
 Var as_requested(const Arguments& a) { return cast(a.x(), a.dtype_or("dtype", a.x()->dtype)); }
 
-// Whether a kept dim lies between two reduced dims. Dims of size 1 do not count.
+// Whether a reduction keeps a dim that lies between two dims that it reduces, as `sum(dim=[0, 2])`
+// does. Dims of size 1 are ignored.
 bool reduces_separate_dims(const Arguments& a) {
   int runs = 0;
   bool is_in_run = false;
@@ -78,8 +79,9 @@ bool reduces_separate_dims(const Arguments& a) {
   return runs > 1;
 }
 
-// `sum` rounds its operand to `dtype` first. The exception is where PyTorch's CPU kernel cannot
-// merge the reduced dims into one, and so adds up a float32 copy of the original.
+// Computes `sum` with its optional `dtype=` argument. PyTorch normally casts the operand to that
+// dtype before summing. But on the CPU, if the dtype is half precision and the reduced dims are not
+// adjacent, it sums a float32 copy of the operand and rounds only the total.
 Var requested_sum(const Arguments& a) {
   const DType dtype = a.dtype_or("dtype", a.x()->dtype);
   const bool skips_rounding =

@@ -46,8 +46,8 @@ Var concatenate(const Arguments& a, bool stacks) {
     add_to(signs, negative_zeros(converted));
     place.offset += length_of(part) * place.strides[dim];
   }
-  // Adding the parts into zeros turned each -0 into 0. The signs are restored, because a later
-  // division would show the difference.
+  // The parts were joined by adding each into a tensor of zeros, which turned every -0 into 0. This
+  // restores the -0s, because dividing by one later must give -inf and not inf.
   return with_gradient_to(*whole, 1, masked_fill(detach(*whole), *signs, -0.0));
 }
 

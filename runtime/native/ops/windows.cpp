@@ -7,8 +7,8 @@ namespace {
 using scalar::Compare;
 using Pair = ConvolutionSpec::Pair;
 
-// Turns a per-dim argument into a (height, width) pair, treating a 1D convolution as a 2D one with
-// a single row.
+// Returns a convolution's size, stride, padding or dilation as a (height, width) pair. A 1D
+// convolution is run as a 2D one with a single row, and then `single_row` is used for the height.
 Pair as_pair(const Dims& values, size_t dims, int single_row) {
   return {dims == 1 ? single_row : values[values.size() - 2], values.back()};
 }
@@ -87,14 +87,17 @@ class Pool {
     }
   }
 
-  // Returns a tensor of the pooled shape, with the elements of each window along one extra dim.
+  // Returns the elements of every pooling window over `x`. The result has the pooled shape plus a
+  // last dim that runs through one window. Padding reads as `in_padding`, and positions beyond the
+  // padding, which `ceil_mode` can add, read as `in_overhang`.
   Var windows(Var x, double in_padding, double in_overhang) const {
     const Var padded =
         pad(pad(x, padding_, padding_, in_padding), Dims(x.rank(), 0), overhang_, in_overhang);
     Layout layout = contiguous(padded->shape);
     for (int i = 0; i < std::ssize(kernel_); ++i, ++layout.rank) {
       layout.sizes[layout.rank] = kernel_[i];
-      // A kernel of size 1 ignores its dilation, which could otherwise overflow the stride's int.
+      // Dilation has no effect on a window of size 1, so it is left out there. A huge dilation
+      // could otherwise overflow the int that holds the stride.
       layout.strides[layout.rank] =
           layout.strides[first_ + i] * (kernel_[i] > 1 ? dilation_[i] : 1);
       layout.sizes[first_ + i] = result_[first_ + i];
@@ -113,13 +116,14 @@ class Pool {
   Dims kernel_, stride_, dilation_, padding_, overhang_, result_;
 };
 
-// As in PyTorch, if several elements of a window tie for the maximum, the first gets all the
-// gradient.
+// Computes max pooling over the last `dims` dims. As in PyTorch, if several elements of a window
+// tie for the maximum, the first gets all the gradient.
 Var max_pool(Var x, const Arguments& a, int dims) {
   const Pool pool(a, dims, a.integers("dilation", dims));
   const Var windows = pool.windows(x, -INFINITY, -INFINITY);
   const Var is_nan = compare(windows, Compare::kUnordered, 0);
-  // The padding ties with an element that is -inf, but must not take that element's gradient.
+  // Marks the positions of each window that are not padding. Padding is filled with -inf, so it
+  // would otherwise tie with a real element of -inf and take that element's gradient.
   const Var is_inside = pool.windows(ramp(a.tape(), *x.impl().value, 1), 0, 0);
   const Var is_largest =
       compare(windows, Compare::kEqual, amax(detach(windows), pool.within())) * is_inside;

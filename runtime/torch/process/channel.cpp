@@ -57,8 +57,8 @@ bool Channel::send(const Json& message, int passed) const {
 }
 
 bool Channel::receive(Json& message, std::string& payload, const Watchdog& watchdog) const {
-  // A longer header or payload means that the code under test has corrupted the socket or the
-  // worker's memory.
+  // The largest header and payload that a message may have, in bytes. A greater length can only
+  // mean that the code under test has corrupted the socket or the worker's memory.
   constexpr Lengths kLongest{uint64_t{1} << 28U, uint64_t{1} << 36U};
   Lengths lengths{};
   if (!read(&lengths, sizeof lengths, watchdog) || lengths[0] > kLongest[0] ||

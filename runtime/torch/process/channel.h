@@ -19,7 +19,8 @@ class Channel {
   using Watchdog = std::function<void()>;
 
   explicit Channel(Descriptor socket = Descriptor()) : socket_(std::move(socket)) {}
-  // Creates a socket pair, and returns our end with the descriptor to give to a child process.
+  // Creates a connected pair of sockets. Returns a Channel for gradiff's end, and the descriptor of
+  // the other end, which is for a child process.
   static std::pair<Channel, Descriptor> open();
 
   int descriptor() const { return socket_.get(); }

@@ -20,8 +20,8 @@ namespace {
 
 constexpr int kSocketInChild = 3;
 
-// The bootstrap takes the current directory off `sys.path`, because a `torch` folder there would
-// hide the installed PyTorch.
+// The Python code that starts the launcher. It takes the current directory off `sys.path`, because
+// a `torch` folder there would hide the installed PyTorch.
 constexpr std::string_view kBootstrap =
     "import sys\n"
     "if sys.version_info < (3, 10): sys.exit('it is older than Python 3.10')\n"

@@ -15,7 +15,8 @@ namespace gradiff {
 // throw EnvironmentError if the process has died.
 class Launcher {
  public:
-  // `hide_gpus` stops the launcher from initialising CUDA, so that it can compile and still fork.
+  // Starts the launcher with the interpreter `python`. `hide_gpus` hides all GPUs from it, so that
+  // it can compile without initialising CUDA, which would be unusable in the workers that it forks.
   Launcher(std::string python, bool hide_gpus);
   Launcher(const Launcher&) = delete;
   Launcher& operator=(const Launcher&) = delete;
@@ -28,8 +29,8 @@ class Launcher {
     Path folder;
   };
 
-  // Sends an "import" or a "warm" request to the launcher, so that the workers forked later inherit
-  // the result. Returns Python's error message, or "" on success.
+  // Asks the launcher to import PyTorch or to compile a small function, so that workers forked
+  // later need not repeat that work. Returns Python's error message, or "" on success.
   std::string warm(const Json& request, const Channel::Watchdog& watchdog);
   Child spawn();
   // Kills the worker if it is still running, and returns its exit status or the negated signal

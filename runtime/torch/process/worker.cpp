@@ -15,7 +15,8 @@
 namespace gradiff {
 namespace {
 
-// The watchdog throws LimitReached to end the wait when the worker runs out of time or memory.
+// Thrown to stop waiting for a worker's reply when the worker has exceeded its time or memory
+// limit.
 struct LimitReached {
   Failure failure;
 };

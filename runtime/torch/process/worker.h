@@ -27,7 +27,8 @@ class Worker {
 
   bool is_usable() const { return usable_; }
 
-  // This listener is called when a script wants more standard input, and the worker waits for it.
+  // This listener is called when a user's script needs more standard input. The worker pauses until
+  // the listener returns.
   std::function<void()> on_read_input;
 
  private:

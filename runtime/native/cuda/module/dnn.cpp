@@ -60,8 +60,9 @@ auto describe_convolution(const ConvolutionSpec& spec, Compute compute, DType dt
   return owned;
 }
 
-// Runs one of a convolution's three passes. cuDNN's functions for all three take their arguments in
-// one order: two operands, the convolution, then the result.
+// Runs one cuDNN convolution pass: the forward, the input's gradient or the weight's gradient. The
+// template arguments are that pass's cuDNN functions. One template serves all three passes, because
+// cuDNN orders their arguments alike.
 template <class Performance, auto kRank, auto kWorkspace, auto kRun>
 struct Pass {
   cudnnHandle_t handle;

@@ -13,9 +13,9 @@ class Dnn {
  public:
   explicit Dnn(const Stream& stream);
 
-  // Computes the `wanted` tensor from the other two. `tensors` is indexed by ConvolutionPart, and
-  // each is in the plan's layout. Throws Unsupported if the plan's algorithm cannot handle the
-  // problem.
+  // Computes a convolution's output, input gradient or weight gradient, as `wanted` says. `tensors`
+  // holds the input, weight and output (or their gradients), in the memory layout that `plan`
+  // gives. Throws Unsupported if the chosen cuDNN algorithm cannot run this convolution.
   void convolve(const ConvolutionSpec& spec, const ConvolutionPlan& plan, ConvolutionPart wanted,
                 const std::array<Buffer, 3>& tensors) const;
 

@@ -28,7 +28,8 @@ struct Elements {
     }
   }
 
-  // A double is rounded to float32 before half precision, as in PyTorch and in the CPU kernels.
+  // Stores `value` as element `i`, rounded to the buffer's dtype. A double reaches half precision
+  // by way of float32, as it does in PyTorch and in the CPU kernels.
   template <class T>
   __device__ void store(int i, T value) const {
     const auto single = static_cast<float>(value);

@@ -1,7 +1,7 @@
 #pragma once
 
-// gradiff's own elementwise CUDA kernels, with the contracts given in `Kernels`. Each function only
-// queues its kernel, and returns the status of the launch.
+// gradiff's own elementwise CUDA kernels. runtime/native/core/kernels.h says what each computes.
+// Each function here only queues its kernel, and returns the status of the launch.
 
 #include <cuda_runtime_api.h>
 
@@ -12,9 +12,10 @@ namespace gradiff::native::cuda {
 cudaError_t ramp(cudaStream_t stream, double start, double step, const Buffer& out);
 cudaError_t map(cudaStream_t stream, const MapSpec& spec, const Buffer& x, const Buffer* y,
                 const Buffer* g, const Buffer& out);
-// `gather` also casts, if `in` and `out` have different dtypes.
+// Sets out[i] = in[layout(i)] for each element of `out`, with a cast if the two dtypes differ.
 cudaError_t gather(cudaStream_t stream, const Layout& layout, const Buffer& in, const Buffer& out);
-// `scatter` combines into `totals`, which must be float64 and already hold their starting values.
+// Adds each in[i] to totals[layout(i)], or takes their maximum, as `combine` says. `totals` must be
+// float64, and already filled with 0 for a sum or -inf for a maximum.
 cudaError_t scatter(cudaStream_t stream, const Layout& layout, Combine combine, const Buffer& in,
                     const Buffer& totals);
 

@@ -59,8 +59,8 @@ class Stream {
   std::shared_ptr<CUstream_st> stream_;
 };
 
-// `one_for` and `zero_for` give the alpha and beta of a cuBLAS or cuDNN call, which must be doubles
-// for float64 data and floats otherwise.
+// Returns a pointer to the number 1, for the `alpha` argument of a cuBLAS or cuDNN call. Those
+// libraries expect a double for float64 data, and a float for any other dtype.
 inline const void* one_for(DType dtype) {
   static constexpr float kSingle = 1;
   static constexpr double kDouble = 1;
