@@ -25,14 +25,16 @@ endif()
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  # With relative paths, other checkouts and the wheel's build folder share the cache.
+  # CCACHE_BASEDIR makes ccache use relative paths, so that other checkouts and the wheel's build
+  # folder can reuse the cached object files.
   set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${CCACHE}")
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>"
                     $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${GRADIFF_WERROR}>>:-Werror>)
-# g++ 12 reports these inside the standard library's own string and variant code.
+# These two warnings are off because g++ 12 raises them inside the standard library's own string and
+# variant code.
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
 
 include(cmake/dependencies.cmake)
@@ -40,17 +42,19 @@ include(cmake/embed.cmake)
 include(cmake/layers.cmake)
 include(cmake/registry.cmake)
 
-# A folder can include only its own headers and those of the layers that it names.
+# Each source folder is built as one library, called a layer. A layer can include only its own
+# headers and those of the layers that it links to.
 gradiff_layer(support PUBLIC fmt::fmt PRIVATE gradiff::xxhash Boost::headers)
 gradiff_layer(program PUBLIC gradiff_support)
 gradiff_registry(program program/ops program/constructs)
 gradiff_layer(generators PUBLIC gradiff_program)
 gradiff_layer(runtime PUBLIC gradiff_program nlohmann_json::nlohmann_json Boost::headers
               PRIVATE Eigen3::Eigen ${CMAKE_DL_LIBS})
-# g++ 12 reports this inside Boost's small_vector.
+# -Wstringop-overread is off for these files, because g++ 12 raises it inside Boost's small_vector.
 set_source_files_properties(runtime/native/eager/interpreter.cpp runtime/native/ops/definitions.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overread>)
-# Vectorised, but with no liberties that would change a result.
+# These files hold the hot numeric loops. Their flags let the compiler vectorise the loops, but
+# allow no optimisation that would change a floating-point result.
 set_source_files_properties(runtime/native/cpu/kernels.cpp runtime/native/cpu/loops.cpp runtime/array.cpp
                             PROPERTIES COMPILE_OPTIONS "${GRADIFF_HOT_LOOP_FLAGS}")
 gradiff_layer(oracles PUBLIC gradiff_runtime)
@@ -62,7 +66,8 @@ target_compile_definitions(gradiff_cli PRIVATE GRADIFF_VERSION="${PROJECT_VERSIO
 gradiff_embed(runtime runtime/torch/gradiff_worker runtime/torch/worker_files.h worker_files)
 gradiff_embed(runtime runtime/torch/triton_on_cpu runtime/torch/worker_files.h triton_on_cpu_files)
 gradiff_embed(triage triage/assets triage/assets.h triage_assets)
-# These wait on PyTorch and on files, and are the slowest to compile.
+# These three folders are built with only -O1. They are the slowest to compile, and at run time
+# their code mostly waits for PyTorch or for files.
 foreach(layer triage fuzz cli)
   target_compile_options(gradiff_${layer} PRIVATE -O1)
 endforeach()

@@ -56,8 +56,9 @@ std::string overview() {
   return text + "\n'gradiff COMMAND --help' lists a command's options.\n";
 }
 
-// If a standard stream is closed, the next file or socket takes its descriptor and receives its
-// output. Opening /dev/null read-only in the stream's place makes every write fail instead.
+// Opens /dev/null read-only in place of each closed standard stream, so that writes to the stream
+// fail. Otherwise the next file or socket to be opened would take the stream's descriptor and
+// receive its output.
 void occupy_closed_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
@@ -70,7 +71,8 @@ int run_and_flush(int (*run)(Options&), Options& options) {
     status = run(options);
   } catch (const Options::HelpShown&) {
   } catch (const std::system_error&) {
-    // `fmt::print` throws a system error when a write fails. Flushing throws a clearer error.
+    // `fmt::print` throws std::system_error when a write fails. If standard output is what failed,
+    // this flush throws a clearer error that says so.
     flush_standard_output();
     throw;
   }

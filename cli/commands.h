@@ -28,7 +28,8 @@ int run_command_line(const std::vector<std::string>& arguments);
 // and error reporting.
 int run_tool(std::vector<std::string> arguments, std::string usage, int (*run)(Options&));
 
-// Each command declares its options, parses the command line, does its work and returns a status.
+// There is one function for each command. It declares the command's options, parses the command
+// line, does the work and returns the exit status.
 int check_command(Options& options);
 int doctor_command(Options& options);
 int fuzz_command(Options& options);

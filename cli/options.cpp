@@ -58,9 +58,9 @@ void Options::parse(const std::string& operand, size_t most_operands) {
   add_flag("help", "show this help");
   abbreviate("-h", "--help");
   try {
-    // Boost must not accept a prefix of an option, because a later option could make the prefix
-    // ambiguous. Short options are off so that a value may start with a dash, as in `--ops
-    // -conv2d`.
+    // Boost must not accept an abbreviation such as `--back` for `--backend`, because an option
+    // added in a future release could make it ambiguous. Short options are off so that a value may
+    // start with a dash, as in `--ops -conv2d`.
     const int style = po::command_line_style::allow_long |
                       po::command_line_style::long_allow_adjacent |
                       po::command_line_style::long_allow_next;

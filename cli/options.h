@@ -1,6 +1,7 @@
 #pragma once
 
-// A thin wrapper of Boost.Program_options, which keeps Boost's slow headers out of the commands.
+// A thin wrapper around Boost.Program_options, so that the commands need not include Boost's
+// headers, which are slow to compile.
 
 #include <cstdint>
 #include <memory>
@@ -24,9 +25,9 @@ class Options {
   Options& add_repeatable(const char* name, const char* value_name, const char* help);
   // Lets a short option such as `-m` stand for a long one. This must be called before `parse`.
   void abbreviate(const std::string& short_form, const std::string& long_form);
-  // Adds `--json` and `--help`, and parses the arguments. Unless `most_operands` is 0, the command
-  // needs at least one operand, which error messages call `operand`. For `--help`, this prints the
-  // help and throws HelpShown.
+  // Adds `--json` and `--help`, and parses the arguments. The command takes from 1 to
+  // `most_operands` positional arguments, or none if that is 0. `operand` describes one for error
+  // messages, as in "a .prog file". For `--help`, this prints the help and throws HelpShown.
   void parse(const std::string& operand = "", size_t most_operands = 0);
 
   bool has(const std::string& name) const;

@@ -21,7 +21,8 @@ struct Output {
   // Prints each paragraph wrapped and indented, with control characters replaced.
   void say_paragraphs(const std::vector<std::string>& paragraphs);
 
-  // Returns a callback that prints a warning on standard error, unless it has been printed before.
+  // Returns a callback that prints a warning on standard error. Each distinct warning is printed
+  // only once.
   std::function<void(const std::string&)> warner();
 
   bool json;
@@ -31,7 +32,8 @@ struct Output {
   std::set<std::string> warnings;
 };
 
-// Prints `object` with the JSON format's version added. Throws StorageError if the write fails.
+// Prints `object` on standard output, with a "format" field that holds the version of gradiff's
+// JSON format. Throws StorageError if the write fails.
 void print_json(nlohmann::json object);
 
 }  // namespace gradiff

@@ -103,7 +103,8 @@ Target read_target(const Options& options, const std::string& backend) {
   }
   if (options.has("reference")) {
     target.reference = options.choice("reference", {"torch", "native"});
-    // A target names its reference only if the reference is not the backend's own eager engine.
+    // `reference` names the eager engine that the backend is compared with. It is left empty for
+    // the default: eager PyTorch for PyTorch's backends, and native eager for the native backend.
     if (target.has_native_reference() == is_native) target.reference.clear();
   }
   return target;
@@ -113,7 +114,8 @@ std::vector<Target> read_targets(const Options& options, const std::vector<std::
   std::vector<std::string> backends;
   for (const std::string& backend : options.has("backend") ? options.texts("backend") : defaults)
     append_unique(backends, backend);
-  // An empty name can only be a default, with which `check` leaves the choice to the script.
+  // `check` passes an empty backend name as its default, to mean "the backend that the script
+  // names". A user may not give an empty name with `--backend`.
   const bool has_unnamed =
       std::ranges::any_of(backends, [](const std::string& name) { return name.empty(); });
   if (options.has("backend") && has_unnamed) throw InputError("--backend: expected a name");
@@ -168,7 +170,8 @@ unsigned read_jobs(const Options& options) {
   constexpr uint64_t kBytesPerJob = uint64_t{2} << 30U;
   const auto affordable = [&] {
     uint64_t bytes = physical_memory();
-    // Each worker on a GPU holds its own CUDA context, so free GPU memory limits the jobs too.
+    // The default number of jobs is limited by free GPU memory as well as by RAM, because each
+    // worker on a GPU holds its own CUDA context. That limit does not apply to runs on the CPU.
     const bool is_on_cpu =
         options.text("device") == "cpu" ||
         std::ranges::any_of(options.texts("backend"), &Backend::is_interpreted, backend_named);

@@ -13,23 +13,23 @@
 namespace gradiff {
 
 void add_torch_options(Options& options);
-// Reading the PyTorch options also installs the Ctrl-C handler that lets workers stop cleanly.
-// Throws InputError if `--python` is given more than once.
+// Reads `--python`, `--device`, `--timeout` and `--memory`, and installs the Ctrl-C handler that
+// lets workers stop cleanly. Throws InputError if `--python` is given more than once.
 TorchOptions read_torch_options(const Options& options);
 
 void add_known_option(Options& options);
 KnownCauses read_known_causes(const Options& options);
 
-// The engine options are the PyTorch options, `--known`, `--reference` and `--baseline`. With them,
-// `--python` may be repeated.
+// Declares `--known`, `--reference`, `--baseline` and the options of `add_torch_options`. A command
+// with these options accepts several `--python`, to see other PyTorch versions' verdicts.
 void add_engine_options(Options& options);
 EngineOptions read_engine_options(const Options& options);
 
 // Declares `--backend`, `--mode` and `--config`. The help shows `default_help` as the default
 // backend.
 void add_target_options(Options& options, const std::string& default_help);
-// Returns `backend` with the given `--mode`, `--config` and `--reference`. The target's device is
-// the CPU until `Engines` sets the real one.
+// Returns the target for `backend`, with the `--mode`, `--config` and `--reference` from the
+// command line. Its device is the CPU for now; starting the engines sets the real device.
 Target read_target(const Options& options, const std::string& backend);
 // Returns a target for each `--backend`, or for each of `defaults` if none was given. Throws
 // InputError if `--mode` or a `--config` applies to none of the targets.

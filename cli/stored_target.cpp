@@ -54,8 +54,8 @@ std::vector<Target> targets_for_case(const Path& program, const std::vector<std:
   const std::optional<Finding> finding = finding_beside(program, output);
   return map_to_vector(backends, [&](const std::string& backend) {
     Target target = read_target(options, backend);
-    // A finding's settings are not carried between the native engines and PyTorch, which share
-    // none.
+    // The native engines and PyTorch have no settings in common. So a finding's stored settings are
+    // ignored if it was found on one of the two and now runs on the other.
     if (!finding || target.is_native() != finding->target().is_native()) return target;
     if (!options.has("mode")) target.mode = finding->mode;
     if (!options.has("config"))

@@ -7,15 +7,16 @@
 
 namespace gradiff {
 
-// Adds up the counts and times of all the runs in a campaign folder.
+// Adds up the counts and times of every `gradiff fuzz` run that the campaign folder records.
 Run total_of(const Store& store);
 
-// Builds the `--json` summary: the run's counts, and each finding with its state and marks.
+// Builds a campaign's `--json` summary: the counts in `run`, and each finding with its state, such
+// as "new", and the states and notes that users gave it with `triage --mark`.
 nlohmann::json summary_json(const Store& store, const Run& run,
                             const std::vector<Finding>& findings);
 
-// Prints the run's counts, the numbers of pending and flaky divergences, and a table of the first
-// `most` findings.
+// Prints the counts in `run`, how many divergences await triage, how many did not repeat in a fresh
+// process, and a table of the first `most` findings.
 void say_summary(Output& output, const Store& store, const Run& run,
                  const std::vector<Finding>& findings, size_t most);
 

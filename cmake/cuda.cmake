@@ -1,5 +1,5 @@
-# The native engines' CUDA kernels, as a module that gradiff loads from beside its binary. Nothing
-# else needs a toolkit.
+# Builds the native engines' CUDA kernels as a shared library, which gradiff loads at run time from
+# beside its binary. No other part of gradiff needs the CUDA toolkit.
 if(GRADIFF_CUDA AND NOT GRADIFF_SANITIZE)
   find_package(CUDAToolkit 12.0 QUIET)
   find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
@@ -12,7 +12,8 @@ if(NOT (GRADIFF_CUDA AND CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE AND C
 endif()
 
 set(CMAKE_CUDA_COMPILER "${CUDAToolkit_NVCC_EXECUTABLE}" CACHE FILEPATH "")
-# Code for sm_80 also runs on sm_86 and sm_89. Later cards compile the PTX.
+# The machine code for sm_80 also runs on sm_86 and sm_89. For GPUs newer than sm_90, the driver
+# compiles the PTX that `90-virtual` embeds.
 set(CMAKE_CUDA_ARCHITECTURES 80-real 90-real 90-virtual)
 enable_language(CUDA)
 # CMake before 3.25.2 does not know nvcc's flag for C++20.

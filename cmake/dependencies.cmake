@@ -21,7 +21,8 @@ add_library(gradiff::libfuzzer STATIC IMPORTED)
 set_target_properties(gradiff::libfuzzer PROPERTIES IMPORTED_LOCATION "${LIBFUZZER_LIBRARY}"
                       INTERFACE_LINK_LIBRARIES "Threads::Threads;${CMAKE_DL_LIBS}")
 
-# `pip install` builds without running scripts/setup, so one message lists every missing package.
+# `pip install` builds without scripts/setup, which would install the system packages. So gather all
+# the missing packages, and name them in one error message.
 set(results fmt_FOUND nlohmann_json_FOUND Eigen3_FOUND Boost_FOUND XXHASH_LIBRARY LIBFUZZER_LIBRARY)
 set(packages libfmt-dev nlohmann-json3-dev libeigen3-dev libboost-program-options-dev libxxhash-dev
              libclang-rt-dev)

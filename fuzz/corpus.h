@@ -25,28 +25,31 @@ class Corpus {
   // What a program has added to the job's coverage.
   struct Gain {
     Signals new_signals;
-    // The counters that describe the program to libFuzzer, whether or not it shows anything new.
+    // The indices of the libFuzzer coverage counters to set for the program. libFuzzer keeps the
+    // program for mutation if it has not seen one of them before.
     std::vector<uint32_t> counters;
   };
 
-  // Stored compiler lines count only if they were reached in the PyTorch of `torch_version`.
+  // Each stored program lists the lines of PyTorch's compiler that it reached. Such a list is used
+  // only if it was recorded with `torch_version`, because line numbers differ between versions.
   Corpus(const Store& store, Device device, std::string torch_version);
 
-  // Queues the programs that earlier runs and other jobs have stored since the previous import.
+  // Queues the campaign folder's corpus programs that this job has not seen yet, which earlier runs
+  // or other jobs have stored.
   void import_stored();
-  // Queues one of the user's programs, which will be run like a generated one.
+  // Queues a program that the user gave with `--corpus`. It will be run like a generated one.
   void queue_seed(Program seed);
   bool has_queued() const { return !queue_.empty(); }
   // Removes the oldest queued program and returns its text.
   std::string take_queued();
 
-  // Adds the coverage that was stored with an imported program, so that it need not run again. The
-  // result is empty if `text`, which `program` was parsed from, was not imported.
+  // If `text`, the source of `program`, came from `import_stored`, adds the coverage that was
+  // stored with it, so that the program need not run again. Otherwise returns nothing.
   std::optional<Gain> add_if_imported(const Program& program, std::string_view text);
   // Adds the coverage of a program that has run, and stores the program if any of that is new.
   Gain add(const Program& program, const Signals& run_signals);
 
-  // How many of the folder's programs this job has imported or stored.
+  // How many of the corpus programs in the campaign folder this job has read or written.
   size_t size() const { return stored_names_.size(); }
 
  private:
@@ -60,7 +63,8 @@ class Corpus {
   CounterMap counter_map_;
   std::deque<std::string> queue_;
   std::set<std::string> stored_names_;
-  // Maps the hash of an imported program's text to its stored lines, until those lines are added.
+  // Maps the hash of each program read from the campaign folder to the compiler lines stored with
+  // it. A list is emptied once its lines have been added to the job's coverage.
   std::unordered_map<uint64_t, std::vector<uint32_t>> imported_lines_;
 };
 

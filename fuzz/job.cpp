@@ -28,13 +28,16 @@ namespace gradiff {
 namespace {
 
 constexpr double kSecondsBetweenImports = 10;
-// A divergence unlike any seen before is rewarded as much as this many new compiler lines.
+// The scheduler gives more time to whatever earns more reward. A newly reached compiler line earns
+// 1, and a divergence unlike those that triage already has earns this much.
 constexpr double kNewDivergenceReward = 50;
 
-// libFuzzer owns the loop. It calls `next_input` and `run` in turn until `is_done`.
+// One of a campaign's parallel searches. It has no loop of its own: libFuzzer calls `next_input`
+// and `run` in turn until `is_done` is true.
 class Job {
  public:
-  // Starts the engines, which set the device of the plan's targets.
+  // Starts the engines. `plan` is not const, because they write the device that they chose into
+  // each of its targets.
   Job(Plan& plan, const Store& store, const Channel& supervisor)
       : plan_(plan),
         engines_(plan.engines, plan.targets),
@@ -57,20 +60,23 @@ class Job {
     pool.on_wait([this] { while_waiting(); });
   }
 
-  // Chooses a route, and returns the text of the program to run on it.
+  // Chooses the backend for the next run, or that backend's passes-only form, and returns the text
+  // of the program to run on it.
   std::string next_input(std::string_view parent, std::string_view donor, uint32_t seed) {
     turn_ = {};
     import_if_due();
     const uint64_t programs_run = statistics_.counts().programs;
     if (corpus_.has_queued()) {
-      // A queued program may be the user's own, which must run on the real backend.
+      // A queued program may come from the user's `--corpus`, so it must get a full run on the
+      // backend and never a passes-only run.
       turn_.route = scheduler_.next_full_route(programs_run);
       return corpus_.take_queued();
     }
     turn_.route = scheduler_.next_route(programs_run);
     Proposer& proposer = proposers_[turn_.route];
     if (triager_.has_seen_false_assumption()) proposer.leave_false_assumptions();
-    // The corpus's size is part of the seed, so that a resumed campaign tries other programs.
+    // The corpus's size is mixed into the seed, so that a campaign that is resumed with the same
+    // `--seed` does not generate the same programs again.
     Rng rng = rng_for(plan_.seed + corpus_.size(), seed);
     const Strategy wanted = scheduler_.next_strategy(rng);
     const Proposal proposal = propose(proposer, wanted, parent, donor, rng);
@@ -78,7 +84,8 @@ class Job {
     return print(proposal.program);
   }
 
-  // Tests the program, gives triage its turn, and returns the counters for libFuzzer.
+  // Tests the program in `input`, lets triage work on any waiting divergences, and returns the
+  // coverage counters that libFuzzer should set for the program.
   std::vector<uint32_t> run(std::string_view input) {
     const std::optional<Program> program = parse_fuzzer_input(input);
     if (!program) return {};
@@ -104,7 +111,8 @@ class Job {
   }
 
  private:
-  // The choices behind the program that libFuzzer was last given, and the time spent on it.
+  // Records where the current program runs, how it was made and how long it has taken, so that the
+  // scheduler can credit those choices with the program's result.
   struct Turn {
     size_t route = 0;
     Strategy strategy = Strategy::kFresh;
@@ -135,7 +143,8 @@ class Job {
                          route.runs_on, route.target, diverged.before);
   }
 
-  // Jobs exchange programs only in a campaign with a time limit, which is not repeatable anyway.
+  // Every few seconds, picks up the corpus programs that other jobs have stored. This depends on
+  // timing, so it is skipped in a campaign without a time limit, which must be repeatable.
   void import_if_due() {
     if (plan_.jobs == 1 || !plan_.seconds || since_import_.seconds() <= kSecondsBetweenImports)
       return;
@@ -143,7 +152,8 @@ class Job {
     corpus_.import_stored();
   }
 
-  // The engines call this several times a second, so that a long compile can be cut short.
+  // The engines call this several times a second while they wait for a worker. It reports progress,
+  // and throws Interrupted to cut a long compile short once the deadline has passed.
   void while_waiting() {
     const std::optional<double> deadline =
         triager_.deadline() ? triager_.deadline() : plan_.seconds;
@@ -157,7 +167,7 @@ class Job {
   std::unique_ptr<Engine> search_engine_;
   Triager triager_;
   Scheduler scheduler_;
-  // Each of the scheduler's routes has the proposer with the same index.
+  // `proposers_[i]` makes the programs that run on `scheduler_.routes()[i]`.
   std::vector<Proposer> proposers_;
   Statistics statistics_;
   Runner runner_;
@@ -222,7 +232,8 @@ void run_job(Plan plan, const Path& folder, const Channel& supervisor) {
     run_libfuzzer(job, plan.seed, folder / "logs" / fmt::format("job-{}", plan.job));
   } catch (const std::exception&) {
     job_message::End end = end_message_for(std::current_exception());
-    // An error that stops a job from starting would stop its replacement too.
+    // The job failed while it was starting. A restarted job would fail in the same way, so tell the
+    // supervisor to end the campaign.
     end.is_fatal = true;
     send_message(supervisor, end);
   }

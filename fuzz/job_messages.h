@@ -18,20 +18,22 @@ namespace job_message {
 struct Ready {
   // A description of the engines for the user, such as "PyTorch 2.14.1 on cpu".
   std::string engines;
-  // True if PyTorch is under test but its Python is too old to trace the compiler's lines.
+  // True if PyTorch is under test but its Python is older than 3.12, so that the worker cannot
+  // report which lines of PyTorch's compiler ran.
   bool lacks_line_coverage = false;
 };
 
 struct Progress {
   // The counts are totals since the job's process started.
   Counts counts;
-  // The compiler's lines that the job has first reached since its previous report.
+  // The lines of PyTorch's compiler that the job has reached for the first time since its previous
+  // progress message.
   std::vector<uint32_t> new_lines;
   size_t pending = 0;
   std::string activity;
 };
 
-// The supervisor shows a remark's text to the user.
+// A line of text, such as a warning or news of a finding, for the supervisor to show to the user.
 struct Remark {
   std::string text;
   // The id of the finding that the remark announces, or empty if it announces none.
@@ -55,7 +57,8 @@ void send_message(const Channel& channel, const JobMessage& message);
 // Waits for a whole message. The result is empty once the job's process has ended.
 std::optional<JobMessage> receive_message(const Channel& channel);
 
-// Describes the exception that stopped a job. A null `error` or an interruption is a normal end.
+// Builds a job's last message from the exception that stopped the job. If `error` is null or is
+// Interrupted, the message reports a normal end.
 job_message::End end_message_for(const std::exception_ptr& error);
 
 }  // namespace gradiff

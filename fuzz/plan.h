@@ -17,7 +17,8 @@ struct Plan {
   std::optional<double> seconds = {};
   std::optional<uint64_t> runs = {};
   uint64_t seed = 0;
-  // The index of this job among all `jobs`, by which the jobs divide up the pending divergences.
+  // This job's index, from 0 to `jobs` - 1. The jobs use it to divide among themselves the
+  // divergences that an earlier run left untriaged.
   unsigned job = 0;
   unsigned jobs = 1;
   EngineOptions engines = {};
@@ -29,8 +30,8 @@ struct Plan {
   std::vector<Program> seeds = {};
   // False for `--unguided`, which makes programs without regard to feedback.
   bool is_guided = true;
-  // The fraction of the time that triage may take. A campaign without a time limit triages all its
-  // divergences, unless the fraction is 0.
+  // The fraction of a job's time that triage may take. With 0, no divergence is triaged. With any
+  // other value, a campaign that has no time limit triages every divergence.
   double triage_share = 0;
   // Whether repros also print the verdict of `torch._dynamo.utils.same`.
   bool with_same = false;

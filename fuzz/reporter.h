@@ -19,10 +19,12 @@ class Reporter {
 
   // Keeps newly reached compiler lines for the next report.
   void add_lines(std::vector<uint32_t> lines);
-  // Tells the user why a program was skipped, unless that reason or too many others were given.
+  // Tells the user why a program was skipped. Each distinct reason is shown once, and only the
+  // first `kMostSkipsExplained` reasons are shown at all.
   void explain_skip(const std::string& reason);
 
-  // Whether the previous report is old enough for the status line to need another.
+  // Whether it is time to send the supervisor another progress report, to keep its status line
+  // fresh.
   bool is_due() const;
   void report(const Counts& counts, size_t pending, const std::string& activity);
 

@@ -19,15 +19,18 @@ namespace gradiff {
 namespace {
 
 constexpr int kInputSets = 12;
-// An input set whose results are not bit-equal needs float64 runs, which cost ten times the set
-// itself, so a program with rounding differences gets fewer sets.
+// A program stops after this many sets of inputs if its eager and compiled results are not
+// bit-equal. Judging such results takes float64 runs, which cost ten times as much as the run
+// itself.
 constexpr int kInputSetsIfRounding = 8;
 constexpr int kInterpretedInputSets = 4;
 constexpr size_t kProgramsRemembered = 3;
 
-// Returns the program itself, followed by copies with other inputs that its compiled code can run.
+// Returns the program itself, followed by copies of it with other input values. The copies can
+// reuse the program's compiled code.
 std::vector<Program> input_sets_for(const Program& program, const Target& target, Rng& rng) {
-  // The native engines compile each trial anew, so a new program is the better use of their time.
+  // The native engines would compile the program again for each set of inputs, so their time is
+  // better spent on a new program.
   if (!uses_torch(target)) return {program};
   if (!target.is_interpreted()) return input_sets(program, kInputSets, target.device, rng);
   std::vector<Program> sets = input_sets(program, kInterpretedInputSets, target.device, rng);
@@ -74,14 +77,16 @@ bool Runner::run_input_set(Program program, int index, const Route& route, RunRe
   statistics_.add_verdict(judgement, route, judging.seconds());
   if (judgement.verdict == Verdict::kSkipped) result.skip_reason = judgement.reason;
   if (judgement.diverges()) {
-    // An error that only a later input set raises comes from state that the first set left behind.
-    // Triton's interpreter is the exception, because its later sets have other block sizes.
+    // If the compiled run fails only on a later set of inputs, the cause is state that earlier sets
+    // left behind, so the failure is not reported. In Triton's interpreter it is reported, because
+    // there the later sets also change the kernels' block sizes.
     if (is_first || !compiled.failure() || target.is_interpreted())
       result.diverged = {std::move(program), std::move(judgement), recent_};
     return false;
   }
   if (!judgement.agrees() && judgement.verdict != Verdict::kInconclusive) return false;
-  // Further input sets are worth running only while they reuse the compiled code.
+  // Stop if these inputs made PyTorch compile again. Extra inputs are worth running only while they
+  // reuse the code that was compiled for the first inputs.
   if (!is_first && compiled.graphs_built > 0) return false;
   return index + 1 < kInputSetsIfRounding || judgement.verdict == Verdict::kAgree;
 }

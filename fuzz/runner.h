@@ -20,7 +20,8 @@ struct RunResult {
     // The program, with the inputs on which it diverged.
     Program program;
     Judgement judgement;
-    // The programs that ran just before, which may explain a divergence that does not repeat.
+    // The programs that the worker ran just before this one. If the divergence does not repeat in a
+    // fresh process, state that they left behind may be its cause.
     std::deque<Program> before;
   };
 
@@ -28,7 +29,8 @@ struct RunResult {
   bool is_valid = false;
   Signals signals = {};
   std::optional<Diverged> diverged = {};
-  // Why an engine could not run the program, if it could not.
+  // The reason why the program was skipped, such as an op that the engine does not support. Empty
+  // if the program was not skipped.
   std::optional<std::string> skip_reason = {};
 };
 
@@ -42,7 +44,8 @@ class Runner {
   RunResult run(const Program& program, const Route& route, Rng& rng);
 
  private:
-  // Adds one input set's outcome to `result`, and returns whether another set is worth running.
+  // Runs and judges the program on one set of inputs, and adds the outcome to `result`. Returns
+  // whether it is worth running the program on further inputs.
   bool run_input_set(Program program, int index, const Route& route, RunResult& result);
   void record(const Program& program, const Target& target, bool is_first_set) const;
 

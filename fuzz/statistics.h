@@ -9,8 +9,8 @@
 
 namespace gradiff {
 
-// A program runs on several input sets. `is_first_set` is true for the first of them, so that the
-// program and its compile are counted once.
+// Counts a job's programs, runs and verdicts. Each program runs on several sets of inputs, and
+// `is_first_set` is true only for the first, so that the program and its compile are counted once.
 class Statistics {
  public:
   void add_eager_run(const Observations& eager, bool is_first_set);

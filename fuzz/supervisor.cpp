@@ -27,16 +27,18 @@ namespace {
 constexpr double kSecondsToStop = 3;
 // The campaign stops if a job dies this many times in a row without running a program.
 constexpr int kMostFailedStarts = 5;
-// A run's history is thinned out when it grows past this many samples.
+// The supervisor samples the campaign's progress over time. When it has more samples than this, it
+// drops every second one.
 constexpr size_t kMostHistorySamples = 400;
 
-// The state of one job. If the job's process dies, a new process takes over the slot.
+// What the supervisor knows about one job. If the job's process dies, its replacement uses the same
+// `Slot`.
 struct Slot {
   pid_t pid = -1;
   Channel channel{};
   job_message::Progress progress = {};
   std::optional<job_message::End> end = {};
-  // The summed counts of the processes that ran in this slot before the current one.
+  // The totals (programs, comparisons and so on) of this job's earlier processes, which have ended.
   Counts earlier = {};
   int failed_starts = 0;
 
@@ -94,7 +96,8 @@ class Supervisor {
       slots_[job].channel = std::move(ours);
       return;
     }
-    // The job gets its own process group, so that Ctrl-C reaches it once, through the supervisor.
+    // The job gets its own process group, so that the terminal's Ctrl-C reaches only the
+    // supervisor, which then sends the job a single SIGTERM.
     ::setpgid(0, 0);
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() != supervisor) std::_Exit(0);
@@ -159,7 +162,8 @@ class Supervisor {
       result_.new_findings.push_back(remark.finding);
       ++findings_;
     }
-    // Every job warns about the same damaged files, so a remark is shown only the first time.
+    // Each distinct message is shown only once, because all jobs read the same campaign folder and
+    // would each warn about any damaged file in it.
     if (shown_remarks_.insert(remark.text).second)
       console_.say(printable(fmt::format("{:.0f} s: {}", seconds(), remark.text)));
   }

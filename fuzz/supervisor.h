@@ -14,7 +14,8 @@ namespace gradiff {
 
 struct CampaignResult {
   Run run;
-  // How many of the compiler's lines this run and the folder's earlier runs have reached.
+  // How many lines of PyTorch's compiler the campaign has reached, including in earlier runs that
+  // used the same campaign folder.
   size_t lines = 0;
   // The ids of the findings that this run has added to the campaign folder.
   std::vector<std::string> new_findings = {};
@@ -22,8 +23,9 @@ struct CampaignResult {
   std::exception_ptr error = {};
 };
 
-// Divides the plan among `plan.jobs` processes, shows their progress, and replaces those that die.
-// No job outlives the calling process. Throws InputError if another campaign has the folder.
+// Runs a campaign: divides the plan among `plan.jobs` processes, shows their progress, and replaces
+// those that die. No job outlives the calling process. Throws InputError if another campaign is
+// using the store's folder.
 CampaignResult supervise(const Plan& plan, const Store& store, Console& console);
 
 }  // namespace gradiff

@@ -35,8 +35,8 @@ install_packages() {
 
 python_is_at_least() { "$1" -c "import sys; sys.exit(sys.version_info < ($2))" 2>/dev/null; }
 
-# Prints a Python to build environments from. 3.12 or later is preferred, because line coverage
-# needs it, and the system's python3 is the fallback.
+# Prints the path of a Python to create virtual environments with. It prefers 3.12 or later, which
+# gradiff needs to trace the lines of PyTorch's compiler, and falls back to the system's python3.
 find_base_python() {
   local candidate
   for candidate in python3.12 python3.13 python3.14 python3 \

@@ -40,7 +40,7 @@ class Console {
   Stopwatch since_status_;
 };
 
-// Writes to standard output. Throws StorageError.
+// Writes `text` to standard output, and throws StorageError if the write fails.
 void print_text(std::string_view text);
 
 // Throws StorageError if anything that went through C's `stdout` could not be written.

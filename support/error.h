@@ -19,8 +19,8 @@ class EnvironmentError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// A file cannot be written. Callers that retry after an EnvironmentError, such as a worker's death,
-// must not retry after this one.
+// A file cannot be written, for example because the disk is full. Code that retries after other
+// EnvironmentErrors, such as a worker's death, must not retry after this one.
 class StorageError : public EnvironmentError {
  public:
   using EnvironmentError::EnvironmentError;

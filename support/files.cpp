@@ -27,8 +27,8 @@ bool open_and_write(const Path& path, int flags, std::string_view content) {
 bool is_stream(const Path& path) {
   std::error_code ignored;
   const auto status = std::filesystem::status(path, ignored);
-  // Paths such as /dev/stdout name an open descriptor, and must not be replaced even when that
-  // descriptor is a regular file.
+  // A path such as /dev/stdout names an open descriptor. It must be written in place, and not
+  // replaced by renaming a temporary file over it, even if the descriptor refers to a regular file.
   const bool is_descriptor = path == "/dev/stdout" || path == "/dev/stderr" ||
                              path.parent_path() == "/dev/fd" ||
                              path.parent_path() == "/proc/self/fd";
@@ -41,7 +41,8 @@ bool write_all(int fd, std::string_view content) {
   while (!content.empty()) {
     const ssize_t written = ::write(fd, content.data(), content.size());
     if (written < 0 && errno == EAGAIN) {
-      // A parent process may have made a shared pipe non-blocking.
+      // Wait until the descriptor accepts more data. A write can fail with EAGAIN if the parent
+      // process has made an inherited pipe non-blocking.
       pollfd writable{fd, POLLOUT, 0};
       ::poll(&writable, 1, -1);
     } else if (written < 0 && errno != EINTR) {

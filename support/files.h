@@ -63,7 +63,8 @@ void write_file(const Path& path, std::string_view content);
 // Appends `content` to the file, which is created if it is missing. Throws StorageError.
 void append_to_file(const Path& path, std::string_view content);
 
-// Lists the entries of `folder` in order, without hidden ones. A missing folder counts as empty.
+// Lists the entries of `folder`, sorted by name and without hidden ones. A missing folder counts as
+// empty.
 std::vector<Path> list_folder(const Path& folder);
 
 // Returns the path of the running gradiff executable.

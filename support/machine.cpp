@@ -22,7 +22,8 @@ std::vector<Path> control_groups(const Path& root, const std::string& controller
   std::vector<Path> folders;
   std::ifstream file(root / "proc/self/cgroup");
   for (std::string line; std::getline(file, line);) {
-    // Each line reads "number:controllers:path". Under cgroup v2 the controllers are empty.
+    // Each line of /proc/self/cgroup reads "number:controllers:path". Under cgroup v2 the
+    // controllers field is empty.
     const std::vector<std::string> fields = split(line, ':');
     if (fields.size() < 3 || !(fields[1].empty() || contains(split(fields[1], ','), controller)))
       continue;
@@ -45,7 +46,8 @@ unsigned core_count(const Path& root) {
   cpu_set_t allowed;
   int64_t cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
   for (const Path& group : control_groups(root, "cpu")) {
-    // Without a quota cpu.max starts with "max", so the read fails and `period` stays 0.
+    // A cgroup's cpu.max file holds "QUOTA PERIOD". If the group has no CPU limit, QUOTA is the
+    // word "max", so reading it as a number fails and `period` stays 0.
     int64_t quota = 0;
     int64_t period = 0;
     std::ifstream(group / "cpu.max") >> quota >> period;
@@ -64,7 +66,8 @@ uint64_t physical_memory(const Path& root) {
       limit_to(limit);
     }
   }
-  // Even without control groups, Slurm may kill a job that exceeds SLURM_MEM_*, in megabytes.
+  // Slurm may kill a job that exceeds its memory allocation even where no control group enforces
+  // it. The SLURM_MEM_* variables give that allocation in megabytes.
   limit_to(number_in_environment("SLURM_MEM_PER_NODE") << 20U);
   limit_to(number_in_environment("SLURM_MEM_PER_CPU") * number_in_environment("SLURM_CPUS_ON_NODE")
            << 20U);
@@ -75,7 +78,8 @@ std::vector<std::string> visible_gpus() {
   if (const char* listed = std::getenv("CUDA_VISIBLE_DEVICES")) {
     return filter(split(listed, ','), [](const std::string& name) { return !name.empty(); });
   }
-  // CUDA numbers the GPUs from 0, whatever the numbers in their device files' names.
+  // Count the /dev/nvidiaN files and number the GPUs from 0, as CUDA does. The N in a file's name
+  // need not be CUDA's number for that GPU.
   std::vector<std::string> gpus;
   for (const Path& file : list_folder("/dev")) {
     const std::string name = file.filename();

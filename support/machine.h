@@ -10,8 +10,8 @@
 
 namespace gradiff {
 
-// The core count and the memory, in bytes, respect the limits set by Slurm or a container. Tests
-// pass a `root` that holds a fake /proc and /sys.
+// `core_count` and `physical_memory` (in bytes) return what this process may use, within any limits
+// set by Slurm or a container. Tests pass a `root` that holds a fake /proc and /sys.
 unsigned core_count(const Path& root = "/");
 uint64_t physical_memory(const Path& root = "/");
 

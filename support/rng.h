@@ -9,8 +9,8 @@
 namespace gradiff {
 
 // A seeded random generator (SplitMix64). It has its own distributions, so that a seed gives the
-// same results with every standard library. Never draw twice within one call's arguments, because
-// the compiler chooses their order.
+// same results with every standard library. Never write `f(rng.next(), rng.next())`: C++ leaves the
+// order of evaluating arguments open, so the result would depend on the compiler.
 class Rng {
  public:
   explicit Rng(uint64_t seed) : state_(seed) {}

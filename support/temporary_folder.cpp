@@ -17,25 +17,28 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kFolderPattern = "gradiff-XXXXXX";
 
-// The lock file's name includes the host name, because a shared file system may not show one host's
-// locks to another.
+// Returns the name of the lock file that marks a temporary folder as in use. It includes the host
+// name, because on a shared file system one host may not see another's locks, and would take that
+// host's folders for abandoned.
 std::string lock_name() {
   std::array<char, 256> host{};
   ::gethostname(host.data(), host.size() - 1);
   return fmt::format(".gradiff-lock-{}", host.data());
 }
 
-// The kernel releases a flock when its process ends, even if the process is killed.
+// Opens and locks `file` without waiting, and returns a closed descriptor on failure. The kernel
+// releases the lock when its process ends, even if the process is killed.
 Descriptor try_lock(const Path& file, int flags) {
   Descriptor lock(::open(file.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600));
   return ::flock(lock.get(), LOCK_EX | LOCK_NB) == 0 ? std::move(lock) : Descriptor();
 }
 
-// The lock file is removed last, so that a later run can finish a removal that was cut short.
+// Removes a temporary folder whose lock the caller holds. The hidden lock file goes last, so that
+// if the removal is cut short, a later gradiff still recognises the folder as abandoned.
 void remove_locked(const Path& folder, Descriptor lock) {
   std::error_code ignored;
   for (const Path& entry : list_folder(folder)) fs::remove_all(entry, ignored);
-  // NFS cannot remove a folder while a file in it is open.
+  // Close the lock file first, because NFS cannot remove a folder while a file in it is open.
   lock = Descriptor();
   fs::remove_all(folder, ignored);
 }
@@ -59,8 +62,9 @@ TemporaryFolder::TemporaryFolder() {
                     error ? error.message() : last_error()));
   }
   path_ = fs::absolute(pattern);
-  // The lock file is renamed only after it is locked, so that no other run sees it unlocked. On a
-  // file system without locks it keeps its first name, and other runs leave the folder alone.
+  // Other gradiff processes delete any temporary folder whose lock file they can lock. So the file
+  // is created as ".unlocked", and gets its real name only once it is locked. On a file system
+  // without locks it is never renamed, and other processes leave the folder alone.
   lock_ = try_lock(path_ / ".unlocked", O_CREAT);
   if (lock_.is_open()) fs::rename(path_ / ".unlocked", path_ / lock_name(), error);
 }

@@ -69,7 +69,8 @@ std::string decode_text(std::string_view bytes) {
   for (size_t at = 2; at + 1 < bytes.size(); at += 2)
     units += load(reinterpret_cast<const unsigned char*>(&bytes[at]));
   try {
-    // Skipping a lone surrogate would also skip the next character, which may end a comment.
+    // Invalid UTF-16 stops the conversion. If Boost skipped a lone surrogate instead, it would also
+    // drop the next character, which could be the newline that ends a comment in a program.
     return conv::utf_to_utf<char>(units, conv::stop);
   } catch (const conv::conversion_error&) {
     return std::string(bytes);
@@ -140,7 +141,8 @@ std::string xml_escape(std::string_view text) {
   for (std::string_view rest = plain; !rest.empty();) {
     const size_t length = xml_character_length(rest);
     if (length == 0) {
-      // An invalid byte is written as `\xNN`, so that different file names stay different.
+      // A byte that is not valid in XML is written as `\xNN` and not dropped, so that two file
+      // names that differ only in such bytes still differ in the output.
       escaped += fmt::format("\\x{:02x}", static_cast<unsigned char>(rest[0]));
     } else if (std::string_view("<>&\"'").find(rest[0]) != std::string_view::npos) {
       escaped += "&#" + std::to_string(rest[0]) + ";";
@@ -155,7 +157,8 @@ std::string xml_escape(std::string_view text) {
 std::string markdown_escape(std::string_view text) {
   std::string escaped;
   for (const char c : printable(text)) {
-    // '@' and '#' are escaped too, or a draft filed on GitHub would notify users and link issues.
+    // Besides Markdown's own markup, '@' and '#' are escaped. Otherwise a draft bug report that is
+    // pasted into GitHub would notify users and link to unrelated issues.
     const bool is_markup = std::string_view("\\`*_[]<>&|~$!#@").find(c) != std::string_view::npos;
     escaped += is_markup ? std::string{'\\', c} : std::string(1, c);
   }

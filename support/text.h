@@ -9,12 +9,14 @@
 namespace gradiff {
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
-// Empty parts are kept, so the result always has one more part than `text` has separators.
+// Splits `text` at each `separator`. Empty parts are kept, so "a,,b" gives "a", "" and "b", and an
+// empty text gives one empty part.
 std::vector<std::string> split(std::string_view text, char separator);
 std::string replace_all(std::string text, std::string_view from, std::string_view to);
 
-// Turns a file's bytes into UTF-8 without a byte-order mark. A mark selects UTF-8 or UTF-16, where
-// an odd last byte is ignored. Unmarked text and invalid UTF-16 are returned unchanged.
+// Converts a file's bytes to UTF-8. A leading byte-order mark says whether they are UTF-8 or
+// UTF-16, and is removed. A stray last byte of UTF-16 is ignored. Bytes without a byte-order mark,
+// and invalid UTF-16, are returned unchanged.
 std::string decode_text(std::string_view bytes);
 
 // Writes a count with its noun in the singular or plural: "1 op", "3 ops".

@@ -70,8 +70,8 @@ int check_command(Options& options) {
   const auto start_and_record = [&] {
     output.progress.status("starting PyTorch");
     PyTorch& torch = started.emplace(with_device_for(targets, read_torch_options(options)));
-    // The targets are validated but not yet prepared, because only the eager run shows whether the
-    // script needs a GPU's toolchain.
+    // Only check here that the targets are valid. Setting up their compilers must wait for the
+    // script's eager run, which shows whether the script uses a GPU and so needs a GPU toolchain.
     for (const Target& target : targets) torch.validate(target);
     torch.on_wait = [&] {
       output.progress.status(fmt::format("{:.0f} s: {}", clock.seconds(), activity));
@@ -84,8 +84,9 @@ int check_command(Options& options) {
     return script.record();
   };
   Observations eager = start_and_record();
-  // PyTorch reads some environment variables on import, which happened before the script could set
-  // them. If the script sets any, PyTorch is started again with the script's values.
+  // PyTorch reads some environment variables only on import, and the worker imports PyTorch before
+  // the script runs. So if the script sets such a variable, restart PyTorch with the script's
+  // value.
   if (const Script::Facts facts = recorded.value().facts(); !facts.variables.empty()) {
     for (const auto& [variable, value] : facts.variables)
       ::setenv(variable.c_str(), value.c_str(), 1);

@@ -29,8 +29,8 @@ loss = net(x, w)
 backward(loss)
 )";
 
-// This program tells the compiler that its backward runs under bf16 autocast, which is false. A
-// working installation must report the divergence that results.
+// A program with a planted fault: it tells the compiler that its backward pass runs under bf16
+// autocast, but then runs it without autocast. A working installation must report a divergence.
 constexpr std::string_view kPlanted = R"(gradiff 1
 x = tensor(f32, [4, 16], normal, seed=1, requires_grad)
 def net(x) compile(backward_autocast=[bf16]) {
@@ -73,7 +73,8 @@ int doctor_command(Options& options) {
   std::vector<Target> targets = read_targets(
       options, map_to_vector(builtin_backends(),
                              [](const Backend* each) { return std::string(each->name); }));
-  // A backend that the user did not name may be unavailable, so it must not decide the device.
+  // Only backends named with `--backend` may affect the choice between CPU and GPU. Without that
+  // option, doctor tries every built-in backend, including ones that this machine cannot run.
   const bool is_chosen = options.has("backend");
   EnginePool pool(
       with_device_for(is_chosen ? targets : std::vector<Target>{}, read_torch_options(options)),
@@ -114,8 +115,8 @@ int doctor_command(Options& options) {
       pool.prepare(target);
       record(target.backend, judge(*engine, parse(kHealthy), target), &Judgement::agrees);
     } catch (const EnvironmentError& error) {
-      // The native CUDA kernels and Triton's interpreter are optional, because PyTorch can be
-      // tested without them.
+      // Doctor does not fail if the native CUDA kernels or Triton's interpreter are missing, unless
+      // `--backend` asks for them, because PyTorch can be tested without them.
       const bool is_optional =
           uses_native(target) || (target.is_interpreted() && !torch.why_no_interpreter().empty());
       const std::string reason = replace_all(error.what(), "\n", " ");

@@ -52,8 +52,9 @@ void declare_fuzz_options(Options& options) {
   options.parse();
 }
 
-// Gives the plan its shard's seed and share of the user's programs. Shard N/N is the same as 0/N,
-// so that users may count shards from 0 or from 1.
+// Applies `--shard I/N`, which runs part I of a campaign that is split into N parts. Each part gets
+// its own random seed and every Nth `--corpus` program. N/N means the same as 0/N, so that users
+// may count from 0 or from 1.
 void take_shard(Plan& plan, const std::string& text) {
   const std::vector<std::string> parts = split(text, '/');
   const auto part = [&](size_t i) {
@@ -65,14 +66,16 @@ void take_shard(Plan& plan, const std::string& text) {
     throw InputError(fmt::format("--shard: expected I/N with I from 0 to N, as in 2/8, not '{}'",
                                  printable(text)));
   }
-  // Shards get unrelated seeds, not consecutive ones, because their jobs derive further seeds.
+  // Each shard's seed is a hash of `--seed` and the shard's index, and not their sum. Jobs derive
+  // further seeds by adding small numbers to theirs, so consecutive seeds would overlap.
   plan.seed = count == 1 ? plan.seed : rng_for(~plan.seed, index % count).next() >> 32U;
   std::vector<Program> all = std::exchange(plan.seeds, {});
   for (size_t i = index % count; i < all.size(); i += count)
     plan.seeds.push_back(std::move(all[i]));
 }
 
-// Reads and checks all that needs no PyTorch, so that bad input is refused before PyTorch starts.
+// Builds the campaign's plan from the command line. Everything that can be checked without PyTorch
+// is checked here, so that bad input is refused before PyTorch's slow start.
 Plan read_plan(const Options& options) {
   Plan plan{.seconds = options.positive_number("time"),
             .runs = options.count("runs"),
@@ -98,7 +101,8 @@ Plan read_plan(const Options& options) {
     append(plan.seeds, map_to_vector(files, load_program));
   }
   if (options.has("shard")) take_shard(plan, options.text("shard"));
-  // Generating one program throws InputError if --ops and --features allow no program at all.
+  // Generate one throwaway program now, so that an InputError comes early if `--ops` and
+  // `--features` allow no program at all.
   Rng rng(0);
   generate(plan.selection(Device::kCpu), rng);
   return plan;
@@ -119,8 +123,8 @@ void say_what_is_next(Output& output, const Store& store, const std::vector<Find
                   own_command(), folder));
 }
 
-// Whether `--fail-on` makes the campaign fail. A divergence that still waits for reduction counts
-// like a finding.
+// Whether the campaign folder holds a finding of the sort that `--fail-on` names ("new" or "any").
+// A divergence that has not been reduced yet counts as a finding here.
 bool fails(const std::string& fail_on, const Store& store, const std::vector<Finding>& findings,
            bool has_baseline) {
   const bool any = fail_on == "any";
@@ -133,11 +137,12 @@ bool fails(const std::string& fail_on, const Store& store, const std::vector<Fin
   return std::ranges::any_of(findings, counts) || std::ranges::any_of(store.pending(), is_waiting);
 }
 
-// Explains why the campaign has tested too little to pass. The text is empty if it has tested
-// enough.
+// Returns the reason why the campaign cannot count as a pass, such as a backend on which no program
+// was compiled and compared. Returns "" if there is no such reason.
 std::string why_not_tested(const Plan& plan, const Store& store, const Counts& counts,
                            const std::vector<Finding>& findings) {
-  // With `--runs 0` the user asks for a verdict on the folder's earlier runs.
+  // `--runs 0` runs no programs and only reports on what the campaign folder already holds, so the
+  // folder's earlier runs must have tested something.
   if (plan.runs == 0 && total_of(store).counts.conclusive.empty())
     return "no run in this folder has compiled and compared a program.";
   std::vector<std::string> untested;

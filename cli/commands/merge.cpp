@@ -33,8 +33,8 @@ int merge_command(Options& options) {
 
   const std::vector<Finding> findings = store.findings();
   for (const Finding& finding : findings) {
-    // A merge runs nothing, so it copies an unsafe setting and only warns. Commands that would
-    // apply the setting refuse it.
+    // A finding's compiler setting is unsafe if it could name a program to run or a file to write.
+    // `merge` runs nothing, so it only warns. The commands that run findings refuse such a setting.
     if (std::ranges::all_of(finding.settings, is_plain_data)) continue;
     output.warner()(fmt::format(
         "the finding {} has a setting that could choose a program or a file, so it runs only with "

@@ -17,8 +17,8 @@
 namespace gradiff {
 
 int reduce_command(Options& options) {
-  // The reducer keeps only the first failing candidate of each batch, so more jobs than this would
-  // be wasted.
+  // The reducer tries several smaller programs in parallel, but keeps only the first that still
+  // diverges. So parallel jobs beyond this number would mostly do wasted work.
   constexpr unsigned kMostUsefulJobs = 8;
   options.add("out", "DIR",
               "where to write case.prog, repro.py and the rest (default: gradiff-reduced/NAME)");

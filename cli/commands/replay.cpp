@@ -21,8 +21,8 @@ namespace {
 
 using Status = Replayed::Status;
 
-// Lists the programs to replay under `path`. In a campaign folder only the findings' reduced cases
-// count, and not its corpus or the unreduced hits.
+// Lists the programs to replay under `path`. From a campaign folder it takes only each finding's
+// `case.prog`, and leaves out the corpus and the unreduced programs.
 std::vector<Path> cases_under(const Path& path) {
   if (!std::filesystem::is_directory(path)) return {path};
   if (std::filesystem::exists(path / "finding.json")) return {path / "case.prog"};
@@ -43,8 +43,8 @@ void add_cases(std::vector<ReplayCase>& cases, const Path& path, const Options& 
     cases.push_back({path, program, target});
 }
 
-// Explains why the replay has tested too little to pass. The text is empty if at least one case was
-// tested, and at least one on each of the `backends` that the user named.
+// Returns the reason why the replay cannot count as a pass: no case was compiled and compared at
+// all, or none on one of `backends`, which the user named. Returns "" if there is no such reason.
 std::string why_untested(const std::vector<ReplayCase>& cases, const std::vector<Replayed>& results,
                          std::vector<std::string> backends) {
   const bool none = std::ranges::none_of(results, &Replayed::was_tested);
@@ -95,8 +95,9 @@ int replay_command(Options& options) {
   add_engine_options(options);
   options.parse("a .prog file or a folder", SIZE_MAX);
   Output output(options);
-  // This call only validates the options. Each file chooses its own backends later, so the defaults
-  // here are two that between them accept every `--mode` and `--config`.
+  // This call only validates the options, and its result is unused. Each `.prog` file picks its own
+  // backends later. Inductor and the native backend stand in for those here, because every valid
+  // `--mode` and `--config` applies to one of the two.
   read_targets(options, {std::string(inductor_backend().name), std::string(native_backend().name)});
   const unsigned jobs = read_jobs(options);
   std::vector<ReplayCase> cases;
@@ -111,8 +112,9 @@ int replay_command(Options& options) {
   output.progress.status("starting");
   std::vector<Target> targets =
       map_to_vector(cases, [](const ReplayCase& each) { return each.target; });
-  // If other cases need PyTorch too, a missing Triton skips the interpreter's cases and does not
-  // stop the replay. So the engines are not asked to prepare the interpreter at the start.
+  // Starting the engines fails if a target needs Triton and Triton is missing. So the
+  // `inductor_triton` targets are left out at the start, provided that `--backend` was not given
+  // and other cases run on PyTorch. A missing Triton then only skips the cases that need it.
   const auto needs_only_torch = [](const Target& each) {
     return uses_torch(each) && !each.is_interpreted();
   };

@@ -1,4 +1,5 @@
-// `gradiff triage` lists, shows, marks and promotes the findings in a campaign folder.
+// `gradiff triage` lists and shows the findings in a campaign folder, sets their states (`--mark`)
+// and copies them into a regression corpus (`--promote`).
 #include <fmt/core.h>
 
 #include <boost/algorithm/string/classification.hpp>
@@ -62,7 +63,8 @@ Finding find_by_prefix(const Store& store, const std::string& prefix) {
 
 void mark(Output& output, const Store& store, const Options& options) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
-  // All marks are validated before any is stored, so that a mistake in one changes nothing.
+  // Every `--mark ID=STATE` is validated before any is stored, so that a mistake in one of them
+  // leaves all the findings unchanged.
   const auto marks = map_to_vector(options.texts("mark"), [&](const std::string& text) {
     constexpr size_t kLongestState = 20;
     const std::vector<std::string> parts = split(text, '=');
@@ -87,8 +89,8 @@ void promote(Output& output, const Store& store, const Finding& finding, const O
   const Path source = store.folder_of(finding.id);
   const Path corpus = options.text("to");
   const Target target = target_of(finding, source, given_settings(options));
-  // A case with a mode, settings or a reference is promoted as a folder, because `replay` reads
-  // those from a `finding.json` beside the `case.prog`.
+  // A `.prog` file cannot hold a finding's `--mode`, `--config` or `--reference`. A finding that
+  // has any of them is copied as a folder, where `replay` reads them from `finding.json`.
   const bool needs_folder =
       !target.mode.empty() || !target.settings.empty() || !target.reference.empty();
   const Path promoted = corpus / (needs_folder ? finding.id : finding.id + ".prog");
@@ -97,7 +99,8 @@ void promote(Output& output, const Store& store, const Finding& finding, const O
 
   const Program stored = load_program(source / "case.prog");
   Program guarded = stored;
-  // Findings from earlier releases lack the `expect` line that fails once a fixed bug returns.
+  // The copied case needs an `expect(agree)` line, which makes `replay` fail if the bug returns
+  // after it has been fixed. Cases that earlier releases stored lack that line, so add it.
   guarded.expectations = with_regression_guard(stored.expectations);
   const std::string heading = needs_folder ? "" : "# " + printable(finding.title) + "\n";
   if (std::filesystem::exists(file) &&

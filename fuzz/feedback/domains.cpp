@@ -20,7 +20,8 @@ std::vector<uint64_t> lines_reached(const Observations& compiled) {
 
 constexpr double kProgramFeatureReward = 0.2;
 
-// Compiler lines must stay first, because `kLineDomain` refers to them by position.
+// Every kind of feedback signal. "compiler line" must stay first, because `kLineDomain` points at
+// the first element.
 constexpr std::array kDomains{
     SignalDomain{
         .name = "compiler line", .from_run = lines_reached, .is_reported_once = true, .reward = 1},
@@ -45,8 +46,9 @@ constexpr const SignalDomain* kLineDomain = kDomains.data();
 
 static_assert(has_counters_for(kDomains), "lower kCountersPerDomain to make room for the domain");
 
-// Ids are folded into the domain's range of counters here, so that a signal is new to the campaign
-// exactly when its counter is new to libFuzzer.
+// Appends a signal of `domain` for each id. If the domain owns a fixed range of libFuzzer counters,
+// ids are taken modulo the range's size. Two ids that share a counter are then one signal, so
+// gradiff and libFuzzer agree on what is new.
 void add_signals(Signals& signals, const SignalDomain& domain, const std::vector<uint64_t>& ids) {
   for (const uint64_t id : ids)
     signals.push_back({&domain, has_counter_range(domain) ? id % kCountersPerDomain : id});

@@ -14,8 +14,9 @@
 namespace gradiff {
 namespace {
 
-// Lists the options that a statement sets, such as "keepdim" and "mode=bicubic". Only a value that
-// is a word is included, because numbers would give too many distinct signals.
+// Lists the options that a statement sets, such as "keepdim" and "mode=bicubic". An option's value
+// is included only if it is a word, because numbers would give the search too many variants to
+// count.
 std::vector<std::string> options_of(const Statement& statement) {
   std::vector<std::string> options;
   for (size_t i = 0; i < statement.args.size(); ++i) {
@@ -99,7 +100,8 @@ class OpInteractionObserver final : public ProgramObserver {
 
   std::set<uint64_t> ids_;
   std::map<TensorId, const Statement*> producers_;
-  // The tensors of a compiled function that depend on no input, which the compiler may fold.
+  // The tensors in a compiled function that depend on none of its inputs, so that the compiler may
+  // constant-fold them.
   std::set<TensorId> constants_;
 };
 
@@ -163,7 +165,8 @@ class ConstructPairObserver final : public ProgramObserver {
   }
 
   std::set<std::string> constructs_;
-  // A storage with a lower id than this existed before the latest compiled call began.
+  // The id of the first tensor storage created in the latest compiled call. A lower id means that
+  // the storage existed before the call, so a write to it counts as a write to an argument.
   StorageId first_compiled_storage_{};
   int compiled_calls_ = 0;
 };

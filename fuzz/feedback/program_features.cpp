@@ -19,7 +19,8 @@ std::string describe_context(const Context& context) {
                      context.inference, context.in_callback, context.compiled_autograd);
 }
 
-// Collects the ids that a function gives for each statement, apart from uncompiled tensor ops.
+// Calls a given function on each statement, and collects the ids of the feedback signals that the
+// function adds. Tensor ops outside compiled functions are skipped.
 class StatementObserver final : public ProgramObserver {
  public:
   using AddIds = void (*)(const Statement&, const Checker&, std::vector<uint64_t>& ids);

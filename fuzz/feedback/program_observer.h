@@ -1,6 +1,6 @@
 #pragma once
 
-// The interface through which a domain reads signals from a program's text.
+// The interface for reading feedback signals (see signal.h) from a program without running it.
 
 #include <cstdint>
 #include <vector>
@@ -9,15 +9,17 @@
 
 namespace gradiff {
 
-// An observer follows the type checker through one program. All domains share a single run of the
-// checker, which calls `before` and `after` each time that a statement executes.
+// An observer watches the type checker step through one program, and collects one kind of feedback
+// signal. All observers share one pass of the checker, which calls `before` and `after` around each
+// statement that it executes.
 class ProgramObserver {
  public:
   virtual ~ProgramObserver() = default;
 
   virtual void before(const Statement& /*statement*/, const Checker& /*checker*/) {}
   virtual void after(const Statement& /*statement*/, const Checker& /*checker*/) {}
-  // Returns the ids of the program's signals. It is called once, after the last statement.
+  // Returns the ids of the feedback signals that the observer has collected from the program. It is
+  // called once, after the last statement.
   virtual std::vector<uint64_t> finish(const Checker& checker) = 0;
 };
 

@@ -15,28 +15,34 @@ namespace gradiff {
 class ProgramObserver;
 struct Observations;
 
-// The decision that a domain's signals take part in.
+// What a kind of feedback signal is used for: to decide which programs the corpus keeps, or to rank
+// freshly made programs before one of them is run.
 enum class SignalUse : uint8_t {
   // A program that shows a new signal joins the corpus, where libFuzzer can pick it for mutation.
   kCoverage,
-  // A proposer that looks for unusual ops prefers the candidate with the rarest signals.
+  // These signals describe a program's ops. Of several candidate programs, the search prefers to
+  // run the one whose signals it has seen least often.
   kRankingByOps,
-  // A proposer that looks for unusual constructs prefers the candidate with the rarest signals.
+  // These signals describe a program's constructs. Of several candidate programs, the search
+  // prefers to run the one whose signals it has seen least often.
   kRankingByConstructs,
 };
 
-// One kind of signal. To add a domain, add a record to the list in domains.cpp.
+// A domain is one kind of feedback signal, such as "compiler line". To add one, add a record to the
+// list in domains.cpp.
 struct SignalDomain {
   std::string_view name;
   SignalUse use = SignalUse::kCoverage;
-  // A domain sets `from_program` if its signals follow from a program's text, and `from_run` if
-  // they come back with a compiled run. Only the text is known when candidates are ranked.
+  // Set `from_program` if the signals can be read from a program's text, or `from_run` if a
+  // compiled run reports them. Signals for ranking need `from_program`, because candidate programs
+  // are ranked before any of them runs.
   std::unique_ptr<ProgramObserver> (*from_program)() = nullptr;
   std::vector<uint64_t> (*from_run)(const Observations& compiled) = nullptr;
-  // True if a worker reports each signal only for the first program that shows it. A repeat then
-  // means that the worker was restarted, and says nothing about the program.
+  // True if a worker reports each signal only for the first program that shows it, as it does for
+  // compiler lines. A second report then means only that the worker was restarted.
   bool is_reported_once = false;
-  // What a new signal is worth when a job divides its time. A new compiler line is worth 1.
+  // The reward for one new signal of this kind, where a new compiler line earns 1. A job gives more
+  // time to the backends and ways of making programs that earn more reward.
   double reward = 0;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The record of which signals have been seen, and how often.
+// Counts how often each feedback signal (see signal.h) has been seen.
 
 #include <cstddef>
 #include <unordered_map>
@@ -9,14 +9,15 @@
 
 namespace gradiff {
 
-// A job keeps one `SignalCounts` to tell which programs are new, and each backend's proposer keeps
-// another to tell which candidates are rare on that backend.
+// Counts how often each feedback signal has been seen. A job uses one instance to detect new
+// coverage, and one more for each backend to find the candidate programs that are rare there.
 class SignalCounts {
  public:
-  // Counts each signal `times` more, and returns those never seen before, in order and once each.
+  // Adds `times` to the count of each signal. Returns the signals that had never been seen before,
+  // in order and without duplicates.
   Signals add(const Signals& signals, int times = 1);
 
-  // The sum of 1 / (1 + count) over the signals, so that an unseen signal adds 1.
+  // Scores how unfamiliar the signals are, as the sum of 1 / (1 + times seen) over all of them.
   double rarity(const Signals& signals) const;
 
  private:

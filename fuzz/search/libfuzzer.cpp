@@ -16,8 +16,8 @@ constexpr size_t kLongestInput = 1U << 16U;
 
 FuzzTarget* active_target = nullptr;
 
-// libFuzzer finds the counters by their section, zeroes them before each run and reads them in
-// 8-byte words.
+// The coverage counters through which gradiff gives feedback to libFuzzer. libFuzzer finds them by
+// the section's name, zeroes them before each run, and reads them 8 bytes at a time.
 __attribute__((section("__libfuzzer_extra_counters"), used, aligned(8)))
 std::array<uint8_t, kCounters>
     counters;
@@ -35,13 +35,15 @@ int run_one(const uint8_t* data, size_t size) {
 
 size_t write_next_input(std::string_view parent, std::string_view donor, uint8_t* out,
                         size_t capacity, unsigned seed) {
-  // The process exits from the mutator, because libFuzzer takes an exit during a run for a crash.
+  // A finished job exits here, in libFuzzer's mutator callback, because libFuzzer would report an
+  // exit from the callback that runs an input as a crash.
   if (const std::optional<int> status = active_target->finish_if_done()) {
     std::fflush(nullptr);
     std::_Exit(*status);
   }
   const std::string input = active_target->next_input(parent, donor, seed);
-  // A size of 0 makes libFuzzer ask for another input.
+  // If the program's text does not fit libFuzzer's buffer, return 0, which makes libFuzzer ask for
+  // another input.
   return input.size() > capacity ? 0 : input.copy(reinterpret_cast<char*>(out), capacity);
 }
 
@@ -72,7 +74,8 @@ void gradiff::run_libfuzzer(FuzzTarget& target, uint64_t seed, const Path& log) 
       fmt::format("-max_len={}", kLongestInput), "-len_control=0", "-mutate_depth=1",
       // A shorter text is not a better program, so libFuzzer must not prefer shorter inputs.
       "-reduce_inputs=0",
-      // gradiff enforces its own limits and handles signals itself, so libFuzzer must do neither.
+      // gradiff enforces its own time and memory limits and handles Unix signals itself, so these
+      // flags turn off libFuzzer's limits and handlers.
       "-timeout=0", "-rss_limit_mb=0", "-report_slow_units=1000000", "-detect_leaks=0",
       "-handle_int=0", "-handle_term=0", "-handle_usr1=0", "-handle_usr2=0", "-verbosity=0",
       fmt::format("-artifact_prefix={}-", log.string())};

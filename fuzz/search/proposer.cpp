@@ -20,14 +20,16 @@ constexpr int kCandidates = 12;
 constexpr int kInductorCandidates = 48;
 constexpr int kSensitiveCandidates = 12;
 constexpr double kInterpretedCostlyWeight = 0.05;
-// A diverging program's signals are counted several times, because other programs with those
-// signals would mostly repeat the same bug.
+// When a program diverges, its ops and constructs are counted as seen this many times. Similar
+// programs, which would mostly repeat the same bug, then look familiar and are chosen less often.
 constexpr int kTimesCountedIfDiverged = 4;
 
-// Estimates the time to compile a program, in units of one op in a graph with static shapes.
+// Estimates the time to compile a program. The unit is the time to compile one op with static
+// shapes, and `graph_cost` is the fixed cost of each graph in that unit.
 double compile_cost(const Program& program, double graph_cost) {
   const Compilation asked = compilation_of(program);
-  // A program's first call compiles, and about half of its later calls compile again.
+  // `rounds` estimates how often the program is compiled: once for its first function call, and
+  // half a time for each later call, because about half of those recompile.
   double rounds = 0.5;
   for_each_statement(program.main,
                      [&](const Statement& each) { rounds += each.has(Trait::kCall) ? 0.5 : 0; });
@@ -36,8 +38,8 @@ double compile_cost(const Program& program, double graph_cost) {
                                           (asked.has_compiled_autograd ? 4 : 1));
 }
 
-// Gives `weight` to the features that multiply a compile's cost but mostly test Dynamo and
-// AOTAutograd.
+// Gives the costly features this `weight` in the generator, unless the user gave them one. They are
+// the features, such as hooks, that slow a compile but mostly test Dynamo and AOTAutograd.
 Selection with_costly_features(Selection selection, double weight) {
   for (const Feature* feature : all_features()) {
     if (feature->is_costly) selection.suggest(*feature, weight);
@@ -62,19 +64,20 @@ std::optional<Selection> with_false_assumptions(const Selection& selection) {
 Proposer::Proposer(const Selection& selection, const Target& target, bool is_guided)
     : selection_(uses_native(target) ? native_subset(selection) : selection),
       batched_selection_(selection_),
-      // A native run costs no more than generating a candidate, so ranking would not pay there.
+      // Picking the best of several candidate programs pays only on PyTorch. On the native engines,
+      // running a program costs no more than generating another.
       candidates_(is_guided && uses_torch(target) ? kCandidates : 1),
       graph_cost_(target.backend_record().cost.graph_in_ops) {
   if (!uses_native(target)) {
     batched_selection_ = with_costly_features(selection_, 0);
     batched_selection_.subgraphs = target.backend_record().cost.batched_subgraphs;
   }
-  // Hooks, graph breaks and the like reach no further Triton code, so Triton's slow interpreter
-  // leaves them mostly to cheaper backends.
+  // Triton's interpreter is slow, and features such as hooks and graph breaks exercise no extra
+  // Triton code. So programs for the interpreter rarely use them, and cheaper backends test them.
   if (target.is_interpreted()) {
     selection_ = with_costly_features(selection_, kInterpretedCostlyWeight);
-    // Some features are cheap to compile but find only AOTAutograd's bugs, which are slow to
-    // reduce in the interpreter.
+    // Also make rare the features that are cheap to compile but test no kernels. They find only
+    // AOTAutograd's bugs, and reducing those in Triton's interpreter is slow.
     for (const Feature* feature : all_features()) {
       if (!feature->tests_no_kernels) continue;
       selection_.suggest(*feature, kInterpretedCostlyWeight);
@@ -84,8 +87,9 @@ Proposer::Proposer(const Selection& selection, const Target& target, bool is_gui
   selection_.subgraphs = target.backend_record().cost.subgraphs;
   if (is_guided && target.is_inductor()) candidates_ = kInductorCandidates;
   selection_.for_triton = batched_selection_.for_triton = target.generates_triton();
-  // A false assumption about the backward's autocast matters only to a backend that traces the
-  // backward, and seeking one in Triton's interpreter would test nothing of Triton.
+  // Seek programs with a false autocast assumption only if the backend traces the backward pass,
+  // since no other backend makes the assumption. Do not seek them for Triton's interpreter, where
+  // they would test nothing of Triton.
   if (is_guided && !uses_native(target) && target.backend_record().traces_backward &&
       !target.is_interpreted())
     sensitive_selection_ = with_false_assumptions(selection);
@@ -140,8 +144,9 @@ Program Proposer::best_of(SignalUse ranking, const std::function<Program()>& dra
     Program candidate = draw();
     const Signals signals = signals_of(candidate, selection_.device(), ranking);
     double score = signal_counts_.rarity(signals) / compile_cost(candidate, graph_cost_);
-    // A program that differentiates under two autocasts has a false assumption even if that
-    // feature is off. Such a candidate is penalised while false assumptions are unwanted.
+    // A program that runs one function's backward pass under two autocast states has a false
+    // autocast assumption, even if the `false_assumption` feature did not add one. Halve such a
+    // program's score while that feature is turned down or off.
     if (score > best_score && selection_.weight(kFalseAssumption) < 1 &&
         may_assume_falsely(candidate, selection_.device())) {
       score /= 2;

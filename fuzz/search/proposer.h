@@ -1,6 +1,6 @@
 #pragma once
 
-// Makes the programs that one backend compiles.
+// Generates and mutates programs for one backend, and picks the most promising ones to run.
 
 #include <functional>
 #include <optional>
@@ -13,11 +13,13 @@
 
 namespace gradiff {
 
-// Generating a program costs a thousandth of compiling one. So a proposer draws several candidates,
-// and returns the one whose signals are rarest in proportion to its cost of compiling.
+// Makes the next program to run on one backend. Generating a program takes a thousandth of the time
+// of compiling it, so a proposer makes several candidates. It returns the one with the best ratio
+// of novelty (rarely seen combinations of ops or constructs) to estimated compile time.
 class Proposer {
  public:
-  // A proposer that is not guided returns its first candidate without ranking.
+  // If `is_guided` is false (`--unguided`), the proposer returns the first program that it makes,
+  // instead of the best of several.
   Proposer(const Selection& selection, const Target& target, bool is_guided);
 
   Program fresh(Rng& rng) const;
@@ -25,13 +27,15 @@ class Proposer {
   Program batched(Rng& rng) const;
   // Mutates `parent`, or splices `donor` into it. With a null `donor`, it always mutates.
   Program variant(const Program& parent, const Program* donor, Rng& rng) const;
-  // Seeks a program whose gradients, on the native engines, change if the compiler assumes the
-  // wrong autocast for the backward pass. The result is empty if none is found or wanted.
+  // Looks for a program whose gradients really change under a false autocast assumption, by trying
+  // candidates on the fast native engines. Returns nothing if no candidate's gradients change, or
+  // if this search is turned off for the backend.
   std::optional<Program> sensitive(Rng& rng) const;
-  // Counts the signals of a program that has run, so that similar candidates rank lower.
+  // Records the ops and constructs of a program that has run, so that similar programs are less
+  // likely to be proposed.
   void note(const Program& program, bool diverged);
-  // Makes programs with a false assumption about their backward's autocast rare. Once a campaign
-  // has found that cause, each further hit costs a second compile and shows nothing new.
+  // From now on, rarely proposes programs with a false autocast assumption. Once a campaign has
+  // found that known cause, each further hit costs a second compile and shows nothing new.
   void leave_false_assumptions();
 
  private:
@@ -39,7 +43,8 @@ class Proposer {
 
   Selection selection_;
   Selection batched_selection_;
-  // The selection that `sensitive` draws from. It is empty if no sensitive programs are wanted.
+  // The ops and features from which `sensitive()` generates programs with a false autocast
+  // assumption. Empty if that search is turned off.
   std::optional<Selection> sensitive_selection_;
   SignalCounts signal_counts_;
   int candidates_;

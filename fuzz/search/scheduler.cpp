@@ -7,7 +7,8 @@ namespace gradiff {
 namespace {
 
 std::vector<Route> routes_for(const Plan& plan) {
-  // A passes-only run needs gradiff's worker, and recorded programs must run without that worker.
+  // `--unguided` and `--record` turn passes-only runs off. Programs saved by `--record` must run in
+  // plain Python, and a passes-only run works only inside gradiff's worker.
   const bool allows_passes_only = plan.is_guided && plan.record.empty();
   std::vector<Route> routes;
   for (const Target& target : plan.targets) {
@@ -37,13 +38,14 @@ size_t Scheduler::next_full_route(uint64_t programs_run) const {
 
 Strategy Scheduler::next_strategy(Rng& rng) const {
   if (is_timed_ && is_guided_) return static_cast<Strategy>(strategy_budget_.next());
-  // The weights follow the order of `Strategy`. An unguided campaign never mutates.
+  // The weights are for fresh, batched and mutated programs, in the order of `Strategy`. An
+  // `--unguided` campaign never mutates.
   return static_cast<Strategy>(rng.weighted({2, 1, is_guided_ ? 1.5 : 0}));
 }
 
 void Scheduler::record(size_t route, Strategy strategy, double seconds, double reward) {
-  // A campaign's first programs reach thousands of lines that any program would reach. The square
-  // root stops such a burst from deciding the schedule.
+  // A campaign's first programs earn a huge reward for reaching thousands of compiler lines that
+  // any program would reach. The square root stops that burst from deciding how time is divided.
   const double damped = std::sqrt(reward);
   route_budget_.record(route, seconds, damped);
   strategy_budget_.record(static_cast<size_t>(strategy), seconds, damped);

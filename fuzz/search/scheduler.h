@@ -1,6 +1,7 @@
 #pragma once
 
-// Decides which backend a job's next program runs on, and which strategy makes that program.
+// Decides which backend a job's next program runs on, and whether that program is freshly
+// generated, batched or mutated.
 
 #include <cstddef>
 #include <cstdint>
@@ -13,7 +14,8 @@
 
 namespace gradiff {
 
-// One way to test a target that the user asked for.
+// One way to test a target that the user asked for: either with full runs, or with the cheaper
+// passes-only runs.
 struct Route {
   Target target;
   // The target that programs really run on: `target` itself, or its cheaper passes-only form.
@@ -22,17 +24,20 @@ struct Route {
   bool is_passes_only() const { return runs_on != target; }
 };
 
-// A campaign with a time limit gives more time to the routes and strategies that have lately found
-// most. A campaign without one ignores all timings, so that a seed always gives the same programs.
+// Chooses where each program runs (its `Route`) and how it is made (its `Strategy`). With a time
+// limit, the choices that have lately found the most coverage and divergences get more time.
+// Without one, timings are ignored, so that a seed always gives the same programs.
 class Scheduler {
  public:
   explicit Scheduler(const Plan& plan);
 
   const std::vector<Route>& routes() const { return routes_; }
 
-  // Returns an index into `routes()`. `programs_run` is the job's count of programs so far.
+  // Chooses where the next program runs, as an index into `routes()`. A campaign without a time
+  // limit takes the routes in turn, by `programs_run`, the number of programs that the job has run.
   size_t next_route(uint64_t programs_run) const;
-  // As `next_route`, but gives the real backend in place of a passes-only run.
+  // Chooses like `next_route`, but if the choice is a passes-only run, returns the index for a full
+  // run on the same backend.
   size_t next_full_route(uint64_t programs_run) const;
   Strategy next_strategy(Rng& rng) const;
 
@@ -42,7 +47,8 @@ class Scheduler {
  private:
   bool is_timed_;
   bool is_guided_;
-  // A passes-only route comes directly after the full route to the same target.
+  // Each target has an entry for full runs. If it also has an entry for passes-only runs, that
+  // entry comes directly afterwards, which `next_full_route` relies on.
   std::vector<Route> routes_;
   TimeBudget route_budget_;
   TimeBudget strategy_budget_{kStrategyCount};

@@ -8,8 +8,8 @@
 namespace gradiff {
 namespace {
 
-// The share of generated programs for which the proposer first seeks one whose gradients depend on
-// the autocast of the backward pass.
+// The probability that a job, before it generates an ordinary program, looks for one whose
+// gradients change under a false autocast assumption. If it finds one, it runs that one instead.
 constexpr double kShareSensitive = 0.2;
 
 }  // namespace

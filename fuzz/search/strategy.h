@@ -30,12 +30,14 @@ struct Proposal {
   Strategy strategy = Strategy::kFresh;
 };
 
-// Makes a program by the `wanted` strategy, or a fresh one if there is nothing to mutate. `parent`
-// and `donor` are the inputs that libFuzzer has picked from its corpus.
+// Makes a program in the `wanted` way. `parent` and `donor` are the texts that libFuzzer has picked
+// from its corpus to mutate or splice. If a mutation is wanted but `parent` is not a program, a
+// fresh program is generated instead.
 Proposal propose(const Proposer& proposer, Strategy wanted, std::string_view parent,
                  std::string_view donor, Rng& rng);
 
-// The result is empty for the inputs that libFuzzer makes up when it starts, which are no programs.
+// Parses an input from libFuzzer as a program. Returns nothing for the dummy inputs that libFuzzer
+// makes up when it starts, which are not programs.
 std::optional<Program> parse_fuzzer_input(std::string_view text);
 
 }  // namespace gradiff

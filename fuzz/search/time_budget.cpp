@@ -7,7 +7,8 @@ namespace gradiff {
 namespace {
 
 constexpr double kHalfLifeSeconds = 120;
-// This small term avoids a division by zero before anything has run, or when no reward comes.
+// This is added to times and to reward rates, to avoid a division by zero before anything has run
+// or when nothing has earned a reward.
 constexpr double kEpsilon = 1e-3;
 
 }  // namespace

@@ -7,13 +7,15 @@
 
 namespace gradiff {
 
-// Half of the time is shared equally, so that no alternative starves. The other half is shared in
-// proportion to each alternative's recent reward per second.
+// Divides a job's time among alternatives, such as backends. Half of the time is shared equally, so
+// that none starves. The other half follows each one's recent reward (new coverage and divergences)
+// per second.
 class TimeBudget {
  public:
   explicit TimeBudget(size_t count) : alternatives_(count) {}
 
-  // Returns the index of the alternative that is furthest behind its share of the time.
+  // Returns the index of the alternative, such as a backend, to use next: the one that has had the
+  // least time relative to the share that it is due.
   size_t next() const;
   void record(size_t alternative, double seconds, double reward);
 
@@ -23,7 +25,8 @@ class TimeBudget {
     double reward = 0;
   };
 
-  // Time and reward decay together as the job runs, so that recent results count most.
+  // The time spent on each alternative, such as a backend, and the reward that it has earned. Both
+  // decay at the same rate as the job runs, so that recent results count most.
   std::vector<Alternative> alternatives_;
 };
 

@@ -37,12 +37,14 @@ std::optional<TriageQueue::Entry> TriageQueue::take(bool only_urgent) {
     return is_numeric(entry.kind) && times_taken_[entry.similarity_key] == 0;
   };
   const auto best = std::ranges::max_element(entries_, {}, [&](const Waiting& entry) {
-    // Wrong numbers share a similarity key whatever their cause, so a repeated key is more likely
-    // to be a new bug than for other kinds.
+    // A divergence's priority falls with each one of the same symptom that has been investigated.
+    // Wrong values and gradients get four times the priority, because many different bugs share
+    // those symptoms, so a repeat is more likely to be a new bug.
     const double priority =
         (is_numeric(entry.kind) ? 4.0 : 1.0) / (1 + times_taken_[entry.similarity_key]);
-    // An urgent suspect with a known cause goes first, because it is quick to reduce and its
-    // repeats then cost nothing.
+    // The first wrong value or gradient of each similarity key is "urgent" and goes first. Among
+    // those, one with a known cause leads: it is quick to reduce, and afterwards its repeats are
+    // counted as hits without any reduction.
     return std::tuple(is_urgent(entry), is_urgent(entry) && !entry.suspect.is_new,
                       !resembles_a_finding(entry), priority, -op_count(entry.suspect.program));
   });

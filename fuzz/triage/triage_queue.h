@@ -13,36 +13,38 @@
 
 namespace gradiff {
 
-// One reduction costs as much as a hundred new programs, so the queue hands out the most promising
-// suspect first: silent wrong numbers, and symptoms that have not been reduced yet.
+// Holds the divergences that wait for triage. One reduction costs as much as running a hundred new
+// programs, so the queue hands out the most promising first: wrong values or gradients, and
+// symptoms that have not been reduced yet.
 class TriageQueue {
  public:
   struct Entry {
     Suspect suspect;
-    // Suspects with equal keys are probably one bug. The key is the finding's id if that is known
-    // before reduction, and otherwise the symptom's frozen key.
+    // Waiting divergences with equal keys are probably one bug. The key is the finding's id if that
+    // is known before reduction, and otherwise a string that names the symptom (see `frozen_key`).
     std::string similarity_key;
     DivergenceKind kind = DivergenceKind::kValue;
-    // `before` holds the programs that the worker ran just before the suspect.
+    // The programs that the worker ran just before the diverging one. They are saved with it if the
+    // divergence does not repeat in a fresh process.
     std::vector<Program> before = {};
-    // True if only a passes-only run has shown the divergence. Such a suspect does not count as
-    // flaky if the real backend agrees.
+    // True if only a passes-only run has shown the divergence. If a full run of Inductor then
+    // agrees with eager, the divergence is dropped instead of being saved as flaky.
     bool is_from_passes_only = false;
   };
 
   void push(Entry entry);
-  // Records that a suspect with this key was reduced to `reduced`. Suspects with that key which
-  // contain all of `reduced`'s signature terms are probably the same bug, and so get a lower
-  // priority.
+  // Records that a divergence with this key was reduced to the program `reduced`. Waiting
+  // divergences that have the same key and contain all of `reduced`'s ops and constructs are
+  // probably the same bug, so they get a lower priority.
   void learn(const std::string& similarity_key, const Program& reduced);
   size_t size() const { return entries_.size(); }
   size_t count(const std::string& similarity_key) const {
     return std::ranges::count(entries_, similarity_key, &Waiting::similarity_key);
   }
-  // Removes and returns all suspects with this similarity key.
+  // Removes and returns all the waiting divergences whose `Entry::similarity_key` is the given one.
   std::vector<Entry> take_all(const std::string& similarity_key);
-  // Removes and returns the most promising suspect. With `only_urgent`, returns one only if it is a
-  // wrong number whose similarity key has never been taken.
+  // Removes and returns the most promising waiting divergence. With `only_urgent`, it must be a
+  // wrong value or gradient, and the first with its `similarity_key` to be handed out.
   std::optional<Entry> take(bool only_urgent);
 
  private:
@@ -53,8 +55,8 @@ class TriageQueue {
   bool resembles_a_finding(const Waiting& entry) const;
 
   std::vector<Waiting> entries_;
-  // `findings_` maps a similarity key to the signature terms of each finding that came from that
-  // key.
+  // For each divergence that has been reduced, maps its `similarity_key` to the names of the ops
+  // and constructs that remained in its program.
   std::multimap<std::string, std::vector<std::string>> findings_;
   std::map<std::string, int> times_taken_;
 };

@@ -17,11 +17,11 @@
 namespace gradiff {
 namespace {
 
-// When the campaign's time is up, a running reduction gets this much longer, and so does the
-// explanation after it.
+// When the campaign's time is up, a reduction that is under way may go on for this many seconds.
+// Explaining the resulting finding then gets this many seconds again.
 constexpr double kGraceSeconds = 15;
-// More waiting suspects than this with one similarity key are unlikely to show a new bug, and would
-// fill the disk.
+// At most this many divergences with the same symptom or finding id wait for triage. More would be
+// unlikely to show a new bug, and would fill the disk.
 constexpr size_t kMostWaitingAlike = 100;
 
 }  // namespace
@@ -89,7 +89,8 @@ bool Triager::has_time() const { return !plan_.seconds || clock_.seconds() < *pl
 
 void Triager::work() {
   while (plan_.triage_share > 0 && has_time()) {
-    // Once triage has used its share of the time, only urgent suspects are investigated.
+    // Once triage has used its share of the job's time, it investigates only a wrong value or
+    // gradient whose symptom or finding id it has not investigated before.
     const bool is_over = plan_.seconds && seconds_ > plan_.triage_share * clock_.seconds();
     std::optional<TriageQueue::Entry> entry = queue_.take(is_over);
     if (!entry) return;
@@ -102,8 +103,8 @@ void Triager::work() {
   }
 }
 
-// Returns the simplest of the campaign's targets that shows the suspect's divergence, so that
-// Inductor need not confirm what aot_eager shows too.
+// Returns the simplest of the campaign's targets that shows the entry's divergence. For example, a
+// divergence seen on Inductor is investigated on the faster aot_eager if it shows there too.
 const Target& Triager::cheapest_target(const TriageQueue::Entry& entry) {
   const auto planned = [&](const std::string& backend) {
     return std::ranges::find(plan_.targets, backend, &Target::backend);
@@ -122,7 +123,8 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
       deadline_ = std::min(clock_.seconds() + seconds,
                            std::max(*plan_.seconds, clock_.seconds()) + kGraceSeconds);
   };
-  // Confirming a hang takes a whole timeout, so the backend's time limit starts only when reduction
+  // While the divergence is being confirmed, the only deadline is the campaign's end, because
+  // confirming a hang takes a whole timeout. The limit on reduction time starts when reduction
   // does.
   allow(std::numeric_limits<double>::infinity());
   const Target& target = cheapest_target(entry);
@@ -151,8 +153,8 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
   } catch (const EnvironmentError&) {
     throw;
   } catch (const std::exception& bug) {
-    // A suspect that causes an internal error is filed as flaky, because it would stop every later
-    // job too if it stayed pending.
+    // Investigating this program hit a bug in gradiff. Move the program to flaky/, because if it
+    // stayed in pending/, every later job would pick it up and hit the same bug.
     entry.is_from_passes_only = false;
     send_message(supervisor_,
                  job_message::Remark{fmt::format(
@@ -177,7 +179,8 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
 void Triager::store_case(const TriageQueue::Entry& entry, const Case& found) {
   const Finding& finding = found.finding;
   queue_.learn(entry.similarity_key, found.program);
-  // If a newer gradiff wrote this finding, the suspect stays pending for that gradiff to count.
+  // If a newer gradiff stored this finding, this version must not change it. The divergence stays
+  // in pending/, so that the newer gradiff can count it as a hit.
   if (!store_.can_write(finding.id)) return;
   if (store_.add(found, entry.suspect.program)) {
     send_message(supervisor_, job_message::Remark{
@@ -185,8 +188,8 @@ void Triager::store_case(const TriageQueue::Entry& entry, const Case& found) {
                                               counted(finding.op_count, "op"), finding.title),
                                   finding.id});
   }
-  // A suspect whose reduction ran out of campaign time stays pending, so that the next run finishes
-  // it.
+  // If the campaign's time ran out during reduction, the divergence stays in pending/, so that the
+  // next run in this campaign folder finishes reducing it.
   if (finding.reduced || has_time()) store_.remove_pending(entry.suspect);
   for (const TriageQueue::Entry& alike : queue_.take_all(finding.reduced ? finding.id : "")) {
     store_.add_hit(finding.id, alike.suspect.program);

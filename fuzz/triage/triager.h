@@ -14,21 +14,23 @@
 
 namespace gradiff {
 
-// A triager uses at most the plan's `triage_share` of its job's time, except for urgent suspects.
+// Triages one job's divergences in at most the plan's `triage_share` of the job's time. Only the
+// first wrong value or gradient with each symptom or finding id is investigated beyond that limit.
 class Triager {
  public:
-  // `clock` measures the job's running time. The constructor queues this job's part of the suspects
-  // that an earlier run left pending.
+  // `clock` measures the job's running time. The constructor queues this job's share of the
+  // divergences that earlier runs left untriaged in the campaign folder.
   Triager(const Plan& plan, Engines& engines, const Store& store, const Channel& supervisor,
           const Stopwatch& clock);
 
-  // Counts a hit if the divergence belongs to a stored finding, and otherwise queues the
-  // divergence. `seen_on` is `target` or its passes-only target, and `before` holds the programs
-  // that the worker ran last. Returns true if the divergence is no hit and no similar suspect is
-  // waiting.
+  // Counts a hit if the divergence belongs to a stored finding, and otherwise queues it for triage.
+  // `seen_on` is where it was seen: `target` or its passes-only form. `before` holds the programs
+  // that the worker ran just before it. Returns true if the divergence looks new, which means that
+  // it is not a hit and that nothing with the same symptom or finding id is queued.
   bool take(Engine& search, Diverging found, const Target& seen_on, const Target& target,
             const std::deque<Program>& before);
-  // Investigates queued suspects until the queue is empty or triage has used its share of the time.
+  // Investigates queued divergences until none is left or triage has used its share of the job's
+  // time.
   void work();
 
   // The time on the job's clock at which the job should interrupt the investigation that is under
@@ -36,7 +38,8 @@ class Triager {
   std::optional<double> deadline() const { return deadline_; }
   const std::string& activity() const { return activity_; }
   size_t pending() const { return queue_.size(); }
-  // Adds triage's time and its number of flaky cases to `counts`.
+  // Adds to `counts` the time spent on triage, and the number of divergences that did not repeat in
+  // a fresh process.
   void add_counts(Counts& counts) const;
   bool has_seen_false_assumption() const { return has_seen_false_assumption_; }
 
@@ -52,8 +55,8 @@ class Triager {
   const Store& store_;
   const Channel& supervisor_;
   const Stopwatch& clock_;
-  // Triage has an engine of its own, because triage restarts its worker and the search needs a warm
-  // one.
+  // Triage does not share the search's engine. Triage often restarts its worker process, whereas
+  // the search needs a long-lived worker whose caches stay warm.
   std::unique_ptr<Engine> engine_;
 
   TriageQueue queue_;

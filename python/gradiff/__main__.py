@@ -8,7 +8,8 @@ from pathlib import Path
 
 def main() -> None:
     environment = {**os.environ, "GRADIFF_PYTHON": os.getenv("GRADIFF_PYTHON") or sys.executable}
-    # gradiff suggests commands under the name that it was started by, which must be one to type.
+    # gradiff prints suggested commands that start with its argv[0]. Under `python -m gradiff` that
+    # would be the path of this file, which a user cannot run, so pass "gradiff" instead.
     name = "gradiff" if sys.argv[0].endswith(".py") else sys.argv[0]
     # Python ignores SIGPIPE and SIGXFSZ, and the binary would otherwise inherit that setting.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
