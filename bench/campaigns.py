@@ -26,7 +26,10 @@ def fuzz_command(options: argparse.Namespace, out: Path, *more: object) -> list[
 
 
 def search(options: argparse.Namespace, *more: object, **environment: str) -> dict[str, Any]:
-    """Runs a campaign and returns its report. Triage is off, because NNSmith has none."""
+    """Runs `gradiff fuzz` with `more` as extra arguments, and returns its JSON report.
+
+    Triage is off, so that gradiff can be compared with the fuzzer NNSmith, which does no triage.
+    """
     with tempfile.TemporaryDirectory() as out:
         command = fuzz_command(options, Path(out), "--triage-share", 0, *more)
         result = subprocess.run(
@@ -38,7 +41,10 @@ def search(options: argparse.Namespace, *more: object, **environment: str) -> di
 
 @contextlib.contextmanager
 def counting_lines(name: str) -> Iterator[dict[str, str]]:
-    """Yields the environment that turns on the line counter in lines/, then prints its count."""
+    """Counts the lines of PyTorch's compiler that processes reach, and prints the count on exit.
+
+    Yields the environment variables that make a process load bench/lines/sitecustomize.py.
+    """
     with tempfile.TemporaryDirectory() as folder:
         yield {"COMPILER_LINES": folder, "PYTHONPATH": str(BENCH / "lines")}
         lines = {line for log in Path(folder).iterdir() for line in log.read_text().splitlines()}
@@ -62,7 +68,8 @@ def reach(options: argparse.Namespace) -> None:
             f"backend.type=pt2 backend.target=cpu "
             f"mgen.grad_check=true mgen.max_nodes={NNSMITH_OPS}"
         )
-        # NNSmith's `pt2` backend calls torch.compile, which is patched to use the chosen backend.
+        # NNSmith's `pt2` backend calls torch.compile. This start-up code patches torch.compile to
+        # use the backend given with --backend, and then runs NNSmith.
         launcher = (
             "import torch; torch.set_num_threads(1); real = torch.compile;"
             "torch.compile = lambda model, **_: "
@@ -71,7 +78,8 @@ def reach(options: argparse.Namespace) -> None:
         )
         environment |= {"TORCHINDUCTOR_CACHE_DIR": folder, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
         command = [options.nnsmith, "-c", launcher, *settings.split()]
-        # NNSmith checks its time limit only between programs, and one can run for many minutes.
+        # NNSmith checks its time limit only between programs, and one program can run for many
+        # minutes. So NNSmith is killed when it overruns, and that is not an error.
         with contextlib.suppress(subprocess.TimeoutExpired):
             subprocess.run(
                 command,
@@ -88,7 +96,10 @@ def reach(options: argparse.Namespace) -> None:
 
 
 def overhead(options: argparse.Namespace) -> None:
-    """Measures the share of a campaign's time spent in PyTorch, and checks it with a plain loop."""
+    """Measures the share of a campaign's time that is spent in PyTorch.
+
+    As a cross-check, it also times the campaign's programs in PyTorch alone, with bare_loop.py.
+    """
     with tempfile.NamedTemporaryFile() as record:
         report = search(options, "--seed", 1, "--jobs", 1, "--record", record.name)
         command = [sys.executable, str(BENCH / "plain_pytorch" / "bare_loop.py"), record.name]
@@ -102,7 +113,7 @@ def overhead(options: argparse.Namespace) -> None:
 
 
 def guidance(options: argparse.Namespace) -> None:
-    """Compares the compiler lines that guided and unguided campaigns reach, for three seeds."""
+    """Compares how many compiler lines campaigns reach with and without coverage feedback."""
     for seed in (1, 2, 3):
         guided, unguided = (
             search(options, "--seed", seed, "--jobs", 1, *flags)["lines"]
@@ -125,7 +136,8 @@ def endurance(options: argparse.Namespace) -> None:
         while process.poll() is None:
             samples.append((time.monotonic() - start, memory_below(process.pid) / 1024))
             time.sleep(2)
-    # Memory swings as workers start and end, so the peak over a period is reported.
+    # Memory use swings as workers start and end, so single samples are not comparable. Report the
+    # peak in the first sixth of the campaign and the peak in the last sixth.
     for end in (options.seconds / 6, options.seconds):
         peak = max(memory for when, memory in samples if end - options.seconds / 6 < when <= end)
         print(f"peak memory in the {options.seconds / 6:.0f} s before {end:.0f} s: {peak:.0f} MB")

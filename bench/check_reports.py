@@ -2,8 +2,9 @@
 
 Usage: check_reports.py [reports|healthy] [NAME...]
 
-Run it with the Python whose PyTorch is to be used. For the reports, expected.tsv must have a column
-for that version. Names choose the scripts that start with one of them.
+Run it with the Python whose PyTorch is to be used. For the reports, tests/reports/expected.tsv must
+have a column for that PyTorch version. If NAMEs are given, only the scripts whose file names start
+with one of them are checked.
 """
 
 import collections

@@ -68,8 +68,8 @@ class Measures {
     const Selection selection = select("-false_assumption");
     const auto program_at = [&](uint64_t index) { return draw(selection, index); };
     tally(program_at, 100000, [&](const Program& program) {
-      // A function that is differentiated under two autocasts diverges whichever autocast the
-      // compiler assumes, so such a program cannot show a false alarm.
+      // Skip a program whose backward may run under another autocast state than the compiler
+      // assumed. Such a program can really diverge, and this benchmark counts false alarms.
       if (may_assume_falsely(program, Device::kCpu)) return Judgement{Verdict::kInvalid};
       Judgement judgement = judge(native_, program, {});
       if (judgement.diverges()) save_mismatch(program, judgement);
@@ -81,7 +81,8 @@ class Measures {
     TorchEngine torch(pytorch());
     const uint64_t half = options_.count("count").value_or(400) / 2;
     const Selection selection = select("autocast=2,false_assumption=6,-compiled_autograd");
-    // The first index is whether PyTorch diverges, and the second is whether the native engines do.
+    // `counts[a][b]` is the number of programs for which "PyTorch diverges" is `a` and "the native
+    // engines diverge" is `b`.
     std::array<std::array<double, 2>, 2> counts{};
     const auto total = [&](bool diverges) { return counts[diverges][0] + counts[diverges][1]; };
     int compiled = 0;
@@ -93,7 +94,8 @@ class Measures {
       const Judgement real = judge(torch, program, {});
       ++compiled;
       if (!(real.agrees() || real.diverges()) || total(real.diverges()) == half) continue;
-      // A program that still diverges under a true assumption shows another bug, and is left out.
+      // The native engines predict only divergences caused by a false autocast assumption. If the
+      // program still diverges once the assumption is made true, it shows another bug, so skip it.
       if (real.diverges() && judge(torch, with_backward_outside_autocast(program), {}).diverges())
         continue;
       ++counts[real.diverges()][predicted.diverges()];
@@ -192,7 +194,8 @@ class Measures {
     for (const auto& [verdict, count] : verdicts) fmt::print("{:>8} {}\n", count, verdict);
   }
 
-  // Compares the native engines with eager PyTorch. Only divergences with no known cause are saved.
+  // Runs programs on the native engines and on eager PyTorch, and prints how often they agree. A
+  // program that diverges for no known cause is saved in the --out folder, if there is one.
   void against_torch(const std::function<Program(uint64_t index)>& program_at) {
     const Target target{.backend = std::string(native_backend().name), .reference = "torch"};
     EnginePool pool({choose_python(options_.text("python")), Device::kCpu}, {target});
@@ -275,7 +278,8 @@ backward(y, c)
                              body, rng.chance(0.5) ? "bf16" : "off"));
   }
 
-  // Times a native eager run, including the copying of inputs and results but not drawing inputs.
+  // Returns the mean seconds that a program takes on the native eager engine. The time includes
+  // copying inputs and results, but not generating the random inputs.
   double native_eager_seconds(const std::vector<Program>& programs) {
     double seconds = 0;
     for (const Program& program : programs) {
@@ -288,8 +292,8 @@ backward(y, c)
     return seconds / kEagerRounds / static_cast<double>(programs.size());
   }
 
-  // Times an eager PyTorch run in a plain Python process, without gradiff's worker or drawing
-  // inputs.
+  // Returns the mean seconds that a program takes in eager PyTorch. The programs run in a plain
+  // Python process, not in gradiff's worker, and generating their random inputs is not timed.
   double torch_eager_seconds(const std::vector<Program>& programs) const {
     const TemporaryFolder folder;
     for (size_t i = 0; i < programs.size(); ++i) {

@@ -45,7 +45,7 @@ def campaign(out: Path, faults: str, until_first: bool) -> list[dict[str, Any]]:
 
 
 def shown_by(fault: str, out: Path) -> set[str]:
-    """Returns the ids of the findings whose case diverges when only `fault` is planted."""
+    """Returns the ids of the findings in `out` that still diverge with only `fault` planted."""
     command = [GRADIFF, "replay", str(out), *planting(fault)]
     report = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
     return {Path(c["path"]).parent.name for c in report["cases"] if c["verdict"] == "diverge"}

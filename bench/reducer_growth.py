@@ -2,9 +2,9 @@
 
 Usage: reducer_growth.py [--shapes NAME,...] [--gradiff BINARY] [OPS...]
 
-Each program has one fault planted in the native compiler, so no time goes to PyTorch. The table
-shows how many ops are left, and each time as a multiple of the time for the size before. When the
-sizes double, 2 is linear growth and 4 is quadratic.
+Each program diverges through one fault planted in the native compiler, so no time goes to PyTorch.
+For each size, the table shows the ops left after reduction, the time, and its ratio to the time for
+the previous size. When the sizes double, a ratio of 2 is linear growth and 4 is quadratic.
 """
 
 import argparse
@@ -22,7 +22,10 @@ REPEATS = 3
 
 @dataclass
 class Builder:
-    """Writes a program whose function `f` is compiled and takes the input `x` as `p`."""
+    """Builds the text of a program that calls one compiled function and differentiates its results.
+
+    The function is `f(p)`, and it is called on the input `x`.
+    """
 
     inputs: list[str] = field(default_factory=list)
     functions: list[str] = field(default_factory=list)
@@ -41,7 +44,10 @@ class Builder:
         return f"t{self.ops}"
 
     def chain(self, value: str, length: int) -> str:
-        """Applies ops that neither amplify nor lose a difference in `value` or its gradient."""
+        """Appends a chain of `length` ops to the tensor named `value`, and returns the last name.
+
+        The ops neither amplify nor hide an error in that tensor or in its gradient.
+        """
         for i in range(length):
             value = self.op(("neg({})", "add({}, 0.25)", "mul({}, 1.001)")[i % 3].format(value))
         return value
@@ -66,12 +72,16 @@ class Builder:
         )
 
 
-# Each shape returns a program of about `ops` ops, and the fault to plant for it.
+# A Shape builds test programs of one structure, such as a long chain of ops. It takes a rough op
+# count, and returns the program's text and the name of the native compiler fault to plant.
 Shape = Callable[[int], tuple[str, str]]
 
 
 def chain(position: float) -> Shape:
-    """A chain with a wrong value that far along it."""
+    """Returns a builder of op chains in which one op gives a wrong value when compiled.
+
+    `position` places that op: 0 is the start of the chain and 1 is its end.
+    """
 
     def shape(ops: int) -> tuple[str, str]:
         b = Builder()
@@ -82,14 +92,17 @@ def chain(position: float) -> Shape:
 
 
 def gradient_only(ops: int) -> tuple[str, str]:
-    """A chain whose values are right, with a wrong gradient in the middle."""
+    """Builds a chain of ops whose values are right, but whose middle op gets a wrong gradient."""
     b = Builder()
     value = b.op(f"matmul({b.chain('p', ops // 2)}, {b.weight()})")
     return b.text(b.chain(value, ops - b.ops)), "wrong_saved_value"
 
 
 def wide(ops: int) -> tuple[str, str]:
-    """Independent branches, each with a weight, an output and a backward of its own."""
+    """Builds a program of independent chains of ops, one of which is miscompiled.
+
+    Each chain has its own weight, output and backward pass.
+    """
     b = Builder()
     count = ops // 50
     results = []
@@ -100,7 +113,7 @@ def wide(ops: int) -> tuple[str, str]:
 
 
 def residual(ops: int) -> tuple[str, str]:
-    """Residual blocks that change shape and dtype, with the fault inside one block."""
+    """Builds a stack of residual blocks that change shape and dtype. One block is miscompiled."""
     b = Builder()
     up, down = b.weight("4, 8"), b.weight("8, 4")
     count = ops // 8
@@ -115,7 +128,10 @@ def residual(ops: int) -> tuple[str, str]:
 
 
 def functions(ops: int) -> tuple[str, str]:
-    """A chain of calls to different functions, every other one inside a scope."""
+    """Builds a chain of calls to different functions, one of which is miscompiled.
+
+    Every second call is inside an `enable_grad` scope.
+    """
     b = Builder()
     count = ops // 40
     calls = []
@@ -132,7 +148,10 @@ def functions(ops: int) -> tuple[str, str]:
 
 
 def distant_pair(ops: int) -> tuple[str, str]:
-    """Two ops that are wrongly taken for one, with most of the program between them."""
+    """Builds a program with `mul(v, 2.0)` near its start and `mul(v, 3.0)` near its end.
+
+    The planted fault merges the two as common subexpressions, so the reducer must keep both.
+    """
     b = Builder()
     shared = b.chain("p", ops // 8)
     value = b.op(f"sin({b.op(f'mul({shared}, 2.0)')})")

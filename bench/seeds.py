@@ -1,7 +1,9 @@
-"""Measures how soon a new campaign finds the backward-autocast divergence, and checks its repro.
+"""Measures how soon a new campaign finds the known cause `backward-autocast-assumption`.
 
-Usage: seeds.py [FIRST_SEED [COUNT]], with the Python whose PyTorch is to be used. Each campaign has
-one job and 120 s, and is stopped once it has found the divergence.
+Usage: seeds.py [FIRST_SEED [COUNT]], with the Python whose PyTorch is to be used.
+
+Each campaign has one job and 120 s, and is stopped once it has that finding. The finding's repro is
+then checked.
 """
 
 import json

@@ -25,8 +25,9 @@ set_tests_properties(torch_tests PROPERTIES LABELS torch)
 gradiff_test(unit_tests ${unit_sources})
 gtest_discover_tests(unit_tests PROPERTIES LABELS unit TIMEOUT 300 DISCOVERY_MODE PRE_TEST)
 
-# The kernel tests have their own binary, which scripts/gpu-check carries to a machine with a GPU.
-# That binary is built beside the CUDA module, because the loader looks for the module there.
+# The tests of the native engines' kernels have their own binary, which scripts/gpu-check carries to
+# a machine with a GPU. It is built in the same folder as gradiff's CUDA shared library, because it
+# looks for that library beside itself.
 gradiff_test(kernel_tests runtime/native/core/kernels_test.cpp)
 set_target_properties(kernel_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 gtest_discover_tests(kernel_tests PROPERTIES LABELS unit DISCOVERY_MODE PRE_TEST)

@@ -17,7 +17,8 @@ inline Observations one_step(std::vector<TensorObservation> tensors) {
   return {{{"the program", 0, {}, std::move(tensors)}}, 1};
 }
 
-// The fake float64 runs are eager's values, scaled up and down by a millionth in turn.
+// A trial with hand-set results. Its noisy float64 runs return eager's values, alternately scaled
+// up and down by a millionth.
 struct FakeTrial final : Trial {
   Observations eager =
       one_step({observed("y", {1, 2}), observed("x.grad", {3, 4}, Role::kGradient)});

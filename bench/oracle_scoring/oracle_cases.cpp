@@ -1,6 +1,7 @@
-// Writes the cases that bench/oracle scores. Each generated program gives a case as it really runs,
-// and further cases with a fault planted in one compiled tensor. A line of output holds gradiff's
-// verdict and the tensors, so that other comparison rules can judge exactly the same case.
+// Writes the test cases on which bench/oracle scores gradiff's oracle. Each generated program gives
+// cases with its real results, and further cases with an error planted in one compiled tensor. Each
+// line of output is one case. It holds gradiff's verdict and the tensors, so that other comparison
+// rules can judge exactly the same data.
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -30,7 +31,8 @@ namespace {
 
 constexpr int kInputSets = 4;
 
-// The benchmark leaves out features that multiply compile time and do not affect rounding.
+// Generator features that this benchmark turns off, because they multiply the compile time and do
+// not affect rounding.
 constexpr std::string_view kLeftOut =
     "-false_assumption,-compiled_autograd,-create_graph,-caught_error,-repeat_call,-graph_break,"
     "-several_backwards,-unused_output,-inner_backward,-compile_options,-autocast_object,"
@@ -98,7 +100,8 @@ Program with_tiny_cotangents(Program program) {
   return program;
 }
 
-// Zeroes the last slice of one input, so that each sum over that dimension loses a term.
+// Returns the program with the last slice of one input set to zero. Its results imitate a compiler
+// bug in which a sum over that input's last dimension misses its last term.
 Program with_dropped_term(Program program, Rng& rng) {
   if (program.declarations.empty()) return program;
   const Statement& input = rng.pick(program.declarations);
@@ -124,7 +127,8 @@ class Bench {
   Bench(Engine& engine, Target target, Path cache)
       : engine_(engine), target_(std::move(target)), cache_(std::move(cache)) {}
 
-  // Prints the program's cases, and returns false if it gives none.
+  // Prints benchmark cases for the program: its real results on several sets of inputs and, if
+  // `with_faults`, results with planted errors. Returns false if it could print no case.
   bool run(const Program& program, bool with_faults, Rng& rng) {
     engine_.discard_compiled_code();
     std::vector<Program> sets = input_sets(program, kInputSets, target_.device, rng);
@@ -154,8 +158,9 @@ class Bench {
  private:
   using Planter = std::function<std::optional<Array>(const TensorObservation&)>;
 
-  // Returns the compiled side's results, or nothing if they differ from eager in more than values.
-  // Compiling is slow, so the results are cached on disk.
+  // Returns the results of the compiled run, cached on disk because compiling is slow. Returns
+  // nothing if the run failed, was not compiled, or differs from eager in structure or random
+  // state.
   std::optional<Observations> compiled_run(const Program& program, CachingTrial& trial) {
     const Path file = cache_ / content_name(print(program));
     Observations compiled = trial.eager();
@@ -186,8 +191,8 @@ class Bench {
              Observations compiled, Rng& rng, const Planter& planter) {
     std::vector<TensorObservation*> targets;
     for (TensorObservation& tensor : compiled.steps[0].tensors) {
-      // Faults go only into gradients and results of calls, because the compiler computes no
-      // others.
+      // Plant errors only in gradients and in the results of function calls, because compiled code
+      // computes no other tensors.
       const bool computed =
           tensor.role == Role::kGradient || contains(call_results(program), tensor.label);
       if (computed && tensor.array && is_float(tensor.array->type.dtype))
@@ -255,7 +260,8 @@ int run_bench(Options& options) {
       .add("faulty", "N",
            "how many programs also get planted faults, which are slow to judge (default: all)")
       .add("cache", "DIR", "where to cache compiled results (default: build/bench/cache)");
-  // The backend below Inductor rounds differently from eager too, and compiles far faster.
+  // The default backend is the one before Inductor in the chain of backends. Like Inductor, it
+  // rounds differently from eager, but it compiles far faster.
   const std::string backend(inductor_backend().simpler->name);
   add_target_options(options, backend);
   add_torch_options(options);

@@ -17,7 +17,10 @@ import torch
 
 
 def read_programs(record: Path) -> list[list[str]]:
-    """Returns a list for each program, with its definitions and then the source of each run."""
+    """Reads a file from `gradiff fuzz --record`, and returns a list of sources for each program.
+
+    The first source in a list defines the program's functions, and each later one runs them once.
+    """
     programs: list[list[str]] = []
     for run in map(json.loads, record.read_text().splitlines()):
         if run["definitions"]:
@@ -59,7 +62,8 @@ def main() -> None:
     start = time.perf_counter()
     while programs:
         if os.fork() == 0:
-            # The child returns its count as an exit status, so it runs at most 255 programs.
+            # The child process reports how many programs it ran through its exit status, which
+            # cannot exceed 255. So it is given at most 255 programs.
             os._exit(run_until_error(programs[:255]))
         del programs[: max(1, os.waitstatus_to_exitcode(os.wait()[1]))]
     print(time.perf_counter() - start)

@@ -56,7 +56,10 @@ class CommandTest(unittest.TestCase):
         return report
 
     def python_without_setting(self, name):
-        """Returns a Python whose workers lack an Inductor setting, as an older PyTorch would."""
+        """Returns the path of a Python executable for gradiff's `--python` or `--baseline`.
+
+        Workers forked from it lack the Inductor setting `name`, as they would on an older PyTorch.
+        """
         hooks = self.plain_folder()
         (hooks / "sitecustomize.py").write_text(
             "import os, sys\n"

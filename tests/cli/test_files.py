@@ -163,7 +163,8 @@ class TemporaryFolders(CommandTest):
         tmp = self.plain_folder()
         environment = os.environ | {"TMPDIR": str(tmp)}
         # This fake Python never answers, and exits when gradiff closes its socket. Unlike the real
-        # launcher it leaves the temporary folder behind, as if it had been killed too.
+        # Python launcher, it does not delete gradiff's temporary folder as it exits. That imitates
+        # a run in which both gradiff and the launcher were killed.
         self.write("python", '#!/bin/sh\ntouch "$4/started"\nexec cat <&3\n').chmod(0o755)
         command = [GRADIFF, "doctor", "--python", self.folder / "python"]
         process = subprocess.Popen(command, env=environment)
@@ -171,8 +172,8 @@ class TemporaryFolders(CommandTest):
         self.addCleanup(process.kill)
         wait_until(lambda: list(tmp.glob("gradiff-*/started")))
         (live,) = tmp.iterdir()
-        # Clean-up must spare a user's folder whose name looks like gradiff's, and must not follow
-        # a link to a folder that looks abandoned.
+        # gradiff deletes the temporary folders of killed runs. It must spare a user's folder with a
+        # similar name, and must not follow a symbolic link to a folder that looks abandoned.
         (tmp / "gradiff-output").mkdir()
         shutil.copytree(live, tmp / "copy")
         (tmp / "gradiff-linked").symlink_to("copy")

@@ -1,4 +1,4 @@
-"""How gradiff starts workers and judges failures where there is a GPU, with a pretended one."""
+"""Tests how gradiff starts workers and judges failures on a GPU machine, using a mock GPU."""
 
 import os
 import unittest

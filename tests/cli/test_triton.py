@@ -58,7 +58,8 @@ class Interpreter(WithSiteCustomize):
         self.assertIn("Triton's interpreter cannot run this", result.stderr)
 
     def test_check_finds_what_only_other_block_sizes_show(self):
-        # The planted fault spares a kernel's first block, so only smaller blocks reveal it.
+        # This script plants a fault that adds the block's index to `relu`'s input, so block 0 is
+        # right. The fault shows only with block sizes small enough to give several blocks.
         script = """
             import torch
             from torch._inductor.codegen.triton import TritonOverrides
@@ -92,7 +93,8 @@ class Interpreter(WithSiteCustomize):
         self.assertIn("confirm it on a GPU", " ".join(report["explanation"]))
 
     def test_what_the_interpreter_cannot_run_is_skipped_and_counted(self):
-        # Triton's interpreter needs numpy.moveaxis for cumsum, so workers without it must skip.
+        # Imitate a kernel that the interpreter cannot run, by deleting numpy.moveaxis, which it
+        # needs for cumsum. A program that uses cumsum must then get the verdict `skipped`.
         self.customize_python(
             "import os, sys\n"
             "os.register_at_fork(after_in_child=lambda: delattr(sys.modules['numpy'], 'moveaxis'))"

@@ -47,7 +47,8 @@ TEST(Generator, DrawsTritonsSettingsOnlyForTriton) {
   EXPECT_EQ(count(selection), 0);
 }
 
-// Collects "outer>inner" for each pair of kinds of nesting, and returns the greatest depth.
+// Returns the greatest depth to which scopes and compiled calls nest in `block`. Also adds a string
+// to `pairs` for each statement and the one that directly encloses it, such as "autocast>compile".
 int nestings(const Program& program, const Block& block, const std::string& outer,
              std::set<std::string>& pairs) {
   int deepest = 0;

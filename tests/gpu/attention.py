@@ -12,7 +12,7 @@ projection = nn.Linear(128, 3 * 128).to(device)
 def attend(x, mask):
     q, k, v = projection(x).unflatten(-1, (3, 2, 64)).permute(2, 0, 3, 1, 4)
     causal = F.scaled_dot_product_attention(q, k, v, is_causal=True)
-    # 21 is no multiple of 8, so the memory-efficient kernel needs the mask padded.
+    # Memory-efficient attention must pad this mask, as its length (21) is not a multiple of 8.
     masked = F.scaled_dot_product_attention(q, k, v, attn_mask=mask)
     return (causal + masked).relu()
 

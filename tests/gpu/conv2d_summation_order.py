@@ -1,4 +1,4 @@
-"""pytorch#178247: a convolution differs by 10% at elements near zero, and nothing is wrong."""
+"""pytorch#178247: a compiled convolution is 10% off near zero, which is only rounding."""
 
 import torch
 

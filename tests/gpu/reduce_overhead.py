@@ -1,4 +1,4 @@
-"""Healthy training steps with CUDA graphs, which overwrite the outputs that earlier steps kept."""
+"""Correct training steps with CUDA graphs, where each replay overwrites earlier steps' outputs."""
 
 import torch
 from torch import nn
@@ -9,7 +9,7 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 compiled = torch.compile(model, mode="reduce-overhead")
 
 outputs = []
-# The first step warms up, the second records the graphs, and later ones replay them.
+# With CUDA graphs, step 1 warms up, step 2 records the graphs, and later steps replay them.
 for _ in range(4):
     optimizer.zero_grad()
     outputs.append(compiled(torch.randn(16, 32, device=device)))

@@ -12,8 +12,8 @@ namespace {
 using Fit = Assessment::Fit;
 using Values = std::vector<double>;
 
-// Builds an envelope in which eager is the exact value rounded to nearest, and each of 32 runs is
-// off by up to the given noise.
+// Builds a rounding envelope for a test. The eager result is `truth` rounded to `dtype`, and each
+// of 32 simulated float64 runs is `truth` plus random noise of at most the given size.
 class NoisyEnvelope {
  public:
   NoisyEnvelope(DType dtype, Values truth, double relative_noise, double absolute_noise = 0)

@@ -1,5 +1,5 @@
-# libFuzzer targets for what gradiff reads. The code that does the reading is compiled again here,
-# with sanitizers and coverage, and the linker takes the rest from the ordinary libraries.
+# libFuzzer targets for gradiff's own parsers. The parsing code is compiled again here, with
+# sanitizers and coverage, and the linker takes all other code from the ordinary libraries.
 file(GLOB_RECURSE readers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/program/*.cpp")
 file(GLOB others CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/oracles/*.cpp"
      "${PROJECT_SOURCE_DIR}/triage/store/*.cpp")
@@ -12,8 +12,9 @@ set(sanitized -O0 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sa
 add_library(instrumented_readers OBJECT ${readers} ${others})
 target_compile_options(instrumented_readers PRIVATE ${sanitized} -fsanitize-coverage=trace-pc)
 target_link_libraries(instrumented_readers PRIVATE gradiff_triage gradiff::xxhash Eigen3::Eigen)
-# Most of the compile time goes to headers, so a folder's files are compiled as one. Without compile
-# commands of their own, clang-tidy does not check these files a second time.
+# Most of the compile time goes to headers, so each folder's files are compiled as one unit. They
+# are left out of compile_commands.json, because the ordinary build already lists them and
+# clang-tidy would check them twice.
 set_target_properties(instrumented_readers PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
                       EXPORT_COMPILE_COMMANDS OFF)
 foreach(file IN LISTS readers others)

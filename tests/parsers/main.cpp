@@ -1,4 +1,5 @@
-// parser_fuzzer TARGET [LIBFUZZER FLAGS...] [FOLDERS...]; scripts/fuzz-parser supplies the seeds.
+// Runs libFuzzer on one of gradiff's own parsers. scripts/fuzz-parser runs it with seed inputs.
+// Usage: parser_fuzzer programs|replies|findings [LIBFUZZER FLAGS...] [FOLDERS...]
 #include <cstdint>
 #include <cstdio>
 #include <map>
@@ -26,8 +27,9 @@ int run_one(const uint8_t* data, size_t size) {
 extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv,
                                    int (*callback)(const uint8_t*, size_t));
 
-// g++ offers only `-fsanitize-coverage=trace-pc`. libFuzzer's own hook for that option aborts, so
-// the linker redirects the hook to this function.
+// Counts one executed basic block for libFuzzer. g++'s `-fsanitize-coverage=trace-pc` inserts calls
+// to `__sanitizer_cov_trace_pc`, but libFuzzer's version of that function aborts. The linker's
+// `--wrap` option therefore redirects the calls here.
 extern "C" __attribute__((no_sanitize("address", "undefined"))) void
 __wrap___sanitizer_cov_trace_pc() {
   const uintptr_t offset = reinterpret_cast<uintptr_t>(__builtin_return_address(0)) -

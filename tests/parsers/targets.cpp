@@ -22,7 +22,8 @@ struct Message {
   std::string payload;
 };
 
-// Splits the input into messages, and skips the lines that `Channel` would refuse.
+// Parses each line of the input as a worker's message: a JSON header, a tab and a payload. Skips a
+// line whose header is not a JSON object, because gradiff's socket reader would refuse it.
 std::vector<Message> messages_in(std::string_view input) {
   std::vector<Message> messages;
   for (const std::string& line : split(input, '\n')) {

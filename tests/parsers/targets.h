@@ -9,10 +9,12 @@ namespace gradiff {
 
 // Reads the input as a `.prog` file.
 void fuzz_programs(std::string_view input);
-// Reads each line of the input as a worker's message, followed by a tab and the payload. The
-// messages describe an eager run, a compiled run and the float64 runs, and a `done` ends each.
+// Reads each line of the input as a message from a Python worker: a JSON header, a tab and a
+// payload. The messages are taken as the replies for an eager run, a compiled run and the float64
+// runs, in that order. A `done` message ends each reply.
 void fuzz_replies(std::string_view input);
-// Reads the input as a finding, as a mark, as a run's record and as a list of known causes.
+// Reads the input as each kind of JSON file that triage loads: a finding, a note from `gradiff
+// triage --mark`, the record of a campaign's run, and a list of known causes.
 void fuzz_findings(std::string_view input);
 
 }  // namespace gradiff

@@ -7,8 +7,9 @@
 namespace gradiff {
 namespace {
 
-// scripts/gpu-check can fail only on corpus cases that expect a verdict on CUDA, so each case must
-// state one or say that it cannot.
+// scripts/gpu-check compares each corpus program's verdict on CUDA with the expected one, so a
+// program that expects nothing is not tested. Each must state a verdict for CUDA, or opt out
+// explicitly with `expect(any, device=...)`.
 TEST(Corpus, ExpectsAVerdictOnCudaOrSaysThatItCannot) {
   for (const auto& file :
        std::filesystem::recursive_directory_iterator(GRADIFF_SOURCE_DIR "/corpus")) {

@@ -6,25 +6,31 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-# `triton_on_cpu.choose_block_sizes` sets this seed.
+# The seed for the random choice of kernels' block sizes. With 0, each kernel uses Inductor's first
+# config. `triton_on_cpu.choose_block_sizes` sets it.
 seed = 0
 
 _DRAWS = 8
-# Inductor's coordinate descent tuner may double or halve a block size up to this many times.
+# How many times a block size may be doubled or halved from Inductor's choice. Inductor's coordinate
+# descent tuner could reach the sizes in this range.
 _RADIUS = 6
-# Few blocks are preferred, because the interpreter's time grows with their number and not their
-# size.
+# Block sizes that split a kernel's work into at most this many blocks are preferred, because the
+# interpreter's time grows with the number of blocks and not with their size.
 _MOST_BLOCKS = 8
 _MOST_ELEMENTS = 1 << 16
-# A cooperative reduction splits a row among at most this many blocks, because each such block needs
-# a thread and cannot replay a tape.
+# A cooperative reduction splits each row among blocks that wait for each other. Their number is
+# capped because they are slow: each needs its own thread, and cannot use the replay in tape.py.
 _MOST_BLOCKS_PER_ROW = 4
 # Inductor's coordinate descent tuner never changes the block sizes of these kinds of kernel.
 _NOT_TUNED = ("TEMPLATE", "USER_AUTOTUNE", "FIXED")
 
 
 def choose(kernel: Any, grid_of: Callable[[Any], tuple[int, ...]]) -> Any:
-    """Returns one of the kernel's configs, or one that coordinate descent could reach from them."""
+    """Returns the config, which holds the block sizes, for one launch of an Inductor kernel.
+
+    It is one of the kernel's own configs, or a random variation that Inductor's coordinate descent
+    tuner could reach from one of them.
+    """
     configs = [*map(_with_few_blocks_per_row, kernel.configs)]
     if seed == 0:
         return configs[0]
@@ -37,8 +43,8 @@ def choose(kernel: Any, grid_of: Callable[[Any], tuple[int, ...]]) -> Any:
         )
         return math.prod(grid_of(config)) * math.prod(trips)
 
-    # The choice ignores the kernel's name and text, so it stays the same while a program is
-    # reduced.
+    # The random choice of block sizes depends on the seed and not on the kernel's name or text.
+    # Those change while gradiff reduces a program, and the block sizes should not change with them.
     rng = random.Random(seed)
     tried = [configs[0]]
     for _ in range(_DRAWS):
@@ -64,7 +70,8 @@ def _neighbour(kernel: Any, start: Any, rng: random.Random) -> Any:
     names = [name for name in tuner.tunable_fields if name in config.kwargs and "BLOCK" in name]
     for name in names:
         sizes = tuner.get_neighbour_values(name, config.kwargs[name], _RADIUS, include_self=True)
-        # In older PyTorch releases the tuner may offer a size below the minimum that TMA needs.
+        # A kernel that uses TMA (the GPU's Tensor Memory Accelerator) has minimum block sizes. The
+        # tuner of older PyTorch releases may offer smaller ones, so enforce the minimum here.
         least = (kernel.inductor_meta.get("tma_min_block_sizes") or {}).get(name, 1)
         config.kwargs[name] = max(least, rng.choice(sizes))
     fits = math.prod(config.kwargs[name] for name in names) <= _MOST_ELEMENTS

@@ -17,8 +17,8 @@ from .memory import Memory
 
 Array = Any
 
-# An integer load out of bounds gives this value, which fits every width and is rarely right by
-# chance.
+# The value that an out-of-bounds load of an integer returns. It fits in 8 bits, and is unlikely to
+# be the correct value by chance.
 _JUNK = 0x55
 
 _numpy_dtype = functools.cache(interpreter._get_np_dtype)
@@ -60,12 +60,15 @@ class Builder(interpreter.InterpreterBuilder):
     def __init__(self) -> None:
         self._block = threading.local()
         super().__init__()
-        # Inductor's kernels need device assertions on, to check indices, and overflow checks off.
+        # `debug` turns on device assertions, with which Inductor's kernels check their indices.
+        # Triton's checks for integer overflow stay off, because Inductor's kernels run without
+        # them.
         self.options = interpreter.InterpreterOptions(debug=True, sanitize_overflow=False)
         self.memory = Memory()
         self._atomic = threading.Lock()
 
-    # Each thread has its own block index, because a cooperative launch runs its blocks in threads.
+    # The index of the running block is thread-local, because the blocks of a cooperative reduction
+    # run at the same time, each in its own thread.
     @property
     def grid_idx(self) -> Any:
         return self._block.index
@@ -87,7 +90,8 @@ class Builder(interpreter.InterpreterBuilder):
 
     def binary_op(self, a: TensorHandle, b: TensorHandle, op: Callable[..., Array]) -> TensorHandle:
         if a.data.dtype == b.data.dtype == np.bool_:
-            # Triton's arithmetic on one-bit integers wraps around, but NumPy's on bools saturates.
+            # In Triton, one-bit integers wrap around (1 + 1 is 0), but in NumPy True + True is
+            # True. So compute in int8 and keep the lowest bit.
             bits = op(a.data.view(np.int8), b.data.view(np.int8)) & 1
             return TensorHandle(bits.astype(np.bool_), tl.int1)
         result = op(values_of(a), values_of(b))
@@ -97,7 +101,8 @@ class Builder(interpreter.InterpreterBuilder):
         return handle_of(op(values_of(a)), a.dtype.scalar)
 
     def create_splat(self, block: Any, a: TensorHandle) -> TensorHandle:
-        # Inside `reductions.py`, a value that Triton types as a scalar already holds a whole array.
+        # `reductions.py` passes whole arrays off as Triton scalars, for speed. Such an array is
+        # kept as it is, and only a true scalar is broadcast to the block's shape.
         data = a.data if a.data.size > 1 else np.full(tuple(block.shape), a.data.flat[0])
         return TensorHandle(data, a.dtype.scalar)
 
@@ -126,8 +131,8 @@ class Builder(interpreter.InterpreterBuilder):
         outside = self.memory.outside(pointers, mask)
         if outside is None:
             return super().create_masked_load(pointers, mask, other, *args, **options)
-        # On a GPU a load out of bounds usually gives junk, which matters only if it reaches a
-        # result.
+        # On a GPU, an out-of-bounds load usually gives junk, which is harmless unless it reaches a
+        # result. So do not raise: load the valid elements, and fill the others with junk.
         inside = TensorHandle(mask.data & ~outside, tl.int1)
         loaded = super().create_masked_load(pointers, inside, other, *args, **options)
         junk = handle_of(np.array([np.nan if loaded.dtype.is_floating() else _JUNK]), loaded.dtype)
@@ -149,7 +154,10 @@ class Builder(interpreter.InterpreterBuilder):
             return self._add_halves(pointers, value, mask)
 
     def _add_halves(self, pointers: TensorHandle, value: TensorHandle, mask: TensorHandle) -> Any:
-        """Adds one lane to each address at a time, so that every half-precision sum is rounded."""
+        """Does an atomic add of 16-bit floats, and returns the values that were in memory before.
+
+        Elements that share an address are added one at a time, so that each partial sum is rounded.
+        """
         old = np.zeros_like(value.data)
         waiting = np.flatnonzero(mask.data)
         while waiting.size:

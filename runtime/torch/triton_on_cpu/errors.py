@@ -19,7 +19,7 @@ class KernelError(RuntimeError):
 
 
 def reason_to_skip(error: BaseException) -> str:
-    """Returns an explanation if the lack of a GPU caused `error`, and otherwise ""."""
+    """Returns why `error` comes from running without a GPU, or "" if it may be a real bug."""
     chain: list[BaseException] = []
     link: BaseException | None = error
     while link is not None and link not in chain:

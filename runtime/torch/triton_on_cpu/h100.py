@@ -31,7 +31,8 @@ _H100 = DeviceProperties(
 
 _SETTINGS = {
     "cpu_backend": "triton",
-    # Matmuls and convolutions stay with ATen, because choosing a template needs timings from a GPU.
+    # Matmuls and convolutions call ATen's kernels and not Inductor's Triton templates, because
+    # Inductor chooses among templates by timing them on a GPU.
     "max_autotune_gemm_backends": "ATEN",
     "max_autotune_conv_backends": "ATEN",
     "autotune_local_cache": False,
@@ -77,33 +78,36 @@ REPLACEMENTS: dict[str, Any] = {
     "torch._inductor.ir.is_gpu": _cpu_is_gpu,
     "torch._inductor.lowering.is_gpu": _cpu_is_gpu,
     "torch._inductor.scheduler.is_gpu": _cpu_is_gpu,
-    # `create_backend` and `should_partition` set up devices and CUDA graphs, so they must see no
-    # GPU.
+    # Inductor's scheduler is patched to treat the CPU as a GPU. `create_backend` and
+    # `should_partition` are exempt, because they would set up a real device and CUDA graphs.
     "torch._inductor.scheduler.Scheduler.create_backend": _without_gpu(
         scheduler.Scheduler.create_backend
     ),
     "torch._inductor.scheduler.Scheduler.should_partition": _without_gpu(
         scheduler.Scheduler.should_partition
     ),
-    # Memory planning expects a last line in the wrapper, which on a GPU leaves the device's
-    # context.
+    # Inductor's memory planning expects the generated wrapper code to end with the line that exits
+    # the GPU's device context. Code for the CPU has no such line, so an empty one is added.
     "torch._inductor.codegen.wrapper.PythonWrapperCodegen.memory_plan_reuse": _with_last_line(
         PythonWrapperCodegen.memory_plan_reuse
     ),
-    # A GPU kernel takes a zero-dim CPU tensor by value. Here the CPU plays the GPU, so such a
-    # tensor is passed by pointer like any other.
+    # Inductor passes a zero-dim CPU tensor to a GPU kernel by value. Here CPU tensors stand in for
+    # GPU tensors, so a zero-dim one must be passed by pointer like every other tensor.
     "torch._inductor.graph.GraphLowering.is_unspec_arg": lambda _graph, _name: False,
-    # Inductor must not count on oneDNN, or it would make every convolution channels-last.
+    # Hide oneDNN (MKLDNN), the CPU's convolution library. If Inductor saw it, it would give every
+    # convolution the channels-last layout.
     "torch._inductor.graph.SUPPORTED_MKLDNN_DEVICES": (),
     # The probe of the CPU's vector instructions is skipped, as it takes seconds and a C++ compiler.
     "torch._inductor.cpu_vec_isa.valid_vec_isa_list": list,
-    # `set_driver_to_cpu` and `triton_hash_with_backend` would ask Triton for a GPU's driver.
+    # `set_driver_to_cpu` and `triton_hash_with_backend` are stubbed out, because they would ask
+    # Triton for a GPU driver, and there is none.
     "torch._inductor.runtime.triton_helpers.set_driver_to_cpu": lambda: None,
     "torch.utils._triton.triton_hash_with_backend": lambda: "interpreter",
 }
 
-# The functions in HEURISTICS, all below `torch._inductor`, compare a device's type with "cpu" or
-# "cuda". `install` swaps those two strings in their code. Releases before LISTED_FOR lack some.
+# HEURISTICS names functions in `torch._inductor` that compare a device's type with "cpu" or "cuda".
+# `install` swaps those two strings in their code, so that CPU tensors take the GPU's branch.
+# LISTED_FOR is the PyTorch version that the list was written for. Older ones lack some functions.
 LISTED_FOR = (2, 16)
 HEURISTICS = (
     "choices.InductorChoices.should_use_cooperative_reduction",
@@ -131,7 +135,8 @@ HEURISTICS = (
     "scheduler.ForeachKernelSchedulerNode._filter_nodes_for_combo_kernel_grouping",
     "scheduler._is_gpu_triton_backend",
 )
-# Earlier PyTorch releases take some of the same device decisions in these functions.
+# Functions in which older PyTorch releases choose between CPU and GPU heuristics. `install` swaps
+# "cpu" and "cuda" in their code, as it does for the functions in HEURISTICS.
 _EARLIER_HEURISTICS = (
     "kernel.mm_common.use_native_matmul",
     "scheduler.ForeachKernelSchedulerNode._default_group_nodes_for_combo_kernels",
@@ -140,8 +145,8 @@ _EARLIER_HEURISTICS = (
 
 
 def install(patches: contextlib.ExitStack) -> None:
-    # The functions are looked up before patching, because a module that is first imported while the
-    # patches are active would keep the replacements for good.
+    # Looking up the heuristic functions imports their modules, so do it before any patch is active.
+    # A module first imported under the patches would keep the patched names even after `disable()`.
     functions = [*filter(None, map(heuristic, HEURISTICS + _EARLIER_HEURISTICS))]
     patches.enter_context(torch._inductor.config.patch(_SETTINGS))
     for name, replacement in REPLACEMENTS.items():
@@ -153,7 +158,10 @@ def install(patches: contextlib.ExitStack) -> None:
 
 @functools.cache
 def heuristic(name: str) -> types.FunctionType | None:
-    """Returns the named function, or None if this PyTorch lacks it or its code names no device."""
+    """Returns the function `torch._inductor.<name>`, so that its device checks can be swapped.
+
+    Returns None if this PyTorch lacks the function, or its code mentions neither "cpu" nor "cuda".
+    """
     try:
         found = pkgutil.resolve_name(f"torch._inductor.{name}")
     except (AttributeError, ImportError):

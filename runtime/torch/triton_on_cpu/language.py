@@ -28,14 +28,15 @@ _interpreted: weakref.WeakKeyDictionary[Any, Callable[..., Any]] = weakref.WeakK
 
 
 def interpreted(function: JITFunction) -> Callable[..., Any]:
-    # The cache is keyed by the plain function, because hashing a JITFunction hashes all its
-    # callees.
+    # The cache's key is the plain Python function and not its JITFunction wrapper, because hashing
+    # a JITFunction also hashes every function that it calls.
     if function.fn not in _interpreted:
         tree = ast.fix_missing_locations(_Rewriter().visit(function.parse()))
         scope = vars(interpreter) | function.fn.__globals__ | {"interpreter_semantic": _semantic}
         scope |= {helper.__name__: helper for helper in (_logical, _negated, _condition)}
-        # The function's own name leaves its scope, or the weak cache entry would keep its own key
-        # alive.
+        # Remove the original function from the globals of its rewritten copy. The copy is cached
+        # under the original as a weak key, so a reference to the original would keep the entry
+        # alive for ever.
         scope.pop(function.fn.__name__, None)
         exec(compile(tree, f"<{function.fn.__name__}>", "exec"), scope)
         _interpreted[function.fn] = scope[function.fn.__name__]
@@ -43,9 +44,10 @@ def interpreted(function: JITFunction) -> Callable[..., Any]:
 
 
 class _Rewriter(interpreter.ASTTransformer):
-    """Makes `and`, `or` and `not` elementwise, as Triton's compiler does.
+    """Rewrites a kernel so that `and`, `or` and `not` are elementwise, as in Triton's compiler.
 
-    Triton's interpreter leaves these operators to Python, which treats every block as true.
+    Triton's interpreter leaves these operators to Python, for which every tensor of several
+    elements is true.
     """
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.Call:
@@ -74,7 +76,10 @@ def _negated(value: Any) -> Any:
 
 
 def _condition(value: Any) -> Any:
-    """Returns the value for an `if` to test, and raises for a tensor of several elements."""
+    """Returns the Python value that an `if` in a kernel tests.
+
+    Raises if the condition is a tensor of several elements.
+    """
     return _value_to_branch_on(value) if isinstance(value, tl.tensor) else value
 
 
@@ -111,9 +116,10 @@ def _bind(bindings: list[_Binding]) -> None:
 
 @functools.cache
 def _bindings() -> tuple[list[_Binding], list[_Binding]]:
-    """Returns the original and the patched value of every attribute that interpreting changes.
+    """Returns the attributes that the interpreter patches, with original and with patched values.
 
-    Triton would work out its patches again for every launch, which takes longer than most kernels.
+    The two lists are computed once. Triton would work out its patches again for every launch, which
+    takes longer than running most kernels.
     """
     classes = [value for value in vars(tl.core).values() if isinstance(value, type)]
     modules = [tl, tl.core, tl.math, interpreter, libdevice, triton_helpers]
@@ -135,10 +141,11 @@ def _patch() -> None:
     interpreter._get_np_dtype = numpy_dtype
     interpreter.interpreter_builder = _semantic.builder
     interpreter.interpreter_semantic = _semantic
-    # `_patch_lang` patches the modules that it finds among a function's globals, so it gets a fake
-    # one.
+    # Triton's `_patch_lang` takes a function, and patches the language modules that it finds in
+    # that function's globals. Pass it a stand-in whose globals are `tl` and `tl.core`.
     interpreter._patch_lang(types.SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
-    # Using CUDA's declarations makes libdevice accept exactly the types that it accepts on a GPU.
+    # Use the declarations of CUDA's libdevice (NVIDIA's math library), so that each math function
+    # accepts exactly the argument types that it accepts on a GPU.
     for name, function in inspect.getmembers(cuda_libdevice, tl.core.is_builtin):
         setattr(libdevice, name, functools.partial(function, _semantic=_semantic))
     for name, function in inspect.getmembers(triton_helpers, tl.core.is_builtin):
@@ -147,8 +154,8 @@ def _patch() -> None:
     tl.reduce = tl.core.reduce = reductions.reduce
     tl.associative_scan = tl.core.associative_scan = reductions.scan
     tl.tensor.__index__ = lambda self: int(_value_to_branch_on(self))
-    # A block is always true, because Triton's own code writes `if mask:` to ask if a mask was
-    # given.
+    # A tensor of several elements always counts as true, because Triton's own code writes `if
+    # mask:` to ask whether a mask was given.
     tl.tensor.__bool__ = lambda self: self.handle.data.size > 1 or bool(_value_to_branch_on(self))
 
 

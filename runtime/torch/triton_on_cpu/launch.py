@@ -41,8 +41,9 @@ def _run(kernel: Any, *arguments: Any, **_launch_options: Any) -> None:
     except KernelError:
         raise
     except Exception as error:
-        # The failure is Inductor's fault only if its first config does not compile, because an
-        # autotuner would drop any other config that fails.
+        # The interpreter failed. Blame Inductor only if Triton's real compiler rejects the kernel
+        # with Inductor's first config. Other configs do not count, because on a GPU the autotuner
+        # would drop those that fail to compile.
         _require_that_it_compiles(kernel, kernel.configs[0])
         raise Unsupported(
             f"Triton's interpreter cannot run a kernel: {type(error).__name__}: {error}"
@@ -138,7 +139,10 @@ def _run_together(run_block: Callable[[Any], None], indices: list[Any]) -> None:
 
 
 def _typed(value: Any, type_name: str) -> Any:
-    """Converts an argument to its declared type, so a float may become float32, as on a GPU."""
+    """Converts a kernel's argument to its declared Triton type, as a launch on a GPU does.
+
+    For example, a tensor becomes a pointer, and a Python float may be rounded to float32.
+    """
     if type_name == "constexpr":
         return value
     dtype = tl.str_to_ty(type_name, None)

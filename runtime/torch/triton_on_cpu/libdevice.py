@@ -65,7 +65,8 @@ def call(symbol: str, operands: list[Array]) -> Array:
 @functools.cache
 def _find(symbol: str) -> Callable[..., Array]:
     name = symbol.removeprefix("__nv_")
-    # A libdevice name may end in "f" or "d" to give the precision, which the operands already show.
+    # A libdevice name may end in "f" or "d" for its precision, as `sinf` does. The operands' dtype
+    # already gives the precision, so also try the name without that suffix.
     for bare in (name, name.removesuffix("f"), name.removesuffix("d")):
         if bare in _FROM_NUMPY:
             return _FROM_NUMPY[bare]

@@ -1,4 +1,4 @@
-"""Checks the bounds of a kernel's addresses, which Triton's interpreter would follow anywhere."""
+"""Checks that a kernel accesses only its own tensors. Triton's interpreter checks no addresses."""
 
 from typing import Any
 
@@ -16,7 +16,10 @@ class Memory:
         self._spans = [(s.data_ptr(), s.data_ptr() + s.nbytes()) for s in storages]
 
     def outside(self, pointers: Any, mask: Any) -> Any:
-        """Returns a mask of the active lanes that point out of bounds, or None if no lane does."""
+        """Returns a mask of the pointers that `mask` enables and that are out of bounds.
+
+        Returns None if there are no such pointers.
+        """
         active = np.broadcast_to(mask.data, pointers.data.shape)
         addresses = pointers.data[active]
         if not addresses.size:

@@ -32,7 +32,7 @@ def reduce(input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False) -> An
 
 
 def scan(input: Any, axis: Any, combine_fn: Any, reverse: Any = False) -> Any:
-    """Replaces `tl.associative_scan`, by Hillis and Steele's method."""
+    """Replaces `tl.associative_scan` with the Hillis-Steele scan, in log2(n) array steps."""
     if not isinstance(input, tuple | tl.tuple):
         return scan((input,), axis, combine_fn, reverse)[0]
     axis = getattr(axis, "value", axis)
@@ -46,7 +46,10 @@ def scan(input: Any, axis: Any, combine_fn: Any, reverse: Any = False) -> Any:
 
 
 def _combine(combine_fn: Any, like: Any, left: Handles, right: Handles) -> Handles:
-    """Calls `combine_fn` on values that have the scalar type it expects but hold whole arrays."""
+    """Applies a reduction's combining function to whole arrays at once, and returns the results.
+
+    `combine_fn` expects scalars, so the arrays are wrapped in tensors that claim a scalar type.
+    """
     results = combine_fn(*_blocks(left, like, []), *_blocks(right, like, []))
     return [r.handle for r in (results if isinstance(results, tuple | tl.tuple) else (results,))]
 

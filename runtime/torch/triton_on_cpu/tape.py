@@ -11,7 +11,8 @@ from typing import Any
 
 from triton.runtime.interpreter import TensorHandle
 
-# A tape with more steps than this is abandoned, because it would keep too many constants in memory.
+# Recording stops if a kernel makes more operations than this, because the tape would keep too many
+# constants in memory. Every block of that kernel is then interpreted normally.
 _MOST_STEPS = 20_000
 
 
@@ -27,13 +28,17 @@ class Tape:
         self.is_complete = False
         self.is_usable = True
         self._steps: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []
-        # This maps the id of each value seen while recording to a pair: the value, and what a step
-        # stores for it. A step stores a constant as itself, and any other value as a slot.
+        # Maps the id() of each value seen while recording to (the value, its form on the tape). A
+        # constant goes on the tape as itself, and a value that varies between blocks as a `_Slot`.
         self._seen: dict[int, tuple[Any, Any]] = {}
         self._slots = 0
 
     def record(self, run: Callable[[], None], varying: list[Any], constant: list[Any]) -> None:
-        """Records `run`, a kernel whose arguments are the handles in `varying` and `constant`."""
+        """Calls `run`, which interprets one block of a kernel, and records its operations.
+
+        `varying` holds the kernel arguments that `replay` will supply anew, and `constant` the
+        others.
+        """
         global _recording
         self._note(tuple(varying), varies=True)
         self._note(tuple(constant), varies=False)
@@ -65,8 +70,9 @@ class Tape:
             if isinstance(argument, list):
                 return [*map(reference, argument)]
             if id(argument) not in self._seen:
-                # A tensor that no recorded step produced may differ in the next block, so it makes
-                # the tape unusable.
+                # This argument did not come from a recorded operation. If it is a tensor, it may
+                # differ in the next block and a replay could not recompute it, so give up on the
+                # tape.
                 self.is_usable &= not isinstance(argument, TensorHandle)
                 return argument
             known = self._seen[id(argument)][1]
@@ -94,7 +100,8 @@ _recording: Tape | None = None
 def call(function: Callable[..., Any], *arguments: Any, pure: bool = True) -> Any:
     """Calls `function`, and adds the call to the tape that is being recorded, if there is one.
 
-    A `pure` call whose arguments are all constants is not replayed, because its result is constant.
+    `pure` means that the result depends only on the arguments. If those are constant in every
+    block, the tape stores the result and does not replay the call.
     """
     result = function(*arguments)
     if _recording and _recording.is_usable:
@@ -117,8 +124,9 @@ class RecordedBuilder:
         member = getattr(self._builder, name)
         if not name.startswith(("create_", "get_")) or name.endswith("_ty"):
             return member
-        # Loads and stores can count as pure, because their pointers always vary and so they are
-        # replayed.
+        # A "pure" operation on constant arguments runs once and is left out of replays, so those
+        # that query the grid are not pure. Loads and stores may be marked pure, because their
+        # pointer arguments never count as constant, and so they are always replayed.
         pure = name not in ("create_get_program_id", "create_get_num_programs")
 
         def recorded(*arguments: Any) -> Any:

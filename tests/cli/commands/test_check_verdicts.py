@@ -1,4 +1,4 @@
-"""`gradiff check` neither raises false alarms nor excuses bugs, and says what it saw."""
+"""Tests `gradiff check`'s verdicts: no false alarms, no excused bugs, and accurate explanations."""
 
 import textwrap
 import unittest

@@ -1,4 +1,7 @@
-"""`gradiff fuzz` finds a real divergence, and `--fail-on` passes only what has been tested."""
+"""Tests that `gradiff fuzz` finds a real divergence.
+
+Also tests that with `--fail-on`, a campaign that tested nothing does not exit with success.
+"""
 
 import json
 import unittest

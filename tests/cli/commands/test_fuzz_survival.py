@@ -82,7 +82,9 @@ class Survival(CommandTest):
 
     def test_outlives_its_processes_and_resumes_without_compiling_the_corpus(self):
         process = self.start("--jobs", "1", "--triage-share", "0")
-        # Counted from the supervisor, generation 3 is a worker, 2 the launcher and 1 the job.
+        # Kill each level of the campaign's process tree in turn. `generation` is the depth below
+        # the supervisor: 3 is a worker, 2 is the Python launcher that forks workers, and 1 is the
+        # job.
         for generation in (3, 2, 1):
             self.wait_for_progress(process)
             victims = [process.pid]
@@ -99,7 +101,8 @@ class Survival(CommandTest):
         self.assertEqual(process.returncode, 0, stderr)
         self.assertIn("Next,", stderr)
         first = json.loads(stdout)
-        # Killing the launcher restarts the job only if the job then needs a new worker.
+        # Killing the job always causes one restart. Killing the launcher, which forks workers,
+        # causes a second one only if the job needed a new worker afterwards.
         self.assertIn(first["restarts"], (1, 2))
         wait_until(lambda: not self.campaign_processes())
         self.assertEqual(list(self.scratch.glob("gradiff-*")), [])

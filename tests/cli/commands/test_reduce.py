@@ -15,7 +15,10 @@ PLANTED_TRANSPOSE = ("--backend=native", "--config=native.plant=skipped_transpos
 
 
 def wrong_value_in_chain(ops, side):
-    """A chain of ops on a square matrix, with a transpose in the middle for the planted fault."""
+    """Returns a program that applies a chain of `ops` ops to a `side` x `side` matrix.
+
+    The middle op is a transpose, which the planted fault `skipped_transpose` miscompiles.
+    """
     lines = ["gradiff 1", f"x = tensor(f32, [{side}, {side}], normal)", "def f(t0) compile {"]
     lines += [f"t{i + 1} = {'t' if i == ops // 2 else 'neg'}(t{i})" for i in range(ops)]
     return "\n".join([*lines, f"return t{ops}", "}", "out = f(x)", ""])
@@ -39,7 +42,8 @@ class Reduce(CommandTest):
     def test_ctrl_c_keeps_the_best_case_without_running_it_again(self):
         # gradiff shows every change of its status line only when standard error is a terminal.
         ours, theirs = pty.openpty()
-        # A wrong value costs float64 runs at each attempt, so the reduction outlasts the signal.
+        # The reduction must still be running when Ctrl-C arrives. A program with a wrong value is
+        # slow to reduce, because judging each smaller candidate takes float64 runs.
         case = self.write("a.prog", wrong_value_in_chain(1900, side=12))
         command = [GRADIFF, "reduce", case, "--json", *PLANTED_TRANSPOSE]
         with open(ours, "rb", 0) as terminal, open(theirs, "wb") as stderr:

@@ -1,4 +1,4 @@
-"""`gradiff replay` checks the verdicts of saved programs, and passes only what it has tested."""
+"""Tests that `gradiff replay` checks saved programs' verdicts, and fails if it tested nothing."""
 
 import shlex
 import sys

@@ -1,4 +1,4 @@
-"""Going through findings, and guarding them in CI. The faults here are planted."""
+"""Tests browsing findings with `gradiff triage`, and checking them in CI with `gradiff replay`."""
 
 import html
 import json
@@ -14,7 +14,8 @@ from support import FLOAT32_REGION, ROOT, CommandTest
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\"> ]]> & \x1b[31m"
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
 
-# This script clicks through the page as a person would, and stores what it saw in the page's title.
+# This script is added to the HTML page that `gradiff triage` writes. It clicks through the page,
+# and stores what it saw as JSON in the page's title, where the test reads it.
 VISIT = """<script>
 const count = (selector) => document.querySelectorAll(selector).length;
 const seen = {rows: count("tr.finding")};
@@ -106,7 +107,8 @@ class EarlierRelease(CommandTest):
         shutil.copy(FLOAT32_REGION, self.folder / "seeds")
         before = {each["id"]: each for each in self.json("triage", "out", status=0)["findings"]}
         options = ("--backend=aot_eager", "--device=cpu", "--corpus=seeds", "--jobs=1", "--seed=1")
-        # Without time for reduction, only a divergence that already has a finding is counted.
+        # `--triage-share=0` leaves no time to reduce programs, so the campaign cannot make a new
+        # finding. It can only count a hit for a finding that is already stored.
         options += ("--runs=1", "--triage-share=0")
         report = self.json("fuzz", "--out=out", *options, status=0)
         after = {each["id"]: each for each in report["findings"]}

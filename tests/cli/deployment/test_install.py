@@ -37,11 +37,13 @@ class Install(CommandTest):
     def test_the_wheel_tests_its_own_environments_pytorch(self):
         programs = self.make_environment()
         pip = (programs / "python", "-m", "pip")
-        # The wheel is built beside build/, so that relative paths match and ccache is reused.
+        # The wheel's build folder is a sibling of build/, so that the compiler sees the same
+        # relative paths as in the ordinary build, and ccache can reuse that build's objects.
         build = ROOT / "build-wheel"
         self.addCleanup(shutil.rmtree, build, ignore_errors=True)
         settings = [f"build-dir={build}"]
-        # The compiler is passed to CMake directly, because Inductor would read CXX too.
+        # Build the wheel with the C++ compiler named in BUILT_BY. It is passed as a CMake setting
+        # and not through $CXX, because Inductor also reads $CXX and would change its own compiler.
         if compiler := os.environ.get("BUILT_BY"):
             settings.append(f"cmake.define.CMAKE_CXX_COMPILER={compiler}")
         self.run_here(*pip, "wheel", ROOT, *(f"--config-settings={each}" for each in settings))

@@ -29,8 +29,9 @@ CONFIGURATION = """
     PartitionName=main Nodes={host} Default=YES
 """
 
-# This script starts Slurm, runs its arguments and waits for the queue to empty. It adds a second
-# address because the resolver returns no IPv4 results on a host that has only loopback.
+# This script starts Slurm, runs its arguments as a command and waits for the queue to empty. It
+# gives the loopback interface a second address, because name resolution returns no IPv4 results on
+# a host whose only address is 127.0.0.1.
 CLUSTER = """
     set -e
     ip link set lo up

@@ -23,7 +23,8 @@ Observations run_eager(Engine& engine, const Program& program) {
   return engine.prepare(program, {})->run(Side::kEager);
 }
 
-// Inlines plain and compiled calls, so that the tensors inside functions are observed too.
+// Returns the program with its top-level calls inlined where possible. A run reports only top-level
+// tensors, so this lets a test see the tensors that were inside functions.
 Program exposed(Program program) {
   for (size_t i = 0; i < places(program).size() && places(program)[i].owner == nullptr; ++i) {
     const Statement& statement = places(program)[i].statement();

@@ -1,6 +1,6 @@
-// A stored finding's id must never change. The expected ids here were computed by the oracle and
-// the signature code of earlier builds, and must not be edited: those of format 1's first release
-// (commit 12b8e9b), and for Python values, which that release did not compare, of commit c165aa6.
+// A stored finding's id must never change, so never edit the expected ids in this file. They were
+// computed by commit 12b8e9b, the first release of format 1. That release did not compare Python
+// values, so the ids for divergences in those come from commit c165aa6.
 #include "triage/identify/signature.h"
 
 #include <gtest/gtest.h>
@@ -45,7 +45,8 @@ y = f(x))");
     compiled().tensors[tensor].array = observed("", values).array;
   }
 
-  // The trial's first tensor is a result, and its second tensor is a gradient.
+  // Finding ids. `result_and_gradient_ids` returns two: the id after `change` alters the trial's
+  // result (tensor 0), and the id after it alters the trial's gradient (tensor 1).
   using Ids = std::vector<std::string>;
   template <class Change>
   Ids result_and_gradient_ids(Change change) {

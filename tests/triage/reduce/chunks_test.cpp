@@ -1,5 +1,5 @@
-// Large programs of many shapes must reduce to their fault in a number of attempts that grows with
-// the logarithm of their size.
+// Tests that the reducer shrinks large programs of many structures to the ops that cause the
+// failure. The number of candidates that it tries must grow only logarithmically with the size.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
@@ -12,7 +12,8 @@ namespace gradiff {
 namespace {
 
 constexpr int kOps = 512;
-// Removing one statement at a time would take more than kOps attempts.
+// The most candidate programs that the reducer may try on a program of kOps ops. A reducer that
+// removed one statement at a time would try more than kOps.
 constexpr int kMostAttempts = 70;
 constexpr int kMostAttemptsForTwoOps = 120;
 
@@ -31,7 +32,8 @@ std::string with_fault(const std::string& pattern, int count, const std::string&
 const std::string kSin = "t{1} = sin(t{0})\n";
 const std::string kErf = "t{1} = erf(t{0})\n";
 
-// A compiled function from t0 to t<last> with that body, and a backward through it.
+// Returns a program that calls a compiled function and runs a backward pass through its result. The
+// function takes `t0`, runs `body` and returns `t<last>`. The text `before` precedes the function.
 Program trained(const std::string& body, int last, const std::string& before = "") {
   return program_of(fmt::format(R"(x = tensor(f32, [4, 4], normal, requires_grad)
 {}
@@ -145,7 +147,8 @@ TEST(LargeProgram, FollowsAFaultThroughAWrite) {
   };
   const Program program = trained(
       "b = clone(t0)\n" + with_fault(writes("sin"), 256, writes("erf"), 90) + "t1 = tanh(b)", 1);
-  // The third op that stays is the write from `erf` to the operand of `tanh`.
+  // Three ops must remain: `erf`, `tanh`, and the `add_` that writes `erf`'s result into `tanh`'s
+  // operand.
   expect_reduces(
       program, [](const Program& p) { return flows_between(p, "erf", "tanh"); }, 3,
       kMostAttemptsForTwoOps);

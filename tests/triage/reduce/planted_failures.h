@@ -1,4 +1,5 @@
-// Failures for the reducer's tests. Each is decided by the checker alone, so no engine runs.
+// Predicates that stand in for "this program still diverges" in the reducer's tests. They use only
+// the type checker's analysis of a program, so no engine has to run it.
 #pragma once
 
 #include <algorithm>

@@ -12,7 +12,8 @@
 namespace gradiff {
 namespace {
 
-// Prints the repaired slice whose suspects are every action and the ops with the given names.
+// Returns the text of a program after the reducer has cut it down to the tensor ops named in `ops`.
+// Statements that are not tensor ops, such as calls and `backward`, are kept as well.
 std::string slice_of(const std::string& text, const std::vector<std::string>& ops) {
   Program program = program_of(text);
   const std::vector<bool> is_suspect = map_to_vector(places(program), [&](const Place& place) {

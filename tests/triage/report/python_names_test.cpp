@@ -15,14 +15,15 @@
 namespace gradiff {
 namespace {
 
-// Every name of a program under test starts with this, so all other names are gradiff's own.
+// Every name in this test's programs starts with this prefix. Any other identifier in the Python
+// that gradiff writes for them must therefore come from gradiff itself.
 constexpr std::string_view kStem = "zq";
 
 bool is_name_character(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
 }
 
-// Skips the string literal that starts at `at`.
+// Returns the index just past the Python string literal that starts at index `at`.
 size_t end_of_string(const std::string& source, size_t at) {
   const std::string triple(3, source[at]);
   const std::string quote = source.compare(at, 3, triple) == 0 ? triple : triple.substr(2);
@@ -32,7 +33,8 @@ size_t end_of_string(const std::string& source, size_t at) {
   return at + quote.size();
 }
 
-// The keywords and variables of Python source: not attributes, keyword arguments or numbers.
+// Adds the keywords and variable names in the Python `source` to `found`. Skips attributes, the
+// names of keyword arguments, numbers, strings and comments.
 void collect_identifiers(const std::string& source, std::set<std::string>& found) {
   for (size_t at = 0; at < source.size();) {
     if (source[at] == '"' || source[at] == '\'') {
@@ -84,7 +86,8 @@ std::set<std::string> identifiers_in_scripts_and_repros() {
   return found;
 }
 
-// Where a program's name could come from, if `python_name` gave this one.
+// `python_name` turns a name in a program into a Python identifier, and may add a prefix or a
+// suffix. Returns the names that it could conceivably turn into `identifier`.
 std::vector<Name> names_that_may_become(const std::string& identifier) {
   std::vector<Name> names{identifier, identifier.substr(0, identifier.size() - 1)};
   if (identifier.starts_with("user")) names.push_back(identifier.substr(4));

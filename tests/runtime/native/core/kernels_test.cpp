@@ -17,8 +17,8 @@ class KernelTest : public testing::TestWithParam<std::tuple<Device, DType>> {
     try {
       kernels = std::get<0>(GetParam()) == Device::kCpu ? make_cpu_kernels() : make_cuda_kernels();
     } catch (const EnvironmentError& lack) {
-      // scripts/gpu-check sets GRADIFF_REQUIRE_GPU, so that it cannot pass by skipping the CUDA
-      // tests.
+      // A missing GPU normally skips the CUDA tests. scripts/gpu-check sets GRADIFF_REQUIRE_GPU to
+      // make it a failure, so that the script cannot pass without running them.
       ASSERT_EQ(std::getenv("GRADIFF_REQUIRE_GPU"), nullptr) << lack.what();
       GTEST_SKIP() << lack.what() << "\nSKIPPED: CUDA kernels (no GPU, or not built)";
     }

@@ -58,8 +58,9 @@ inline std::array<Values, 3> convolution_samples(const ConvolutionSpec& s) {
 
 using Strides = std::array<std::array<int, 4>, 3>;
 
-// Computes any part of a convolution as the derivative of sum(input * weight * output) with respect
-// to `wanted`. `strides` says how each tensor's N, C, H and W are laid out.
+// Computes a convolution's output, input gradient or weight gradient, as `wanted` selects. Each is
+// the derivative of sum(conv(input, weight) * output) with respect to one of the three tensors in
+// `given`. `strides` holds each tensor's strides for N, C, H and W.
 inline Values reference_convolution(const ConvolutionSpec& s, ConvolutionPart wanted,
                                     const std::array<Values, 3>& given, const Strides& strides) {
   const auto part = static_cast<size_t>(wanted);

@@ -1,5 +1,5 @@
-// Tests the cuBLAS and cuDNN plans without a GPU, by running each plan through a loop that treats
-// its arguments as the library's manual says.
+// Tests the arguments that gradiff computes for cuBLAS and cuDNN calls, without a GPU. A plain loop
+// stands in for each call, and interprets the arguments as the library's manual says.
 #include "runtime/native/cuda/plans.h"
 
 #include <gtest/gtest.h>
@@ -9,7 +9,8 @@
 namespace gradiff::native::cuda {
 namespace {
 
-// Reads a column-major matrix, whose stored element (i, j) lies at i + j * leading.
+// Returns one element of a batch of matrices, addressed as cuBLAS does. Storage is column-major, so
+// (i, j) lies at i + j * leading, where `leading` is the distance between columns.
 double element(const Matrices& matrices, const Values& values, int batch, int row, int column) {
   if (matrices.transposed) std::swap(row, column);
   EXPECT_TRUE(row < matrices.rows && column < matrices.columns &&
@@ -72,7 +73,8 @@ TEST(ConvolutionPlan, GivesEachPartInBothLayouts) {
         given[t] = gathered(plan.tensors[t].to_library, given[t]);
         strides[t] = plan.tensors[t].strides;
       }
-      // A cuDNN filter descriptor has no strides, and its NHWC format means the order K, R, S, C.
+      // cuDNN takes no strides for a convolution's weight, so derive them from its format. The NHWC
+      // format orders the dimensions as output channel (k), row (r), column (s), input channel (c).
       const auto [k, c, r, s] = plan.tensors[1].sizes;
       strides[1] = plan.channels_last ? std::array{r * s * c, 1, s * c, c}
                                       : std::array{c * r * s, r * s, s, 1};

@@ -9,7 +9,8 @@
 namespace gradiff::native {
 namespace {
 
-// The built-in table, with one value set at a JSON pointer.
+// Returns the built-in table of each op's rounding noise, with the entry at the JSON pointer
+// `pointer` set to `value`.
 NoiseTable noise_table_with(const std::string& pointer, const nlohmann::json& value) {
   auto table = nlohmann::json::parse(noise_table_json());
   table[nlohmann::json::json_pointer(pointer)] = value;

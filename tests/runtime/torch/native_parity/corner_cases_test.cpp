@@ -1,5 +1,5 @@
-// Programs on which a plausible definition of an op differs from PyTorch's. Native eager and
-// PyTorch must each give the stated values, so the table cannot drift from what PyTorch does.
+// Tests corner cases in which an obvious implementation of an op would differ from PyTorch's. Each
+// case runs on both the native eager engine and PyTorch, so its expected values are checked too.
 #include <gtest/gtest.h>
 
 #include <cmath>

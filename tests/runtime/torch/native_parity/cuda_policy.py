@@ -1,6 +1,9 @@
-"""Checks dtypes under CUDA's autocast without a GPU, on fake tensors: cuda_policy.py CASES.json.
+"""Checks the dtypes that gradiff predicts under CUDA's autocast, on fake tensors without a GPU.
 
-Each case has a lifted `source` that needs no gradient, and the `dtypes` to expect.
+Usage: cuda_policy.py CASES.json
+
+Each case in the file has the Python `source` of a program that needs no gradients, and the `dtypes`
+that its tensors should have.
 """
 
 import contextlib
@@ -14,7 +17,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 @contextlib.contextmanager
 def autocast(device, dtype):
-    """`torch.autocast` would switch itself off for want of a GPU."""
+    """Replaces `torch.autocast`, which would disable itself on a machine without a GPU."""
     torch.set_autocast_enabled(device, True)
     torch.set_autocast_dtype(device, dtype)
     try:

@@ -34,7 +34,8 @@ class AgainstTorch final : public Engine {
 
 class EagerCauses : public testing::Test {
  protected:
-  // Judges a program file, and returns the name of the cause found, "agrees" or "unexplained".
+  // Compares native eager with PyTorch's eager on a program in corpus/native/. Returns "agrees",
+  // the name of the known inconsistency in PyTorch that explains the difference, or "unexplained".
   std::string_view outcome(const std::string& file) {
     const Program program = load_program(GRADIFF_SOURCE_DIR "/corpus/native/" + file + ".prog");
     const Judgement judgement = judge(engine, program, {});

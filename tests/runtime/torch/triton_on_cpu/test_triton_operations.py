@@ -57,7 +57,11 @@ def apply(x, y, out, F: tl.constexpr, N: tl.constexpr):
 
 
 def elementwise(function, x, y=None, dtype=None):
-    """Applies `function` in a kernel of two blocks, so that one is recorded and one is replayed."""
+    """Returns `function(x, y)`, computed elementwise by a Triton kernel in the interpreter.
+
+    The kernel has two blocks, to test both ways of running one: the first is interpreted, and the
+    second replays the first's recorded operations.
+    """
     out = torch.empty_like(x, dtype=dtype or x.dtype)
     run(apply, x, x if y is None else y, out, blocks=2, F=function, N=len(x) // 2)
     return out

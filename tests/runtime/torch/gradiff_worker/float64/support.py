@@ -19,7 +19,10 @@ def run_in_float64(function, *inputs, runs=33):
 
 
 def runs_of(function, runs=9):
-    """Returns each tensor that the function returns, as one row for each float64 run."""
+    """Calls `function` with float64 runs, and returns the float64 values of each of its results.
+
+    For each result, row 0 is the exact run (the truth), and every other row is a noisy run.
+    """
     with Float64Runs(range(runs), lambda: True) as float64:
         results = function()
     if isinstance(results, torch.Tensor):
@@ -28,9 +31,10 @@ def runs_of(function, runs=9):
 
 
 def is_inside(candidate, runs):
-    """Whether `candidate` passes the oracle's three tests on values from docs/oracle.md.
+    """Whether the tensor `candidate` lies in the rounding envelope of the float64 `runs`.
 
-    The oracle also allows as much error as eager has, and this function does not.
+    This copies the Outlier, Bias and Noise tests in docs/oracle.md. It is stricter than the real
+    oracle, which also accepts any error as large as eager's.
     """
     truth, errors = runs[0], runs[1:] - runs[0]
     info = torch.finfo(candidate.dtype)
@@ -51,7 +55,7 @@ def is_inside(candidate, runs):
 
 
 class OnGpu(unittest.TestCase):
-    """A test in which the noise model treats CPU tensors as being on a GPU."""
+    """A base class for tests in which CPU tensors get the simulated rounding errors of a GPU."""
 
     def setUp(self):
         torch.manual_seed(0)

@@ -1,4 +1,4 @@
-"""A copy that is made for a real kernel must have the layout of its original."""
+"""A float64 value that is cast back for an op's real kernel must keep the original's layout."""
 
 import unittest
 

@@ -1,7 +1,7 @@
-"""Ops that only a GPU has must get float64 only where that is safe.
+"""A float64 run must not pass float64 tensors to a GPU-only kernel that would misread them.
 
-CPU tensors count as being on a GPU here. A dispatch mode below `Float64Runs` plays the GPU's
-kernels, and records their arguments.
+In these tests, CPU tensors count as being on a GPU. A dispatch mode below `Float64Runs` stands in
+for the GPU's kernels, and records their arguments.
 """
 
 import math
@@ -75,7 +75,10 @@ class DeviceOnlyOps(OnGpu):
         self.kernels = self.enter(GpuKernels())
 
     def check_attention(self, kernel, reference, *inputs):
-        """Checks that run 0 of the output and of each gradient equals autograd's in float64."""
+        """Checks the float64 truth of an attention `kernel`'s output and gradients.
+
+        The truth must equal what the function `reference` and autograd compute in float64.
+        """
 
         def with_gradients(function, dtype):
             leaves = [x.detach().to(dtype).requires_grad_() for x in inputs]

@@ -1,4 +1,4 @@
-"""The float64 runs must follow an eager run through views, writes and special kinds of op."""
+"""The float64 runs must mirror an eager run's views, in-place writes and other special ops."""
 
 import unittest
 

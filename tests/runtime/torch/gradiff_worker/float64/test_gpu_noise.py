@@ -1,4 +1,7 @@
-"""The noise for TF32, flushed subnormals and half-precision sums, with the CPU playing a GPU."""
+"""Tests the float64 runs' noise for TF32, flushed subnormals and half-precision sums.
+
+These errors occur only on a GPU, so the tests treat CPU tensors as GPU tensors.
+"""
 
 import os
 import subprocess
@@ -76,7 +79,8 @@ class Tf32(OnGpu):
 
 
 class Tf32Settings(unittest.TestCase):
-    # Each step is a statement, and whether products and convolutions use TF32 once it has run.
+    # Each entry holds a Python statement, whether matmuls use TF32 after it has run, and whether
+    # convolutions do. The statements run in order in one process.
     STEPS = (
         ("pass", False, True),
         ("torch.backends.fp32_precision = 'tf32'", True, True),
@@ -94,7 +98,10 @@ class Tf32Settings(unittest.TestCase):
     )
 
     def check(self, steps, **environment):
-        """Runs the steps in a new process, because some TF32 settings cannot be put back."""
+        """Runs each statement in `steps`, and checks which ops use TF32 after it.
+
+        The statements run in a new process, because some TF32 settings cannot be undone.
+        """
         show = "print(uses_tf32('mm', 'product'), uses_tf32('convolution', 'convolution'))"
         source = "import torch\nfrom gradiff_worker.float64.noise.gpu_amounts import uses_tf32\n"
         source += "".join(f"{statement}\n{show}\n" for statement, _, _ in steps)
@@ -134,7 +141,8 @@ class Subnormals(OnGpu):
 class HalfPrecisionSums(OnGpu):
     def check(self, dtype, setting, terms_per_part):
         def product():
-            # The oracle makes 32 noisy runs before it rejects a tensor that 8 runs do not cover.
+            # Make one exact and 32 noisy float64 runs. The oracle starts with 8 noisy runs, but
+            # makes 32 before it rejects a tensor.
             return runs_of(lambda: a @ b, runs=33)
 
         a, b = torch.rand(32, 4096).to(dtype), torch.rand(4096, 32).to(dtype)

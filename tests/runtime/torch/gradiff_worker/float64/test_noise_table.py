@@ -54,7 +54,8 @@ class Format(unittest.TestCase):
                 self.assertEqual(classes.name_of(getattr(packet, packet.overloads()[0])), name)
 
     def test_each_class_is_used_and_the_gpu_model_names_only_real_classes(self):
-        # `classes.class_of` and `classes.class_of_call` choose these classes by rule.
+        # The noise table groups ops into classes. Only three classes may list no ops, because
+        # `classes.class_of` and `classes.class_of_call` assign ops to those in code.
         without_ops = {name for name, entry in table.CLASSES.items() if not entry.get("ops")}
         self.assertEqual(without_ops, {"accumulation", "function", "fused"})
         named = {*gpu_amounts._FLUSHING_CLASSES, *gpu_amounts._PRODUCT_CLASSES}

@@ -1,4 +1,8 @@
-"""The noise of the float64 runs must cover what correct kernels do, and must keep exact facts."""
+"""Tests the simulated rounding errors of the float64 runs.
+
+They must cover the errors of correct kernels, and must preserve what rounding cannot change. For
+example, elements that are computed identically must stay equal.
+"""
 
 import unittest
 

@@ -72,7 +72,8 @@ class CudaGraphs(unittest.TestCase):
         message = "Error: accessing tensor output of CUDAGraphs that has been overwritten"
         output, base, live = torch.ones(3), torch.ones(3), torch.ones(3)
         view = base[1:]
-        # CUDA graph trees make these two calls to invalidate an output that a replay overwrites.
+        # Imitate what Inductor's CUDA graphs do to an output that a replay has overwritten: they
+        # make any access to the tensor or to its storage raise an error.
         torch._C._set_storage_access_error_msg(output, message)
         torch._C._set_storage_data_ptr_access_error_msg(base.untyped_storage()._cdata, message)
         found = reachable.reachable_from([("kept", [output, view, live])]).tensors
