@@ -91,7 +91,7 @@ function layOut(outline) {
         node.results.forEach((name) => names.set(name, row));
         if (node.body) visit(node.body, depth + 1, names);
       }
-      if (node.body) boxes.push({first: row, last: rows.length - 1, depth, kind: /compile/.test(wrappers + node.op) ? "compile" : node.op});
+      if (node.body) boxes.push({first: row, last: rows.length - 1, depth, kind: node.box});
     }
   };
   visit(outline, 0, globals);

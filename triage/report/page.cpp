@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "program/language/compilation.h"
 #include "program/text/text.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -12,13 +13,23 @@ namespace {
 
 using nlohmann::json;
 
+// Returns the CSS class of the box that the page draws around a scope or a call.
+std::string_view box_style(const Program& program, const Statement& statement) {
+  if (statement.has(Trait::kSetsAutocast)) return "autocast";
+  Compilation summary;
+  if (statement.op->compilation) statement.op->compilation(statement, summary);
+  const bool calls_compiled = statement.has(Trait::kCall) &&
+                              program.function(statement["function"].name())->has(Trait::kCompiles);
+  return summary.calls_compiler || calls_compiled ? "compile" : "plain";
+}
+
 // Returns a block as a JSON tree. A call's node holds the called function's body, so that the page
 // can draw the nesting.
 json outline(const Program& program, const Block& block) {
   json nodes = json::array();
   for (const Statement& statement : block) {
     json node{{"text", print(statement)},
-              {"op", statement.op->name},
+              {"box", box_style(program, statement)},
               {"results", statement.results},
               {"uses", json::array()}};
     for_each_use(statement, [&](const Name& name) { node["uses"].push_back(name); });
