@@ -37,6 +37,14 @@ void differentiate(Interpreter& interpreter, const Statement& statement, bool ac
   if (!root.impl().requires_grad) throw Unsupported("a backward from what does not require grad");
   const std::vector<Var> targets = map_to_vector(
       statement["inputs"].items(), [&](const Value& name) { return interpreter.tensor(name); });
+  // `torch.autograd.grad` returns an intermediate's gradient from before its hooks if the pass
+  // goes on to another input, and from after them otherwise. The native engines model only the
+  // latter.
+  const auto is_hooked_intermediate = [](Var each) {
+    return !each.impl().leaf && !each.impl().hooks.empty();
+  };
+  if (!accumulates && targets.size() > 1 && std::ranges::any_of(targets, is_hooked_intermediate))
+    throw Unsupported("grad by several inputs, of which one is an intermediate with a hook");
   const bool has_cotangent = !statement["gradient"].is_none();
   const Var seed =
       has_cotangent ? interpreter.tensor(statement["gradient"]) : ramp(tape, *root.impl().value, 1);

@@ -41,16 +41,29 @@ Program exposed(Program program) {
   return program;
 }
 
-void expect_predicted_types(const Program& program, const Observations& eager) {
+// Describes the first tensor whose type is not the one that the checker predicts. Empty if none.
+std::string mispredicted_type(const Program& program, const Observations& eager) {
   const Checker checker = check(program, Device::kCpu, Strictness::kStrict);
   for (const Name& name : checker.visible_tensors()) {
     const TensorObservation* observed = find_tensor(eager.steps[0], name);
     if (!observed->array || observed->array->type == checker.tensor(name).type()) continue;
-    ADD_FAILURE() << name << " is " << to_string(observed->array->type) << ", predicted "
-                  << to_string(checker.tensor(name).type()) << "\n"
-                  << print(program);
-    return;
+    return name + " is " + to_string(observed->array->type) + ", predicted " +
+           to_string(checker.tensor(name).type());
   }
+  return "";
+}
+
+// Eager autocast's weight cache ignores the dtype, so a weight that a bfloat16 scope has cast stays
+// bfloat16 in an enclosing float16 scope. That is PyTorch's known fault "eager-autocast-cache", so
+// a wrong prediction counts only if it remains with the cache off.
+void expect_predicted_types(Engine& engine, Program program, const Observations& eager) {
+  if (mispredicted_type(program, eager).empty()) return;
+  for_each_statement(program, [](Statement& each) {
+    if (each.op->find_param("cache_enabled")) each["cache_enabled"] = false;
+  });
+  const Observations uncached = run_eager(engine, program);
+  ASSERT_FALSE(uncached.failure()) << print(program);
+  EXPECT_EQ(mispredicted_type(program, uncached), "") << print(program);
 }
 
 bool has_useful_gradient(const Observations& eager) {
@@ -82,7 +95,7 @@ struct Survey {
       return false;
     }
     ++valid;
-    expect_predicted_types(program, eager);
+    expect_predicted_types(engine, program, eager);
     if (uses(program, "backward") || uses(program, "grad")) {
       ++with_backward;
       with_useful_gradient += has_useful_gradient(eager) ? 1 : 0;

@@ -17,6 +17,21 @@ backward(y))";
   EXPECT_EQ(eager(source, "x.grad")[5], 6);
 }
 
+// With the inputs [y, x], PyTorch returns the gradient of y from before its hook, which is 1.
+TEST_F(NativeAutograd, GivesAHookedIntermediatesGradientOnlyWhereItMatchesPyTorch) {
+  const std::string start = R"(def triple(g) {
+h = mul(g, 3)
+return h
+}
+y = sin(x)
+hook(y, triple)
+z = sum(y)
+)";
+  EXPECT_EQ(eager(start + "dy = grad(z, [y])", "dy")[5], 3);
+  EXPECT_EQ(run(start + "dy, dx = grad(z, [y, x])", Side::kEager).failure().value().kind,
+            Failure::Kind::kUnsupported);
+}
+
 TEST_F(NativeAutograd, KeepsAHooksNamesFromWhatItCalls) {
   const std::string source = R"(g = tensor(f32, [4, 4], ones, scale=5)
 def scale(v) {
