@@ -60,21 +60,15 @@ std::string replace_all(std::string text, std::string_view from, std::string_vie
 }
 
 std::string decode_text(std::string_view bytes) {
-  namespace conv = boost::locale::conv;
   if (bytes.starts_with("\xEF\xBB\xBF")) return std::string(bytes.substr(3));
   const bool is_big_endian = bytes.starts_with("\xFE\xFF");
   if (!is_big_endian && !bytes.starts_with("\xFF\xFE")) return std::string(bytes);
   const auto load = is_big_endian ? boost::endian::load_big_u16 : boost::endian::load_little_u16;
-  std::u16string units;
+  // Each 16-bit unit is converted alone, so that a damaged surrogate pair cannot swallow a newline.
+  std::u32string units;
   for (size_t at = 2; at + 1 < bytes.size(); at += 2)
-    units += load(reinterpret_cast<const unsigned char*>(&bytes[at]));
-  try {
-    // Invalid UTF-16 stops the conversion. If Boost skipped a lone surrogate instead, it would also
-    // drop the next character, which could be the newline that ends a comment in a program.
-    return conv::utf_to_utf<char>(units, conv::stop);
-  } catch (const conv::conversion_error&) {
-    return std::string(bytes);
-  }
+    units += static_cast<char32_t>(load(reinterpret_cast<const unsigned char*>(&bytes[at])));
+  return boost::locale::conv::utf_to_utf<char>(units);
 }
 
 std::string counted(uint64_t count, std::string_view noun) {

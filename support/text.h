@@ -15,8 +15,8 @@ std::vector<std::string> split(std::string_view text, char separator);
 std::string replace_all(std::string text, std::string_view from, std::string_view to);
 
 // Converts a file's bytes to UTF-8. A leading byte-order mark says whether they are UTF-8 or
-// UTF-16, and is removed. A stray last byte of UTF-16 is ignored. Bytes without a byte-order mark,
-// and invalid UTF-16, are returned unchanged.
+// UTF-16, and is removed. Bytes without a mark are returned unchanged. UTF-16 loses its surrogates,
+// which encode characters such as emoji that a program can hold only in a comment.
 std::string decode_text(std::string_view bytes);
 
 // Writes a count with its noun in the singular or plural: "1 op", "3 ops".

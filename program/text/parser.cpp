@@ -176,7 +176,10 @@ class Parser {
   // Reads what follows `->`: one type, or a list of types and `none`s.
   void result_types(OpaqueCall& call) {
     call.returns_sequence = accept('[');
-    if (!call.returns_sequence) return call.results.push_back(tensor_type());
+    if (!call.returns_sequence) {
+      call.results = {tensor_type()};
+      return;
+    }
     do {
       const bool is_none = peek().type == Type::kName && constant_named(peek().text) == kNone;
       at_ += is_none ? 1 : 0;

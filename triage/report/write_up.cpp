@@ -62,7 +62,7 @@ Case write_up(Engines& engines, Explained explained, bool with_same) {
 }
 
 Case write_up_without_running(EnginePool& pool, Explained explained, bool with_same) {
-  auto& [program, target, explanation] = explained;
+  auto [program, target, explanation] = std::move(explained);
   Case found;
   // A repro imports only PyTorch, so it cannot show a divergence that involves a native engine.
   if (!uses_native(target)) {

@@ -1,5 +1,7 @@
 // The `try` scope and `raise()`, which show what an error leaves behind in PyTorch's global state.
 #include "program/build/functions.h"
+
+#include <span>
 #include "program/build/moves.h"
 #include "program/constructs/scopes/autocast.h"
 #include "program/language/table.h"

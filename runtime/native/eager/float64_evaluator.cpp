@@ -22,8 +22,8 @@ double hashed(double value, uint64_t multiplier, unsigned ignored_bits) {
   return static_cast<double>(static_cast<int64_t>(bits * multiplier)) * 0x1p-63;
 }
 
-std::span<double> values_of(const RawTensor& term) {
-  return {term->buffer.data<double>(), static_cast<size_t>(term->buffer.size)};
+std::span<double> values_of(const RawTensor& raw) {
+  return {raw->buffer.data<double>(), static_cast<size_t>(raw->buffer.size)};
 }
 
 }  // namespace
@@ -93,11 +93,11 @@ RawTensor Float64Evaluator::apply(const Call& call, const Operands& operands) {
   return result;
 }
 
-// Returns the values of `term` with simulated rounding errors added, and leaves `term` unchanged.
+// Returns the values of `raw` with simulated rounding errors added, and leaves `raw` unchanged.
 // `noise.results` is ignored: to perturb a result, pass that size as `noise.operands`.
-RawTensor Float64Evaluator::perturb(const RawTensor& term, const Noise& noise) {
-  if (noise.by_value + noise.operands + noise.partials == 0) return term;
-  RawTensor copy = upload(*term, values_of(term));
+RawTensor Float64Evaluator::perturb(const RawTensor& raw, const Noise& noise) {
+  if (noise.by_value + noise.operands + noise.partials == 0) return raw;
+  RawTensor copy = upload(*raw, values_of(raw));
   const uint64_t multiplier = rng_.next() | 1U;
   const unsigned ignored_bits = noise_table().constants().hash_ignored_bits;
   const auto uniform = [&] { return 2 * rng_.unit() - 1; };
@@ -109,20 +109,20 @@ RawTensor Float64Evaluator::perturb(const RawTensor& term, const Noise& noise) {
   return copy;
 }
 
-// Simulates rounding the float64 values of `term` to its nominal dtype. The values change in place,
+// Simulates rounding the float64 values of `raw` to its nominal dtype. The values change in place,
 // so the tensor must be a new one that nothing else refers to.
-void Float64Evaluator::round(const RawTensor& term) {
+void Float64Evaluator::round(const RawTensor& raw) {
   const NoiseTable::Constants& constants = noise_table().constants();
   // Some roundings are skipped at random, as when a compiler fuses two ops. A fused kernel computes
   // in float32, so the value must then still overflow where float32 would.
   const bool fused = rng_.chance(constants.share_fused);
-  const DType range = fused ? DType::kF32 : term->dtype;
+  const DType range = fused ? DType::kF32 : raw->dtype;
   const uint64_t multiplier = rng_.next() | 1U;
-  const double unit = epsilon(term->dtype);
-  const double least = smallest_normal(term->dtype);
+  const double unit = epsilon(raw->dtype);
+  const double least = smallest_normal(raw->dtype);
   const double largest = range == DType::kF16 ? 65504 : std::numeric_limits<float>::max();
   constexpr uint64_t kExponentBits = 0x7ff0000000000000;
-  for (double& value : values_of(term)) {
+  for (double& value : values_of(raw)) {
     if (!std::isfinite(value)) continue;
     double size = std::abs(value);
     if (!fused) {
