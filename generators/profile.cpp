@@ -21,17 +21,34 @@ double group_weight(const std::string& group) {
   return found == weights.end() ? 1 : found->second;
 }
 
-std::vector<double> draw_op_weights(const Selection& selection, Rng& rng) {
-  std::map<std::string, double> totals;
-  for (const Op* op : all_ops()) totals[op->group] += op->weight;
-  std::map<std::string, double> group_shares;
-  for (const auto& [group, total] : totals) {
-    group_shares[group] = group_weight(group) * rng.pick({0.05, 0.3, 1.0, 1.0, 4.0}) / total;
+// The ops of one group, as indices into `all_ops()`, with the sum of their weights.
+struct Group {
+  std::vector<size_t> ops;
+  double total_weight = 0;
+};
+
+std::map<std::string, Group> group_ops() {
+  std::map<std::string, Group> groups;
+  for (size_t i = 0; i < all_ops().size(); ++i) {
+    Group& group = groups[all_ops()[i]->group];
+    group.ops.push_back(i);
+    group.total_weight += all_ops()[i]->weight;
   }
-  std::vector<double> weights;
-  for (const Op* op : all_ops()) {
-    const bool drawn = op->form == Form::kTensorOp && !op->has(Trait::kNeverDrawn);
-    weights.push_back(drawn ? op->weight * group_shares[op->group] * selection.weight(*op) : 0);
+  return groups;
+}
+
+// Gives each group of ops a random share of the program, and divides that share among its ops.
+std::vector<double> draw_op_weights(const Selection& selection, Rng& rng) {
+  static const std::map<std::string, Group> groups = group_ops();
+  std::vector<double> weights(all_ops().size());
+  for (const auto& [name, group] : groups) {
+    const double share =
+        group_weight(name) * rng.pick({0.05, 0.3, 1.0, 1.0, 4.0}) / group.total_weight;
+    for (const size_t i : group.ops) {
+      const Op& op = *all_ops()[i];
+      if (op.form == Form::kTensorOp && !op.has(Trait::kNeverDrawn))
+        weights[i] = op.weight * share * selection.weight(op);
+    }
   }
   return weights;
 }

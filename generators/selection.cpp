@@ -51,6 +51,10 @@ void Selection::select_ops(std::string_view list) {
   std::vector<std::string> known;
   for (const Op* op : ops) append(known, {op->name, op->group});
   ops_.read(list, known, "--ops");
+  for (const Op* op : ops) {
+    const std::optional<double> own = ops_.find(op->name);
+    if (const auto stated = own ? own : ops_.find(op->group)) stated_op_weights_[op] = *stated;
+  }
   const auto computes = [&](const Op* op) {
     return weight(*op) > 0 && !op->has(Trait::kInPlace) && !op->has(Trait::kNeverDrawn);
   };
@@ -68,8 +72,8 @@ void Selection::suggest(const Feature& feature, double weight) {
 }
 
 std::optional<double> Selection::stated_weight(const Op& op) const {
-  const std::optional<double> own = ops_.find(op.name);
-  return own ? own : ops_.find(op.group);
+  const auto found = stated_op_weights_.find(&op);
+  return found == stated_op_weights_.end() ? std::nullopt : std::optional(found->second);
 }
 
 double Selection::weight(const Op& op) const {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "program/build/features.h"
@@ -59,6 +60,8 @@ class Selection {
   Device device_;
   Weights ops_;
   Weights features_;
+  // The weights in `ops_`, resolved from names to ops once, because every profile reads them all.
+  std::unordered_map<const Op*, double> stated_op_weights_;
 };
 
 }  // namespace gradiff

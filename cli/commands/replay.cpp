@@ -112,9 +112,9 @@ int replay_command(Options& options) {
   output.progress.status("starting");
   std::vector<Target> targets =
       map_to_vector(cases, [](const ReplayCase& each) { return each.target; });
-  // Starting the engines fails if a target needs Triton and Triton is missing. So the
-  // `inductor_triton` targets are left out at the start, provided that `--backend` was not given
-  // and other cases run on PyTorch. A missing Triton then only skips the cases that need it.
+  // Starting PyTorch for an `inductor_triton` target fails if Triton is missing. Unless the user
+  // asked for that backend or no other case needs PyTorch, such targets are not prepared here but
+  // later, case by case, so that a missing Triton only skips those cases.
   const auto needs_only_torch = [](const Target& each) {
     return uses_torch(each) && !each.is_interpreted();
   };

@@ -33,8 +33,8 @@ struct Lifted {
   std::string run;
 };
 
-// Translates a program that passes `check` to Python. If `only` is given, `run` returns only the
-// tensors with those labels.
+// Translates a program that passes `check` to Python. The Python function `run()` returns every
+// observed tensor, or, if `only` is given, just those that it names, such as "y" or "w.grad".
 Lifted lift(const Program& program, const Target& target,
             const std::optional<std::vector<std::string>>& only = std::nullopt);
 

@@ -105,8 +105,8 @@ std::optional<Cause> recognise_cause(Engines& engines, Engine& engine, const Pro
     const auto name = eager_inconsistency(engine, program, judgement, target);
     return name ? std::optional(engines.known().tried(*name)) : std::nullopt;
   }
-  // Except for the bugs in eager PyTorch, every known cause is in PyTorch's compiler, so none
-  // applies when one of gradiff's native engines is in use.
+  // The known causes that remain to be tried all lie between PyTorch's compiler and its eager
+  // engine, so they cannot explain a divergence that involves a native engine.
   if (uses_native(target)) return std::nullopt;
   return engines.known().recognise(judgement, names_used(program), engines.pool().torch_version(),
                                    [&](const Cure& cure) {

@@ -17,9 +17,9 @@ namespace {
 constexpr Feature kModuleHook{
     .name = "module_hook", .share = 0.3, .description = "forward and backward hooks on modules"};
 
-// Checks the module's hooks whose kind is `forward_kind` or `backward_kind`. `values` holds the
-// call's arguments or its results. Each hook applies to the first of them, and a forward hook's
-// result replaces that value.
+// Checks the hooks that a module has on one side of its call: a forward kind and a backward kind
+// act on its arguments, and two others on its results. `values` holds those arguments or results. A
+// hook applies to `values[0]`, which a forward hook's result replaces.
 void run_module_hooks(Checker& checker, const Name& module, std::string_view forward_kind,
                       std::string_view backward_kind, Bindings& values, const Context& context) {
   const auto [first, end] = checker.facts().module_hooks.equal_range(module);

@@ -16,8 +16,7 @@ _WIDEST_ALIGNMENT = 256
 def copy_dtype(dtype: torch.dtype) -> torch.dtype:
     """Returns the dtype in which the float64 runs hold the values of a tensor of `dtype`.
 
-    Integers and bools keep their dtype. They too can differ between float64 runs, because simulated
-    rounding errors can change indices and masks.
+    Floats become float64, and integers and bools keep their dtype.
     """
     if dtype.is_complex:
         return torch.complex128

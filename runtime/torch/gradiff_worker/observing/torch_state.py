@@ -21,8 +21,8 @@ def _state_expressions() -> dict[str, str]:
     return expressions
 
 
-# Maps the name of each global mode, such as grad mode, to a Python expression that reads it, as
-# source and compiled. The source is kept so that it can be pasted into a repro.
+# Maps the name of each global mode, such as grad mode, to a Python expression that reads it. The
+# expression is kept both as text, which a repro contains, and as a code object to evaluate.
 _STATE = {
     name: (source, compile(source, name, "eval")) for name, source in _state_expressions().items()
 }

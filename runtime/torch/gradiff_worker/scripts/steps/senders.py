@@ -13,7 +13,7 @@ from gradiff_worker.wire import Wire
 
 
 class Sender(Protocol):
-    """Sends a script's results to gradiff, either as they are or as the float64 runs have them."""
+    """Sends a script's results: tensors in eager and compiled runs, and else float64 copies."""
 
     def send(self, item: Item) -> None: ...
 
