@@ -28,6 +28,10 @@ _NAMES = {
         torch._inductor.config._config
         torch._inductor.config.fallback_random
     """,
+    "checking opaque ops": """
+        torch._ops.OpOverload
+        torch._ops.OpOverloadPacket
+    """,
     "watching backward": """
         torch._C.DisableTorchFunction
         torch.autograd._engine_run_backward
