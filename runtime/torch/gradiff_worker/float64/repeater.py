@@ -10,7 +10,7 @@ import torch
 
 from gradiff_worker.float64.copies import Float64Copies, copy_dtype, elements_of
 from gradiff_worker.float64.noise import classes, gpu_amounts
-from gradiff_worker.float64.noise.amounts import Amounts, amounts_for, for_normalized
+from gradiff_worker.float64.noise.amounts import Amounts, amounts_for, for_long_sum, for_normalized
 from gradiff_worker.float64.noise.sampler import (
     NoiseSampler,
     allow_chance_equality,
@@ -105,9 +105,10 @@ class OpRepeater:
             rows = call.rows[id(tensor)]
             # A kernel may round a 0-dim operand of a wider dtype to the result's dtype before using
             # it, as it may a Python number. The float64 runs imitate that rounding.
+            # An op such as `mean(x, dtype=torch.half)` may do the same with any operand.
             if (
                 dtype
-                and not tensor.dim()
+                and (not tensor.dim() or call.named.get("dtype") == dtype)
                 and tensor.dtype.to_real().itemsize > dtype.itemsize
                 and noise_class != "copy"
             ):
@@ -206,6 +207,9 @@ class OpRepeater:
 
 
 def _amounts_for_result(call: OpCall, index: int, noise_class: str, amounts: Amounts) -> Amounts:
+    if noise_class in ("sum", "fused") and call.operands and call.results[index].numel():
+        terms = call.operands[0].numel() // call.results[index].numel()
+        return for_long_sum(amounts, terms, call.results[index].dtype.to_real())
     if noise_class != "norm":
         return amounts
     if index == 0:

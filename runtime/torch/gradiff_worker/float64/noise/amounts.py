@@ -64,6 +64,16 @@ def amounts_for(noise_class: str, dtype: torch.dtype) -> Amounts:
     return Amounts(**fields)
 
 
+def for_long_sum(amounts: Amounts, terms: int, dtype: torch.dtype) -> Amounts:
+    """Returns `amounts` enlarged for a result that adds up this many terms.
+
+    A kernel that adds equal terms one by one rounds each addition in the same direction, so its
+    error grows with their number. Beyond 4096 terms Inductor sums in chunks, which ends that.
+    """
+    drift = min(terms, 4096) / 32 * table.units_for(dtype)["working"]
+    return dataclasses.replace(amounts, results=max(amounts.results, drift))
+
+
 def for_normalized(
     amounts: Amounts, weight: torch.Tensor | None, mean: torch.Tensor, inverse_std: torch.Tensor
 ) -> Amounts:

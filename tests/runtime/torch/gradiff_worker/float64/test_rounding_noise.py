@@ -34,6 +34,18 @@ class RoundingNoise(Float64Test):
         rounded = x.double() ** exponent.bfloat16().double()
         self.assert_inside(rounded, *run_in_float64(torch.pow, x, exponent)[1:])
 
+    def test_a_reduction_may_round_its_operand_to_the_requested_dtype(self):
+        x = torch.tensor([1.0004, -0.9999])
+        runs = run_in_float64(lambda: x.mean(dtype=torch.half))[1:]
+        self.assert_inside(x.half().double().mean(), *runs)
+
+    def test_a_long_sum_of_equal_terms_may_drift(self):
+        x = torch.full((1024,), 0.69314718)
+        one_by_one = torch.zeros(())
+        for term in x:
+            one_by_one += term
+        self.assert_inside(one_by_one, *run_in_float64(torch.sum, x)[1:])
+
     def test_float16_overflows_in_some_runs_and_float32_in_all(self):
         finite = run_in_float64(lambda x: x * x, torch.tensor(300.0).half())[2].isfinite()
         self.assertEqual(set(finite.tolist()), {False, True})
