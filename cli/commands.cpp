@@ -26,9 +26,9 @@ struct Command {
   int (*run)(Options&);
 };
 
-constexpr std::array<Command, 9> kCommands{{
+constexpr std::array<Command, 10> kCommands{{
     {"fuzz", "", "Search for programs on which torch.compile and eager disagree",
-     "--backend aot_eager --backend inductor --time 600", fuzz_command},
+     "--backend all --time 600", fuzz_command},
     {"check", "SCRIPT.py [-- ARGS...]",
      "Tell whether torch.compile changes a script's results by more than rounding",
      "train.py -- --steps 3", check_command},
@@ -39,6 +39,8 @@ constexpr std::array<Command, 9> kCommands{{
      "case.prog --backend inductor --out smaller", reduce_command},
     {"triage", "DIR", "List, show, mark and promote a campaign's findings",
      "gradiff-out --html findings.html", triage_command},
+    {"coverage", "DIR", "Show which lines of PyTorch's compiler a campaign has reached",
+     "gradiff-out --focus torch/_inductor/scheduler.py", coverage_command},
     {"merge", "DIR...", "Combine several campaign folders into one", "--out all shard-0 shard-1",
      merge_command},
     {"generate", "", "Print or save random programs", "--seed 1 --format python", generate_command},

@@ -110,10 +110,24 @@ Target read_target(const Options& options, const std::string& backend) {
   return target;
 }
 
-std::vector<Target> read_targets(const Options& options, const std::vector<std::string>& defaults) {
+namespace {
+
+// Lists the backends that `--backend all` stands for. Where there is a GPU, Inductor itself runs
+// Triton's kernels, so Triton's interpreter is left out.
+std::vector<std::string> all_backends(const Options& options) {
+  const std::string device = options.text("device", "auto");
+  const bool is_on_gpu = device == "cuda" || (device == "auto" && may_have_gpu());
+  std::vector<std::string> names;
+  for (const Backend* backend : builtin_backends()) {
+    if (backend->share_of_all > 0 && !(is_on_gpu && backend->is_interpreted()))
+      names.emplace_back(backend->name);
+  }
+  return names;
+}
+
+std::vector<Target> targets_for(const Options& options, const std::vector<std::string>& names) {
   std::vector<std::string> backends;
-  for (const std::string& backend : options.has("backend") ? options.texts("backend") : defaults)
-    append_unique(backends, backend);
+  for (const std::string& backend : names) append_unique(backends, backend);
   // `check` passes an empty backend name as its default, to mean "the backend that the script
   // names". A user may not give an empty name with `--backend`.
   const bool has_unnamed =
@@ -139,11 +153,28 @@ std::vector<Target> read_targets(const Options& options, const std::vector<std::
   return targets;
 }
 
+}  // namespace
+
+std::vector<Target> read_targets(const Options& options, const std::vector<std::string>& defaults) {
+  if (contains(options.texts("backend"), kAllBackends))
+    throw InputError(fmt::format("--backend {} is only for 'gradiff fuzz'", kAllBackends));
+  return targets_for(options, options.has("backend") ? options.texts("backend") : defaults);
+}
+
+std::vector<Target> read_targets_with_all(const Options& options,
+                                          const std::vector<std::string>& defaults) {
+  std::vector<std::string> names;
+  for (const std::string& name : options.has("backend") ? options.texts("backend") : defaults)
+    append(names, name == kAllBackends ? all_backends(options) : std::vector{name});
+  return targets_for(options, names);
+}
+
 void add_selection_options(Options& options) {
   options
-      .add_repeatable("ops", "LIST",
-                      "the ops or groups of ops to generate, separated by commas: NAME uses only "
-                      "those named, -NAME leaves one out, and NAME=3 sets its weight")
+      .add_repeatable(
+          "ops", "LIST",
+          "the ops or groups of ops to generate, separated by commas: NAME uses only "
+          "those named, -NAME leaves one out, and NAME=3 sets its weight; ATen's names work too")
       .add_repeatable("features", "LIST",
                       "the features to generate, written as for --ops; 'gradiff ops' lists all ops "
                       "and features");

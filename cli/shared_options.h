@@ -34,6 +34,10 @@ Target read_target(const Options& options, const std::string& backend);
 // Returns a target for each `--backend`, or for each of `defaults` if none was given. Throws
 // InputError if `--mode` or a `--config` applies to none of the targets.
 std::vector<Target> read_targets(const Options& options, const std::vector<std::string>& defaults);
+inline constexpr std::string_view kAllBackends = "all";
+// Like `read_targets`, but `--backend all` stands for all of PyTorch's backends that gradiff knows.
+std::vector<Target> read_targets_with_all(const Options& options,
+                                          const std::vector<std::string>& defaults);
 
 void add_selection_options(Options& options);
 Selection read_selection(const Options& options, Device device);

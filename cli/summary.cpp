@@ -38,6 +38,11 @@ void say_summary(Output& output, const Store& store, const Run& run,
                          counted(counts.programs, "program"), run.seconds, counts.valid,
                          counted(counts.comparisons, "comparison"), counts.inconclusive,
                          counts.skipped > 0 ? fmt::format(", {} skipped", counts.skipped) : ""));
+  if (counts.rejected > 0) {
+    output.say(fmt::format("{} that eager rejects {} compiled too.",
+                           counted(counts.rejected, "more program"),
+                           counts.rejected == 1 ? "was" : "were"));
+  }
   if (const size_t flaky = store.flaky().size(); flaky > 0) {
     output.say(fmt::format("{} did not repeat in a fresh process; see {}.",
                            counted(flaky, "flaky divergence"),
@@ -53,7 +58,7 @@ void say_summary(Output& output, const Store& store, const Run& run,
                          std::ranges::count_if(findings, is_new)));
   if (findings.empty()) return;
 
-  constexpr std::string_view kRow = "\n  {:<14}{:<11}{:<11}{:>3}{:>6}  {}";
+  constexpr std::string_view kRow = "\n  {:<14}{:<11}{:<14}{:>3}{:>6}  {}";
   std::string table = fmt::format(kRow, "id", "state", "kind", "ops", "hits", "title");
   for (const Finding& finding : std::span(findings).first(std::min(most, findings.size()))) {
     const std::string state =

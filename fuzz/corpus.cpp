@@ -42,12 +42,16 @@ std::optional<Corpus::Gain> Corpus::add_if_imported(const Program& program, std:
   return add_coverage(program, signals_of_lines(std::exchange(imported->second, {})));
 }
 
-Corpus::Gain Corpus::add(const Program& program, const Signals& run_signals) {
-  Gain gain = add_coverage(program, run_signals);
-  if (!gain.new_signals.empty()) {
-    stored_names_.insert(
-        store_.add_to_corpus({program, lines_among(gain.new_signals)}, torch_version_));
+Corpus::Gain Corpus::add(const Program& program, const std::vector<SourceLine>& lines) {
+  Gain gain = add_coverage(program, signals_of_lines(lines));
+  if (gain.new_signals.empty()) return gain;
+  const std::vector<uint32_t> ids = lines_among(gain.new_signals);
+  std::set<uint32_t> unstored(ids.begin(), ids.end());
+  CorpusEntry entry{program};
+  for (const SourceLine& line : lines) {
+    if (unstored.erase(line.id) > 0) entry.lines.push_back(line);
   }
+  stored_names_.insert(store_.add_to_corpus(entry, torch_version_));
   return gain;
 }
 

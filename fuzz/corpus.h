@@ -46,8 +46,9 @@ class Corpus {
   // If `text`, the source of `program`, came from `import_stored`, adds the coverage that was
   // stored with it, so that the program need not run again. Otherwise returns nothing.
   std::optional<Gain> add_if_imported(const Program& program, std::string_view text);
-  // Adds the coverage of a program that has run, and stores the program if any of that is new.
-  Gain add(const Program& program, const Signals& run_signals);
+  // Adds the coverage of a program whose runs reported `lines`, and stores the program if any of
+  // that coverage is new.
+  Gain add(const Program& program, const std::vector<SourceLine>& lines);
 
   // How many of the corpus programs in the campaign folder this job has read or written.
   size_t size() const { return stored_names_.size(); }
@@ -65,7 +66,7 @@ class Corpus {
   std::set<std::string> stored_names_;
   // Maps the hash of each program read from the campaign folder to the compiler lines stored with
   // it. A list is emptied once its lines have been added to the job's coverage.
-  std::unordered_map<uint64_t, std::vector<uint32_t>> imported_lines_;
+  std::unordered_map<uint64_t, std::vector<SourceLine>> imported_lines_;
 };
 
 }  // namespace gradiff

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <exception>
 #include <memory>
@@ -12,8 +13,10 @@
 
 #include "fuzz/corpus.h"
 #include "fuzz/feedback/domains.h"
+#include "fuzz/focus/focus.h"
 #include "fuzz/reporter.h"
 #include "fuzz/runner.h"
+#include "fuzz/search/choice_weights.h"
 #include "fuzz/search/libfuzzer.h"
 #include "fuzz/search/proposer.h"
 #include "fuzz/search/scheduler.h"
@@ -21,6 +24,8 @@
 #include "fuzz/triage/triager.h"
 #include "generators/generate.h"
 #include "program/text/text.h"
+#include "support/containers.h"
+#include "support/error.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 
@@ -31,57 +36,95 @@ constexpr double kSecondsBetweenImports = 10;
 // The scheduler gives more time to whatever earns more reward. A newly reached compiler line earns
 // 1, and a divergence unlike those that triage already has earns this much.
 constexpr double kNewDivergenceReward = 50;
+// One in this many generated programs has its C++ kernels built by Inductor itself, because the
+// quick build cannot show a bug that needs the C++ compiler's optimiser.
+constexpr uint64_t kProgramsPerUsualBuild = 80;
+
+// Reads the installed compiler's settings and patterns. A release whose internals cannot be read
+// is still worth testing, so the campaign then goes on without them.
+std::optional<InstalledCompiler> inspect(EnginePool& pool, const Plan& plan,
+                                         const Channel& supervisor) {
+  if (pool.torch() == nullptr) return std::nullopt;
+  try {
+    return inspect_compiler(*pool.torch(), std::ranges::any_of(plan.targets, &Target::is_inductor));
+  } catch (const EnvironmentError& error) {
+    send_message(supervisor, job_message::Remark{fmt::format(
+                                 "this PyTorch's settings and patterns cannot be read, so programs "
+                                 "will not use them: {}",
+                                 error.what())});
+    return std::nullopt;
+  }
+}
+
+Focus find_focus(EnginePool& pool, const Plan& plan) {
+  if (plan.focus.empty()) return {};
+  if (pool.torch() == nullptr) throw InputError("--focus needs one of PyTorch's backends");
+  if (!pool.torch()->info().can_trace_lines())
+    throw EnvironmentError("--focus traces lines, for which --python must be 3.12 or later");
+  const auto paths = map_to_vector(plan.focus, [](const FocusPart& part) { return part.path; });
+  return {plan.focus, list_source_lines(*pool.torch(), paths)};
+}
 
 // One of a campaign's parallel searches. It has no loop of its own: libFuzzer calls `next_input`
 // and `run` in turn until `is_done` is true.
 class Job {
  public:
   // Starts the engines. `plan` is not const, because they write the device that they chose into
-  // each of its targets.
+  // each of its targets, and may remove targets.
   Job(Plan& plan, const Store& store, const Channel& supervisor)
       : plan_(plan),
         engines_(plan.engines, plan.targets),
-        search_engine_(engines_.pool().make_engine(/*traces_lines=*/true)),
+        focus_(find_focus(engines_.pool(), plan)),
+        installed_(inspect(engines_.pool(), plan, supervisor)),
+        search_engine_(engines_.pool().make_engine(Tracing{focus_.files()})),
         triager_(plan, engines_, store, supervisor, clock_),
         scheduler_(plan),
+        choice_weights_(plan.targets.size()),
         runner_(*search_engine_, statistics_, plan.record),
         corpus_(store, engines_.pool().device(), engines_.pool().torch_version()),
         reporter_(supervisor) {
     EnginePool& pool = engines_.pool();
-    const Selection selection = plan.selection(pool.device());
-    for (const Route& route : scheduler_.routes())
-      proposers_.emplace_back(selection, route.runs_on, plan.is_guided);
+    job_message::Ready ready{.engines = pool.describe(), .focus_lines = focus_.lines()};
+    for (const Target& target : plan.targets) {
+      Selection selection = plan.selection(pool.device());
+      selection.aim_at(target, installed_ ? &*installed_ : nullptr);
+      focus_.steer(selection);
+      if (plan.is_guided) {
+        selection.learn_choices_from([this, index = proposers_.size()](const std::string& choice) {
+          return choice_weights_[index].weight(choice);
+        });
+      }
+      proposers_.emplace_back(selection, target, plan.is_guided, &triager_.repeats());
+      ready.backends.push_back(target.backend);
+    }
     corpus_.import_stored();
     for (const Program& seed : plan.seeds) corpus_.queue_seed(seed);
 
-    const bool lacks_lines = pool.torch() != nullptr && !pool.torch()->info().can_trace_lines();
-    send_message(supervisor, job_message::Ready{pool.describe(), lacks_lines});
+    ready.lacks_line_coverage = pool.torch() != nullptr && !pool.torch()->info().can_trace_lines();
+    send_message(supervisor, ready);
+    for (const std::string& reason : engines_.skipped_backends())
+      send_message(supervisor, job_message::Remark{reason});
     clock_ = {};
     pool.on_wait([this] { while_waiting(); });
   }
 
-  // Chooses the backend for the next run, or that backend's passes-only form, and returns the text
-  // of the program to run on it.
+  // Chooses the backend for the next run, and returns the text of the program to run on it.
   std::string next_input(std::string_view parent, std::string_view donor, uint32_t seed) {
-    turn_ = {};
     import_if_due();
-    const uint64_t programs_run = statistics_.counts().programs;
-    if (corpus_.has_queued()) {
-      // A queued program may come from the user's `--corpus`, so it must get a full run on the
-      // backend and never a passes-only run.
-      turn_.route = scheduler_.next_full_route(programs_run);
-      return corpus_.take_queued();
-    }
-    turn_.route = scheduler_.next_route(programs_run);
-    Proposer& proposer = proposers_[turn_.route];
+    turn_ = {.target = scheduler_.next_target(), .is_queued = corpus_.has_queued()};
+    if (turn_.is_queued) return corpus_.take_queued();
+    Proposer& proposer = proposers_[turn_.target];
     if (triager_.has_seen_false_assumption()) proposer.leave_false_assumptions();
     // The corpus's size is mixed into the seed, so that a campaign that is resumed with the same
     // `--seed` does not generate the same programs again.
     Rng rng = rng_for(plan_.seed + corpus_.size(), seed);
-    const Strategy wanted = scheduler_.next_strategy(rng);
-    const Proposal proposal = propose(proposer, wanted, parent, donor, rng);
+    const Strategy wanted = scheduler_.next_strategy(turn_.target, rng);
+    const Program* focused = focus_.draw_parent(rng);
+    const std::string chosen_parent = focused != nullptr ? print(*focused) : std::string(parent);
+    const Proposal proposal = propose(proposer, wanted, chosen_parent, donor, rng);
     turn_.strategy = proposal.strategy;
-    return print(proposal.program);
+    turn_.choices = proposal.generated.choices;
+    return print(proposal.generated.program);
   }
 
   // Tests the program in `input`, lets triage work on any waiting divergences, and returns the
@@ -114,33 +157,58 @@ class Job {
   // Records where the current program runs, how it was made and how long it has taken, so that the
   // scheduler can credit those choices with the program's result.
   struct Turn {
-    size_t route = 0;
+    size_t target = 0;
+    // True for a program from the user's `--corpus` or from the campaign folder.
+    bool is_queued = false;
     Strategy strategy = Strategy::kFresh;
+    std::vector<std::string> choices = {};
     Stopwatch watch = {};
   };
 
   Corpus::Gain test(const Program& program, Rng rng) {
-    const Route& route = scheduler_.routes()[turn_.route];
-    RunResult result = runner_.run(program, route, rng);
+    const Target& planned = plan_.targets[turn_.target];
+    const bool is_usual_build =
+        turn_.is_queued || (statistics_.counts().programs + 1) % kProgramsPerUsualBuild == 0;
+    const Target target = is_usual_build ? planned : with_quick_build(planned);
+    RunResult result = runner_.run(program, target, rng);
     if (result.skip_reason) reporter_.explain_skip(*result.skip_reason);
     const bool diverges = result.diverged.has_value();
-    const bool is_new_divergence = diverges && hand_to_triage(*std::move(result.diverged), route);
-    proposers_[turn_.route].note(program, diverges);
+    double reward = hand_to_triage(result, target) ? kNewDivergenceReward : 0;
+    proposers_[turn_.target].note(program, diverges);
+    triager_.repeats().add_program(program);
+    if (!turn_.is_queued) append(result.lines, test_rejected_programs(target, rng));
 
-    Corpus::Gain gain = result.is_valid ? corpus_.add(program, result.signals) : Corpus::Gain{};
+    Corpus::Gain gain = result.is_valid || !result.lines.empty()
+                            ? corpus_.add(program, result.lines)
+                            : Corpus::Gain{};
     // Mutants of a diverging program would mostly repeat its bug, so libFuzzer must not keep it.
-    if (diverges) gain.counters.clear();
-    scheduler_.record(
-        turn_.route, turn_.strategy, turn_.watch.seconds(),
-        reward_for(gain.new_signals) + (is_new_divergence ? kNewDivergenceReward : 0));
+    const bool may_be_mutated = result.is_valid && !diverges;
+    if (!may_be_mutated) gain.counters.clear();
+    reward += plan_.focus.empty() ? reward_for(gain.new_signals)
+                                  : focus_.record(program, result.lines, may_be_mutated);
+    // Without a time limit, a seed must always give the same programs, so timings are ignored.
+    choice_weights_[turn_.target].record(turn_.choices, reward,
+                                         plan_.seconds ? turn_.watch.seconds() : 1);
+    scheduler_.record(turn_.target, turn_.strategy, turn_.watch.seconds(), reward);
     return gain;
   }
 
-  // Returns whether the divergence is unlike those that triage already has.
-  bool hand_to_triage(RunResult::Diverged diverged, const Route& route) {
-    return triager_.take(*search_engine_,
-                         {std::move(diverged.program), std::move(diverged.judgement)},
-                         route.runs_on, route.target, diverged.before);
+  // Tests a few extra programs that eager should reject, and returns the lines that they reached.
+  std::vector<SourceLine> test_rejected_programs(const Target& target, Rng& rng) {
+    std::vector<SourceLine> lines;
+    for (const Program& program : proposers_[turn_.target].rejected(rng)) {
+      RunResult result = runner_.run_rejected(program, target);
+      hand_to_triage(result, target);
+      append(lines, std::move(result.lines));
+    }
+    return lines;
+  }
+
+  // Returns whether the result has a divergence that is unlike those that triage already has.
+  bool hand_to_triage(const RunResult& result, const Target& target) {
+    return result.diverged &&
+           triager_.take(*search_engine_, {result.diverged->program, result.diverged->judgement},
+                         target, result.diverged->before);
   }
 
   // Every few seconds, picks up the corpus programs that other jobs have stored. This depends on
@@ -164,11 +232,14 @@ class Job {
   const Plan& plan_;
   Stopwatch clock_;
   Engines engines_;
+  Focus focus_;
+  std::optional<InstalledCompiler> installed_;
   std::unique_ptr<Engine> search_engine_;
   Triager triager_;
   Scheduler scheduler_;
-  // `proposers_[i]` makes the programs that run on `scheduler_.routes()[i]`.
+  // `proposers_[i]` makes the programs that run on `plan_.targets[i]`.
   std::vector<Proposer> proposers_;
+  std::vector<ChoiceWeights> choice_weights_;
   Statistics statistics_;
   Runner runner_;
   Corpus corpus_;

@@ -6,9 +6,12 @@
 #include "support/interrupt.h"
 
 namespace gradiff {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SourceLine, file, number, id)
+
 namespace job_message {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, engines, lacks_line_coverage)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, engines, lacks_line_coverage, backends, focus_lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, counts, new_lines, pending, activity)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Remark, text, finding)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(End, error, is_bad_input, is_fatal)

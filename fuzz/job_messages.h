@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "runtime/observations.h"
 #include "runtime/torch/process/channel.h"
 #include "triage/store/runs.h"
 
@@ -21,6 +22,9 @@ struct Ready {
   // True if PyTorch is under test but its Python is older than 3.12, so that the worker cannot
   // report which lines of PyTorch's compiler ran.
   bool lacks_line_coverage = false;
+  // The backends that the job tests, which under `--backend all` are those that work.
+  std::vector<std::string> backends = {};
+  std::vector<SourceLine> focus_lines = {};
 };
 
 struct Progress {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "fuzz/focus/focus_part.h"
 #include "generators/selection.h"
 #include "triage/confirm/engines.h"
 
@@ -23,6 +24,10 @@ struct Plan {
   unsigned jobs = 1;
   EngineOptions engines = {};
   std::vector<Target> targets = {};
+  // True for `--backend all`, under which each backend gets its own usual share of the time.
+  bool is_for_all_backends = false;
+  // The lines of PyTorch that `--focus` asks the search to reach.
+  std::vector<FocusPart> focus = {};
   // Returns the ops and features to generate. They depend on the device, which is known only after
   // the engines have started.
   std::function<Selection(Device)> selection = {};

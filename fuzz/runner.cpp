@@ -1,13 +1,17 @@
 #include "fuzz/runner.h"
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <span>
 #include <utility>
 #include <vector>
 
-#include "fuzz/feedback/domains.h"
 #include "generators/input_sets.h"
+#include "oracles/failure_symptom.h"
+#include "program/check/checker.h"
+#include "program/language/compilation.h"
 #include "program/python/lifter.h"
 #include "program/target/block_sizes.h"
 #include "runtime/engine_pool.h"
@@ -24,7 +28,19 @@ constexpr int kInputSets = 12;
 // itself.
 constexpr int kInputSetsIfRounding = 8;
 constexpr int kInterpretedInputSets = 4;
+// A program with large tensors gets fewer sets of inputs, so that their tensors have at most this
+// many elements in all.
+constexpr int64_t kElementsInAllSets = 1 << 20;
 constexpr size_t kProgramsRemembered = 3;
+
+// Whether an op refused its arguments. Other exceptions mean that the program itself is malformed,
+// as when it misstates the type of an opaque op's result.
+bool is_rejection(const Failure& failure) {
+  return failure.kind == Failure::Kind::kException &&
+         contains(std::array{"RuntimeError", "IndexError", "ValueError", "NotImplementedError",
+                             "ZeroDivisionError"},
+                  failure.type);
+}
 
 // Returns the program itself, followed by copies of it with other input values. The copies can
 // reuse the program's compiled code.
@@ -32,8 +48,14 @@ std::vector<Program> input_sets_for(const Program& program, const Target& target
   // The native engines would compile the program again for each set of inputs, so their time is
   // better spent on a new program.
   if (!uses_torch(target)) return {program};
-  if (!target.is_interpreted()) return input_sets(program, kInputSets, target.device, rng);
-  std::vector<Program> sets = input_sets(program, kInterpretedInputSets, target.device, rng);
+  // Frozen weights are part of the compiled code, so new ones would need another compile.
+  if (compilation_of(program).freezes_weights) return {program};
+  const int64_t affordable =
+      std::max<int64_t>(1, kElementsInAllSets / (1 + check(program).element_total()));
+  const int usual = target.is_interpreted() ? kInterpretedInputSets : kInputSets;
+  std::vector<Program> sets = input_sets(
+      program, static_cast<int>(std::min<int64_t>(usual, affordable)), target.device, rng);
+  if (!target.is_interpreted()) return sets;
   for (Program& set : std::span(sets).subspan(1)) set_block_sizes(set, rng.between(1, 999));
   return sets;
 }
@@ -43,38 +65,63 @@ std::vector<Program> input_sets_for(const Program& program, const Target& target
 Runner::Runner(Engine& engine, Statistics& statistics, Path record)
     : engine_(engine), statistics_(statistics), record_(std::move(record)) {}
 
-RunResult Runner::run(const Program& program, const Route& route, Rng& rng) {
+RunResult Runner::run(const Program& program, const Target& target, Rng& rng) {
   engine_.discard_compiled_code();
   RunResult result;
   int index = 0;
-  for (Program& set : input_sets_for(program, route.runs_on, rng)) {
-    if (!run_input_set(std::move(set), index++, route, result)) break;
+  for (Program& set : input_sets_for(program, target, rng)) {
+    if (!run_input_set(std::move(set), index++, target, result)) break;
   }
   recent_.push_back(program);
   if (recent_.size() > kProgramsRemembered) recent_.pop_front();
   return result;
 }
 
-bool Runner::run_input_set(Program program, int index, const Route& route, RunResult& result) {
-  const Target& target = route.runs_on;
+RunResult Runner::run_rejected(const Program& program, const Target& target) {
+  engine_.discard_compiled_code();
+  RunResult result;
+  const std::unique_ptr<Trial> trial = engine_.prepare(program, target);
+  const Observations eager = trial->run(Side::kEager);
+  if (!eager.failure()) return result;
+  const std::string error = symptom_of_eager(*eager.failure()).detail;
+  // The error decides which finding this would be, so one that was missing before is not tried
+  // again.
+  if (missing_errors_.contains(error)) return result;
+  if (compile_if_rejected(program, *trial, eager, result)) statistics_.add_rejected_program();
+  if (result.diverged) missing_errors_.insert(error);
+  return result;
+}
+
+bool Runner::compile_if_rejected(const Program& program, Trial& trial, const Observations& eager,
+                                 RunResult& result) {
+  if (!eager.failure() || !is_rejection(*eager.failure())) return false;
+  const Observations compiled = trial.run(Side::kCompiled);
+  append(result.lines, compiled.lines);
+  Judgement judgement = judge(trial, eager, compiled);
+  if (judgement.diverges()) result.diverged = {program, std::move(judgement), recent_};
+  return true;
+}
+
+bool Runner::run_input_set(Program program, int index, const Target& target, RunResult& result) {
   const bool is_first = index == 0;
   const std::unique_ptr<Trial> trial = engine_.prepare(program, target);
   const Observations eager = trial->run(Side::kEager);
   statistics_.add_eager_run(eager, is_first);
   if (const std::optional<Failure>& failure = eager.failure()) {
     if (failure->kind == Failure::Kind::kUnsupported) result.skip_reason = failure->message;
+    if (is_first && !uses_native(target)) compile_if_rejected(program, *trial, eager, result);
     return false;
   }
   result.is_valid = true;
 
   const Observations compiled = trial->run(Side::kCompiled);
-  append(result.signals, signals_of(compiled));
+  append(result.lines, compiled.lines);
   record(program, target, is_first);
   statistics_.add_compiled_run(program, compiled, is_first);
 
   const Stopwatch judging;
   Judgement judgement = judge(*trial, eager, compiled);
-  statistics_.add_verdict(judgement, route, judging.seconds());
+  statistics_.add_verdict(judgement, target, judging.seconds());
   if (judgement.verdict == Verdict::kSkipped) result.skip_reason = judgement.reason;
   if (judgement.diverges()) {
     // If the compiled run fails only on a later set of inputs, the cause is state that earlier sets

@@ -4,10 +4,9 @@
 
 #include <deque>
 #include <optional>
+#include <set>
 #include <string>
 
-#include "fuzz/feedback/signal.h"
-#include "fuzz/search/scheduler.h"
 #include "fuzz/statistics.h"
 #include "runtime/engine.h"
 #include "support/files.h"
@@ -25,9 +24,9 @@ struct RunResult {
     std::deque<Program> before;
   };
 
-  // False if the program failed in eager mode, in which case nothing was compiled.
+  // False if the program failed in eager mode.
   bool is_valid = false;
-  Signals signals = {};
+  std::vector<SourceLine> lines = {};
   std::optional<Diverged> diverged = {};
   // The reason why the program was skipped, such as an op that the engine does not support. Empty
   // if the program was not skipped.
@@ -41,18 +40,26 @@ class Runner {
 
   // A compile costs far more than a run, so a program is compiled once and run on many inputs. The
   // runs stop at the first divergence. `rng` draws the inputs.
-  RunResult run(const Program& program, const Route& route, Rng& rng);
+  RunResult run(const Program& program, const Target& target, Rng& rng);
+  // Runs a program that was made for eager to reject, and compiles it only if eager does so.
+  RunResult run_rejected(const Program& program, const Target& target);
 
  private:
   // Runs and judges the program on one set of inputs, and adds the outcome to `result`. Returns
   // whether it is worth running the program on further inputs.
-  bool run_input_set(Program program, int index, const Route& route, RunResult& result);
+  bool run_input_set(Program program, int index, const Target& target, RunResult& result);
+  // If `eager` ended in an error of PyTorch's, tests whether the compiled run raises one too.
+  // Returns whether it made that test.
+  bool compile_if_rejected(const Program& program, Trial& trial, const Observations& eager,
+                           RunResult& result);
   void record(const Program& program, const Target& target, bool is_first_set) const;
 
   Engine& engine_;
   Statistics& statistics_;
   Path record_;
   std::deque<Program> recent_;
+  // Eager's errors, as symptoms give them, that a compiled run has failed to raise.
+  std::set<std::string> missing_errors_;
 };
 
 }  // namespace gradiff

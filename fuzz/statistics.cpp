@@ -24,11 +24,9 @@ void Statistics::add_compiled_run(const Program& program, const Observations& co
   counts_.compiled_ops += op_count({.functions = program.functions});
 }
 
-void Statistics::add_verdict(const Judgement& judgement, const Route& route, double seconds) {
+void Statistics::add_verdict(const Judgement& judgement, const Target& target, double seconds) {
   counts_.judging_seconds += seconds;
-  // A passes-only run generates no code, so it does not show that the backend was tested.
-  if ((judgement.agrees() || judgement.diverges()) && !route.is_passes_only())
-    ++counts_.conclusive[route.target.backend];
+  if (judgement.agrees() || judgement.diverges()) ++counts_.conclusive[target.backend];
   counts_.inconclusive += judgement.verdict == Verdict::kInconclusive ? 1 : 0;
   counts_.not_compiled += judgement.verdict == Verdict::kNotCompiled ? 1 : 0;
   counts_.skipped += judgement.verdict == Verdict::kSkipped ? 1 : 0;

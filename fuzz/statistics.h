@@ -2,8 +2,9 @@
 
 // Counts what a job has run, for the status line, the summary and the campaign's record.
 
-#include "fuzz/search/scheduler.h"
 #include "oracles/judgement.h"
+#include "program/ir/program.h"
+#include "program/target/target.h"
 #include "runtime/observations.h"
 #include "triage/store/runs.h"
 
@@ -15,7 +16,8 @@ class Statistics {
  public:
   void add_eager_run(const Observations& eager, bool is_first_set);
   void add_compiled_run(const Program& program, const Observations& compiled, bool is_first_set);
-  void add_verdict(const Judgement& judgement, const Route& route, double seconds);
+  void add_verdict(const Judgement& judgement, const Target& target, double seconds);
+  void add_rejected_program() { ++counts_.rejected; }
 
   const Counts& counts() const { return counts_; }
 

@@ -10,7 +10,6 @@
 #include <cstring>
 #include <random>
 #include <set>
-#include <unordered_set>
 
 #include "fuzz/job.h"
 #include "generators/generate.h"
@@ -140,9 +139,10 @@ class Supervisor {
   void handle(Slot& /*slot*/, const job_message::Ready& ready) {
     if (clock_) return;
     clock_.emplace();
+    result_.backends = ready.backends;
+    result_.focus_lines = ready.focus_lines;
     console_.say(fmt::format(
-        "Fuzzing {} against {}, {}, {}, seed {}, into {}",
-        join(map_to_vector(plan_.targets, [](const Target& each) { return each.backend; })),
+        "Fuzzing {} against {}, {}, {}, seed {}, into {}", join(ready.backends),
         plan_.targets[0].reference.empty() ? "eager" : plan_.targets[0].reference + " eager",
         ready.engines, counted(plan_.jobs, "job"), plan_.seed, store_.folder().string()));
     if (ready.lacks_line_coverage) {
@@ -154,7 +154,7 @@ class Supervisor {
 
   void handle(Slot& slot, const job_message::Progress& progress) {
     slot.progress = progress;
-    lines_.insert(progress.new_lines.begin(), progress.new_lines.end());
+    result_.lines.insert(progress.new_lines.begin(), progress.new_lines.end());
   }
 
   void handle(Slot& /*slot*/, const job_message::Remark& remark) {
@@ -204,7 +204,7 @@ class Supervisor {
     const uint64_t programs = totals().programs;
     std::string text = fmt::format("{} ({:.1f}/s)", counted(programs, "program"),
                                    static_cast<double>(programs) / seconds());
-    if (!lines_.empty()) text += fmt::format(", {} lines", lines_.size());
+    if (!result_.lines.empty()) text += fmt::format(", {} lines", result_.lines.size());
     text += ", " + counted(findings_, "finding");
     size_t pending = 0;
     std::string activity;
@@ -222,9 +222,9 @@ class Supervisor {
     Run& run = result_.run;
     run.seconds = seconds();
     run.counts = totals();
-    result_.lines = lines_.size();
+
     run.history.push_back(
-        {std::round(run.seconds * 10) / 10, run.counts.programs, lines_.size(), findings_});
+        {std::round(run.seconds * 10) / 10, run.counts.programs, result_.lines.size(), findings_});
     if (run.history.size() > kMostHistorySamples) {
       std::erase_if(run.history,
                     [index = 0](const Run::Moment&) mutable { return index++ % 2 == 1; });
@@ -246,7 +246,7 @@ class Supervisor {
   std::optional<Stopwatch> clock_;
   std::optional<Stopwatch> since_stop_;
   double next_save_seconds_ = 0;
-  std::unordered_set<uint32_t> lines_;
+
   size_t findings_ = 0;
   std::set<std::string> shown_remarks_;
   CampaignResult result_;

@@ -4,6 +4,7 @@
 
 #include <exception>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "fuzz/plan.h"
@@ -14,9 +15,12 @@ namespace gradiff {
 
 struct CampaignResult {
   Run run;
-  // How many lines of PyTorch's compiler the campaign has reached, including in earlier runs that
-  // used the same campaign folder.
-  size_t lines = 0;
+  // The ids of the lines of PyTorch's compiler that the campaign has reached, including in earlier
+  // runs that used the same campaign folder.
+  std::unordered_set<uint32_t> lines = {};
+  // The backends that were tested, and the lines that `--focus` names.
+  std::vector<std::string> backends = {};
+  std::vector<SourceLine> focus_lines = {};
   // The ids of the findings that this run has added to the campaign folder.
   std::vector<std::string> new_findings = {};
   // The error that ended the campaign early. It is null after a normal end or Ctrl-C.

@@ -5,9 +5,10 @@
 
 #include <algorithm>
 
+#include "generators/inductor/settings.h"
+#include "generators/inductor/triton.h"
 #include "generators/profile.h"
 #include "generators/repeat.h"
-#include "generators/triton.h"
 #include "program/build/functions.h"
 #include "program/build/moves.h"
 #include "program/check/assumption.h"
@@ -16,6 +17,7 @@
 #include "program/constructs/compiler/config.h"
 #include "program/constructs/functions/module.h"
 #include "program/constructs/scopes/autocast.h"
+#include "program/language/compilation.h"
 #include "support/containers.h"
 
 namespace gradiff {
@@ -67,9 +69,33 @@ void add_round(Builder& b, const std::function<std::vector<Name>()>& call) {
 // Emits a chain of about `ops` ops, and sometimes reduces the result to a scalar loss. Training
 // code often compiles its loss, and the backward then starts from one number expanded to a shape.
 void grow_subgraph(Builder& b, int ops) {
+  if (try_one_move(b, Slot::kSubgraph)) return;
   grow(b, ops);
   if (!b.rng().chance(0.2) || b.checker().find(b.cursor()) == nullptr) return;
   b.attempt([&] { b.apply(b.rng().pick({"sum", "sum", "mean"}), {Ref{b.cursor()}}); });
+}
+
+Ref new_subgraph_input(Builder& b) {
+  return b.new_input({{b.beside(b.profile().dtype), b.shape({1, 4})}});
+}
+
+int ops_in_further_subgraph(Builder& b) {
+  return static_cast<int>(b.rng().between(1, b.profile().for_triton ? 3 : 7));
+}
+
+// Emits one call of a compiled module under `no_grad`. Each subgraph starts from an input that
+// exists before the module does, so that it is an argument and not one of the frozen weights.
+void add_frozen_module(Builder& b) {
+  std::vector<Ref> arguments;
+  for (int i = 0; i < b.profile().subgraphs; ++i) arguments.push_back(new_subgraph_input(b));
+  b.in_scope(make("no_grad"), [&] {
+    call_new_module(b, {make("compile")}, [&] {
+      for (const Ref& argument : arguments) {
+        b.cursor() = argument.name;
+        grow_subgraph(b, ops_in_further_subgraph(b));
+      }
+    });
+  });
 }
 
 void add_compiled_function(Builder& b, int ops, const Fusion* fusion = nullptr) {
@@ -82,8 +108,8 @@ void add_compiled_function(Builder& b, int ops, const Fusion* fusion = nullptr) 
       const bool is_fused = fusion != nullptr && b.attempt([&] { fusion->add(b); }, 3);
       grow_subgraph(b, is_fused ? ops / 4 : ops);
       for (int subgraph = 1; subgraph < b.profile().subgraphs; ++subgraph) {
-        b.cursor() = b.new_input({{b.beside(b.profile().dtype), b.shape({1, 4})}}).name;
-        grow_subgraph(b, static_cast<int>(b.rng().between(1, b.profile().for_triton ? 3 : 7)));
+        b.cursor() = new_subgraph_input(b).name;
+        grow_subgraph(b, ops_in_further_subgraph(b));
       }
       // PyTorch's `compiled_autograd` flag affects only a backward pass that starts inside a
       // compiled function.
@@ -100,6 +126,12 @@ void add_compiled_function(Builder& b, int ops, const Fusion* fusion = nullptr) 
       add_round(b, [&] { return b.emit(changed); });
     });
   }
+  // Code for dynamic shapes is chosen by the first call's sizes, but must be right for all others.
+  const bool is_dynamic = compilation_of(b.program()).has_dynamic_shapes;
+  for (int calls = is_dynamic && b.profile().for_inductor ? 2 : 0; calls > 0; --calls) {
+    const auto call_again = [&] { return b.emit(call_across_threshold(b, call)); };
+    b.attempt([&] { add_round(b, call_again); }, 3);
+  }
 }
 
 Generated build(const Selection& selection, const Profile& profile, Rng& rng) {
@@ -108,18 +140,23 @@ Generated build(const Selection& selection, const Profile& profile, Rng& rng) {
             profile, rng);
   const Fusion* fusion = draw_fusion(selection, rng);
   if (selection.for_triton) add_triton_settings(b, selection, fusion);
+  if (selection.for_inductor) add_inductor_settings(b, selection);
   add_prologue(b);
 
-  b.attempt([&] { add_compiled_function(b, profile.op_budget, fusion); }, 3);
-  if (rng.chance(0.07)) b.attempt([&] { add_compiled_function(b, 2); });
+  if (b.wants(kFreezing, 1)) {
+    b.attempt([&] { add_frozen_module(b); }, 3);
+  } else {
+    b.attempt([&] { add_compiled_function(b, profile.op_budget, fusion); }, 3);
+    if (rng.chance(0.07)) b.attempt([&] { add_compiled_function(b, 2); });
+  }
 
   // Records these features as used if the program's profile enables them. They affect dtypes, sizes
   // and options instead of emitting a statement, so nothing else records them.
-  for (const Feature* always : {&kIntegerTensors, &kEdgeShapes, &kFalseAssumption})
+  for (const Feature* always : {&kIntegerTensors, &kEdgeShapes, &kFalseAssumption, &kLargeSizes})
     b.wants(*always, 1);
   merge_configs(program);
-  const FeatureSet features = b.used_features();
-  return {std::move(program), features};
+  if (selection.installed() != nullptr) drop_missing_settings(program, *selection.installed());
+  return {std::move(program), b.used_features(), b.choices()};
 }
 
 void state_true_assumptions(Program& program, const Checker& checker, Rng& rng) {
@@ -160,6 +197,7 @@ void draw_assumptions(Program& program, Rng& rng) {
 
 bool finish(Program& program, Device device, bool keep_false_assumptions, Rng& rng) {
   sort_functions(program);
+  drop_unsound_freezing(program);
   remove_unused(program);
   renumber(program);
   try {

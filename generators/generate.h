@@ -11,6 +11,8 @@ namespace gradiff {
 struct Generated {
   Program program;
   FeatureSet features;
+  // The names of the settings, optional passes and patterns that were drawn for Inductor.
+  std::vector<std::string> choices = {};
 };
 
 // Generates a program that calls a compiled function and passes the strict checker. The result

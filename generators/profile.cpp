@@ -1,12 +1,18 @@
 #include "generators/profile.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "generators/blocks.h"
+#include "generators/inductor/near_miss.h"
+#include "generators/inductor/shared_operands.h"
 
 namespace gradiff {
 namespace {
+
+constexpr std::array kFeaturesOfOperands{&kLayout, &kMixedDtypes, &kEdgeShapes, &kEdgeValues,
+                                         &kBlocks};
 
 // The relative frequency of each group of ops in an average program.
 double group_weight(const std::string& group) {
@@ -67,16 +73,55 @@ std::vector<int64_t> draw_sizes(bool edges, Rng& rng) {
   return rng.chance(0.05) ? std::vector<int64_t>{0, 1, 2, 3, 4} : rng.pick(palettes);
 }
 
-// The move that emits a fusable sequence of ops, such as attention. It is defined here because such
+// The moves that emit whole sequences of ops, such as attention. They are defined here because such
 // a sequence is not a construct, and so no file in program/constructs registers it.
-const Move& block_move() {
-  static const Move move{Slot::kInsteadOfOp, &kBlocks, 0.3,
-                         [](Builder& b, const Fill&) { add_block(b); }};
-  return move;
+const std::vector<Move>& sequence_moves() {
+  const auto move = [](void (*add)(Builder&)) {
+    return [add](Builder& b, const Fill&) { add(b); };
+  };
+  static const std::vector<Move> moves{
+      {Slot::kInsteadOfOp, &kBlocks, 0.3, move(add_block)},
+      {Slot::kSubgraph, &kSharedOperands, 0.5, move(add_graph_with_shared_operands)},
+      {Slot::kSubgraph, &kNearMiss, 0.55, move(add_near_miss)}};
+  return moves;
+}
+
+// Gives the program few ops on tensors with one or two long dims. The lengths lie on both sides of
+// the points at which Inductor's kernels sum in chunks, change how they compute a variance, or
+// split a loop among threads or blocks.
+void use_large_sizes(Profile& profile, bool is_interpreted, Rng& rng) {
+  const bool is_huge = !is_interpreted && rng.chance(0.08);
+  const auto threshold = is_huge ? rng.pick<int64_t>({1 << 18, 1 << 20, 1 << 21})
+                                 : rng.pick<int64_t>({256, 1024, 4096, 4096, 8192, 32768, 65536});
+  const int64_t length = threshold + rng.pick({-1, 0, 1, 1, 7, 37});
+  profile.sizes = {1, 2, 3, 8, 17, length, length, length};
+  profile.usual_elements = std::max<int64_t>(length, is_interpreted ? 10000 : 70000);
+  profile.most_elements = (is_huge || is_interpreted ? 2 : 4) * profile.usual_elements;
+  profile.subgraphs = 1;
+  profile.op_budget = static_cast<int>(rng.between(1, 4));
+}
+
+// Keeps only the features that suit inference with constant weights.
+void use_freezing(Profile& profile) {
+  for (const Feature* feature : all_features()) {
+    const bool suits = feature->is_for_inductor || contains(kFeaturesOfOperands, feature);
+    if (!suits) set_feature(profile, *feature, false);
+  }
+}
+
+// Keeps the patterns that Inductor looks for in this program, which depends on freezing.
+void choose_patterns(Profile& profile, const Selection& selection) {
+  profile.pattern_weights = selection.pattern_weights();
+  for (size_t i = 0; i < profile.pattern_weights.size(); ++i) {
+    const Pattern& pattern = profile.installed->patterns[i];
+    if (pattern.needs_freezing) profile.pattern_weights[i] *= profile.has(kFreezing) ? 6 : 0;
+    profile.pattern_weights[i] *= selection.choice_weight(pattern.name);
+  }
 }
 
 void draw_features(Profile& profile, const Selection& selection, Rng& rng) {
   for (const Feature* feature : all_features()) {
+    if (feature->is_for_inductor && selection.weight(*feature) == 0) continue;
     if (!rng.chance(feature->share * selection.weight(*feature))) continue;
     set_feature(profile, *feature, true);
     const Feature* companion = feature->companion;
@@ -98,22 +143,27 @@ void set_feature(Profile& profile, const Feature& feature, bool is_on) {
   std::erase_if(profile.moves, [&](const Move* move) { return move->feature == &feature; });
   if (!is_on) return;
   profile.features.push_back(&feature);
-  if (&feature == block_move().feature) profile.moves.push_back(&block_move());
-  for (const Move& move : all_moves()) {
-    if (move.feature == &feature) profile.moves.push_back(&move);
+  for (const std::vector<Move>* moves : {&sequence_moves(), &all_moves()}) {
+    for (const Move& move : *moves) {
+      if (move.feature == &feature) profile.moves.push_back(&move);
+    }
   }
 }
 
 Profile draw_profile(const Selection& selection, Rng& rng) {
   Profile profile{.op_weights = draw_op_weights(selection, rng),
                   .subgraphs = selection.subgraphs,
-                  .for_triton = selection.for_triton};
+                  .for_inductor = selection.for_inductor,
+                  .for_triton = selection.for_triton,
+                  .installed = selection.installed()};
   for (const Op* op : all_ops()) {
     if (op->form != Form::kTensorOp || selection.weight(*op) > 0) continue;
     profile.unselected_ops.insert(op);
     if (selection.excludes(*op)) profile.excluded_ops.insert(op);
   }
   draw_features(profile, selection, rng);
+  if (profile.has(kFreezing)) use_freezing(profile);
+  if (profile.has(kNearMiss)) choose_patterns(profile, selection);
   // Some features, such as checkpointing, can make an op run twice. That changes a result only if
   // the op is random, so programs with such a feature sometimes get far more random ops.
   if (std::ranges::any_of(profile.features, &Feature::may_recompute) && rng.chance(0.3)) {
@@ -131,11 +181,15 @@ Profile draw_profile(const Selection& selection, Rng& rng) {
     profile.usual_elements = 10000;
   }
   profile.dtype = draw_dtype(profile, rng);
-  profile.grad_share = rng.chance(0.1) ? 0 : 0.85;
+  // Inductor compiles a backward as it does any other graph, at twice the cost of the forward, so
+  // many of its programs have none.
+  profile.grad_share = rng.chance(selection.for_inductor ? 0.5 : 0.1) ? 0 : 0.85;
   profile.op_budget = static_cast<int>(rng.chance(0.4) ? rng.between(1, 4) : rng.between(4, 14));
   // Programs for Triton get half as many ops. Each op costs a quarter of a second there, and
   // shorter programs let a campaign try more compiler settings.
   if (selection.for_triton) profile.op_budget = (profile.op_budget + 1) / 2;
+  if (profile.has(kLargeSizes))
+    use_large_sizes(profile, selection.for_triton && selection.device() == Device::kCpu, rng);
   return profile;
 }
 

@@ -50,16 +50,24 @@ void change_values(Builder& b, Arguments& arguments) {
   replace_inputs(b, arguments, [&](Statement&) { return b.rng().chance(0.7); });
 }
 
-void change_size(Builder& b, Arguments& arguments) {
+// Picks the size of one dim of an argument, and replaces it in all arguments with what `draw`
+// gives.
+void replace_size(Builder& b, Arguments& arguments, const std::function<int64_t(int64_t)>& draw) {
   const Shape shape = b.type_of(any_tensor_argument(b, arguments)).shape;
   require(!shape.empty(), "a dim");
   const Value from = b.rng().pick(shape);
-  const Value to = b.rng().chance(0.2) ? 1 : from.as<int64_t>() + b.rng().between(1, 3);
+  const Value to = draw(from.as<int64_t>());
   replace_inputs(b, arguments, [&](Statement& input) {
     auto& sizes = input["shape"].as<Value::List>();
     const bool has_size = contains(sizes, from);
     std::ranges::replace(sizes, from, to);
     return has_size;
+  });
+}
+
+void change_size(Builder& b, Arguments& arguments) {
+  replace_size(b, arguments, [&](int64_t size) {
+    return b.rng().chance(0.2) ? 1 : size + b.rng().between(1, 3);
   });
 }
 
@@ -100,6 +108,22 @@ Statement change_call(Builder& b, const Statement& call) {
                                                                                          arguments);
   }
   return make_call(function, std::move(arguments));
+}
+
+Statement call_across_threshold(Builder& b, const Statement& call) {
+  Arguments arguments = call["arguments"].items();
+  replace_size(b, arguments, [&](int64_t size) {
+    // Below 2, Dynamo would compile again. The other sizes are just past a vector's width, an
+    // unrolled loop, a block, or a chunk of a long sum.
+    const auto other = b.rng().pick<int64_t>({2, 3, 7, 9, 17, 33, 70, 129, 1025, 4099});
+    require(other != size, "another size");
+    return other;
+  });
+  for (const Value& argument : arguments) {
+    require(!b.is_tensor(argument) || b[argument.name()].numel() <= 4 * b.profile().most_elements,
+            "a small input");
+  }
+  return make_call(call["function"].name(), std::move(arguments));
 }
 
 }  // namespace gradiff

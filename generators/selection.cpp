@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "generators/inductor/near_miss.h"
+#include "generators/inductor/settings.h"
+#include "program/language/aten_names.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/numbers.h"
@@ -17,6 +20,21 @@ double read_weight(std::string_view text, std::string_view flag) {
   const double weight = read_whole<double>(text).value_or(-1);
   if (weight >= 0 && weight <= kHeaviest) return weight;
   throw InputError(fmt::format("{}: expected a weight from 0 to 1e6, not '{}'", flag, text));
+}
+
+// Replaces each of ATen's names in an `--ops` list, such as "-aten.convolution", with the names of
+// gradiff's ops for it. gradiff's own names, which are in `known`, keep their meaning.
+std::string with_own_names(std::string_view list, const std::vector<std::string>& known) {
+  std::vector<std::string> items;
+  for (const std::string& item : split(replace_all(std::string(list), " ", ""), ',')) {
+    const size_t start = item.starts_with('-') ? 1 : 0;
+    const size_t end = std::min(item.find('='), item.size());
+    const std::string name = item.substr(start, end - start);
+    const auto ops = contains(known, name) ? std::vector<const Op*>{} : ops_for_aten_name(name);
+    if (ops.empty()) items.push_back(item);
+    for (const Op* op : ops) items.push_back(item.substr(0, start) + op->name + item.substr(end));
+  }
+  return join(items, ",");
 }
 
 }  // namespace
@@ -50,7 +68,7 @@ void Selection::select_ops(std::string_view list) {
   const auto ops = filter(all_ops(), [](const Op* op) { return op->form == Form::kTensorOp; });
   std::vector<std::string> known;
   for (const Op* op : ops) append(known, {op->name, op->group});
-  ops_.read(list, known, "--ops");
+  ops_.read(with_own_names(list, known), known, "--ops");
   for (const Op* op : ops) {
     const std::optional<double> own = ops_.find(op->name);
     if (const auto stated = own ? own : ops_.find(op->group)) stated_op_weights_[op] = *stated;
@@ -68,7 +86,27 @@ void Selection::select_features(std::string_view list) {
 }
 
 void Selection::suggest(const Feature& feature, double weight) {
+  if (feature.is_for_inductor && !for_inductor) return;
   features_.by_name.try_emplace(std::string(feature.name), weight * features_.otherwise());
+}
+
+void Selection::aim_at(const Target& target, const InstalledCompiler* installed) {
+  for_inductor = target.is_inductor();
+  for_triton = target.generates_triton();
+  installed_ = installed;
+  if (installed == nullptr) return;
+  harmless_settings_ = gradiff::harmless_settings(*installed, for_triton);
+  pattern_weights_ = gradiff::pattern_weights(*installed);
+}
+
+void Selection::favour(const Op& op, double factor) {
+  if (weight(op) > 0) stated_op_weights_[&op] = weight(op) * factor;
+}
+
+double Selection::choice_weight(const std::string& name) const {
+  const auto favoured = favoured_choices_.find(name);
+  return (favoured == favoured_choices_.end() ? 1 : favoured->second) *
+         (learnt_weight_ ? learnt_weight_(name) : 1);
 }
 
 std::optional<double> Selection::stated_weight(const Op& op) const {
@@ -89,7 +127,7 @@ double Selection::weight(const Feature& feature) const {
   // A feature that `--features` lists without a weight should be in most programs. The weight is
   // later multiplied by the feature's default share of programs, so this makes the product 0.9.
   if (features_.only_named && stated == 1.0) return 0.9 / feature.share;
-  return stated.value_or(features_.otherwise());
+  return stated.value_or(feature.is_for_inductor && !for_inductor ? 0 : features_.otherwise());
 }
 
 }  // namespace gradiff

@@ -2,6 +2,7 @@
 
 // The user's `--ops` and `--features`, which narrow or weight what the generator draws.
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,6 +12,8 @@
 
 #include "program/build/features.h"
 #include "program/language/op.h"
+#include "program/target/installed_compiler.h"
+#include "program/target/target.h"
 
 namespace gradiff {
 
@@ -22,7 +25,7 @@ class Selection {
 
   // `select_ops` and `select_features` read a comma-separated list, and throw InputError for a bad
   // one. `name` selects an entry and excludes all unlisted ones, `-name` excludes it, and `name=3`
-  // gives it a weight. `select_ops` also accepts the name of a group of ops.
+  // gives it a weight. `select_ops` also accepts a group of ops, and ATen's name for an op.
   void select_ops(std::string_view list);
   void select_features(std::string_view list);
 
@@ -33,9 +36,28 @@ class Selection {
   // cost, as Inductor's has, several chains cost little more than one.
   int subgraphs = 1;
 
+  // If set, programs get the features and settings that are aimed at Inductor.
+  bool for_inductor = false;
   // If set, programs also get the compiler settings and the long dims that make Inductor choose
   // between its kinds of Triton kernel.
   bool for_triton = false;
+
+  // Aims programs at this backend. They then use the settings and patterns of `installed`, and no
+  // setting that it lacks. `installed` may be null, and must otherwise outlive the selection.
+  void aim_at(const Target& target, const InstalledCompiler* installed);
+  const InstalledCompiler* installed() const { return installed_; }
+  const std::vector<std::string>& harmless_settings() const { return harmless_settings_; }
+  const std::vector<double>& pattern_weights() const { return pattern_weights_; }
+
+  // Multiplies how often the op is drawn.
+  void favour(const Op& op, double factor);
+  // A choice is one of Inductor's settings, optional passes or patterns, by its name. Its weight is
+  // the product of what `--focus` gives it and what the campaign has learnt about it.
+  void favour_choice(const std::string& name, double factor) { favoured_choices_[name] = factor; }
+  void learn_choices_from(std::function<double(const std::string&)> weight) {
+    learnt_weight_ = std::move(weight);
+  }
+  double choice_weight(const std::string& name) const;
 
   Device device() const { return device_; }
   double weight(const Op& op) const;
@@ -62,6 +84,12 @@ class Selection {
   Weights features_;
   // The weights in `ops_`, resolved from names to ops once, because every profile reads them all.
   std::unordered_map<const Op*, double> stated_op_weights_;
+
+  const InstalledCompiler* installed_ = nullptr;
+  std::vector<std::string> harmless_settings_;
+  std::vector<double> pattern_weights_;
+  std::map<std::string, double> favoured_choices_;
+  std::function<double(const std::string&)> learnt_weight_;
 };
 
 }  // namespace gradiff

@@ -44,6 +44,12 @@ class Trial {
                                                 const Float64Sink& sink) = 0;
 };
 
+// Asks an engine to report which lines of PyTorch's compiler its compiled runs reach.
+struct Tracing {
+  // A line in one of these files is reported by every run that reaches it, and not only the first.
+  std::vector<std::string> focus_files = {};
+};
+
 // An engine turns programs into trials. It may reuse one trial's compiled code for later trials
 // that differ only in their inputs.
 class Engine {

@@ -13,8 +13,8 @@ namespace {
 
 class RoutingEngine final : public Engine {
  public:
-  RoutingEngine(EnginePool& pool, bool traces_lines) : pool_(pool) {
-    if (pool.torch() != nullptr) torch_.emplace(*pool.torch(), traces_lines);
+  RoutingEngine(EnginePool& pool, const std::optional<Tracing>& tracing) : pool_(pool) {
+    if (pool.torch() != nullptr) torch_.emplace(*pool.torch(), tracing);
   }
 
   std::unique_ptr<Trial> prepare(const Program& program, const Target& target) override {
@@ -88,8 +88,8 @@ void EnginePool::prepare(const Target& target) {
   if (!target.is_native()) torch_->prepare(target);
 }
 
-std::unique_ptr<Engine> EnginePool::make_engine(bool traces_lines) {
-  return std::make_unique<RoutingEngine>(*this, traces_lines);
+std::unique_ptr<Engine> EnginePool::make_engine(const std::optional<Tracing>& tracing) {
+  return std::make_unique<RoutingEngine>(*this, tracing);
 }
 
 void EnginePool::keep_waiting() {

@@ -32,8 +32,7 @@ class EnginePool {
   // EnvironmentError if it cannot be run.
   void prepare(const Target& target);
   // Makes an engine that sends each trial to PyTorch, a native engine or both, as its target says.
-  // With `traces_lines`, observations include the lines of PyTorch's compiler that were reached.
-  std::unique_ptr<Engine> make_engine(bool traces_lines = false);
+  std::unique_ptr<Engine> make_engine(const std::optional<Tracing>& tracing = {});
 
   // Sets a listener that is called before each trial, and several times a second while a trial
   // runs. Calls from different threads never overlap. The listener may throw Interrupted.

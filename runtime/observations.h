@@ -91,6 +91,15 @@ struct Step {
   bool ran_graph = true;
 };
 
+// A line of PyTorch's source.
+struct SourceLine {
+  // The file's path from the folder that holds PyTorch, such as "torch/_inductor/ir.py".
+  std::string file;
+  int number = 0;
+  // A hash of the file and the number, by which campaigns count and store lines.
+  uint32_t id = 0;
+};
+
 struct Observations {
   // What was observed, in order: one entry for a program, or one for each compiled call and
   // backward pass of a script. If the run crashed or hung, the last entry holds that failure.
@@ -102,8 +111,9 @@ struct Observations {
   int graphs_built = 0;
   // The time that the run spent inside PyTorch.
   double seconds = 0;
-  // The ids of the lines in PyTorch's compiler that no earlier run in the same worker had reached.
-  std::vector<uint32_t> new_lines = {};
+  // The lines of PyTorch's compiler that no earlier run in the same worker had reached, and all
+  // lines that this run reached in the files of `Tracing::focus_files`.
+  std::vector<SourceLine> lines = {};
   // Explains why no compiled call was made, or why the first call that fell back to eager did so.
   std::string why_uncompiled = {};
   // What messages call this run, such as "native eager". If it is empty, they say "eager" or

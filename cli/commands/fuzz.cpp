@@ -5,6 +5,7 @@
 #include <random>
 
 #include "cli/commands.h"
+#include "cli/line_report.h"
 #include "cli/shared_options.h"
 #include "cli/summary.h"
 #include "fuzz/supervisor.h"
@@ -36,13 +37,18 @@ void declare_fuzz_options(Options& options) {
            "run part I of a campaign that is split into N parts; give each part the same --seed "
            "and its own --out")
       .add_repeatable("corpus", "DIR", "a folder of .prog files to run first and then mutate")
+      .add_repeatable("focus", "PATH",
+                      "a file or folder of PyTorch's source, or a .diff of it, whose lines the "
+                      "search should reach; without --backend, it also chooses the backend")
       .add("fail-on", "WHICH",
            "which findings cause exit status 1: none, new or any; with new or any, the status is 4 "
            "if nothing was tested (default: none)")
       .add(
           "triage-share", "PERCENT",
           "the share of the time that may go to confirming and reducing divergences (default: 40)");
-  add_target_options(options, std::string(default_backend().name));
+  add_target_options(options,
+                     fmt::format("{}; '{}' tests every one that works here, mostly Inductor",
+                                 default_backend().name, kAllBackends));
   add_selection_options(options);
   add_same_option(options);
   add_engine_options(options);
@@ -74,20 +80,42 @@ void take_shard(Plan& plan, const std::string& text) {
     plan.seeds.push_back(std::move(all[i]));
 }
 
+// Returns the backends to test if the user names none. With a focus, these are the simplest ones
+// that run the focused code.
+std::vector<std::string> default_backends(const std::vector<FocusPart>& focus) {
+  const auto mentions = [&](std::initializer_list<std::string_view> words) {
+    return std::ranges::any_of(focus, [&](const FocusPart& part) {
+      const auto is_in_path = [&](auto word) { return part.path.find(word) != std::string::npos; };
+      return std::ranges::any_of(words, is_in_path);
+    });
+  };
+  if (!mentions({"_inductor", "_decomp", "_refs", "_prims"}))
+    return {std::string(default_backend().name)};
+  const bool needs_interpreter = mentions({"triton", "simd"}) && !may_have_gpu();
+  return {std::string((needs_interpreter ? interpreted_backend() : inductor_backend()).name)};
+}
+
 // Builds the campaign's plan from the command line. Everything that can be checked without PyTorch
 // is checked here, so that bad input is refused before PyTorch's slow start.
 Plan read_plan(const Options& options) {
+  std::vector<FocusPart> focus;
+  for (const std::string& argument : options.texts("focus")) append(focus, read_focus(argument));
   Plan plan{.seconds = options.positive_number("time"),
             .runs = options.count("runs"),
             .seed = options.count("seed").value_or(std::random_device()()),
             .jobs = read_jobs(options),
             .engines = read_engine_options(options),
-            .targets = read_targets(options, {std::string(default_backend().name)}),
+            .targets = read_targets_with_all(options, default_backends(focus)),
+            .is_for_all_backends = contains(options.texts("backend"), kAllBackends),
+            .focus = focus,
             .selection = [&](Device device) { return read_selection(options, device); },
             .is_guided = !options.has("unguided"),
             .triage_share = static_cast<double>(options.count("triage-share").value_or(40)) / 100,
             .with_same = options.has("same"),
             .record = options.text("record")};
+  plan.engines.torch.traces_start_up = true;
+  plan.engines.skips_unusable_backends =
+      options.texts("backend") == std::vector{std::string(kAllBackends)};
   if (!plan.seconds && !plan.runs) plan.seconds = kDefaultSeconds;
   if (plan.triage_share > 1) throw InputError("--triage-share: expected a number from 0 to 100");
   const auto interpreted = std::ranges::find_if(plan.targets, &Target::is_interpreted);
@@ -139,15 +167,17 @@ bool fails(const std::string& fail_on, const Store& store, const std::vector<Fin
 
 // Returns the reason why the campaign cannot count as a pass, such as a backend on which no program
 // was compiled and compared. Returns "" if there is no such reason.
-std::string why_not_tested(const Plan& plan, const Store& store, const Counts& counts,
+std::string why_not_tested(const Plan& plan, const Store& store, const CampaignResult& result,
                            const std::vector<Finding>& findings) {
+  const Counts& counts = result.run.counts;
   // `--runs 0` runs no programs and only reports on what the campaign folder already holds, so the
   // folder's earlier runs must have tested something.
   if (plan.runs == 0 && total_of(store).counts.conclusive.empty())
     return "no run in this folder has compiled and compared a program.";
   std::vector<std::string> untested;
   for (const Target& target : plan.targets) {
-    if (plan.runs != 0 && !counts.conclusive.contains(target.backend))
+    const bool is_left_out = !result.backends.empty() && !contains(result.backends, target.backend);
+    if (plan.runs != 0 && !is_left_out && !counts.conclusive.contains(target.backend))
       untested.push_back(target.backend);
   }
   if (!untested.empty()) {
@@ -186,16 +216,21 @@ int fuzz_command(Options& options) {
   output.say("");
   say_summary(output, store, result.run, findings, kFindingsListed);
   if (result.error) std::rethrow_exception(result.error);
-  const std::string not_tested = why_not_tested(plan, store, result.run.counts, findings);
+  const std::string not_tested = why_not_tested(plan, store, result, findings);
   if (!not_tested.empty()) output.say(printable("Not tested: " + not_tested));
   say_what_is_next(output, store, findings, plan);
+  const LineReport focus(result.focus_lines, result.lines);
+  if (!plan.focus.empty())
+    output.say(fmt::format("\nThe focus: {} reached.\n{}", focus.total(), focus.text(true)));
   if (output.json) {
     nlohmann::json json = summary_json(store, result.run, findings);
     json.update({{"seed", plan.seed},
                  {"jobs", plan.jobs},
-                 {"lines", result.lines},
+                 {"lines", result.lines.size()},
+                 {"backends", result.backends},
                  {"tested", not_tested.empty()},
                  {"added", result.new_findings}});
+    if (!plan.focus.empty()) json["focus"] = focus.json();
     print_json(std::move(json));
   }
   if (fail_on == "none") return kNothingToActOn;

@@ -35,7 +35,7 @@ int generate_command(Options& options) {
   Target target = read_targets(options, {std::string(default_backend().name)}).front();
   target.device = device;
   Selection selection = read_selection(options, device);
-  selection.for_triton = target.generates_triton();
+  selection.aim_at(target, nullptr);
   if (uses_native(target)) {
     if (as_python) throw InputError("--format python needs one of PyTorch's backends");
     selection = native_subset(selection);

@@ -14,17 +14,12 @@
 namespace gradiff {
 namespace {
 
-std::vector<uint64_t> lines_reached(const Observations& compiled) {
-  return {compiled.new_lines.begin(), compiled.new_lines.end()};
-}
-
 constexpr double kProgramFeatureReward = 0.2;
 
 // Every kind of feedback signal. "compiler line" must stay first, because `kLineDomain` points at
 // the first element.
 constexpr std::array kDomains{
-    SignalDomain{
-        .name = "compiler line", .from_run = lines_reached, .is_reported_once = true, .reward = 1},
+    SignalDomain{.name = "compiler line", .is_reported_once = true, .reward = 1},
     SignalDomain{
         .name = "op and dtype", .from_program = observe_op_dtypes, .reward = kProgramFeatureReward},
     SignalDomain{
@@ -83,16 +78,8 @@ Signals signals_of(const Program& program, Device device, SignalUse use) {
   return signals;
 }
 
-Signals signals_of(const Observations& compiled) {
-  Signals signals;
-  for (const SignalDomain& domain : kDomains) {
-    if (domain.from_run != nullptr) add_signals(signals, domain, domain.from_run(compiled));
-  }
-  return signals;
-}
-
-Signals signals_of_lines(const std::vector<uint32_t>& lines) {
-  return map_to_vector(lines, [](uint32_t line) { return Signal{kLineDomain, line}; });
+Signals signals_of_lines(const std::vector<SourceLine>& lines) {
+  return map_to_vector(lines, [](const SourceLine& line) { return Signal{kLineDomain, line.id}; });
 }
 
 std::vector<uint32_t> lines_among(const Signals& signals) {

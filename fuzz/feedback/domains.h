@@ -9,6 +9,7 @@
 
 #include "fuzz/feedback/signal.h"
 #include "program/ir/program.h"
+#include "runtime/observations.h"
 
 namespace gradiff {
 
@@ -18,13 +19,9 @@ std::span<const SignalDomain> all_domains();
 // that serve `use` (coverage or ranking). A program that fails the type checker has none.
 Signals signals_of(const Program& program, Device device, SignalUse use);
 
-// Returns the feedback signals that a compiled run reported, such as the lines of PyTorch's
-// compiler that it reached.
-Signals signals_of(const Observations& compiled);
-
-// Campaign folders and progress reports identify a line of PyTorch's compiler by a plain number.
-// `signals_of_lines` turns such numbers into feedback signals, and `lines_among` does the reverse.
-Signals signals_of_lines(const std::vector<uint32_t>& lines);
+// `signals_of_lines` turns lines of PyTorch's compiler into feedback signals, and `lines_among`
+// returns the ids of the lines among some signals.
+Signals signals_of_lines(const std::vector<SourceLine>& lines);
 std::vector<uint32_t> lines_among(const Signals& signals);
 
 // Adds up the `reward` of each new signal's domain. The scheduler gives more time to the backends

@@ -13,7 +13,6 @@
 namespace gradiff {
 
 class ProgramObserver;
-struct Observations;
 
 // What a kind of feedback signal is used for: to decide which programs the corpus keeps, or to rank
 // freshly made programs before one of them is run.
@@ -33,11 +32,8 @@ enum class SignalUse : uint8_t {
 struct SignalDomain {
   std::string_view name;
   SignalUse use = SignalUse::kCoverage;
-  // Set `from_program` if the signals can be read from a program's text, or `from_run` if a
-  // compiled run reports them. Signals for ranking need `from_program`, because candidate programs
-  // are ranked before any of them runs.
+  // Reads the signals from a program's text. It is null only for compiler lines, which runs report.
   std::unique_ptr<ProgramObserver> (*from_program)() = nullptr;
-  std::vector<uint64_t> (*from_run)(const Observations& compiled) = nullptr;
   // True if a worker reports each signal only for the first program that shows it, as it does for
   // compiler lines. A second report then means only that the worker was restarted.
   bool is_reported_once = false;

@@ -5,6 +5,7 @@
 namespace gradiff {
 
 Selection native_subset(Selection selection) {
+  selection.aim_at({std::string(native_backend().name), selection.device()}, nullptr);
   std::string others;
   for (const Op* op : all_ops()) {
     if (op->form == Form::kTensorOp && !has_native_definition(*op)) others += ",-" + op->name;

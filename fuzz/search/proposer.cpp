@@ -4,11 +4,13 @@
 #include "fuzz/search/native_selection.h"
 #include "generators/generate.h"
 #include "generators/mutate.h"
+#include "generators/rejected.h"
 #include "program/constructs/compiler/compile.h"
 #include "program/constructs/scopes/autocast.h"
 #include "program/language/compilation.h"
 #include "runtime/engine_pool.h"
 #include "runtime/native/engine.h"
+#include "support/containers.h"
 #include "support/error.h"
 #include "triage/confirm/judge.h"
 #include "triage/explain/explain.h"
@@ -17,8 +19,11 @@ namespace gradiff {
 namespace {
 
 constexpr int kCandidates = 12;
-constexpr int kInductorCandidates = 48;
+// A batched program takes longer to generate, and its many ops make candidates differ less.
+constexpr int kBatchedCandidates = 5;
+
 constexpr int kSensitiveCandidates = 12;
+constexpr double kCostlyWeight = 0.5;
 constexpr double kInterpretedCostlyWeight = 0.05;
 // When a program diverges, its ops and constructs are counted as seen this many times. Similar
 // programs, which would mostly repeat the same bug, then look familiar and are chosen less often.
@@ -47,6 +52,18 @@ Selection with_costly_features(Selection selection, double weight) {
   return selection;
 }
 
+// Features such as hooks and graph breaks exercise no more of Inductor, and cheaper backends test
+// them, so they get `other_weight`. The features that change kernels are drawn more often.
+void aim_at_kernels(Selection& selection, double other_weight) {
+  selection.suggest(kFalseAssumption, 0.2 * other_weight);
+  for (const Feature* feature : all_features()) {
+    if (feature->is_costly || feature->tests_no_kernels) selection.suggest(*feature, other_weight);
+  }
+  for (const Feature* feature : {&kIntegerTensors, &kMixedDtypes, &kEdgeValues, &kLayout})
+    selection.suggest(*feature, 1.8);
+  selection.suggest(kAutocast, 0.4);
+}
+
 std::optional<Selection> with_false_assumptions(const Selection& selection) {
   if (selection.weight(kFalseAssumption) == 0 || selection.weight(kAutocast) == 0)
     return std::nullopt;
@@ -61,9 +78,11 @@ std::optional<Selection> with_false_assumptions(const Selection& selection) {
 
 }  // namespace
 
-Proposer::Proposer(const Selection& selection, const Target& target, bool is_guided)
+Proposer::Proposer(const Selection& selection, const Target& target, bool is_guided,
+                   const Repeats* repeats)
     : selection_(uses_native(target) ? native_subset(selection) : selection),
       batched_selection_(selection_),
+      repeats_(is_guided ? repeats : nullptr),
       // Picking the best of several candidate programs pays only on PyTorch. On the native engines,
       // running a program costs no more than generating another.
       candidates_(is_guided && uses_torch(target) ? kCandidates : 1),
@@ -72,46 +91,39 @@ Proposer::Proposer(const Selection& selection, const Target& target, bool is_gui
     batched_selection_ = with_costly_features(selection_, 0);
     batched_selection_.subgraphs = target.backend_record().cost.batched_subgraphs;
   }
-  // Triton's interpreter is slow, and features such as hooks and graph breaks exercise no extra
-  // Triton code. So programs for the interpreter rarely use them, and cheaper backends test them.
-  if (target.is_interpreted()) {
-    selection_ = with_costly_features(selection_, kInterpretedCostlyWeight);
-    // Also make rare the features that are cheap to compile but test no kernels. They find only
-    // AOTAutograd's bugs, and reducing those in Triton's interpreter is slow.
-    for (const Feature* feature : all_features()) {
-      if (!feature->tests_no_kernels) continue;
-      selection_.suggest(*feature, kInterpretedCostlyWeight);
-      batched_selection_.suggest(*feature, 0);
-    }
+  if (target.is_inductor()) {
+    aim_at_kernels(selection_, target.is_interpreted() ? kInterpretedCostlyWeight : kCostlyWeight);
+    aim_at_kernels(batched_selection_, 0);
   }
   selection_.subgraphs = target.backend_record().cost.subgraphs;
-  if (is_guided && target.is_inductor()) candidates_ = kInductorCandidates;
-  selection_.for_triton = batched_selection_.for_triton = target.generates_triton();
+
   // Seek programs with a false autocast assumption only if the backend traces the backward pass,
-  // since no other backend makes the assumption. Do not seek them for Triton's interpreter, where
-  // they would test nothing of Triton.
+  // since no other backend makes the assumption. Do not seek them for Inductor, where they would
+  // test nothing that cheaper backends do not.
   if (is_guided && !uses_native(target) && target.backend_record().traces_backward &&
-      !target.is_interpreted())
+      !target.is_inductor())
     sensitive_selection_ = with_false_assumptions(selection);
 }
 
-Program Proposer::fresh(Rng& rng) const {
-  return best_of(rng.chance(0.7) ? SignalUse::kRankingByConstructs : SignalUse::kRankingByOps,
-                 [&] { return generate(selection_, rng).program; });
+Generated Proposer::fresh(Rng& rng) const {
+  return best_of(candidates_,
+                 rng.chance(0.7) ? SignalUse::kRankingByConstructs : SignalUse::kRankingByOps, rng,
+                 [&] { return generate(selection_, rng); });
 }
 
-Program Proposer::batched(Rng& rng) const {
-  return best_of(SignalUse::kRankingByOps,
-                 [&] { return generate(batched_selection_, rng).program; });
+Generated Proposer::batched(Rng& rng) const {
+  return best_of(std::min(candidates_, kBatchedCandidates), SignalUse::kRankingByOps, rng,
+                 [&] { return generate(batched_selection_, rng); });
 }
 
-Program Proposer::variant(const Program& parent, const Program* donor, Rng& rng) const {
-  return best_of(rng.pick({SignalUse::kRankingByConstructs, SignalUse::kRankingByOps}), [&] {
-    std::optional<Program> child = donor != nullptr && rng.chance(0.5)
-                                       ? splice(parent, *donor, selection_, rng)
-                                       : mutate(parent, selection_, rng);
-    return child ? *std::move(child) : generate(selection_, rng).program;
-  });
+Generated Proposer::variant(const Program& parent, const Program* donor, Rng& rng) const {
+  return best_of(
+      candidates_, rng.pick({SignalUse::kRankingByConstructs, SignalUse::kRankingByOps}), rng, [&] {
+        std::optional<Program> child = donor != nullptr && rng.chance(0.5)
+                                           ? splice(parent, *donor, selection_, rng)
+                                           : mutate(parent, selection_, rng);
+        return Generated{child ? *std::move(child) : generate(selection_, rng).program, {}};
+      });
 }
 
 std::optional<Program> Proposer::sensitive(Rng& rng) const {
@@ -121,6 +133,17 @@ std::optional<Program> Proposer::sensitive(Rng& rng) const {
     if (judge(native, program, {.device = selection_.device()}).diverges()) return program;
   }
   return std::nullopt;
+}
+
+std::vector<Program> Proposer::rejected(Rng& rng) const {
+  // Eager accepts most of these programs, which then cost only a few milliseconds.
+  constexpr int kTries = 12;
+  std::vector<Program> programs;
+  const bool is_wanted = rng.chance(kRejected.share * selection_.weight(kRejected));
+  for (int i = 0; is_wanted && i < kTries; ++i) {
+    if (auto program = generate_rejected(selection_, rng)) programs.push_back(*std::move(program));
+  }
+  return programs;
 }
 
 void Proposer::note(const Program& program, bool diverged) {
@@ -136,12 +159,17 @@ void Proposer::leave_false_assumptions() {
   sensitive_selection_.reset();
 }
 
-Program Proposer::best_of(SignalUse ranking, const std::function<Program()>& draw) const {
-  if (candidates_ == 1) return draw();
-  Program best;
+Generated Proposer::best_of(int candidates, SignalUse ranking, Rng& rng,
+                            const std::function<Generated()>& draw) const {
+  if (candidates == 1) return draw();
+  Generated best;
   double best_score = -1;
-  for (int i = 0; i < candidates_; ++i) {
-    Program candidate = draw();
+  for (int i = 0; i < candidates; ++i) {
+    Generated drawn = draw();
+    const Program& candidate = drawn.program;
+    // A program with large tensors has too few ops to win on novelty, so it gets its usual share by
+    // being taken whenever it comes first.
+    if (i == 0 && contains(drawn.features, &kLargeSizes)) return drawn;
     const Signals signals = signals_of(candidate, selection_.device(), ranking);
     double score = signal_counts_.rarity(signals) / compile_cost(candidate, graph_cost_);
     // A program that runs one function's backward pass under two autocast states has a false
@@ -151,7 +179,9 @@ Program Proposer::best_of(SignalUse ranking, const std::function<Program()>& dra
         may_assume_falsely(candidate, selection_.device())) {
       score /= 2;
     }
-    if (score > best_score) best = std::move(candidate);
+    if (score > best_score && repeats_ != nullptr && !rng.chance(repeats_->acceptance(candidate)))
+      score = 0;
+    if (score > best_score) best = std::move(drawn);
     best_score = std::max(best_score, score);
   }
   return best;

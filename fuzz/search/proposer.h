@@ -6,6 +6,8 @@
 #include <optional>
 
 #include "fuzz/feedback/signal_counts.h"
+#include "fuzz/search/repeats.h"
+#include "generators/generate.h"
 #include "generators/selection.h"
 #include "program/ir/program.h"
 #include "program/target/target.h"
@@ -19,18 +21,22 @@ namespace gradiff {
 class Proposer {
  public:
   // If `is_guided` is false (`--unguided`), the proposer returns the first program that it makes,
-  // instead of the best of several.
-  Proposer(const Selection& selection, const Target& target, bool is_guided);
+  // instead of the best of several. Programs that `repeats` expects to show an old finding are
+  // passed over. It may be null, and must otherwise outlive the proposer.
+  Proposer(const Selection& selection, const Target& target, bool is_guided,
+           const Repeats* repeats = nullptr);
 
-  Program fresh(Rng& rng) const;
+  Generated fresh(Rng& rng) const;
   // Generates many independent subgraphs in one graph, without the features that slow a compile.
-  Program batched(Rng& rng) const;
+  Generated batched(Rng& rng) const;
   // Mutates `parent`, or splices `donor` into it. With a null `donor`, it always mutates.
-  Program variant(const Program& parent, const Program* donor, Rng& rng) const;
+  Generated variant(const Program& parent, const Program* donor, Rng& rng) const;
   // Looks for a program whose gradients really change under a false autocast assumption, by trying
   // candidates on the fast native engines. Returns nothing if no candidate's gradients change, or
   // if this search is turned off for the backend.
   std::optional<Program> sensitive(Rng& rng) const;
+  // Returns a few programs for eager to reject, or none, as often as the feature `rejected` says.
+  std::vector<Program> rejected(Rng& rng) const;
   // Records the ops and constructs of a program that has run, so that similar programs are less
   // likely to be proposed.
   void note(const Program& program, bool diverged);
@@ -39,13 +45,15 @@ class Proposer {
   void leave_false_assumptions();
 
  private:
-  Program best_of(SignalUse ranking, const std::function<Program()>& draw) const;
+  Generated best_of(int candidates, SignalUse ranking, Rng& rng,
+                    const std::function<Generated()>& draw) const;
 
   Selection selection_;
   Selection batched_selection_;
   // The ops and features from which `sensitive()` generates programs with a false autocast
   // assumption. Empty if that search is turned off.
   std::optional<Selection> sensitive_selection_;
+  const Repeats* repeats_;
   SignalCounts signal_counts_;
   int candidates_;
   double graph_cost_;

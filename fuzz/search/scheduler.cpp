@@ -1,22 +1,27 @@
 #include "fuzz/search/scheduler.h"
 
 #include <cmath>
-#include <optional>
+
+#include "support/containers.h"
 
 namespace gradiff {
 namespace {
 
-std::vector<Route> routes_for(const Plan& plan) {
-  // `--unguided` and `--record` turn passes-only runs off. Programs saved by `--record` must run in
-  // plain Python, and a passes-only run works only inside gradiff's worker.
-  const bool allows_passes_only = plan.is_guided && plan.record.empty();
-  std::vector<Route> routes;
-  for (const Target& target : plan.targets) {
-    routes.push_back({target, target});
-    const std::optional<Target> passes_only = passes_only_target(target);
-    if (allows_passes_only && passes_only) routes.push_back({target, *passes_only});
-  }
-  return routes;
+std::vector<double> target_shares(const Plan& plan) {
+  return map_to_vector(plan.targets, [&](const Target& target) {
+    // A backend that the user names beside `all` has no share of its own, and gets a tenth.
+    const double share = target.backend_record().share_of_all;
+    return !plan.is_for_all_backends ? 1 : share > 0 ? share : 0.1;
+  });
+}
+
+// Returns the shares of fresh, batched and mutated programs, in the order of `Strategy`.
+std::vector<double> strategy_shares(const Plan& plan, const Target& target) {
+  // An `--unguided` campaign never mutates. One with `--focus` mutates more, since programs that
+  // reach the focus are hard to find afresh.
+  const double mutated = !plan.is_guided ? 0 : plan.focus.empty() ? 1.5 : 4;
+  // Batched programs test Inductor's kernels for the least time per op.
+  return {2, target.is_inductor() ? 4.0 : 1.0, mutated};
 }
 
 }  // namespace
@@ -24,31 +29,24 @@ std::vector<Route> routes_for(const Plan& plan) {
 Scheduler::Scheduler(const Plan& plan)
     : is_timed_(plan.seconds.has_value()),
       is_guided_(plan.is_guided),
-      routes_(routes_for(plan)),
-      route_budget_(routes_.size()) {}
-
-size_t Scheduler::next_route(uint64_t programs_run) const {
-  return is_timed_ ? route_budget_.next() : programs_run % routes_.size();
+      target_budget_(target_shares(plan)) {
+  for (const Target& target : plan.targets)
+    strategy_budgets_.emplace_back(strategy_shares_.emplace_back(strategy_shares(plan, target)));
 }
 
-size_t Scheduler::next_full_route(uint64_t programs_run) const {
-  const size_t route = next_route(programs_run);
-  return routes_[route].is_passes_only() ? route - 1 : route;
+Strategy Scheduler::next_strategy(size_t target, Rng& rng) const {
+  return static_cast<Strategy>(is_timed_ && is_guided_ ? strategy_budgets_[target].next()
+                                                       : rng.weighted(strategy_shares_[target]));
 }
 
-Strategy Scheduler::next_strategy(Rng& rng) const {
-  if (is_timed_ && is_guided_) return static_cast<Strategy>(strategy_budget_.next());
-  // The weights are for fresh, batched and mutated programs, in the order of `Strategy`. An
-  // `--unguided` campaign never mutates.
-  return static_cast<Strategy>(rng.weighted({2, 1, is_guided_ ? 1.5 : 0}));
-}
-
-void Scheduler::record(size_t route, Strategy strategy, double seconds, double reward) {
+void Scheduler::record(size_t target, Strategy strategy, double seconds, double reward) {
+  // Without a time limit, all programs count as alike, so that targets simply take turns.
+  if (!is_timed_) return target_budget_.record(target, 1, 0);
   // A campaign's first programs earn a huge reward for reaching thousands of compiler lines that
   // any program would reach. The square root stops that burst from deciding how time is divided.
-  const double damped = std::sqrt(reward);
-  route_budget_.record(route, seconds, damped);
-  strategy_budget_.record(static_cast<size_t>(strategy), seconds, damped);
+  const double damped = is_guided_ ? std::sqrt(reward) : 0;
+  target_budget_.record(target, seconds, damped);
+  strategy_budgets_[target].record(static_cast<size_t>(strategy), seconds, damped);
 }
 
 }  // namespace gradiff

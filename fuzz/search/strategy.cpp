@@ -23,7 +23,7 @@ Proposal propose(const Proposer& proposer, Strategy wanted, std::string_view par
   }
   std::optional<Program> sensitive =
       rng.chance(kShareSensitive) ? proposer.sensitive(rng) : std::nullopt;
-  if (sensitive) return {*std::move(sensitive), Strategy::kFresh};
+  if (sensitive) return {{*std::move(sensitive), {}}, Strategy::kFresh};
   if (wanted == Strategy::kBatched) return {proposer.batched(rng), Strategy::kBatched};
   return {proposer.fresh(rng), Strategy::kFresh};
 }

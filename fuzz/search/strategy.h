@@ -7,7 +7,7 @@
 #include <optional>
 #include <string_view>
 
-#include "program/ir/program.h"
+#include "generators/generate.h"
 #include "support/rng.h"
 
 namespace gradiff {
@@ -23,10 +23,8 @@ enum class Strategy : uint8_t {
   kMutation,
 };
 
-inline constexpr size_t kStrategyCount = 3;
-
 struct Proposal {
-  Program program;
+  Generated generated;
   Strategy strategy = Strategy::kFresh;
 };
 

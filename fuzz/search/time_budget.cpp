@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace gradiff {
 namespace {
@@ -13,6 +14,11 @@ constexpr double kEpsilon = 1e-3;
 
 }  // namespace
 
+TimeBudget::TimeBudget(const std::vector<double>& shares) {
+  const double total = std::reduce(shares.begin(), shares.end());
+  for (const double share : shares) alternatives_.push_back({share / total});
+}
+
 size_t TimeBudget::next() const {
   const auto rate = [](const Alternative& each) {
     return each.reward / (each.seconds + kEpsilon) + kEpsilon;
@@ -20,14 +26,15 @@ size_t TimeBudget::next() const {
   double total = 0;
   for (const Alternative& each : alternatives_) total += rate(each);
   const auto used = [&](const Alternative& each) {
-    return each.seconds / (1 / static_cast<double>(alternatives_.size()) + rate(each) / total);
+    return each.seconds / (2 * each.share + rate(each) / total);
   };
   return std::ranges::min_element(alternatives_, {}, used) - alternatives_.begin();
 }
 
 void TimeBudget::record(size_t alternative, double seconds, double reward) {
   const double kept = std::exp2(-seconds / kHalfLifeSeconds);
-  for (Alternative& each : alternatives_) each = {each.seconds * kept, each.reward * kept};
+  for (Alternative& each : alternatives_)
+    each = {each.share, each.seconds * kept, each.reward * kept};
   alternatives_[alternative].seconds += seconds;
   alternatives_[alternative].reward += reward;
 }

@@ -7,12 +7,13 @@
 
 namespace gradiff {
 
-// Divides a job's time among alternatives, such as backends. Half of the time is shared equally, so
-// that none starves. The other half follows each one's recent reward (new coverage and divergences)
-// per second.
+// Divides a job's time among alternatives, such as backends. Two thirds of the time are divided in
+// fixed shares, so that none starves. The rest follows each one's recent reward (new coverage and
+// divergences) per second.
 class TimeBudget {
  public:
-  explicit TimeBudget(size_t count) : alternatives_(count) {}
+  // There is an alternative for each of `shares`, which need not add up to 1.
+  explicit TimeBudget(const std::vector<double>& shares);
 
   // Returns the index of the alternative, such as a backend, to use next: the one that has had the
   // least time relative to the share that it is due.
@@ -21,12 +22,13 @@ class TimeBudget {
 
  private:
   struct Alternative {
+    double share = 0;
+    // The time spent on the alternative and the reward that it has earned. Both decay at the same
+    // rate as the job runs, so that recent results count most.
     double seconds = 0;
     double reward = 0;
   };
 
-  // The time spent on each alternative, such as a backend, and the reward that it has earned. Both
-  // decay at the same rate as the job runs, so that recent results count most.
   std::vector<Alternative> alternatives_;
 };
 

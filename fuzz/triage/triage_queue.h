@@ -27,37 +27,52 @@ class TriageQueue {
     // The programs that the worker ran just before the diverging one. They are saved with it if the
     // divergence does not repeat in a fresh process.
     std::vector<Program> before = {};
-    // True if only a passes-only run has shown the divergence. If a full run of Inductor then
-    // agrees with eager, the divergence is dropped instead of being saved as flaky.
-    bool is_from_passes_only = false;
+    // False if the compiled run raises, crashes or hangs.
+    bool is_silent = true;
+  };
+
+  // Which divergences `take` may hand out.
+  enum class Scope : uint8_t {
+    // Only a wrong value or gradient, and only the first with its `similarity_key`.
+    kUrgent,
+    // Only silent divergences, and only those that resemble no finding.
+    kSilent,
+    kAll,
   };
 
   void push(Entry entry);
-  // Records that a divergence with this key was reduced to the program `reduced`. Waiting
-  // divergences that have the same key and contain all of `reduced`'s ops and constructs are
-  // probably the same bug, so they get a lower priority.
-  void learn(const std::string& similarity_key, const Program& reduced);
+  // Records that a divergence with this key was reduced to the program `reduced`, of the finding
+  // `id`. Waiting divergences that have the same key and contain all of `reduced`'s ops and
+  // constructs are probably the same bug, so they get a lower priority.
+  void learn(const std::string& similarity_key, const std::string& id, const Program& reduced);
+  // Returns the id of a finding that `learn` was told of and that the entry probably repeats.
+  std::optional<std::string> finding_like(const Entry& entry) const;
   size_t size() const { return entries_.size(); }
   size_t count(const std::string& similarity_key) const {
     return std::ranges::count(entries_, similarity_key, &Waiting::similarity_key);
   }
   // Removes and returns all the waiting divergences whose `Entry::similarity_key` is the given one.
   std::vector<Entry> take_all(const std::string& similarity_key);
-  // Removes and returns the most promising waiting divergence. With `only_urgent`, it must be a
-  // wrong value or gradient, and the first with its `similarity_key` to be handed out.
-  std::optional<Entry> take(bool only_urgent);
+  // Removes and returns the most promising waiting divergence.
+  std::optional<Entry> take(Scope scope);
 
  private:
   struct Waiting : Entry {
     std::vector<std::string> signature_terms;
   };
 
-  bool resembles_a_finding(const Waiting& entry) const;
+  struct Learnt {
+    std::string id;
+    std::vector<std::string> signature_terms;
+  };
+
+  const Learnt* find_like(const std::string& similarity_key,
+                          const std::vector<std::string>& terms) const;
 
   std::vector<Waiting> entries_;
   // For each divergence that has been reduced, maps its `similarity_key` to the names of the ops
   // and constructs that remained in its program.
-  std::multimap<std::string, std::vector<std::string>> findings_;
+  std::multimap<std::string, Learnt> findings_;
   std::map<std::string, int> times_taken_;
 };
 

@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "program/ir/edit.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -13,6 +14,7 @@
 #include "triage/confirm/judge.h"
 #include "triage/identify/frozen_key.h"
 #include "triage/identify/signature.h"
+#include "triage/reduce/outputs.h"
 
 namespace gradiff {
 namespace {
@@ -23,6 +25,37 @@ constexpr double kGraceSeconds = 15;
 // At most this many divergences with the same symptom or finding id wait for triage. More would be
 // unlikely to show a new bug, and would fill the disk.
 constexpr size_t kMostWaitingAlike = 100;
+// Exceptions, crashes and hangs on Inductor get at most this part of triage's time. Users notice
+// those bugs by themselves, so the time is better spent on searching for silent ones.
+constexpr double kShareOfFailures = 0.2;
+
+bool is_silent(const Divergence& divergence) {
+  const DivergenceKind kind = divergence.kind;
+  return finding_kind(divergence) == kMissingError ||
+         (kind != DivergenceKind::kException && kind != DivergenceKind::kCrash &&
+          kind != DivergenceKind::kHang);
+}
+
+// Returns the smallest slice around the diverging tensor that diverges in the same way, or else
+// `found`. Most of a batched program has nothing to do with its divergence, and would make every
+// later experiment slow and every comparison with earlier findings vague.
+Diverging narrowed(Engine& engine, Diverging found, const Target& target) {
+  constexpr size_t kMostSlicesTried = 4;
+  constexpr int kFewOps = 8;
+  const Divergence& divergence = found.divergence();
+  if (divergence.label.empty() || op_count(found.program) <= kFewOps) return found;
+  Program whole = found.program;
+  make_names_unique(whole);
+  std::vector<Program> slices = slices_for(whole, divergence.label, target.device);
+  // The last slice is the largest and the likeliest to diverge, so it is always among those tried.
+  if (slices.size() > kMostSlicesTried)
+    slices.erase(slices.begin() + kMostSlicesTried - 1, slices.end() - 1);
+  for (Program& slice : slices) {
+    Judgement judgement = judge(engine, slice, target);
+    if (is_same_failure(divergence, judgement)) return {std::move(slice), std::move(judgement)};
+  }
+  return found;
+}
 
 }  // namespace
 
@@ -54,31 +87,41 @@ bool Triager::is_reduced_finding(const std::string& id) {
   return finding && finding->reduced && reduced_ids_.insert(id).second;
 }
 
-bool Triager::take(Engine& search, Diverging found, const Target& seen_on, const Target& target,
+void Triager::add_hit(const std::string& id, const Program& hit) {
+  store_.add_hit(id, hit);
+  // Another job or an earlier run may have stored the finding.
+  if (const auto reduced = repeats_.knows(id) ? std::nullopt : store_.load_case(id))
+    repeats_.add_finding(id, *reduced);
+  repeats_.add_hit(id);
+}
+
+bool Triager::take(Engine& search, Diverging found, const Target& seen_on,
                    const std::deque<Program>& before) {
   const Stopwatch watch;
+  if (plan_.triage_share > 0) found = narrowed(search, std::move(found), seen_on);
   found = find_cause(engines_, search, std::move(found), seen_on);
   const Divergence& divergence = found.divergence();
   has_seen_false_assumption_ |= found.cause_name() == kAssumptionCause;
   const bool has_id = is_identified_before_reduction(divergence, found.cause_name());
   const std::string similarity_key =
-      has_id ? signature_of(found.program, target, divergence, found.cause_name(), "")
-                   .id(target.device)
+      has_id ? signature_of(found.program, seen_on, divergence, found.cause_name(), "")
+                   .id(seen_on.device)
              : frozen_key(divergence.symptom);
   const bool is_hit = has_id && is_reduced_finding(similarity_key);
   const size_t alike = queue_.count(similarity_key);
   if (is_hit) {
-    store_.add_hit(similarity_key, found.program);
+    add_hit(similarity_key, found.program);
   } else if (alike < kMostWaitingAlike) {
     const auto baseline = engines_.on_baseline(found.program, seen_on, found.judgement);
     const bool is_old = baseline && baseline->diverges();
-    TriageQueue::Entry entry{{std::move(found.program), target.backend, !found.cause && !is_old,
+    TriageQueue::Entry entry{{std::move(found.program), seen_on.backend, !found.cause && !is_old,
                               is_old ? "" : found.cause_name()},
                              similarity_key,
                              divergence.kind,
                              {before.begin(), before.end()},
-                             seen_on != target};
+                             is_silent(divergence)};
     store_.add_pending(entry.suspect);
+    if (const auto id = queue_.finding_like(entry)) repeats_.add_hit(*id);
     queue_.push(std::move(entry));
   }
   seconds_ += watch.seconds();
@@ -87,19 +130,28 @@ bool Triager::take(Engine& search, Diverging found, const Target& seen_on, const
 
 bool Triager::has_time() const { return !plan_.seconds || clock_.seconds() < *plan_.seconds; }
 
+TriageQueue::Scope Triager::affordable() const {
+  if (!plan_.seconds) return TriageQueue::Scope::kAll;
+  const double allowed = plan_.triage_share * clock_.seconds();
+  if (seconds_ > allowed) return TriageQueue::Scope::kUrgent;
+  return failure_seconds_ > kShareOfFailures * allowed ? TriageQueue::Scope::kSilent
+                                                       : TriageQueue::Scope::kAll;
+}
+
 void Triager::work() {
   while (plan_.triage_share > 0 && has_time()) {
-    // Once triage has used its share of the job's time, it investigates only a wrong value or
-    // gradient whose symptom or finding id it has not investigated before.
-    const bool is_over = plan_.seconds && seconds_ > plan_.triage_share * clock_.seconds();
-    std::optional<TriageQueue::Entry> entry = queue_.take(is_over);
+    std::optional<TriageQueue::Entry> entry = queue_.take(affordable());
     if (!entry) return;
+    const bool is_costly_failure =
+        !entry->is_silent && backend_named(entry->suspect.backend).is_inductor;
     current_investigation_.emplace();
     activity_ = "confirming a divergence";
     investigate_one(*std::move(entry));
     deadline_.reset();
     activity_.clear();
-    seconds_ += std::exchange(current_investigation_, std::nullopt)->seconds();
+    const double seconds = std::exchange(current_investigation_, std::nullopt)->seconds();
+    seconds_ += seconds;
+    failure_seconds_ += is_costly_failure ? seconds : 0;
   }
 }
 
@@ -112,8 +164,9 @@ const Target& Triager::cheapest_target(const TriageQueue::Entry& entry) {
   return *planned(
       first_backend(entry.suspect.backend, entry.kind, nullptr, [&](const std::string& backend) {
         const auto lower = planned(backend);
-        return lower == plan_.targets.end() ? Judgement{}
-                                            : judge(*engine_, entry.suspect.program, *lower);
+        return lower == plan_.targets.end()
+                   ? Judgement{}
+                   : judge(*engine_, entry.suspect.program, with_quick_build(*lower));
       }));
 }
 
@@ -139,11 +192,13 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
     allow(std::numeric_limits<double>::infinity());
   };
   const auto is_known = [&](const std::string& id) { return is_reduced_finding(id); };
-  const InvestigationOptions options{
-      .reduction = {.seeks_source = true, .on_progress = on_progress, .is_known = is_known},
-      .with_same = plan_.with_same,
-      .keeps_unfinished = false,
-      .on_reduced = on_reduced};
+  const InvestigationOptions options{.reduction = {.seeks_source = true,
+                                                   .saves_compiles = true,
+                                                   .on_progress = on_progress,
+                                                   .is_known = is_known},
+                                     .with_same = plan_.with_same,
+                                     .keeps_unfinished = false,
+                                     .on_reduced = on_reduced};
   const Suspect suspect = entry.suspect;
   Investigation result = Flaky{};
   try {
@@ -155,21 +210,21 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
   } catch (const std::exception& bug) {
     // Investigating this program hit a bug in gradiff. Move the program to flaky/, because if it
     // stayed in pending/, every later job would pick it up and hit the same bug.
-    entry.is_from_passes_only = false;
+
     send_message(supervisor_,
                  job_message::Remark{fmt::format(
                      "internal error, please report it with the case in flaky/: {}", bug.what())});
   }
   if (const auto* found = std::get_if<Case>(&result)) return store_case(entry, *found);
   if (const auto* duplicate = std::get_if<Duplicate>(&result)) {
-    store_.add_hit(duplicate->id, suspect.program);
+    add_hit(duplicate->id, suspect.program);
   } else if (const auto* unfinished = std::get_if<Unfinished>(&result)) {
     entry.suspect.program = unfinished->smallest;
     store_.add_pending(entry.suspect);
     const bool is_unchanged = entry.suspect.program == suspect.program;
     queue_.push(std::move(entry));
     if (is_unchanged) return;
-  } else if (!entry.is_from_passes_only) {
+  } else {
     ++flaky_;
     store_.add_flaky(suspect, entry.before);
   }
@@ -178,7 +233,9 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
 
 void Triager::store_case(const TriageQueue::Entry& entry, const Case& found) {
   const Finding& finding = found.finding;
-  queue_.learn(entry.similarity_key, found.program);
+  queue_.learn(entry.similarity_key, finding.id, found.program);
+  repeats_.add_hit(finding.id);
+  if (finding.reduced) repeats_.add_finding(finding.id, found.program);
   // If a newer gradiff stored this finding, this version must not change it. The divergence stays
   // in pending/, so that the newer gradiff can count it as a hit.
   if (!store_.can_write(finding.id)) return;
@@ -192,7 +249,7 @@ void Triager::store_case(const TriageQueue::Entry& entry, const Case& found) {
   // next run in this campaign folder finishes reducing it.
   if (finding.reduced || has_time()) store_.remove_pending(entry.suspect);
   for (const TriageQueue::Entry& alike : queue_.take_all(finding.reduced ? finding.id : "")) {
-    store_.add_hit(finding.id, alike.suspect.program);
+    add_hit(finding.id, alike.suspect.program);
     store_.remove_pending(alike.suspect);
   }
 }

@@ -8,6 +8,7 @@
 
 #include "fuzz/job_messages.h"
 #include "fuzz/plan.h"
+#include "fuzz/search/repeats.h"
 #include "fuzz/triage/triage_queue.h"
 #include "support/clock.h"
 #include "triage/investigate.h"
@@ -24,10 +25,10 @@ class Triager {
           const Stopwatch& clock);
 
   // Counts a hit if the divergence belongs to a stored finding, and otherwise queues it for triage.
-  // `seen_on` is where it was seen: `target` or its passes-only form. `before` holds the programs
+  // `before` holds the programs
   // that the worker ran just before it. Returns true if the divergence looks new, which means that
   // it is not a hit and that nothing with the same symptom or finding id is queued.
-  bool take(Engine& search, Diverging found, const Target& seen_on, const Target& target,
+  bool take(Engine& search, Diverging found, const Target& seen_on,
             const std::deque<Program>& before);
   // Investigates queued divergences until none is left or triage has used its share of the job's
   // time.
@@ -41,10 +42,13 @@ class Triager {
   // Adds to `counts` the time spent on triage, and the number of divergences that did not repeat in
   // a fresh process.
   void add_counts(Counts& counts) const;
+  Repeats& repeats() { return repeats_; }
   bool has_seen_false_assumption() const { return has_seen_false_assumption_; }
 
  private:
   bool has_time() const;
+  TriageQueue::Scope affordable() const;
+  void add_hit(const std::string& id, const Program& hit);
   bool is_reduced_finding(const std::string& id);
   const Target& cheapest_target(const TriageQueue::Entry& entry);
   void investigate_one(TriageQueue::Entry entry);
@@ -60,10 +64,13 @@ class Triager {
   std::unique_ptr<Engine> engine_;
 
   TriageQueue queue_;
+  Repeats repeats_;
   std::set<std::string> reduced_ids_;
   std::optional<double> deadline_;
   std::string activity_;
   double seconds_ = 0;
+  // The part of `seconds_` that went to Inductor's exceptions, crashes and hangs.
+  double failure_seconds_ = 0;
   std::optional<Stopwatch> current_investigation_;
   uint64_t flaky_ = 0;
   bool has_seen_false_assumption_ = false;

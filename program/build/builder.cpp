@@ -7,9 +7,6 @@
 namespace gradiff {
 namespace {
 
-// The most elements that a generated op's result may have. Larger tensors slow down every run and
-// find few more bugs.
-constexpr int64_t kMostElements = 20000;
 constexpr int kDrawsPerOp = 6;
 
 // Counts the statement's results, whose number depends on the arguments for an op such as `chunk`.
@@ -72,9 +69,13 @@ std::vector<Name> Builder::emit(Statement statement) {
     for (Name& result : statement.results) result = names_.next("t");
   }
   state_.checker.run(statement);
+  // AOTAutograd raises if it traces a backward that needs an overwritten tensor, even if that
+  // backward never runs. Such a program would never reach Inductor.
+  if (profile_.for_inductor && statement.has(Trait::kInPlace) && !context().compiled.empty())
+    require(!checker().facts().graph.has_overwritten_tensor(), "no write to a saved tensor");
   std::vector<Name> results = statement.results;
   if (!results.empty() && is_tensor(Ref{results[0]})) {
-    require((*this)[results[0]].numel() <= kMostElements, "a small result");
+    require((*this)[results[0]].numel() <= profile_.most_elements, "a small result");
     if (!(*this)[results[0]].maybe_none) state_.cursor = results[0];
   }
   if (statement.op->form == Form::kTensorOp) ++state_.ops_emitted;
@@ -87,17 +88,25 @@ Ref Builder::apply(std::string_view op, std::vector<Value> positional, Keywords 
 }
 
 Statement Builder::draw(const Op& op, const std::vector<Value>& leading) {
+  return draw_around(op, [&](size_t index) {
+    return index < leading.size() ? std::optional(leading[index]) : std::nullopt;
+  });
+}
+
+Statement Builder::draw_around(const Op& op,
+                               const std::function<std::optional<Value>(size_t)>& given) {
   Args args(op, Strictness::kStrict, checker().device());
   Statement statement{.op = &op};
   const double option_share = rng_.pick({0.0, 0.3, 0.5, 0.8});
   for (const Param& param : op.params) {
     const size_t index = statement.args.size();
     args_ = &args;
-    if (index < leading.size()) {
-      statement.args.push_back(leading[index]);
+    if (std::optional<Value> value = given(index)) {
+      statement.args.push_back(*std::move(value));
     } else if (param.default_value && (!param.domain.draw || !rng_.chance(option_share))) {
       statement.args.push_back(*param.default_value);
     } else {
+      require(bool(param.domain.draw), "an argument that can be drawn");
       statement.args.push_back(param.domain.draw(*this));
     }
     args.push(checker().resolve(param, statement.args.back()));
@@ -156,11 +165,13 @@ Block Builder::detached(const Context& context, const std::function<void()>& fil
   for (size_t i = declared; i < program_.declarations.size(); ++i) {
     const Statement& declaration = program_.declarations[i];
     before.checker.declare(declaration);
-    const Name& name = declaration.results.at(0);
-    if (contains(state_.reserved, name)) before.reserved.push_back(name);
+    for (const Name& name : declaration.results) {
+      if (contains(state_.reserved, name)) before.reserved.push_back(name);
+    }
   }
   before.ops_emitted = state_.ops_emitted;
   before.used_features = state_.used_features;
+  before.choices = state_.choices;
   state_ = std::move(before);
   return body;
 }
@@ -195,6 +206,12 @@ Ref Builder::any(const std::function<bool(const Tensor&)>& accept) {
   const std::vector<Name> names = pool(accept);
   require(!names.empty(), "a tensor that fits");
   return {rng_.chance(0.4) ? names.back() : rng_.pick(names)};
+}
+
+void Builder::with_sizes(std::vector<int64_t> sizes, const std::function<void()>& fill) {
+  std::swap(state_.sizes, sizes);
+  fill();
+  state_.sizes = std::move(sizes);
 }
 
 void Builder::hide_pool() { state_.reserved = checker().visible_tensors(); }

@@ -36,6 +36,8 @@ class Builder final : public Draw {
   // Makes a statement whose first arguments are `leading` and whose others are random. It is not
   // emitted.
   Statement draw(const Op& op, const std::vector<Value>& leading = {});
+  // Like `draw`, but `given` is asked for each argument by its position, and may leave any open.
+  Statement draw_around(const Op& op, const std::function<std::optional<Value>(size_t)>& given);
   // Emits a random op for which `accept` holds, and returns that op. Ops are weighted by
   // `Profile::op_weights`, and `leading` fixes the op's first arguments.
   const Op& emit_any(const std::function<bool(const Op&)>& accept,
@@ -55,7 +57,9 @@ class Builder final : public Draw {
 
   Rng& rng() override { return rng_; }
   const Args& args() const override { return *args_; }
-  int64_t size() override { return rng_.pick(profile_.sizes); }
+  int64_t size() override {
+    return rng_.pick(state_.sizes.empty() ? profile_.sizes : state_.sizes);
+  }
   Shape shape(Ranks ranks) override;
   DType beside(DType dtype) override;
   Value pick(const Input& input) override;
@@ -71,6 +75,8 @@ class Builder final : public Draw {
   std::vector<Name> pool(const std::function<bool(const Tensor&)>& accept) const;
   // Chooses one of the tensors in `pool(accept)`. Throws RuleError if there is none.
   Ref any(const std::function<bool(const Tensor&)>& accept);
+  // While `fill` runs, new dims get one of these sizes instead of the profile's.
+  void with_sizes(std::vector<int64_t> sizes, const std::function<void()>& fill);
   // Keeps every existing tensor from being chosen as an operand. Call it inside
   // `Builder::detached`, at whose end those tensors become available again.
   void hide_pool();
@@ -81,6 +87,9 @@ class Builder final : public Draw {
   // The statements that have been emitted into the innermost scope or function.
   const Block& block() const { return *state_.block; }
   int ops_emitted() const { return state_.ops_emitted; }
+  // Records that the program uses a setting, an optional pass or a pattern, by its name.
+  void note_choice(const std::string& name) { append_unique(state_.choices, name); }
+  const std::vector<std::string>& choices() const { return state_.choices; }
   const FeatureSet& used_features() const { return state_.used_features; }
   const Checker& checker() const { return state_.checker; }
   const Context& context() const { return state_.checker.context(); }
@@ -95,8 +104,11 @@ class Builder final : public Draw {
     Name cursor = {};
     // The tensors that must not be chosen as operands, such as the running statistics of a norm.
     std::vector<Name> reserved = {};
+    std::vector<int64_t> sizes = {};
     int ops_emitted = 0;
+
     FeatureSet used_features = {};
+    std::vector<std::string> choices = {};
   };
 
   void draw_values(Statement& input, const Request& request);

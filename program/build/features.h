@@ -36,6 +36,8 @@ struct Feature {
   // True if the bugs that the feature finds are in AOTAutograd and not in generated kernels. A
   // search in Triton's interpreter, which is slow, draws such features less often.
   bool tests_no_kernels = false;
+  // True if only programs for Inductor get the feature, unless `--features` asks for it.
+  bool is_for_inductor = false;
 };
 
 using FeatureSet = std::vector<const Feature*>;
@@ -47,6 +49,9 @@ enum class Slot : uint8_t {
   kBeforeOp,
   // The move emits its statements where the generator would otherwise emit an op.
   kInsteadOfOp,
+  // The move emits one of a compiled function's independent subgraphs, where the generator would
+  // otherwise emit a chain of ops.
+  kSubgraph,
   // The move wraps a sequence of ops, which it emits by calling its `Fill` callback.
   kAroundOps,
   // The move wraps a compiled call, which it emits by calling its `Fill` callback. The move must
@@ -143,8 +148,39 @@ inline constexpr Feature kBlocks{
     .description = "attention, conv-norm-activation and linear-activation blocks",
     .is_native = true};
 
+inline constexpr Feature kSharedOperands{
+    .name = "shared_operands",
+    .share = 0.6,
+    .description = "graphs whose ops share operands, for the scheduler to fuse and reorder",
+    .is_for_inductor = true};
+
+inline constexpr Feature kNearMiss{
+    .name = "near_miss",
+    .share = 0.45,
+    .description = "the installed Inductor's rewrite patterns, with one thing changed",
+    .is_for_inductor = true};
+
+inline constexpr Feature kLargeSizes{
+    .name = "large_sizes",
+    .share = 0.08,
+    .description = "long dims around Inductor's thresholds, up to millions of elements",
+    .is_for_inductor = true};
+
+inline constexpr Feature kFreezing{
+    .name = "freezing",
+    .share = 0.1,
+    .description = "inference with a module whose weights Inductor turns into constants",
+    .is_for_inductor = true};
+
+inline constexpr Feature kRejected{
+    .name = "rejected",
+    .share = 0.5,
+    .description = "extra programs with a bad index, shape, dtype or write, which eager rejects",
+    .is_for_inductor = true};
+
 inline constexpr auto kGeneralFeatures =
     std::to_array({&kRepeatCall, &kScalarArgument, &kUnusedOutput, &kWrite, &kAliasing, &kLayout,
-                   &kMixedDtypes, &kIntegerTensors, &kEdgeShapes, &kEdgeValues, &kBlocks});
+                   &kMixedDtypes, &kIntegerTensors, &kEdgeShapes, &kEdgeValues, &kBlocks,
+                   &kSharedOperands, &kNearMiss, &kLargeSizes, &kFreezing, &kRejected});
 
 }  // namespace gradiff

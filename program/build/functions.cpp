@@ -9,7 +9,10 @@
 namespace gradiff {
 namespace {
 
-constexpr size_t kMostResultsPerSubgraph = 3;
+size_t most_results(const Profile& profile) {
+  const bool has_side_results = profile.has(kSharedOperands) || profile.has(kNearMiss);
+  return static_cast<size_t>(profile.subgraphs) * (has_side_results ? 6 : 3);
+}
 
 // Chooses what a new function returns: the tensor that was computed last, followed by the latest
 // few tensors in `body` from which no other result is computed.
@@ -24,8 +27,7 @@ std::vector<Name> unused_results(Builder& b, const Block& body) {
   std::vector<Name> ends;
   if (contains(defined, b.cursor()) && contains(usable, b.cursor())) ends.push_back(b.cursor());
   for (auto name = defined.rbegin();
-       name != defined.rend() && ends.size() < kMostResultsPerSubgraph * b.profile().subgraphs;
-       ++name) {
+       name != defined.rend() && ends.size() < most_results(b.profile()); ++name) {
     if (!contains(consumed, *name) && contains(usable, *name)) append_unique(ends, *name);
   }
   return ends;
@@ -77,6 +79,14 @@ void add_extra_results(Builder& b, Function& function) {
     require(!contains(function.returns, earlier.name), "an intermediate");
     function.returns.push_back(earlier.name);
   });
+  // A returned intermediate must be stored, which changes what the compiler can fuse or overwrite.
+  while (b.maybe(kSharedOperands, 0.5, [&] {
+    const Name earlier = b.any([](const Tensor& t) { return !t.view; }).name;
+    require(contains(defined_names(b.block()), earlier) && !contains(function.returns, earlier),
+            "an intermediate");
+    function.returns.push_back(earlier);
+  })) {
+  }
   b.maybe(kAliasing, 0.5, [&] {
     Ref extra = b.any([](const Tensor&) { return true; });
     if (b.rng().chance(0.6)) {

@@ -122,6 +122,13 @@ Ref grow_pointwise(Builder& b, int ops) {
   return latest;
 }
 
+void only_selected_ops(Builder& b, const Fill& fill) {
+  const size_t first = b.block().size();
+  fill();
+  for (size_t i = first; i < b.block().size(); ++i)
+    require(!b.profile().unselected_ops.contains(b.block()[i].op), "an op that is selected");
+}
+
 void add_write(Builder& b) {
   const bool records = b.context().records_grad();
   Ref base = b.any([&](const Tensor& t) { return !t.overlapping && !t.read_only; });

@@ -26,6 +26,9 @@ void grow(Builder& b, int ops);
 // Returns the last result.
 Ref grow_pointwise(Builder& b, int ops);
 
+// Runs `fill`, and throws RuleError if it emits an op that `--ops` does not select.
+void only_selected_ops(Builder& b, const Fill& fill);
+
 // Emits an in-place op, often through a view.
 void add_write(Builder& b);
 

@@ -158,8 +158,7 @@ Value Builder::supply(const Request& request) {
 }
 
 Ref Builder::new_input(const Request& request) {
-  constexpr int64_t kMostInputElements = 40000;
-  require(request.type.numel() <= kMostInputElements, "a small input");
+  require(request.type.numel() <= 2 * profile_.most_elements, "a small input");
   require(std::ranges::all_of(request.type.shape, [](int64_t size) { return size >= 0; }),
           "a shape");
   const bool requires_grad = request.differentiable && rng_.chance(profile_.grad_share);

@@ -8,6 +8,7 @@
 
 #include "program/build/features.h"
 #include "program/language/op.h"
+#include "program/target/installed_compiler.h"
 #include "support/containers.h"
 
 namespace gradiff {
@@ -28,14 +29,20 @@ struct Profile {
   std::vector<int64_t> sizes;
   // If a new tensor would have more elements than this, all but one of its dims are shortened.
   int64_t usual_elements = 1500;
+  // The most elements that an op's result may have. An input may have twice as many.
+  int64_t most_elements = 20000;
   DType dtype = DType::kF32;
   // The probability that a floating input requires grad.
   double grad_share = 0;
   int op_budget = 0;
   // How many independent chains of ops a compiled function gets.
   int subgraphs = 1;
+  bool for_inductor = false;
   // Whether the program is for Inductor's Triton code, on a GPU or in Triton's interpreter.
   bool for_triton = false;
+  // The compiler under test, or null if none was asked, and how often to draw each of its patterns.
+  const InstalledCompiler* installed = nullptr;
+  std::vector<double> pattern_weights = {};
 
   bool has(const Feature& feature) const { return contains(features, &feature); }
 };

@@ -114,6 +114,8 @@ class Checker {
   Facts& facts() { return facts_; }
   const Facts& facts() const { return facts_; }
   Device device() const { return device_; }
+  // The number of elements in all tensors that the program has made so far.
+  int64_t element_total() const { return elements_; }
   bool in_function() const { return !frames_.empty(); }
   // Whether the innermost function defines the name, which then hides a global of that name.
   bool is_local(const Name& name) const;

@@ -20,6 +20,11 @@ bool GradGraph::is_intact(const Node& node) const {
   });
 }
 
+bool GradGraph::has_overwritten_tensor() const {
+  return std::ranges::any_of(nodes_,
+                             [&](const Node& node) { return !node.freed && !is_intact(node); });
+}
+
 NodeId GradGraph::add(Node node) {
   nodes_.push_back(std::move(node));
   return static_cast<NodeId>(nodes_.size() - 1);

@@ -33,6 +33,9 @@ class GradGraph {
   // Whether the node's saved tensors have been neither freed nor overwritten.
   bool is_intact(const Node& node) const;
 
+  // Whether some tensor has been written to since a node that is not yet freed saved it.
+  bool has_overwritten_tensor() const;
+
   NodeId add(Node node);
   Node& operator[](NodeId id) { return nodes_[static_cast<size_t>(id)]; }
   const Node& operator[](NodeId id) const { return nodes_[static_cast<size_t>(id)]; }

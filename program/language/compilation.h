@@ -14,6 +14,8 @@ struct Compilation {
   int graphs = 0;
   bool has_dynamic_shapes = false;
   bool has_compiled_autograd = false;
+  // Whether Inductor is told to turn modules' weights into constants of the compiled code.
+  bool freezes_weights = false;
   // Whether some function asks for a mode in which Inductor records CUDA graphs.
   bool has_cuda_graph_mode = false;
 };

@@ -85,7 +85,8 @@ void declare_random(Table& t) {
         .gives([](const Args& a) {
           // Generated programs apply dropout in training mode only to contiguous tensors. Strides
           // decide which element gets which random number, and compiled code may change them.
-          a.avoid(!a.x().contiguous && a.flag("training"), "random numbers in an unknown order");
+          a.avoid(!a.x().contiguous && a.flag("training") && a.number("p") > 0,
+                  "random numbers in an unknown order");
           return a.x().type();
         });
   };

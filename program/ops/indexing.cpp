@@ -2,6 +2,7 @@
 // in-place form.
 #include <algorithm>
 
+#include "program/check/checker.h"
 #include "program/language/table.h"
 
 namespace gradiff {
@@ -124,6 +125,55 @@ void declare_indexed_writes(Table& t, const std::string& suffix) {
   masked.with(kInPlace);
 }
 
+void declare_other_writes(Table& t) {
+  t.add("scatter_fill", "{x}.scatter({dim}, {index}, {value})")
+      .input(kNumbers, {1})
+      .arg("dim", axis())
+      .arg("index", index_grid(Repeats::kAllowed))
+      .arg("value", numbers({0, 1, 2}))
+      .weighs(0.5)
+      .gives([](const Args& a) {
+        grid_shape(a, Repeats::kAllowed);
+        return a.x().type();
+      });
+  const auto rows = [](const Args& a) {
+    return with_size(a.x().shape, 0, a.tensor("index").size(0));
+  };
+  t.add("index_put", "{x}.index_put([{index}], {values}, accumulate=True)")
+      .input(kAllDTypes, {1})
+      .arg("index", {Kind::kTensor, [](Draw& d) { return d.indices({d.size()}, d.x().size(0)); }})
+      .arg("values", shaped([=](Draw& d) { return d.broadcastable(rows(d.args())); }))
+      .autocast(kKeep, kWidest)
+      .gives([=](const Args& a) {
+        require_indices(a, "index", a.x().size(0));
+        require(a.tensor("index").rank() == 1, "an index with 1 dim");
+        require_input_dtype(a, {"values"});
+        require_broadcasts_to(a, "values", rows(a));
+        return a.x().type();
+      });
+}
+
+// Declares the op that turns computed integers into valid indices, so that a kernel can compute an
+// index and use it at once.
+void declare_computed_index(Table& t) {
+  t.add("to_index")
+      .input(kIntegers | kBools)
+      .arg("high", {Kind::kInteger})
+      .flag("clamps")
+      .with(kNeverDrawn)
+      .gives([](const Args& a) {
+        require(a.integer("high") > 0, "high to be positive");
+        return TensorType{DType::kI64, a.x().shape};
+      })
+      .does([](Checker& checker, const Statement& statement, const Args& a) {
+        for (const Name& result : statement.results)
+          checker.tensor(result).index_bound = a.integer("high");
+      })
+      .spelled([](const Spelling& s) {
+        return s.fill(s.flag("clamps") ? "{x}.long().clamp(0, {high} - 1)" : "{x}.long() % {high}");
+      });
+}
+
 void declare_lookups(Table& t) {
   t.add("embedding", "F.embedding({index}, {x}{...})")
       .input(kFloats, {2, 2})
@@ -149,9 +199,11 @@ void declare_lookups(Table& t) {
         require_indices(a, "index", a.x().numel());
         return TensorType{a.x().dtype, a.tensor("index").shape};
       });
-  Op& subscript = t.add("index").spelled([](const Spelling& s) { return s.subscript(s["index"]); });
+  Op& subscript = t.add("index").spelled([](const Spelling& s) {
+    return s.subscript(s.fill(s.flag("from_end") ? "-1 - {index}" : "{index}"));
+  });
   declare_read(subscript, kRows);
-  subscript.with(kStrided);
+  subscript.flag("from_end").with(kStrided);
 }
 
 }  // namespace
@@ -162,6 +214,9 @@ void declare_indexing(Table& t) {
   declare_read(t.torch("index_select"), kRows);
   declare_lookups(t);
   declare_indexed_writes(t, "");
+  declare_other_writes(t);
+  declare_computed_index(t);
+
   t.group("indexed_write");
   declare_indexed_writes(t, "_");
   declare_write(t.add("index_assign").with(kInPlace), kRows, Repeats::kUndefined)

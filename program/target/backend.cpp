@@ -9,13 +9,16 @@
 namespace gradiff {
 namespace {
 
-constexpr Backend kEager{.name = "eager", .stage = "Dynamo's tracing", .traces_backward = false};
+constexpr Backend kEager{
+    .name = "eager", .stage = "Dynamo's tracing", .share_of_all = 0.03, .traces_backward = false};
 
-constexpr Backend kAotEager{.name = "aot_eager", .simpler = &kEager, .stage = "AOTAutograd"};
+constexpr Backend kAotEager{
+    .name = "aot_eager", .simpler = &kEager, .stage = "AOTAutograd", .share_of_all = 0.08};
 
 constexpr Backend kDecomposed{.name = "aot_eager_decomp_partition",
                               .simpler = &kAotEager,
                               .stage = "Inductor's decompositions or the partitioner",
+                              .share_of_all = 0.04,
                               .can_be_bisected = true};
 
 // gradiff's worker registers this backend, which runs the graph that Inductor's passes leave op by
@@ -28,7 +31,8 @@ constexpr Backend kInductorPasses{.name = "inductor_passes",
 constexpr Backend kInductor{.name = "inductor",
                             .simpler = &kDecomposed,
                             .stage = "Inductor's passes or code generation",
-                            .cost = {.subgraphs = 3, .reduction_seconds = 300},
+                            .cost = {.subgraphs = 3, .reduction_seconds = 120},
+                            .share_of_all = 0.55,
                             .passes_only = &kInductorPasses,
                             .is_inductor = true,
                             .can_be_bisected = true};
@@ -39,6 +43,7 @@ constexpr Backend kInductorTriton{.name = "inductor_triton",
                                   .stage = "Inductor's Triton code or its choices for a GPU",
                                   .setup = WorkerSetup::kTritonInterpreter,
                                   .cost = {.graph_in_ops = 1, .batched_subgraphs = 2},
+                                  .share_of_all = 0.3,
                                   .is_inductor = true,
                                   .can_be_bisected = true};
 
@@ -59,6 +64,7 @@ constexpr std::array kBackends{&kEager,    &kAotEager,       &kDecomposed, &kInd
 
 const Backend& default_backend() { return kAotEager; }
 const Backend& inductor_backend() { return kInductor; }
+const Backend& interpreted_backend() { return kInductorTriton; }
 const Backend& native_backend() { return kNative; }
 
 std::vector<const Backend*> builtin_backends() {

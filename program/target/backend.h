@@ -41,6 +41,9 @@ struct Backend {
   std::string_view stage = {};
   WorkerSetup setup = WorkerSetup::kNone;
   BackendCost cost = {};
+  // The backend's part of a campaign's time under `--backend all`, which leaves it out if this is
+  // 0.
+  double share_of_all = 0;
   // A cheaper backend that runs this one's graph passes but generates no code, or null.
   const Backend* passes_only = nullptr;
 
@@ -65,6 +68,7 @@ struct Backend {
 // The backend that commands use when the user names none, which is `aot_eager`.
 const Backend& default_backend();
 const Backend& inductor_backend();
+const Backend& interpreted_backend();
 const Backend& native_backend();
 
 // The backends that `gradiff doctor` tries, from the simplest up.

@@ -17,4 +17,9 @@ std::optional<Target> passes_only_target(Target target) {
   return target;
 }
 
+Target with_quick_build(Target target) {
+  target.quick_build = target.is_inductor() && !target.generates_triton();
+  return target;
+}
+
 }  // namespace gradiff

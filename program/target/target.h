@@ -27,6 +27,9 @@ struct Target {
   bool picks_device = false;
   // If set, the Python source may call the functions that gradiff's worker provides.
   bool runs_in_worker = false;
+  // If set, the worker builds Inductor's C++ kernels in its own, quicker way. A divergence that is
+  // seen in this way counts only once Inductor's own build shows it.
+  bool quick_build = false;
 
   const Backend& backend_record() const { return backend_named(backend); }
   bool is_native() const { return backend_record().is_native; }
@@ -49,5 +52,9 @@ struct Target {
 // Returns the target with its backend replaced by the one for passes-only runs, which skips code
 // generation. Empty if the backend has no such variant.
 std::optional<Target> passes_only_target(Target target);
+
+// Returns the target with `quick_build` set if its backend builds C++ kernels, and otherwise
+// unchanged.
+Target with_quick_build(Target target);
 
 }  // namespace gradiff

@@ -20,13 +20,16 @@ std::string run_diagnosis(PyTorch& torch, const Json& request) {
 
 }  // namespace
 
-std::string compiler_logs(PyTorch& torch, const std::string& repro) {
-  return run_diagnosis(torch, {{"op", "logs"}, {"repro", repro}});
+std::string compiler_logs(PyTorch& torch, const std::string& repro, bool quick_build) {
+  return run_diagnosis(torch, {{"op", "logs"}, {"repro", repro}, {"quick_build", quick_build}});
 }
 
-std::string bisect(PyTorch& torch, const std::string& repro, const std::string& backend) {
-  return run_diagnosis(torch,
-                       {{"op", "bisect"}, {"repro", repro}, {"backend", name_in_torch(backend)}});
+std::string bisect(PyTorch& torch, const std::string& repro, const std::string& backend,
+                   bool quick_build) {
+  return run_diagnosis(torch, {{"op", "bisect"},
+                               {"repro", repro},
+                               {"backend", name_in_torch(backend)},
+                               {"quick_build", quick_build}});
 }
 
 }  // namespace gradiff

@@ -20,6 +20,9 @@ constexpr double kInterpretedSearchFactor = 0.5;
 // A worker is replaced after this many programs, because Dynamo and Inductor leak memory and disk
 // space.
 constexpr int kProgramsPerWorker = 250;
+// A program with large tensors makes its float64 runs a few at a time, so that their tensors have
+// at most this many elements together.
+constexpr int64_t kFloat64ElementsAtOnce = 1 << 23;
 
 }  // namespace
 
@@ -27,9 +30,11 @@ class TorchEngine::ProgramTrial final : public Trial {
  public:
   ProgramTrial(TorchEngine& engine, const Program& program, const Target& target)
       : engine_(engine),
-        observed_(observed_tensors(check(program), program)),
-        slow_factor_(engine.traces_lines_ && target.is_interpreted() ? kInterpretedSearchFactor
-                                                                     : kSlowFactor) {
+        slow_factor_(engine.tracing_ && target.is_interpreted() ? kInterpretedSearchFactor
+                                                                : kSlowFactor) {
+    const Checker checked = check(program);
+    observed_ = observed_tensors(checked, program);
+    runs_at_once_ = std::max<int64_t>(1, kFloat64ElementsAtOnce / (1 + checked.element_total()));
     Target in_worker = target;
     in_worker.runs_in_worker = true;
     Lifted lifted = lift(program, in_worker);
@@ -37,8 +42,10 @@ class TorchEngine::ProgramTrial final : public Trial {
                 {"definitions", std::move(lifted.definitions)},
                 {"run", std::move(lifted.run)},
                 {"random", uses(program, Trait::kRandom)},
-                {"lines", engine.traces_lines_},
+                {"tracing", nullptr},
+                {"quick_build", target.quick_build},
                 {"gradients", Json::array()}};
+    if (engine.tracing_) request_["tracing"] = {{"focus_files", engine.tracing_->focus_files}};
     request_.update(backend_fields(target, block_sizes_of(program, target)));
     for (const Observed& each : observed_) {
       if (each.is_gradient) request_["gradients"].push_back(each.label);
@@ -73,10 +80,16 @@ class TorchEngine::ProgramTrial final : public Trial {
 
   std::optional<Failure> run_in_float64(const Float64Request& runs,
                                         const Float64Sink& sink) override {
-    Worker& worker = engine_.worker_for(request_);
-    auto failure = collect_float64_runs(worker, request_, runs, timeout(true), sink);
-    if (failure) engine_.restart();
-    return failure;
+    for (Float64Request part = runs; part.first_run < runs.end_run; part.first_run = part.end_run) {
+      part.end_run =
+          static_cast<int>(std::min<int64_t>(runs.end_run, part.first_run + runs_at_once_));
+      Worker& worker = engine_.worker_for(request_);
+      if (auto failure = collect_float64_runs(worker, request_, part, timeout(true), sink)) {
+        engine_.restart();
+        return failure;
+      }
+    }
+    return std::nullopt;
   }
 
  private:
@@ -86,6 +99,7 @@ class TorchEngine::ProgramTrial final : public Trial {
 
   TorchEngine& engine_;
   std::vector<Observed> observed_;
+  int64_t runs_at_once_ = 1;
   double slow_factor_;
   Json request_;
   std::optional<Observations> with_wrong_types_;

@@ -11,8 +11,8 @@ namespace gradiff {
 // leaves PyTorch's global state changed.
 class TorchEngine final : public Engine {
  public:
-  explicit TorchEngine(PyTorch& torch, bool traces_lines = false)
-      : torch_(torch), traces_lines_(traces_lines) {}
+  explicit TorchEngine(PyTorch& torch, std::optional<Tracing> tracing = {})
+      : torch_(torch), tracing_(std::move(tracing)) {}
 
   std::unique_ptr<Trial> prepare(const Program& program, const Target& target) override;
   void discard_compiled_code() override;
@@ -26,7 +26,7 @@ class TorchEngine final : public Engine {
   Worker& worker_for(Json& request);
 
   PyTorch& torch_;
-  bool traces_lines_;
+  std::optional<Tracing> tracing_;
   std::unique_ptr<Worker> worker_;
   int programs_in_worker_ = 0;
   bool must_discard_ = false;

@@ -84,7 +84,9 @@ void PyTorch::start(Preload preload) {
   preload_ = preload;
   launcher_ = std::make_unique<Launcher>(options_.python, preload == Preload::kCompiles);
   if (preload != Preload::kNothing) {
-    const Json request{{"op", "import"}, {"with_compiler", preload == Preload::kImports}};
+    const Json request{{"op", "import"},
+                       {"with_compiler", preload == Preload::kImports},
+                       {"traces_lines", options_.traces_start_up}};
     const std::string error = launcher_->warm(request, [this] { keep_waiting(); });
     if (!error.empty()) throw EnvironmentError(error);
   }

@@ -24,6 +24,8 @@ struct TorchOptions {
   double timeout_seconds = 60;
   // The memory that each worker may use. 0 means half of the machine's memory.
   uint64_t memory_bytes = 0;
+  // If set, the lines that run while PyTorch starts are recorded too, for an engine that traces.
+  bool traces_start_up = false;
 };
 
 struct TorchInfo {
@@ -85,6 +87,9 @@ class PyTorch {
   // Lists the private PyTorch names that the worker relies on, and whether this release has each.
   std::vector<PrivateName> private_names();
 
+  // Sends one request to a fresh worker, and returns its reply.
+  Json ask_worker(const Json& request);
+
   // This listener is called several times a second while a worker is busy. It may throw
   // Interrupted.
   std::function<void()> on_wait;
@@ -97,7 +102,6 @@ class PyTorch {
   enum class Preload : uint8_t { kNothing, kImports, kCompiles };
 
   void start(Preload preload);
-  Json ask_worker(const Json& request);
 
   TorchOptions options_;
   TorchInfo info_;

@@ -79,6 +79,14 @@ void read_observation(const Json& message, std::string& payload, Observations& o
   });
 }
 
+std::vector<SourceLine> read_source_lines(const Json& by_file) {
+  std::vector<SourceLine> lines;
+  for (const auto& [file, in_file] : by_file.items()) {
+    for (const Json& line : in_file) lines.push_back({file, line.at(0), line.at(1)});
+  }
+  return lines;
+}
+
 void read_summary(const Json& done, Observations& observed) {
   if (observed.steps.empty()) throw GarbledReply("a run with no step");
   reading([&] {
@@ -88,7 +96,7 @@ void read_summary(const Json& done, Observations& observed) {
     observed.why_uncompiled = done.value("why_uncompiled", "");
     observed.graphs_built = done.value("graphs_built", 0);
     observed.seconds = done.value("seconds", 0.0);
-    observed.new_lines = done.value("new_lines", std::vector<uint32_t>{});
+    if (done.contains("lines")) observed.lines = read_source_lines(done["lines"]);
   });
 }
 

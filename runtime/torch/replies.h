@@ -31,4 +31,7 @@ void read_summary(const Json& done, Observations& observed);
 std::optional<Failure> read_float64_run(const Json& message, const std::string& payload,
                                         const Float64Request& runs, const Float64Sink& sink);
 
+// Reads an object that maps each file to a list of [number, id] pairs. Throws Json::exception.
+std::vector<SourceLine> read_source_lines(const Json& by_file);
+
 }  // namespace gradiff

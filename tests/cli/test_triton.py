@@ -106,9 +106,7 @@ class Interpreter(WithSiteCustomize):
 
     def test_generated_programs_run_to_a_verdict(self):
         options = ("--runs", "5", "--seed", "1", "--jobs", "1", "--triage-share", "0")
-        # A program is skipped if it draws a compiler setting that only a later PyTorch has, so the
-        # programs here draw no settings. Any skip is then the interpreter's.
-        report = self.json("fuzz", *TRITON, *options, "--features", "-config", status=0)
+        report = self.json("fuzz", *TRITON, *options, status=0)
         self.assertEqual((report["valid"], report["skipped"]), (5, 0))
 
 

@@ -9,6 +9,9 @@
 namespace gradiff {
 namespace {
 
+const SourceLine kSeventh{"torch/amp/a.py", 1, 7};
+const SourceLine kEighth{"torch/amp/a.py", 2, 8};
+
 class CorpusTest : public testing::Test {
  protected:
   TemporaryFolder folder;
@@ -20,16 +23,16 @@ class CorpusTest : public testing::Test {
 
 TEST_F(CorpusTest, StoresAProgramOnlyIfItShowsANewSignal) {
   const Program reseeded = parse(replace_all(kFloat32Region, "seed=1", "seed=9"));
-  corpus.add(program, signals_of_lines({7}));
-  EXPECT_THAT(corpus.add(reseeded, signals_of_lines({7})).new_signals, testing::IsEmpty());
+  corpus.add(program, {kSeventh});
+  EXPECT_THAT(corpus.add(reseeded, {kSeventh}).new_signals, testing::IsEmpty());
   EXPECT_EQ(store.corpus_names().size(), 1);
-  EXPECT_EQ(corpus.add(reseeded, signals_of_lines({7, 8})).new_signals, signals_of_lines({8}));
+  EXPECT_EQ(corpus.add(reseeded, {kSeventh, kEighth}).new_signals, signals_of_lines({kEighth}));
   EXPECT_EQ(store.corpus_names().size(), 2);
   EXPECT_FALSE(corpus.add_if_imported(program, print(program)));
 }
 
 TEST_F(CorpusTest, AnImportRestoresLinesOnlyForTheSamePyTorch) {
-  corpus.add(program, signals_of_lines({7, 8}));
+  corpus.add(program, {kSeventh, kEighth});
   const auto lines_restored = [&](const std::string& torch_version) {
     Corpus resumed(store, Device::kCpu, torch_version);
     resumed.import_stored();

@@ -1,5 +1,7 @@
 #include "triage/confirm/engines.h"
 
+#include <fmt/core.h>
+
 #include "support/containers.h"
 #include "support/error.h"
 #include "triage/confirm/judge.h"
@@ -22,7 +24,16 @@ Engines::Engines(const EngineOptions& options, std::vector<Target>& targets,
     target.device = pool_.device();
     append_unique(distinct, target);
   }
-  for (const Target& target : distinct) pool_.prepare(target);
+  for (const Target& target : std::vector(distinct)) {
+    try {
+      pool_.prepare(target);
+    } catch (const EnvironmentError& error) {
+      if (!options.skips_unusable_backends || distinct.size() == 1) throw;
+      skipped_backends_.push_back(fmt::format("{} is left out: {}", target.backend, error.what()));
+      std::erase(distinct, target);
+      std::erase(targets, target);
+    }
+  }
   if (!options.baseline.empty()) baseline_ = start_beside(options.baseline, distinct);
   for (const std::string& python : options.other_pythons)
     others_.push_back(start_beside(python, distinct));
@@ -34,6 +45,7 @@ std::unique_ptr<EnginePool> Engines::start_beside(const std::string& python,
     throw InputError("--baseline and a second --python need a PyTorch backend");
   TorchOptions options = options_.torch;
   options.python = python;
+  options.traces_start_up = false;
   options.device = pool_.device();
   auto other = std::make_unique<EnginePool>(options, targets);
   other->on_wait([this] { pool_.keep_waiting(); });

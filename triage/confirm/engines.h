@@ -21,6 +21,8 @@ struct EngineOptions {
   std::vector<std::string> other_pythons = {};
   std::string baseline = {};
   KnownCauses known = {};
+  // If set, a backend that does not work on this machine is left out instead of being an error.
+  bool skips_unusable_backends = false;
 };
 
 struct VersionVerdict {
@@ -44,6 +46,8 @@ class Engines {
           const std::function<void()>& on_wait = {});
 
   EnginePool& pool() { return pool_; }
+  // Says for each backend that `skips_unusable_backends` removed from the targets why it did so.
+  const std::vector<std::string>& skipped_backends() const { return skipped_backends_; }
   const KnownCauses& known() const { return options_.known; }
   const std::string& python() const { return options_.torch.python; }
 
@@ -59,6 +63,7 @@ class Engines {
 
   EngineOptions options_;
   EnginePool pool_;
+  std::vector<std::string> skipped_backends_;
   std::unique_ptr<EnginePool> baseline_;
   std::vector<std::unique_ptr<EnginePool>> others_;
 };

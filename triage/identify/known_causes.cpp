@@ -12,6 +12,7 @@
 #include "support/text.h"
 #include "triage/assets.h"
 #include "triage/identify/frozen_key.h"
+#include "triage/identify/signature.h"
 
 namespace gradiff {
 namespace {
@@ -152,7 +153,8 @@ bool KnownCauses::Entry::fits(const Judgement& judgement, const std::vector<std:
   };
   const auto is_used = [&](const std::string& name) { return contains(used, name); };
   return has_pattern() && release >= since && (before.empty() || release < before) &&
-         (kinds.empty() || contains(kinds, name_of(divergence.kind))) &&
+         (kinds.empty() || contains(kinds, name_of(divergence.kind)) ||
+          contains(kinds, finding_kind(divergence))) &&
          (symptoms.empty() || contains(symptoms, name_of(divergence.symptom))) &&
          (messages.empty() || std::ranges::any_of(messages, is_said)) &&
          std::ranges::all_of(uses, is_used);

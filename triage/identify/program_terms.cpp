@@ -16,12 +16,6 @@ std::string without_rank(const std::string& op) {
   return has_rank ? op.substr(0, op.size() - 2) : op;
 }
 
-// Whether this is one of the simple ops that the reducer substitutes for others. Its presence in a
-// reduced program says nothing about the bug, so signatures leave it out.
-bool is_plain(const Op& op) {
-  return contains(std::array{"clone", "mul", "sin", "add", "sum", "mul_", "add_"}, op.name);
-}
-
 }  // namespace
 
 std::vector<std::string> signature_terms(const Program& program, bool with_ops) {
@@ -52,6 +46,10 @@ std::vector<std::string> names_used(const Program& program) {
     }
   });
   return {names.begin(), names.end()};
+}
+
+bool is_plain(const Op& op) {
+  return contains(std::array{"clone", "mul", "sin", "add", "sum", "mul_", "add_"}, op.name);
 }
 
 }  // namespace gradiff

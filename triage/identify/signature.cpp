@@ -39,4 +39,10 @@ bool has_planted_fault(const Target& target) {
   return std::ranges::any_of(target.settings, &Setting::is_native);
 }
 
+std::string_view finding_kind(const Divergence& divergence) {
+  const bool is_missing =
+      divergence.kind == DivergenceKind::kException && divergence.symptom.eager_fails;
+  return is_missing ? kMissingError : name_of(divergence.kind);
+}
+
 }  // namespace gradiff

@@ -36,4 +36,10 @@ bool is_identified_before_reduction(const Divergence& divergence, const std::str
 // Whether the target's settings plant a fault in the native AOT engine.
 bool has_planted_fault(const Target& target);
 
+// The kind of finding for a program that eager rejects and that compiled code runs to its end.
+inline constexpr std::string_view kMissingError = "missing_error";
+
+// Returns the `kind` in a finding's JSON, which is `kMissingError` or the divergence's own kind.
+std::string_view finding_kind(const Divergence& divergence);
+
 }  // namespace gradiff

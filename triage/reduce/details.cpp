@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "support/containers.h"
+#include "triage/identify/program_terms.h"
 
 namespace gradiff {
 namespace {
@@ -111,6 +112,43 @@ Edits plain_ops(const Program& program, Device device) {
       Statement product = make("matmul", {operands[0], Ref{add_input(p, weight)}});
       product.results = results;
       places(p)[index].statement() = std::move(product);
+    });
+  }
+  return edits;
+}
+
+Edits plainest_ops(const Program& program, Device device) {
+  Edits edits;
+  const TensorsByName types = first_types(program, device);
+  for_each_place_backwards(program, [&](size_t index, const Place& place) {
+    const Statement& statement = place.statement();
+    if (statement.op->form != Form::kTensorOp || is_plain(*statement.op)) return;
+    std::vector<Name> operands;
+    for_each_use(statement, [&](const Name& used) { operands.push_back(used); });
+    if (operands.empty() || !types.contains(operands[0])) return;
+    const Ref x{operands[0]};
+    const bool is_binary = operands.size() > 1;
+    const Value other = is_binary ? Value(Ref{operands[1]}) : Value(2);
+    const Block plain = statement.has(Trait::kInPlace) ? Block{make("mul_", {x, other})}
+                        : is_binary ? Block{make("add", {x, other}), make("mul", {x, 2})}
+                                    : Block{make("mul", {x, 2}), make("sum", {x})};
+    for (Statement replacement : plain) {
+      if (!statement.results.empty()) replacement.results = {statement.results[0]};
+      edits.push_back(
+          edit_at(index, [=](Program&, const Place& old) { old.statement() = replacement; }));
+    }
+  });
+  return edits;
+}
+
+Edits drop_settings(const Program& program, Device /*device*/) {
+  const auto is_setting = [](const Statement& each) { return each.has(Trait::kSetting); };
+  Edits edits{[=](Program& p) { std::erase_if(p.declarations, is_setting); }};
+  const Block settings = filter(program.declarations, is_setting);
+  for (const Statement& kept : settings.size() > 2 ? settings : Block{}) {
+    edits.emplace_back([=](Program& p) {
+      std::erase_if(p.declarations,
+                    [&](const Statement& each) { return is_setting(each) && each != kept; });
     });
   }
   return edits;

@@ -17,4 +17,11 @@ Edits reset_options(const Program& program, Device device);
 // remains in a reduced program only if the failure needs it.
 Edits plain_ops(const Program& program, Device device);
 
+// Like `plain_ops`, but with only the likeliest replacements, and not for ops that are already
+// plain.
+Edits plainest_ops(const Program& program, Device device);
+
+// Removes all of the program's compiler settings at once, or else all but one `config` statement.
+Edits drop_settings(const Program& program, Device device);
+
 }  // namespace gradiff

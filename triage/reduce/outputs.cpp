@@ -1,10 +1,16 @@
 #include "triage/reduce/outputs.h"
 
+#include <algorithm>
+#include <map>
+#include <memory>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "support/containers.h"
+#include "triage/reduce/dataflow.h"
+#include "triage/reduce/repair.h"
 
 namespace gradiff {
 namespace {
@@ -35,7 +41,152 @@ void differentiate_result(Program& program, const Name& function, size_t result,
   remove_dead_ops(program, program.main);
 }
 
+using Storages = std::set<size_t>;
+
+// Which memory the ops in a program's functions read and write, regardless of their order.
+class StorageFlow {
+ public:
+  StorageFlow(Program program, Device device)
+      : program_(std::move(program)),
+        places_(places(program_)),
+        flow_(trace_dataflow(program_, places_, device)) {
+    for (const Dataflow::Step& step : flow_.steps) {
+      for (const Dataflow::Access& result : step.results)
+        storage_of_.try_emplace(flow_.variables[result.variable].name, result.storage);
+      if (!step.place || places_[*step.place].owner == nullptr) continue;
+      const Statement& statement = places_[*step.place].statement();
+      if (statement.op->form != Form::kTensorOp) continue;
+      Access& access = ops_[*step.place];
+      for (const Dataflow::Access& each : step.operands) access.read.insert(each.storage);
+      for (const Dataflow::Access& each : step.results) access.written.insert(each.storage);
+      if (statement.has(Trait::kInPlace) && !step.operands.empty())
+        access.written.insert(step.operands[0].storage);
+    }
+  }
+
+  Storages of(const Name& name) const {
+    const auto found = storage_of_.find(name);
+    return found == storage_of_.end() ? Storages{} : Storages{found->second};
+  }
+
+  // Adds all that `storages` are computed from, and with `with_users`, all that is connected to
+  // them.
+  Storages closure(Storages storages, bool with_users) const {
+    for (size_t before = 0; std::exchange(before, storages.size()) != storages.size();) {
+      for (const auto& [place, op] : ops_) {
+        if (!overlap(op.written, storages) && !(with_users && overlap(op.read, storages))) continue;
+        storages.insert(op.read.begin(), op.read.end());
+        storages.insert(op.written.begin(), op.written.end());
+      }
+    }
+    return storages;
+  }
+
+  std::set<Storages> connected_groups() const {
+    std::set<Storages> groups;
+    for (const auto& [place, op] : ops_) {
+      const auto holds_it = [&, &op = op](const Storages& group) {
+        return overlap(op.written, group);
+      };
+      if (std::ranges::none_of(groups, holds_it)) groups.insert(closure(op.written, true));
+    }
+    return groups;
+  }
+
+  // Returns the program without the ops and results of functions that lie outside `kept`. A
+  // backward then starts from `root`, or else from a remaining result.
+  Program keeping(const Storages& kept, Device device, const Name& root = {}) const {
+    Program program = program_;
+    const std::vector<Place> all = places(program);
+    for (auto op = ops_.rbegin(); op != ops_.rend(); ++op) {
+      if (!overlap(op->second.written, kept)) replace(all[op->first], {});
+    }
+    for (Function& function : program.functions) {
+      if (!function.has(Trait::kCompiles) || function.params.empty()) continue;
+      keep_results(program, function, kept, root, device);
+    }
+    repair(program, device, DeadOps::kRemove);
+    return program;
+  }
+
+  static bool overlap(const Storages& some, const Storages& others) {
+    return std::ranges::any_of(some, [&](size_t each) { return others.contains(each); });
+  }
+
+ private:
+  struct Access {
+    Storages read;
+    Storages written;
+  };
+
+  void keep_results(Program& program, Function& function, const Storages& kept, const Name& root,
+                    Device device) const {
+    const TensorsByName types = first_types(program_, device);
+    const auto is_kept = [&](const Name& name) { return overlap(of(name), kept); };
+    const auto start = std::ranges::find_if(function.returns, [&](const Name& name) {
+      const bool may_be_root = is_kept(name) && types.at(name).requires_grad();
+      return root.empty() ? may_be_root : name == root;
+    });
+    if (start != function.returns.end())
+      differentiate_result(program, function.name, start - function.returns.begin(), types);
+    for (size_t i = function.returns.size(); i-- > 0;) {
+      if (!is_kept(function.returns[i])) remove_result(program, function, i);
+    }
+    // A function must return something even if its only effect is a write to an argument.
+    const auto param = std::ranges::find_if(function.params, is_kept);
+    if (function.returns.empty() && param != function.params.end()) function.returns = {*param};
+  }
+
+  Program program_;
+  std::vector<Place> places_;
+  Dataflow flow_;
+  std::map<Name, size_t> storage_of_;
+  // What each op in a function accesses, by the op's index in `places_`.
+  std::map<size_t, Access> ops_;
+};
+
+// Returns the tensor by which `label` is a gradient, or nothing if it is no gradient.
+std::optional<Name> differentiated_by(const Program& program, const std::string& label) {
+  if (const size_t dot = label.find('.'); dot != std::string::npos) return label.substr(0, dot);
+  std::optional<Name> input;
+  for_each_statement(program.main, [&](const Statement& each) {
+    const auto result = std::ranges::find(each.results, label);
+    if (each.has(Trait::kDifferentiates) && result != each.results.end())
+      input = each["inputs"].items().at(result - each.results.begin()).name();
+  });
+  return input;
+}
+
 }  // namespace
+
+Edits keep_one_subgraph(const Program& program, Device device) {
+  const auto flow = std::make_shared<StorageFlow>(program, device);
+  const std::set<Storages> groups = flow->connected_groups();
+  Edits edits;
+  for (const Storages& group : groups.size() > 1 ? groups : std::set<Storages>{})
+    edits.emplace_back([=](Program& p) { p = flow->keeping(group, device); });
+  return edits;
+}
+
+std::vector<Program> slices_for(const Program& program, const std::string& label, Device device) {
+  const StorageFlow flow(program, device);
+  const std::optional<Name> input = differentiated_by(program, label);
+  const Storages observed = flow.of(input.value_or(label));
+  std::vector<Program> slices;
+  if (!input) slices.push_back(flow.keeping(flow.closure(observed, false), device));
+  for (const Function& function : program.functions) {
+    for (const Name& result : function.returns) {
+      const Storages sources = flow.closure(flow.of(result), false);
+      if (input && function.has(Trait::kCompiles) && StorageFlow::overlap(observed, sources))
+        append_unique(slices, flow.keeping(sources, device, result));
+    }
+  }
+  std::ranges::stable_sort(slices, {}, op_count);
+  append_unique(slices, flow.keeping(flow.closure(observed, true), device));
+  return filter(std::move(slices), [&](const Program& slice) {
+    return op_count(slice) < op_count(program) && passes(slice, device, Strictness::kLenient);
+  });
+}
 
 Edits keep_one_result(const Program& program, Device device) {
   Edits edits;

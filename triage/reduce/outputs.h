@@ -7,8 +7,7 @@
 namespace gradiff {
 
 // Makes a compiled function return just one of its results, and starts the backward from that
-// result: `return a, b, c` becomes `return b`. In a batched program, this quickly finds the
-// subgraph that fails.
+// result: `return a, b, c` becomes `return b`.
 Edits keep_one_result(const Program& program, Device device);
 
 // Removes statements from the end of `main`: `y = f(x); backward(y); z = f(x)` becomes
@@ -26,5 +25,13 @@ Edits shorten_functions(const Program& program, Device device);
 // Makes `value` the only result of its function and of that function's callers, up to `main`. If
 // `requires_grad`, the next backward in `main` starts from the value.
 void make_only_output(Program& program, Name value, bool requires_grad);
+
+// Keeps one group of connected ops in the program's functions, and drops all other groups. In a
+// batched program, this quickly finds the subgraph that fails.
+Edits keep_one_subgraph(const Program& program, Device device);
+
+// Lists smaller programs that still compute the observed tensor `label`, such as "y" or "x.grad",
+// the smallest first. Finding them takes no run, and the first usually diverges like `program`.
+std::vector<Program> slices_for(const Program& program, const std::string& label, Device device);
 
 }  // namespace gradiff

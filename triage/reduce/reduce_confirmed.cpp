@@ -19,16 +19,16 @@ bool fails_like(const Confirmed& confirmed, Engine& engine, const Program& progr
 }
 
 // Looks for a target on which reduction would be faster than on `confirmed.simplest`, such as a
-// passes-only run. Returns nothing if no such target shows the failure.
+// passes-only run or the quick build of kernels. Returns nothing if no such target shows the
+// failure.
 std::optional<Target> faster_target(Engine& engine, const Confirmed& confirmed) {
   const Target& simplest = confirmed.simplest;
   std::optional<Target> passes_only = passes_only_target(simplest);
   if (passes_only && fails_like(confirmed, engine, confirmed.found.program, *passes_only))
     return passes_only;
-  // If the bug shows both in Triton's interpreter and in Inductor's C++ code, reduce it in the
-  // interpreter: interpreting a kernel takes less time than compiling one as C++.
-  if (confirmed.target.is_interpreted() && simplest.is_inductor() && !simplest.is_interpreted())
-    return confirmed.target;
+  const Target quick = with_quick_build(simplest);
+  if (quick != simplest && fails_like(confirmed, engine, confirmed.found.program, quick))
+    return quick;
   return std::nullopt;
 }
 
@@ -56,8 +56,10 @@ Reduction reduce_while(SameFailure& same, std::span<const std::unique_ptr<Engine
     duplicate_of = known_id(kept, confirmed, options);
     return duplicate_of.empty();
   };
-  const Reduced reduced = reduce(confirmed.found.program, confirmed.target.device,
-                                 map_to_vector(workers, test_on), goes_on);
+  const bool is_quick = options.saves_compiles && confirmed.target.is_inductor();
+  const Reduced reduced =
+      reduce(confirmed.found.program, confirmed.target.device, map_to_vector(workers, test_on),
+             goes_on, is_quick ? Effort::kQuick : Effort::kFull);
   return {confirmed,
           {reduced.program, same.judgement_of(reduced.program), confirmed.found.cause},
           reduced.complete && duplicate_of.empty(),

@@ -30,6 +30,7 @@ constexpr size_t kShrunkSize = 24;
 // If a large program's compiled functions return at most this many results, the reducer first tries
 // keeping each result alone, which takes fewer tests than bisecting the statements.
 constexpr size_t kFewResults = 32;
+constexpr int kMostOpsToSplit = 150;
 
 // Prints a program with standard names and with all seeds set to 0, so that the reducer can
 // recognise a program that it has already tried. Each new input gets a new seed, so if seeds were
@@ -61,7 +62,7 @@ class Reducer {
         best_text_(canonical_text(result_.program)),
         tried_{best_text_} {}
 
-  Reduced run() {
+  Reduced run(Effort effort) {
     const std::vector<Pass> structure{keep_one_result,   cut_tail,          drop_autocast,
                                       shorten_losses,    shorten_functions, replace_with_inputs,
                                       remove_statements, flatten,           simplify_constructs,
@@ -76,6 +77,9 @@ class Reducer {
     try {
       report();
       decide_about_dead_ops();
+      // Some settings make every compile several times slower, so they are the first to go.
+      apply(drop_settings);
+      if (is_small_enough_to_split()) apply(keep_one_subgraph);
       shrink_large_program();
       // Statements are removed before the remaining ops and inputs are simplified. Removing them
       // decides the finding's signature, and makes every later test cheaper.
@@ -87,7 +91,11 @@ class Reducer {
         dead_ops_ = DeadOps::kKeep;
         reach_fixpoint(structure);
       }
-      reach_fixpoint(details);
+      if (effort == Effort::kFull) {
+        reach_fixpoint(details);
+      } else {
+        simplify_quickly(structure);
+      }
       reach_fixpoint({spell_out_inputs});
     } catch (const Interrupted&) {
       result_.complete = false;
@@ -143,6 +151,18 @@ class Reducer {
       // failure then needs most of those that are left.
       if (4 * size() > 3 * size_before) break;
     }
+  }
+
+  // A model's graph is one connected group of ops, or else has too many groups to try one by one.
+  bool is_small_enough_to_split() const { return op_count(result_.program) <= kMostOpsToSplit; }
+
+  void simplify_quickly(const std::vector<Pass>& structure) {
+    bool is_changed = apply(reset_options);
+    is_changed |= apply(plainest_ops);
+    if (has_extreme_inputs(result_.program)) is_changed |= apply(replace_with_extreme_inputs);
+    if (is_changed) reach_fixpoint(structure);
+    apply(simplify_inputs);
+    apply(shrink_shapes);
   }
 
   void reach_fixpoint(const std::vector<Pass>& passes) {
@@ -254,12 +274,12 @@ class Reducer {
 }  // namespace
 
 Reduced reduce(Program program, Device device, const std::vector<StillFails>& tests,
-               const std::function<bool(const Program&)>& goes_on) {
+               const std::function<bool(const Program&)>& goes_on, Effort effort) {
   program.expectations.clear();
   make_names_unique(program);
   // An edit may turn any use of a function into a call, which only parses below the definition.
   sort_functions(program);
-  return Reducer(std::move(program), device, tests, goes_on).run();
+  return Reducer(std::move(program), device, tests, goes_on).run(effort);
 }
 
 }  // namespace gradiff

@@ -21,6 +21,14 @@ namespace gradiff {
 // may throw Interrupted.
 using StillFails = std::function<bool(const Program&)>;
 
+enum class Effort : uint8_t {
+  // The reducer goes on until no edit of any kind keeps the failure.
+  kFull,
+  // The reducer tries fewer replacements for each op, and does not try to remove statements again
+  // after it has simplified the inputs. This takes about a third of the tests.
+  kQuick,
+};
+
 struct Reduced {
   Program program;
   // False if the reduction was stopped while there were still edits to try.
@@ -37,6 +45,7 @@ struct Reduced {
 // called with `program` and then with each candidate that is kept, and ends the reduction by
 // returning false.
 Reduced reduce(Program program, Device device, const std::vector<StillFails>& tests,
-               const std::function<bool(const Program&)>& goes_on = {});
+               const std::function<bool(const Program&)>& goes_on = {},
+               Effort effort = Effort::kFull);
 
 }  // namespace gradiff

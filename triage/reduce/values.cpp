@@ -23,6 +23,10 @@ bool is_float_tensor(const Statement& input) {
   return input.has(Trait::kSeeded) && is_float_input(input);
 }
 
+bool is_extreme(const Statement& input) {
+  return is_float_tensor(input) && (input["values"] != "normal" || input["scale"] != 1);
+}
+
 void copy_values(const Statement& from, Statement& to) {
   for (const char* param : {"values", "scale", "shift", "high"}) to[param] = from[param];
 }
@@ -53,9 +57,7 @@ std::optional<Statement> as_literal(const Statement& input, int digits) {
 Edits replace_with_extreme_inputs(const Program& program, Device device) {
   Block extremes{make("tensor", {DType::kF32, Value::List{}, "nonfinite"})};
   for (const Statement& input : program.declarations) {
-    if (is_float_tensor(input) &&
-        (input["values"] != "normal" || input["scale"] != extremes[0]["scale"]))
-      extremes.push_back(input);
+    if (is_extreme(input)) extremes.push_back(input);
   }
   Edits edits;
   const TensorsByName types = first_types(program, device);
@@ -159,6 +161,10 @@ Edits spell_out_inputs(const Program& program, Device /*device*/) {
     });
   }
   return edits;
+}
+
+bool has_extreme_inputs(const Program& program) {
+  return std::ranges::any_of(program.declarations, is_extreme);
 }
 
 }  // namespace gradiff

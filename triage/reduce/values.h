@@ -22,4 +22,7 @@ Edits shrink_shapes(const Program& program, Device device);
 // failure allows. The shape of a literal cannot shrink, so this pass must come last.
 Edits spell_out_inputs(const Program& program, Device device);
 
+// Whether some floating input has values other than ordinary normally distributed ones.
+bool has_extreme_inputs(const Program& program);
+
 }  // namespace gradiff

@@ -36,8 +36,10 @@ bool is_worth_bisecting(const Explanation& explanation) {
   const DivergenceKind kind = explanation.judgement.divergence.value().kind;
   const bool spoils_its_process = kind == DivergenceKind::kState ||
                                   kind == DivergenceKind::kCrash || kind == DivergenceKind::kHang;
+  // The bisector could only name the op whose error is missing, which the program shows already.
+  const bool is_missing_error = finding_kind(*explanation.judgement.divergence) == kMissingError;
   return backend_named(explanation.first_backend).can_be_bisected && !spoils_its_process &&
-         explanation.causes.empty();
+         !is_missing_error && explanation.causes.empty();
 }
 
 }  // namespace
@@ -49,10 +51,13 @@ Case write_up(Engines& engines, Explained explained, bool with_same) {
   if (!uses_native(target)) {
     const std::string repro =
         write_repro(program, target, explanation, {pool.describe(), with_same});
+    // The bisector compiles the repro dozens of times, which takes minutes with Inductor's own
+    // build.
+    const bool is_quick = with_quick_build(target).quick_build;
     if (is_worth_bisecting(explanation))
-      explanation.blame = bisect(*pool.torch(), repro, explanation.first_backend);
+      explanation.blame = bisect(*pool.torch(), repro, explanation.first_backend, is_quick);
     if (explanation.judgement.divergence.value().kind != DivergenceKind::kHang)
-      graphs = compiler_logs(*pool.torch(), repro);
+      graphs = compiler_logs(*pool.torch(), repro, is_quick);
   }
   const auto baseline = engines.on_baseline(program, target, explanation.judgement);
   Case found = write_up_without_running(pool, std::move(explained), with_same);
@@ -85,7 +90,7 @@ Finding make_finding(const Program& program, const Target& target, const Explana
   Finding finding{
       .id = signature.id(target.device),
       .title = title_of(program, target, explanation),
-      .kind = std::string(name_of(divergence.kind)),
+      .kind = std::string(finding_kind(divergence)),
       .symptom = name_of(divergence.symptom),
       .backend = target.backend,
       .first_backend = explanation.first_backend,

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "triage/identify/frozen_key.h"
+#include "triage/identify/signature.h"
 
 namespace gradiff {
 namespace {
@@ -46,7 +47,8 @@ void rank(std::vector<Finding>& findings) {
         finding.kind == "exception" || finding.kind == "crash" || finding.kind == "hang";
     const bool non_finite =
         finding.causes.empty() && finding.symptom == name_of(non_finite_symptom(finding));
-    return std::tuple(is_failure, finding.state() != "new", !numeric, non_finite, -finding.hits);
+    return std::tuple(is_failure, finding.kind == kMissingError, finding.state() != "new", !numeric,
+                      non_finite, -finding.hits);
   });
 }
 

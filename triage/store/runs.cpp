@@ -11,6 +11,7 @@ template <class Visit>
 void for_each_count(Visit visit) {
   visit("programs", &Counts::programs);
   visit("valid", &Counts::valid);
+  visit("rejected", &Counts::rejected);
   visit("compiles", &Counts::compiles);
   visit("compiled_ops", &Counts::compiled_ops);
   visit("comparisons", &Counts::comparisons);

@@ -14,15 +14,17 @@ struct Counts {
   uint64_t programs = 0;
   // A program is valid if it ran in eager without an error.
   uint64_t valid = 0;
+  // How many extra programs were made for eager to reject, were rejected, and were then compiled.
+  // No other count includes them.
+  uint64_t rejected = 0;
   uint64_t compiles = 0;
   // `compiled_ops` counts the ops in the functions of the programs that were compiled.
   uint64_t compiled_ops = 0;
   // The number of times that the oracle compared an eager with a compiled run: once for each set of
   // inputs of each compiled program.
   uint64_t comparisons = 0;
-  // For each backend, `conclusive` counts the comparisons that agreed or diverged, except in
-  // passes-only runs. Earlier releases did not count by backend, so their totals are under the key
-  // "unknown".
+  // For each backend, `conclusive` counts the comparisons that agreed or diverged. Earlier releases
+  // did not count by backend, so their totals are under the key "unknown".
   std::map<std::string, uint64_t> conclusive = {};
   uint64_t inconclusive = 0;
   uint64_t not_compiled = 0;

@@ -112,7 +112,7 @@ std::optional<CorpusEntry> Store::load_entry(const std::string& name,
   if (!coverage || !coverage->contains("torch") || (*coverage)["torch"] != torch_version)
     return entry;
   for (const nlohmann::json& line : coverage->value("lines", nlohmann::json::array())) {
-    if (line.is_number_unsigned()) entry.lines.push_back(line);
+    if (line.is_number_unsigned()) entry.lines.push_back({.id = line});
   }
   return entry;
 }
@@ -121,8 +121,11 @@ std::string Store::add_to_corpus(const CorpusEntry& entry, const std::string& to
   const std::string text = print(entry.program);
   std::string name = content_name(text);
   if (!entry.lines.empty()) {
-    const nlohmann::json coverage{
-        {"format", kJsonFormat}, {"torch", torch_version}, {"lines", entry.lines}};
+    nlohmann::json coverage{{"format", kJsonFormat}, {"torch", torch_version}};
+    for (const SourceLine& line : entry.lines) {
+      coverage["lines"].push_back(line.id);
+      coverage["files"][line.file].push_back(line.number);
+    }
     write_unless_newer(folder_ / "coverage" / (name + ".json"), coverage.dump() + "\n");
   }
   write_unless_newer(folder_ / "corpus" / (name + ".prog"), text);

@@ -28,7 +28,8 @@ struct Suspect {
 // reached.
 struct CorpusEntry {
   Program program;
-  std::vector<uint32_t> lines = {};
+  // `Store::load_entry` fills in only the ids of these lines.
+  std::vector<SourceLine> lines = {};
 };
 
 // A store reads and writes one campaign folder. It caches nothing, so several processes may use the
@@ -54,6 +55,10 @@ class Store {
   // Returns all findings, the most important first, as `rank` sorts them.
   std::vector<Finding> findings() const;
   std::optional<Finding> find(const std::string& id) const;
+  // Returns the finding's smallest program, or nothing if that cannot be read.
+  std::optional<Program> load_case(const std::string& id) const {
+    return try_load(folder_of(id) / "case.prog");
+  }
   // Stores a case, and records `hit`, the program that it was reduced from, as a hit of its
   // finding. If the finding exists, the smaller case is kept. Returns whether the finding is new.
   // Does nothing if a newer gradiff wrote the finding.

@@ -4,12 +4,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "program/build/builder.h"
 #include "program/language/compilation.h"
 #include "program/language/table.h"
 #include "program/python/writer.h"
 #include "support/containers.h"
+#include "support/text.h"
 
 namespace gradiff {
 namespace {
@@ -24,14 +26,22 @@ struct ConfigOption {
   // The option's prefix within its config module, or empty. For example, "triton." puts the option
   // in `torch._inductor.config.triton`.
   std::string group = {};
+
+  std::string full_name() const {
+    return fmt::format("torch.{}.config.{}{}", package, group, name);
+  }
 };
+
+// The options whose value is itself the name of a setting or a pass. A program has one `config`
+// statement for each such value, so that the reducer can remove them one by one.
+constexpr std::array kNamingOptions{"setting", "pre_grad_pass", "post_grad_pass"};
 
 Domain switched(bool value) {
   return {Kind::kFlag, [value](Draw&) { return Value(value); }};
 }
 
 // The `config` options that are not specific to Triton. An option need not exist in every PyTorch:
-// a program that sets a missing one is skipped.
+// a program that sets a missing one is skipped, and a campaign does not generate it.
 const std::vector<ConfigOption>& general_options() {
   static const std::vector<ConfigOption> all{
       {"compiled_autograd", "_dynamo", {Kind::kFlag}},
@@ -87,20 +97,58 @@ const std::vector<ConfigOption>& triton_options() {
   return all;
 }
 
+std::optional<Setting> named_setting(const Statement& config) {
+  if (config["setting"].is_none()) return std::nullopt;
+  return read_setting(config["setting"].word(), "setting");
+}
+
+// Writes one assignment that turns on all of the program's optional passes of this stage.
+void lift_passes(PythonWriter& out, const std::string& stage) {
+  std::vector<std::string> entries;
+  for (const Statement& each : out.program().declarations) {
+    if (each.has(Trait::kSetting) && !each[stage + "_pass"].is_none())
+      entries.push_back(python_quote(each[stage + "_pass"].word()) + ": {}");
+  }
+  if (entries.empty()) return;
+  out.add_setting(
+      fmt::format("torch._inductor.config.{}_fusion_options = {{{}}}", stage, join(entries)));
+}
+
 void lift_config(PythonWriter& out, const Statement& config) {
   for (const auto* options : {&general_options(), &triton_options()}) {
     for (const ConfigOption& option : *options) {
       if (config[option.name].is_none() || option.package.empty()) continue;
-      out.add_setting(fmt::format("torch.{}.config.{}{} = {}", option.package, option.group,
-                                  option.name, out.spell(config)[option.name]));
+      out.add_setting(option.full_name() + " = " + out.spell(config)[option.name]);
     }
+  }
+  if (const std::optional<Setting> setting = named_setting(config))
+    out.add_setting(setting->name + " = " + setting->value);
+  if (!config["threads"].is_none())
+    out.add_setting(out.spell(config).fill("torch.set_num_threads({threads})"));
+  lift_passes(out, "pre_grad");
+  lift_passes(out, "post_grad");
+}
+
+void check_config(Checker& checker, const Statement& config, const Args& a) {
+  constexpr int64_t kMostThreads = 256;
+  if (config["compiled_autograd"] == true) checker.facts().compiled_autograd_flag = true;
+  require(!a.has("threads") || (a.integer("threads") > 0 && a.integer("threads") <= kMostThreads),
+          "from 1 to 256 threads");
+  try {
+    const std::optional<Setting> setting = named_setting(config);
+    require(!setting || !setting->is_native(), "a setting of PyTorch");
+  } catch (const InputError& refusal) {
+    throw RuleError(refusal.what());
   }
 }
 
 std::vector<std::string> config_terms(const Statement& config, const Program& /*program*/) {
   std::vector<std::string> terms;
   for (size_t i = 0; i < config.args.size(); ++i) {
-    if (!config.has_default(i)) terms.push_back(config.op->params[i].name);
+    if (config.has_default(i)) continue;
+    const std::string& option = config.op->params[i].name;
+    const std::string& text = contains(kNamingOptions, option) ? config.args[i].word() : option;
+    terms.push_back(text.substr(0, text.find('=')));
   }
   return terms;
 }
@@ -131,19 +179,40 @@ void set_config_value(Program& program, std::string_view setting, const Value& v
   if (std::ranges::none_of(declarations, is_config))
     declarations.insert(declarations.begin(), make("config"));
   for (Statement& each : declarations) {
-    if (is_config(each)) each[setting] = value;
+    if (is_config(each)) each[setting] = kNone;
   }
+  (*std::ranges::find_if(declarations, is_config))[setting] = value;
 }
 
 void merge_configs(Program& program) {
-  Statement merged = make("config");
+  Block configs{make("config")};
   for (const Statement& each : program.declarations) {
     for (size_t i = 0; is_config(each) && i < each.args.size(); ++i) {
-      if (!each.has_default(i)) merged.args[i] = each.args[i];
+      if (each.has_default(i)) continue;
+      const std::string& option = each.op->params[i].name;
+      if (contains(kNamingOptions, option)) {
+        append_unique(configs, make("config", {}, {{option, each.args[i]}}));
+      } else {
+        configs[0].args[i] = each.args[i];
+      }
     }
   }
   std::erase_if(program.declarations, is_config);
-  program.declarations.insert(program.declarations.begin(), std::move(merged));
+  program.declarations.insert(program.declarations.begin(), configs.begin(), configs.end());
+}
+
+void drop_missing_settings(Program& program, const InstalledCompiler& installed) {
+  for (Statement& each : program.declarations) {
+    if (!is_config(each)) continue;
+    for (const auto* options : {&general_options(), &triton_options()}) {
+      for (const ConfigOption& option : *options) {
+        if (!option.package.empty() && !installed.settings.contains(option.full_name()))
+          each[option.name] = kNone;
+      }
+    }
+    const std::optional<Setting> setting = named_setting(each);
+    if (setting && !installed.settings.contains(setting->name)) each["setting"] = kNone;
+  }
 }
 
 std::vector<std::string_view> triton_settings() {
@@ -157,13 +226,15 @@ void declare_config(Table& t) {
   for (const auto* options : {&general_options(), &triton_options()}) {
     for (const ConfigOption& option : *options) config.option(option.name, kNone, option.domain);
   }
-  config.with(Trait::kSetting)
-      .does([](Checker& checker, const Statement& statement, const Args&) {
-        if (statement["compiled_autograd"] == true) checker.facts().compiled_autograd_flag = true;
-      })
+  for (const char* option : kNamingOptions) config.option(option, kNone, {Kind::kText});
+  config.option("threads", kNone, {Kind::kInteger})
+      .with(Trait::kSetting)
+      .does(check_config)
       .lifted(lift_config)
       .compiles([](const Statement& statement, Compilation& summary) {
         summary.has_compiled_autograd |= statement["compiled_autograd"] == true;
+        const std::optional<Setting> setting = named_setting(statement);
+        summary.freezes_weights |= setting && setting->name.ends_with(".freezing");
       })
       .identified(config_terms);
   t.generate(Slot::kSetUp, kConfig, 1, add_config);

@@ -7,6 +7,7 @@
 
 #include "program/build/features.h"
 #include "program/ir/program.h"
+#include "program/target/installed_compiler.h"
 
 namespace gradiff {
 
@@ -23,8 +24,11 @@ Value config_value(const Program& program, std::string_view setting);
 // Gives the setting this value, and adds a `config` statement if the program has none.
 void set_config_value(Program& program, std::string_view setting, const Value& value);
 
-// Replaces the program's `config` statements with a single one at the top.
+// Moves the program's `config` statements to the top, and merges those that can be merged.
 void merge_configs(Program& program);
+
+// Removes the settings that the installed PyTorch lacks, with which a program would be skipped.
+void drop_missing_settings(Program& program, const InstalledCompiler& installed);
 
 // The names of the settings that matter only where Inductor generates Triton kernels.
 std::vector<std::string_view> triton_settings();

@@ -7,6 +7,7 @@ import tempfile
 
 import torch
 
+from gradiff_worker.backends.quick_build import QuickBuild
 from gradiff_worker.programs.source import define, new_main
 from gradiff_worker.wire import Message, Wire, text
 
@@ -21,6 +22,7 @@ _CANNOT_RUN = 3
 
 def logs(request: Message) -> Message:
     """Runs the repro and replies with the graphs, graph breaks and recompiles that PyTorch logs."""
+    QuickBuild().enabled = request["quick_build"]
     torch._logging.set_logs(
         aot_graphs=True,
         graph_code=True,
@@ -41,6 +43,7 @@ def bisect(wire: Wire, request: Message) -> Message:
     """Asks PyTorch's `CompilerBisector` which part of the backend makes the repro fail."""
     from torch._inductor.compiler_bisector import BACKENDS, CompilerBisector
 
+    QuickBuild().enabled = request["quick_build"]
     statuses = []
 
     def passes() -> bool:

@@ -43,6 +43,12 @@ class Launcher:
 
     def _import(self, request: Message) -> Message:
         try:
+            # Some of the compiler's functions run only once, while it is imported or warmed up, so
+            # tracing starts before that. Workers inherit the lines that were recorded.
+            if request["traces_lines"]:
+                from gradiff_worker.compiling.line_coverage import line_coverage
+
+                line_coverage()
             from gradiff_worker.compiling import warm_up
 
             precompiled_headers.keep_headers_in_cache()
@@ -123,7 +129,10 @@ def _become_worker(descriptor: int, folder: Path) -> None:
         if not is_preloaded:
             precompiled_headers.keep_headers_in_cache()
         cpp_compiler.watch_compiler()
-        worker.serve(_WorkerWire(descriptor))
+        # The connection must outlive an exception, or gradiff would kill the worker before it has
+        # printed the traceback.
+        wire = _WorkerWire(descriptor)
+        worker.serve(wire)
     except BaseException:
         traceback.print_exc()
     finally:

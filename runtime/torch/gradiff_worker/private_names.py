@@ -88,6 +88,24 @@ _NAMES = {
         torch._inductor.codecache._HEADER_LOCK_DIR
         torch._inductor.cpp_builder.cpp_compiler_search
     """,
+    "the quick build of kernels": """
+        torch._inductor.async_compile.AsyncCompile.cpp_pybinding
+        torch._inductor.codecache.CppPythonBindingsCodeCache.load_pybinding
+        torch._inductor.config.cpp.cxx
+        torch._inductor.config.max_autotune_gemm_backends
+        torch._inductor.cpp_builder.CppTorchDeviceOptions.get_passthrough_args
+        torch._inductor.cpp_builder.is_clang
+    """,
+    "reading Inductor's patterns": """
+        torch._inductor.fx_passes.freezing_patterns.binary_folding_pass
+        torch._inductor.fx_passes.freezing_patterns.pass_patterns
+        torch._inductor.fx_passes.group_batch_fusion.POST_GRAD_FUSIONS
+        torch._inductor.fx_passes.group_batch_fusion.PRE_GRAD_FUSIONS
+        torch._inductor.fx_passes.split_cat.POST_GRAD_PATTERNS
+        torch._inductor.fx_passes.split_cat.PRE_GRAD_PATTERNS
+        torch._inductor.pattern_matcher.PatternMatcherPass
+        torch._inductor.pattern_matcher._known_precompiled_patterns
+    """,
     "Inductor's passes alone": """
         torch._C._DisableAutocast
         torch._dynamo.register_backend

@@ -5,10 +5,11 @@ import faulthandler
 import torch
 
 from gradiff_worker import diagnosis, environment, private_names
-from gradiff_worker.compiling import warm_up
+from gradiff_worker.compiling import line_coverage, warm_up
+from gradiff_worker.inspection import options, source_lines
 from gradiff_worker.programs.runner import ProgramRunner
 from gradiff_worker.scripts.run import ScriptRun
-from gradiff_worker.wire import Wire
+from gradiff_worker.wire import Message, Wire
 
 
 def serve(wire: Wire) -> None:
@@ -18,6 +19,9 @@ def serve(wire: Wire) -> None:
     torch.set_num_threads(torch.get_num_threads())
     programs = None
     while request := wire.receive():
+        # A campaign's launcher traces lines, which only the search's worker goes on with.
+        if request.get("tracing") is None and programs is None:
+            line_coverage.stop_if_started()
         match request["op"]:
             case "describe":
                 result = environment.describe(request["thorough"])
@@ -27,6 +31,10 @@ def serve(wire: Wire) -> None:
                 result = warm_up.compile_once(request)
             case "private_names":
                 result = {"names": private_names.check()}
+            case "inspect":
+                result = _inspect(request["with_patterns"])
+            case "source_lines":
+                result = source_lines.list_lines(request["paths"])
             case "script":
                 ScriptRun(wire, request).run()
             case "logs":
@@ -34,6 +42,16 @@ def serve(wire: Wire) -> None:
             case "bisect":
                 result = diagnosis.bisect(wire, request)
             case _:
-                programs = programs or ProgramRunner(wire, request["lines"])
+                programs = programs or ProgramRunner(wire, request["tracing"])
                 result = programs.run(request)
         wire.send({"type": "done", **result})
+
+
+def _inspect(with_patterns: bool) -> Message:
+    if not with_patterns:
+        return {"settings": options.settings()}
+    # This import loads Inductor, which takes seconds that other backends need not spend.
+    from gradiff_worker.inspection.patterns import registered_patterns
+
+    patterns = registered_patterns()
+    return {"settings": options.settings(), "patterns": patterns, **options.optional_passes()}

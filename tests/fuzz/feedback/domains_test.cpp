@@ -40,10 +40,9 @@ TEST(Domains, EachDomainOfTheTextGivesSignalsOnlyForItsOwnUse) {
   }
 }
 
-TEST(Domains, EachHasOneSourceAndRunsFeedOnlyCoverage) {
+TEST(Domains, AllButCompilerLinesAreReadFromTheProgram) {
   for (const SignalDomain& domain : all_domains()) {
-    EXPECT_NE(domain.from_program != nullptr, domain.from_run != nullptr) << domain.name;
-    EXPECT_TRUE(domain.from_run == nullptr || domain.use == SignalUse::kCoverage) << domain.name;
+    EXPECT_NE(domain.from_program != nullptr, domain.is_reported_once) << domain.name;
   }
 }
 
@@ -54,12 +53,11 @@ TEST(Domains, AProgramThatFailsTheCheckerHasNoSignals) {
 }
 
 TEST(Domains, CompilerLinesKeepTheNumbersThatCampaignFoldersStore) {
-  const std::vector<uint32_t> lines{7, UINT32_MAX};
-  Signals signals = signals_of(Observations{.new_lines = lines});
-  EXPECT_EQ(signals, signals_of_lines(lines));
+  const std::vector<SourceLine> lines{{.id = 7}, {.id = UINT32_MAX}};
+  Signals signals = signals_of_lines(lines);
   EXPECT_EQ(reward_for(signals), 2);
   append(signals, coverage_of(kFloat32Region));
-  EXPECT_EQ(lines_among(signals), lines);
+  EXPECT_EQ(lines_among(signals), (std::vector<uint32_t>{7, UINT32_MAX}));
 }
 
 }  // namespace

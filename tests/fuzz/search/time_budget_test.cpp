@@ -8,7 +8,7 @@ namespace gradiff {
 namespace {
 
 TEST(TimeBudget, FollowsTheRewardButStarvesNoAlternative) {
-  TimeBudget budget(2);
+  TimeBudget budget({1, 1});
   std::array<double, 2> seconds{};
   for (int turn = 0; turn < 2000; ++turn) {
     const size_t chosen = budget.next();
@@ -16,7 +16,7 @@ TEST(TimeBudget, FollowsTheRewardButStarvesNoAlternative) {
     budget.record(chosen, cost, chosen == 0 ? 1 : 0);
     seconds.at(chosen) += cost;
   }
-  EXPECT_NEAR(seconds[0] / (seconds[0] + seconds[1]), 0.75, 0.03);
+  EXPECT_NEAR(seconds[0] / (seconds[0] + seconds[1]), 2.0 / 3, 0.03);
 }
 
 }  // namespace

@@ -66,8 +66,9 @@ TEST_F(StoreTest, KeepsSuspectsForTheNextRun) {
 }
 
 TEST_F(StoreTest, KeepsLinesOnlyForTheirOwnPyTorch) {
-  const std::string name = open().add_to_corpus({large, {4, 5}}, "2.14.1");
-  EXPECT_THAT(open().load_entry(name, "2.14.1")->lines, testing::ElementsAre(4, 5));
+  const std::string name = open().add_to_corpus({large, {{"torch/a.py", 1, 4}}}, "2.14.1");
+  EXPECT_THAT(open().load_entry(name, "2.14.1")->lines,
+              testing::ElementsAre(testing::Field(&SourceLine::id, 4)));
   EXPECT_THAT(open().load_entry(name, "2.9.1")->lines, testing::IsEmpty());
 }
 
@@ -92,7 +93,7 @@ TEST_F(StoreTest, ReplacesNoFileOfANewerFormat) {
     store.add(case_of(program), program);
     store.add_hit(id, large);
     store.add_mark(id, {"filed", "", 1});
-    store.add_to_corpus({small, {1}}, "2.14.1");
+    store.add_to_corpus({small, {{.id = 1}}}, "2.14.1");
     store.add_pending({small, "eager"});
     store.add_flaky({small, "eager"}, {large});
     store.save({"a", 0, seconds});

@@ -7,6 +7,9 @@ from typing import Any
 
 # The value of the setting `cpp.cxx` when Inductor last searched for a compiler in this process.
 _last_candidates: list[str | None] = []
+# The values of that setting with which a trivial function has been built in this process. The test
+# takes seconds, and the reduction of a compile error would repeat it for every candidate.
+_working: set[tuple[str | None, ...]] = set()
 
 
 def watch_compiler() -> None:
@@ -29,7 +32,7 @@ def watch_compiler() -> None:
 def why_broken() -> str:
     """Returns why the compiler used last cannot build a trivial function, or "" if it can."""
     candidates = tuple(_last_candidates)
-    if not candidates:
+    if not candidates or candidates in _working:
         return ""
     config = importlib.import_module("torch._inductor.config")
     codecache = importlib.import_module("torch._inductor.codecache")
@@ -44,4 +47,5 @@ def why_broken() -> str:
     except Exception as error:
         kind = type(error).__name__
         return f"the C++ compiler {candidates[-1]} cannot build a trivial function ({kind})"
+    _working.add(candidates)
     return ""

@@ -11,7 +11,7 @@ from typing import Any
 
 # How many precompiled headers stay in the cache. Inductor builds one for each combination of
 # PyTorch, C++ compiler and flags, and each takes over 100 MB.
-_MOST_HEADERS = 6
+_MOST_HEADERS = 16
 _LEAST_FREE_BYTES = 2 << 30
 _LONGEST_BUILD_SECONDS = 300
 

@@ -45,11 +45,18 @@ def describe_failure(error: BaseException, user_file: str) -> Message:
         "message": text(cause).partition("\nfrom user code:")[0],
         "line": lines[-1] if lines else 0,
         "function": text(f"{os.path.basename(innermost.filename)}:{innermost.name}"),
-        "declined": isinstance(error, declined),
+        "declined": isinstance(error, declined) or _has_no_allowed_kernel(cause),
         "own_check": _is_own_check(error),
         "no_memory": isinstance(cause, MemoryError | torch.OutOfMemoryError)
         or any(phrase in str(cause) for phrase in _NO_MEMORY),
     }
+
+
+def _has_no_allowed_kernel(error: BaseException) -> bool:
+    """Whether the settings forbid ATen's matrix product, and no template of Inductor's fits."""
+    if "NoValidChoicesError" not in str(error):
+        return False
+    return "ATEN" not in torch._inductor.config.max_autotune_gemm_backends
 
 
 def _is_own_check(error: BaseException) -> bool:

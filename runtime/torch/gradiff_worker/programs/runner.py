@@ -12,9 +12,10 @@ from typing import Any
 import torch
 
 from gradiff_worker.backends import triton_interpreter
+from gradiff_worker.backends.quick_build import QuickBuild
 from gradiff_worker.backends.records import register_own_backends
 from gradiff_worker.compiling import fast_compile
-from gradiff_worker.compiling.line_coverage import LineCoverage
+from gradiff_worker.compiling.line_coverage import line_coverage
 from gradiff_worker.compiling.monitor import CompileMonitor
 from gradiff_worker.compiling.options import CompileOptions
 from gradiff_worker.float64.runs import Float64Runs
@@ -35,18 +36,21 @@ _RUN = "<run>"
 class ProgramRunner:
     """Runs programs, and keeps the latest one's functions so that a rerun need not recompile."""
 
-    def __init__(self, wire: Wire, traces_lines: bool) -> None:
+    def __init__(self, wire: Wire, tracing: Message | None) -> None:
         warnings.simplefilter("ignore")
         torch.set_num_threads(1)
         fast_compile.skip_needless_work()
         register_own_backends()
         self._wire = wire
         self._monitor = CompileMonitor(CompileOptions())
-        self._lines = LineCoverage() if traces_lines else None
+        self._quick_build = QuickBuild()
+        self._lines = None if tracing is None else line_coverage()
+        if self._lines and tracing is not None:
+            self._lines.follow_programs(tracing["focus_files"])
         self._definitions = ""
-        # The source of the current program's functions, and whether it runs in Triton's
-        # interpreter. When either changes, all compiled code is discarded.
-        self._program = ("", False)
+        # The source of the current program's functions, and how its kernels are built. When
+        # either changes, all compiled code is discarded.
+        self._program = ("", False, False)
         self._missing_setting = ""
         # The program's globals for compiled runs (key True) and for eager runs (key False).
         self._namespaces: dict[bool, dict[str, Any]] = {}
@@ -61,11 +65,12 @@ class ProgramRunner:
     def run(self, request: Message) -> Message:
         summary: Message = {}
         start = time.perf_counter()
-        program = (request["definitions"], request["interpreter"] is not None)
+        program = (request["definitions"], request["interpreter"] is None, request["quick_build"])
         if request["forget"] or program != self._program:
             self._start_over(request["definitions"])
             self._program = program
         triton_interpreter.switch(request["interpreter"])
+        self._quick_build.enabled = request["quick_build"]
         self._monitor.enabled = request["side"] == "compiled"
         self._has_compiled |= self._monitor.enabled
         self._monitor.reset_counts()
@@ -75,7 +80,7 @@ class ProgramRunner:
             else:
                 summary["seconds"] = self._send_observations(request) - start
         if self._lines and self._monitor.enabled:
-            summary["new_lines"] = self._lines.take()
+            summary["lines"] = self._lines.take()
         # If a program leaks global state or breaks the GPU, the next program's results could not be
         # trusted. "tainted" tells gradiff to replace this worker.
         tainted = _thread_state() != self._initial_thread_state or gpu.is_broken()
@@ -90,7 +95,9 @@ class ProgramRunner:
                     Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], cache), ignore_errors=True
                 )
         self._has_compiled = False
+        self._quick_build.forget_waiting()
         self._undo_settings.close()
+        torch.set_num_threads(1)
         triton_interpreter.switch(None)
         self._missing_setting = ""
         for name in _settings_in(definitions):

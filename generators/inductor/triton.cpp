@@ -1,4 +1,4 @@
-#include "generators/triton.h"
+#include "generators/inductor/triton.h"
 
 #include <algorithm>
 

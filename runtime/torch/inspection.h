@@ -1,0 +1,30 @@
+#pragma once
+
+// Asks the installed PyTorch about its own compiler. Both functions throw EnvironmentError if the
+// worker fails.
+
+#include <string>
+#include <vector>
+
+#include "program/target/installed_compiler.h"
+#include "runtime/observations.h"
+#include "runtime/torch/pytorch.h"
+#include "support/files.h"
+
+namespace gradiff {
+
+// Reads the compiler's settings. Inductor's patterns and optional passes take seconds to read, so
+// they are left out unless `with_patterns` is set.
+InstalledCompiler inspect_compiler(PyTorch& torch, bool with_patterns);
+
+struct SourceListing {
+  // The folder that holds the package `torch`.
+  Path root;
+  std::vector<SourceLine> lines;
+};
+
+// Lists the lines that have code and lie inside a function, in files or folders such as
+// "torch/_inductor/fx_passes". With no paths, it lists every package that a campaign traces.
+SourceListing list_source_lines(PyTorch& torch, const std::vector<std::string>& paths);
+
+}  // namespace gradiff
