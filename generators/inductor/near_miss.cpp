@@ -95,7 +95,7 @@ class PatternWriter {
         type.dtype = b_.profile().dtype;
       for (int64_t& size : type.shape) size = only_size > 0 && size > 1 ? only_size : size;
       // An example without dims stands for a number, such as attention's scale.
-      const bool is_number = type.rank() == 0 && rng_.chance(0.8);
+      const bool is_number = type.rank() == 0;
       bound_[name] = is_number ? Value(rng_.pick({2.0, 0.7, 4.0})) : Value(b_.new_input({type}));
     }
   }

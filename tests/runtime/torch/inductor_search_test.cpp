@@ -82,7 +82,6 @@ TEST(InstalledPatterns, CanMostlyBeWrittenAndMakeTheirRewritesRun) {
   for (size_t i = 0; i < weights.size(); ++i) {
     const Pattern& pattern = installed.patterns[i];
     Program program;
-    rng = Rng(1);
     Builder b(program, Checker(program, Device::kCpu, Strictness::kStrict), program.main, profile,
               rng);
     const auto add = [&] {
