@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 #include <nlohmann/json.hpp>
+#include <regex>
 #include <span>
 #include <utility>
 #include <vector>
@@ -40,6 +41,14 @@ bool is_rejection(const Failure& failure) {
          contains(std::array{"RuntimeError", "IndexError", "ValueError", "NotImplementedError",
                              "ZeroDivisionError"},
                   failure.type);
+}
+
+// Returns the error's message without what varies between programs. One missing check of dtypes
+// gives a message for each pair of them, and a symptom keeps the names of the narrow integers.
+std::string without_dtypes(Failure failure) {
+  static const std::regex narrow_integer(R"(\b(Byte|Char|Short|Int)\b|CPU\w+Type)");
+  failure.message = std::regex_replace(failure.message, narrow_integer, "Long");
+  return symptom_of(failure).detail;
 }
 
 // Returns the program itself, followed by copies of it with other input values. The copies can
@@ -83,7 +92,7 @@ RunResult Runner::run_rejected(const Program& program, const Target& target) {
   const std::unique_ptr<Trial> trial = engine_.prepare(program, target);
   const Observations eager = trial->run(Side::kEager);
   if (!eager.failure()) return result;
-  const std::string error = symptom_of_eager(*eager.failure()).detail;
+  const std::string error = without_dtypes(*eager.failure());
   // The error decides which finding this would be, so one that was missing before is not tried
   // again.
   if (missing_errors_.contains(error)) return result;

@@ -58,7 +58,7 @@ class Runner {
   Statistics& statistics_;
   Path record_;
   std::deque<Program> recent_;
-  // Eager's errors, as symptoms give them, that a compiled run has failed to raise.
+  // The messages of eager's errors that a compiled run has failed to raise.
   std::set<std::string> missing_errors_;
 };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <regex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -57,16 +56,6 @@ std::string normalized_message(const Failure& failure) {
 }
 
 }  // namespace
-
-Symptom symptom_of_eager(Failure failure) {
-  // One missing check of dtypes gives a message for each pair of them. `normalized_message` leaves
-  // the names of the narrow integers in, and cannot change, so they are replaced here.
-  static const std::regex narrow_integer(R"(\b(Byte|Char|Short|Int)\b|CPU\w+Type)");
-  failure.message = std::regex_replace(failure.message, narrow_integer, "Long");
-  Symptom symptom = symptom_of(failure);
-  symptom.eager_fails = true;
-  return symptom;
-}
 
 Symptom symptom_of(const Failure& failure) {
   if (failure.kind == Failure::Kind::kHang) return {Symptom::Type::kHang};

@@ -11,7 +11,4 @@ namespace gradiff {
 // one bug gets an equal symptom.
 Symptom symptom_of(const Failure& failure);
 
-// Returns the symptom of a failure that only the eager run has.
-Symptom symptom_of_eager(Failure failure);
-
 }  // namespace gradiff

@@ -70,7 +70,8 @@ std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compile
       what_happens(failure),
       other ? fmt::format("; {} {}", eager_fails ? compiled_run : sides.eager, what_happens(*other))
             : "");
-  Symptom symptom = eager_fails ? symptom_of_eager(failure) : symptom_of(failure);
+  Symptom symptom = symptom_of(failure);
+  symptom.eager_fails = eager_fails;
   return Judgement{
       Verdict::kDiverge, reason,
       Divergence{kind_of(failure), std::move(symptom), "", line, witness::Outcome{eager_fails}}};

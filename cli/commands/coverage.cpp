@@ -1,6 +1,7 @@
 // `gradiff coverage` shows which lines of PyTorch's compiler a campaign has reached.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
@@ -52,6 +53,8 @@ int coverage_command(Options& options) {
   output.say(report.text(/*with_ranges=*/!parts.empty()));
   output.say(
       fmt::format("The campaign reached {} in PyTorch {}.", report.total(), torch.info().version));
+  if (std::ranges::none_of(source.lines, [&](auto& line) { return reached.contains(line.id); }))
+    output.say("A campaign traces only the compiler's packages and the files of its own --focus.");
   if (output.json) print_json(report.json());
   return kNothingToActOn;
 }

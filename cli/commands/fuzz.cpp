@@ -80,19 +80,20 @@ void take_shard(Plan& plan, const std::string& text) {
     plan.seeds.push_back(std::move(all[i]));
 }
 
-// Returns the backends to test if the user names none. With a focus, these are the simplest ones
-// that run the focused code.
+// Returns the simplest backend that runs the code in this file or folder of PyTorch.
+const Backend& backend_for(const std::string& path) {
+  const auto has = [&](std::string_view word) { return path.find(word) != std::string::npos; };
+  if (!has("_inductor") && !has("_decomp") && !has("_refs") && !has("_prims"))
+    return default_backend();
+  const bool needs_interpreter = (has("triton") || has("simd")) && !may_have_gpu();
+  return needs_interpreter ? interpreted_backend() : inductor_backend();
+}
+
+// Returns the backends to test if the user names none.
 std::vector<std::string> default_backends(const std::vector<FocusPart>& focus) {
-  const auto mentions = [&](std::initializer_list<std::string_view> words) {
-    return std::ranges::any_of(focus, [&](const FocusPart& part) {
-      const auto is_in_path = [&](auto word) { return part.path.find(word) != std::string::npos; };
-      return std::ranges::any_of(words, is_in_path);
-    });
-  };
-  if (!mentions({"_inductor", "_decomp", "_refs", "_prims"}))
-    return {std::string(default_backend().name)};
-  const bool needs_interpreter = mentions({"triton", "simd"}) && !may_have_gpu();
-  return {std::string((needs_interpreter ? interpreted_backend() : inductor_backend()).name)};
+  if (focus.empty()) return {std::string(default_backend().name)};
+  return map_to_vector(
+      focus, [](const FocusPart& part) { return std::string(backend_for(part.path).name); });
 }
 
 // Builds the campaign's plan from the command line. Everything that can be checked without PyTorch

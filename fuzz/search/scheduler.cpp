@@ -40,7 +40,7 @@ Strategy Scheduler::next_strategy(size_t target, Rng& rng) const {
 }
 
 void Scheduler::record(size_t target, Strategy strategy, double seconds, double reward) {
-  // Without a time limit, all programs count as alike, so that targets simply take turns.
+  // Without a time limit, all programs count as alike, so that shares are shares of the programs.
   if (!is_timed_) return target_budget_.record(target, 1, 0);
   // A campaign's first programs earn a huge reward for reaching thousands of compiler lines that
   // any program would reach. The square root stops that burst from deciding how time is divided.

@@ -50,9 +50,14 @@ Diverging narrowed(Engine& engine, Diverging found, const Target& target) {
   // The last slice is the largest and the likeliest to diverge, so it is always among those tried.
   if (slices.size() > kMostSlicesTried)
     slices.erase(slices.begin() + kMostSlicesTried - 1, slices.end() - 1);
-  for (Program& slice : slices) {
-    Judgement judgement = judge(engine, slice, target);
-    if (is_same_failure(divergence, judgement)) return {std::move(slice), std::move(judgement)};
+  try {
+    for (Program& slice : slices) {
+      Judgement judgement = judge(engine, slice, target);
+      if (is_same_failure(divergence, judgement)) return {std::move(slice), std::move(judgement)};
+    }
+  } catch (const Interrupted&) {
+    // The campaign is ending, and the whole program must still be saved as pending.
+    return found;
   }
   return found;
 }

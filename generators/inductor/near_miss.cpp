@@ -102,7 +102,9 @@ class PatternWriter {
 
   void write_step(const Pattern::Step& step) {
     if (step.op == kGetItem) {
-      const std::vector<Name>& pieces = results_.at(step.arguments.at("x").name());
+      const Value& source = step.arguments.at("x");
+      require(source.is<Ref>() && results_.contains(source.name()), "a step with several results");
+      const std::vector<Name>& pieces = results_.at(source.name());
       bound_[step.result] = Ref{pieces[pieces_taken_++ % pieces.size()]};
       return;
     }

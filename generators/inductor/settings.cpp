@@ -15,7 +15,6 @@ namespace gradiff {
 namespace {
 
 constexpr std::string_view kInductorConfig = "torch._inductor.config.";
-constexpr std::string_view kFreezingSetting = "freezing=True";
 
 // PyTorch does not mark the settings that may change a result, so their names have to tell. A
 // setting is left alone if its name has one of these words.
@@ -115,7 +114,7 @@ std::vector<std::string> harmless_settings(const InstalledCompiler& installed, b
 }
 
 void add_inductor_settings(Builder& b, const Selection& selection) {
-  if (b.profile().has(kFreezing)) declare_setting(b, std::string(kFreezingSetting));
+  if (b.profile().has(kFreezing)) declare_setting(b, "freezing=True");
   if (selection.weight(kConfig) == 0) return;
   add_major_settings(b, selection);
   const std::vector<std::string>& texts = selection.harmless_settings();
@@ -170,9 +169,9 @@ void drop_unsound_freezing(Program& program) {
   for_each_statement(program.main, [&](const Statement& each) { calls += each.has(Trait::kCall); });
   if (calls == 1 && !uses(program, Trait::kInPlace) && !uses(program, Trait::kDifferentiates))
     return;
-  std::erase_if(program.declarations, [](const Statement& each) {
-    return each.has(Trait::kSetting) && each["setting"] == Word{std::string(kFreezingSetting)};
-  });
+  for (Statement& each : program.declarations) {
+    if (turns_freezing_on(each)) each["setting"] = kNone;
+  }
 }
 
 }  // namespace gradiff

@@ -9,12 +9,15 @@
 #include "program/build/builder.h"
 #include "program/language/compilation.h"
 #include "program/language/table.h"
+#include "program/python/python_names.h"
 #include "program/python/writer.h"
 #include "support/containers.h"
 #include "support/text.h"
 
 namespace gradiff {
 namespace {
+
+constexpr int64_t kMostThreads = 256;
 
 struct ConfigOption {
   std::string name;
@@ -129,14 +132,26 @@ void lift_config(PythonWriter& out, const Statement& config) {
   lift_passes(out, "post_grad");
 }
 
+// Refuses what is safe in a file but would break the program's Python, its checks or the machine.
+void check_named_setting(const Setting& setting) {
+  require(!setting.is_native(), "a setting of PyTorch");
+  require(std::ranges::none_of(split(setting.name, '.'), is_python_keyword), "a setting's name");
+  require(setting.value.size() < 2 || !setting.value.starts_with('0') || setting.value[1] == '.',
+          "a number without leading zeros");
+  require(!setting.name.ends_with("threads") || setting.value == "True" || setting.value == "False",
+          "the option `threads` instead of this setting");
+  require(!setting.name.ends_with(".compiled_autograd"),
+          "the option `compiled_autograd` instead of this setting");
+  require(setting.name.find("cudagraph") == std::string::npos,
+          "`compile(mode=...)` instead of a setting for CUDA graphs");
+}
+
 void check_config(Checker& checker, const Statement& config, const Args& a) {
-  constexpr int64_t kMostThreads = 256;
   if (config["compiled_autograd"] == true) checker.facts().compiled_autograd_flag = true;
   require(!a.has("threads") || (a.integer("threads") > 0 && a.integer("threads") <= kMostThreads),
           "from 1 to 256 threads");
   try {
-    const std::optional<Setting> setting = named_setting(config);
-    require(!setting || !setting->is_native(), "a setting of PyTorch");
+    if (const std::optional<Setting> setting = named_setting(config)) check_named_setting(*setting);
   } catch (const InputError& refusal) {
     throw RuleError(refusal.what());
   }
@@ -182,6 +197,13 @@ void set_config_value(Program& program, std::string_view setting, const Value& v
     if (is_config(each)) each[setting] = kNone;
   }
   (*std::ranges::find_if(declarations, is_config))[setting] = value;
+}
+
+bool turns_freezing_on(const Statement& statement) {
+  const std::optional<Setting> setting =
+      is_config(statement) ? named_setting(statement) : std::nullopt;
+  return setting && setting->name.ends_with(".freezing") &&
+         !contains(std::array{"False", "None", "0"}, setting->value);
 }
 
 void merge_configs(Program& program) {
@@ -233,8 +255,7 @@ void declare_config(Table& t) {
       .lifted(lift_config)
       .compiles([](const Statement& statement, Compilation& summary) {
         summary.has_compiled_autograd |= statement["compiled_autograd"] == true;
-        const std::optional<Setting> setting = named_setting(statement);
-        summary.freezes_weights |= setting && setting->name.ends_with(".freezing");
+        summary.freezes_weights |= turns_freezing_on(statement);
       })
       .identified(config_terms);
   t.generate(Slot::kSetUp, kConfig, 1, add_config);

@@ -24,6 +24,9 @@ Value config_value(const Program& program, std::string_view setting);
 // Gives the setting this value, and adds a `config` statement if the program has none.
 void set_config_value(Program& program, std::string_view setting, const Value& value);
 
+// Whether this is a `config` statement that makes Inductor freeze modules' weights.
+bool turns_freezing_on(const Statement& statement);
+
 // Moves the program's `config` statements to the top, and merges those that can be merged.
 void merge_configs(Program& program);
 

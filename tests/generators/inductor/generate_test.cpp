@@ -124,8 +124,9 @@ TEST(Selection, TakesATensNames) {
   EXPECT_EQ(selection.weight(op_named("relu")), 0);
 }
 
-TEST(Config, RefusesASettingThatCouldRunAProgram) {
-  for (const char* text : {"cpp.cxx=/bin/sh", "trace.enabled=True", "no value", "native.fault=x"})
+TEST(Config, RefusesASettingThatIsUnsafeOrIsNoPython) {
+  for (const char* text : {"cpp.cxx=/bin/sh", "trace.enabled=True", "no value", "native.fault=x",
+                           "if=1", "cpp.simdlen=007", "cpp.threads=100000"})
     EXPECT_THROW(check(program_of("config(setting=\"" + std::string(text) + "\")")), InputError)
         << text;
 }

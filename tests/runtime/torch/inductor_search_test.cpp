@@ -68,6 +68,13 @@ y = f(x, i))");
   EXPECT_THAT(failure_on(without_usual_build(kQuick)), testing::HasSubstr("index out of bounds"));
 }
 
+TEST(OptionalPass, ThatThisPyTorchLacksMakesAProgramSkipped) {
+  TorchEngine engine(real_torch());
+  const Program program =
+      program_of("config(pre_grad_pass=\"no_such_pass\")\nx = tensor(f32, [2], normal)");
+  EXPECT_EQ(judge(engine, program, kQuick).verdict, Verdict::kSkipped);
+}
+
 TEST(InstalledPatterns, CanMostlyBeWrittenAndMakeTheirRewritesRun) {
   const InstalledCompiler installed = inspect_compiler(real_torch(), true);
   EXPECT_EQ(installed.settings.at("torch._inductor.config.freezing"), Value(false));

@@ -30,7 +30,9 @@ class QuickCompiler:
 
     def load(self, source: str) -> ctypes.CDLL:
         """Builds and loads a library. Raises CalledProcessError or OSError if that fails."""
-        header = ["-include", str(_precompiled_header(self))]
+        if (prefix := _precompiled_header(self)) is None:
+            raise OSError(f"{self.executable} cannot build Inductor's header")
+        header = ["-include", str(prefix)]
         if self.is_clang:
             header += ["-Xclang", "-fno-validate-pch"]
         # The loader knows a library by its path, so each library needs a path of its own.
@@ -77,15 +79,19 @@ def _inductors_compiler(_instruction_set: str, _compiler_setting: str) -> QuickC
     return QuickCompiler(options.get_compiler(), flags, is_clang())
 
 
-def _precompiled_header(compiler: QuickCompiler) -> Path:
-    """Returns a header with Inductor's prefix for kernels, and precompiles it if need be."""
+@functools.cache
+def _precompiled_header(compiler: QuickCompiler) -> Path | None:
+    """Returns a precompiled header with Inductor's prefix for kernels, or None if that fails."""
     header = _cache_folder(compiler) / "prefix.h"
     precompiled = header.with_suffix(".h.pch" if compiler.is_clang else ".h.gch")
     if not precompiled.exists():
         if not header.exists():
             header.write_text(f'#include "{_PREFIX}"\n')
         instances = ["-fpch-instantiate-templates"] if compiler.is_clang else []
-        _build_atomically(compiler, [*instances, "-x", "c++-header", str(header)], precompiled)
+        try:
+            _build_atomically(compiler, [*instances, "-x", "c++-header", str(header)], precompiled)
+        except subprocess.CalledProcessError:
+            return None
     return header
 
 

@@ -103,7 +103,9 @@ class _ExpressionReader:
 
 def _step(result: str, target: Any, args: Any, kwargs: Any, read: Callable[[Any], Any]) -> Message:
     if target is operator.getitem:
-        return {"result": result, "op": "getitem", "arguments": {"x": read(args[0])}}
+        if (source := read(args[0])) is _OPEN:
+            raise ValueError("the pattern does not say which op has several results")
+        return {"result": result, "op": "getitem", "arguments": {"x": source}}
     overload = _overload_of(target)
     names = [argument.name for argument in overload._schema.arguments]
     given = {

@@ -19,6 +19,7 @@ from gradiff_worker.compiling.line_coverage import line_coverage
 from gradiff_worker.compiling.monitor import CompileMonitor
 from gradiff_worker.compiling.options import CompileOptions
 from gradiff_worker.float64.runs import Float64Runs
+from gradiff_worker.inspection.options import optional_passes
 from gradiff_worker.observing import gpu
 from gradiff_worker.observing.failures import describe_failure
 from gradiff_worker.observing.messages import send_float64_runs, send_tensor
@@ -26,7 +27,7 @@ from gradiff_worker.observing.tensor_data import digest, find_aliases
 from gradiff_worker.observing.torch_state import get_random_state, global_state
 from gradiff_worker.programs import opaque_ops
 from gradiff_worker.programs.source import define, forget_code, new_main
-from gradiff_worker.settings import restore_on_exit
+from gradiff_worker.settings import require_setting, restore_on_exit
 from gradiff_worker.wire import Message, Wire
 
 _DEFINITIONS = "<program>"
@@ -102,9 +103,12 @@ class ProgramRunner:
         self._missing_setting = ""
         for name in _settings_in(definitions):
             try:
+                require_setting(name)
                 restore_on_exit(self._undo_settings, name)
             except AttributeError:
                 self._missing_setting = name
+        for name in _unknown_passes_in(definitions):
+            self._missing_setting = f"optional pass {name}"
         self._definitions = definitions
         self._namespaces = {}
 
@@ -175,6 +179,17 @@ def _settings_in(definitions: str) -> list[str]:
     """
     statements = ast.parse(definitions).body
     return [ast.unparse(s.targets[0]) for s in statements if isinstance(s, ast.Assign)]
+
+
+def _unknown_passes_in(definitions: str) -> list[str]:
+    """Returns the optional passes that a program's source turns on and that this PyTorch lacks."""
+    unknown = []
+    for statement in ast.parse(definitions).body:
+        if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Dict):
+            setting = ast.unparse(statement.targets[0]).rpartition(".")[2]
+            known = optional_passes().get(setting.replace("fusion_options", "passes"), [])
+            unknown += [name for name in ast.literal_eval(statement.value) if name not in known]
+    return unknown
 
 
 def _thread_state() -> list[Any]:
