@@ -118,7 +118,7 @@ class Measures {
       for (uint64_t index = 0; index < count; ++index) {
         Rng rng = rng_for(seed_, index);
         const auto picked = is_picked ? proposer.sensitive(rng) : std::nullopt;
-        const Program program = picked ? *picked : proposer.fresh(rng);
+        const Program program = picked ? *picked : proposer.fresh(rng).program;
         shown += may_assume_falsely(program, Device::kCpu) &&
                  judge(torch, program, {}).diverges() &&
                  judge(torch, with_backward_outside_autocast(program), {}).agrees();
@@ -199,7 +199,7 @@ class Measures {
   void against_torch(const std::function<Program(uint64_t index)>& program_at) {
     const Target target{.backend = std::string(native_backend().name), .reference = "torch"};
     EnginePool pool({choose_python(options_.text("python")), Device::kCpu}, {target});
-    const std::unique_ptr<Engine> engine = pool.make_engine(false);
+    const std::unique_ptr<Engine> engine = pool.make_engine();
     std::map<std::string_view, int> causes;
     tally(program_at, 10000, [&](const Program& program) {
       const std::unique_ptr<Trial> trial = engine->prepare(program, target);
