@@ -40,30 +40,51 @@ def search(options: argparse.Namespace, *more: object, **environment: str) -> di
 
 
 @contextlib.contextmanager
-def counting_lines(name: str) -> Iterator[dict[str, str]]:
-    """Counts the lines of PyTorch's compiler that processes reach, and prints the count on exit.
+def logging_lines(lines: set[str]) -> Iterator[dict[str, str]]:
+    """Adds to `lines`, on exit, the lines of PyTorch's compiler that processes have reached.
 
     Yields the environment variables that make a process load bench/lines/sitecustomize.py.
     """
     with tempfile.TemporaryDirectory() as folder:
         yield {"COMPILER_LINES": folder, "PYTHONPATH": str(BENCH / "lines")}
-        lines = {line for log in Path(folder).iterdir() for line in log.read_text().splitlines()}
-    print(f"{name}: {len(lines)} compiler lines", flush=True)
+        lines.update(*(log.read_text().splitlines() for log in Path(folder).iterdir()))
+
+
+def count_under(path: str, lines: set[str]) -> int:
+    return sum(line.startswith(path) for line in lines)
+
+
+def describe_lines(lines: set[str]) -> str:
+    return f"{len(lines)} compiler lines, {count_under('_inductor/', lines)} of them in Inductor"
+
+
+def lines_of_search(options: argparse.Namespace, seed: int, *flags: str) -> set[str]:
+    lines: set[str] = set()
+    with logging_lines(lines) as environment:
+        search(options, "--seed", seed, "--jobs", 1, *flags, **environment)
+    return lines
 
 
 def reach(options: argparse.Namespace) -> None:
     """Compares gradiff with NNSmith on one core, in compiler lines reached and ops per second."""
-    with counting_lines("gradiff") as environment:
-        report = search(options, "--seed", 1, "--jobs", 1, **environment)
+    lines: set[str] = set()
+    with logging_lines(lines) as environment:
+        report = search(options, "--seed", options.seed, "--jobs", 1, **environment)
     print(
-        f"gradiff: {report['compiles']} programs, {report['compiled_ops'] / report['seconds']:.1f} "
-        f"ops a second, {report['comparisons'] / report['compiles']:.1f} input sets each"
+        f"gradiff: {describe_lines(lines)}; {report['compiles']} programs, "
+        f"{report['compiled_ops'] / report['seconds']:.2f} ops a second, "
+        f"{report['comparisons'] / report['compiles']:.1f} input sets each",
+        flush=True,
     )
-    if not options.nnsmith:
-        return
-    with counting_lines("NNSmith") as environment, tempfile.TemporaryDirectory() as folder:
+    if options.nnsmith:
+        run_nnsmith(options)
+
+
+def run_nnsmith(options: argparse.Namespace) -> None:
+    lines: set[str] = set()
+    with logging_lines(lines) as environment, tempfile.TemporaryDirectory() as folder:
         settings = (
-            f"fuzz.time={options.seconds}s fuzz.root=out fuzz.seed=1 "
+            f"fuzz.time={options.seconds}s fuzz.root=out fuzz.seed={options.seed} "
             "fuzz.save_test=tests model.type=torch "
             f"backend.type=pt2 backend.target=cpu "
             f"mgen.grad_check=true mgen.max_nodes={NNSMITH_OPS}"
@@ -91,7 +112,8 @@ def reach(options: argparse.Namespace) -> None:
             )
         programs = len(list(Path(folder, "tests").iterdir()))
     print(
-        f"NNSmith: {programs} programs, {NNSMITH_OPS * programs / options.seconds:.1f} ops a second"
+        f"NNSmith: {describe_lines(lines)}; {programs} programs, "
+        f"{NNSMITH_OPS * programs / options.seconds:.2f} ops a second"
     )
 
 
@@ -101,7 +123,7 @@ def overhead(options: argparse.Namespace) -> None:
     As a cross-check, it also times the campaign's programs in PyTorch alone, with bare_loop.py.
     """
     with tempfile.NamedTemporaryFile() as record:
-        report = search(options, "--seed", 1, "--jobs", 1, "--record", record.name)
+        report = search(options, "--seed", options.seed, "--jobs", 1, "--record", record.name)
         command = [sys.executable, str(BENCH / "plain_pytorch" / "bare_loop.py"), record.name]
         bare = float(subprocess.run(command, capture_output=True, check=True).stdout)
     searching = report["job_seconds"] - report["triage_seconds"]
@@ -114,24 +136,36 @@ def overhead(options: argparse.Namespace) -> None:
 
 def guidance(options: argparse.Namespace) -> None:
     """Compares how many compiler lines campaigns reach with and without coverage feedback."""
-    for seed in (1, 2, 3):
-        guided, unguided = (
-            search(options, "--seed", seed, "--jobs", 1, *flags)["lines"]
-            for flags in ([], ["--unguided"])
+    for seed in range(options.seed, options.seed + 3):
+        for name, flags in (("guided", []), ("unguided", ["--unguided"])):
+            lines = lines_of_search(options, seed, *flags)
+            print(f"seed {seed}, {name}: {describe_lines(lines)}", flush=True)
+
+
+def focus(options: argparse.Namespace) -> None:
+    """Compares how many lines of each of --files a campaign reaches with and without --focus."""
+    ordinary = lines_of_search(options, options.seed)
+    for file in options.files:
+        focused = lines_of_search(options, options.seed, "--focus", f"torch/{file}")
+        print(
+            f"{file}: {count_under(file, focused)} lines with --focus, "
+            f"{count_under(file, ordinary)} without",
+            flush=True,
         )
-        print(f"seed {seed}: {guided} lines guided, {unguided} unguided", flush=True)
 
 
 def scaling(options: argparse.Namespace) -> None:
     """Compares the number of compiles that two jobs and one job make in the same time."""
-    one, two = (search(options, "--seed", 1, "--jobs", jobs)["compiles"] for jobs in (1, 2))
+    one, two = (
+        search(options, "--seed", options.seed, "--jobs", jobs)["compiles"] for jobs in (1, 2)
+    )
     print(f"{one} compiles with one job, {two} with two: {two / one:.2f} times")
 
 
 def endurance(options: argparse.Namespace) -> None:
     """Measures memory early and late in a long campaign, and then describes its findings."""
     start, samples = time.monotonic(), []
-    command = fuzz_command(options, options.out, "--seed", 1, "--jobs", 1)
+    command = fuzz_command(options, options.out, "--seed", options.seed, "--jobs", 1)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             samples.append((time.monotonic() - start, memory_below(process.pid) / 1024))
@@ -163,12 +197,15 @@ def findings(options: argparse.Namespace) -> None:
 
 def main() -> None:
     measures = {
-        each.__name__: each for each in (reach, overhead, guidance, scaling, endurance, findings)
+        each.__name__: each
+        for each in (reach, overhead, guidance, focus, scaling, endurance, findings)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--backend", default="aot_eager", help="backends, separated by commas")
     parser.add_argument("--seconds", type=int, default=300)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--files", nargs="+", default=[], help="paths under torch/, for `focus`")
     parser.add_argument(
         "--nnsmith", metavar="PYTHON", help="a Python that has NNSmith and the same PyTorch"
     )
