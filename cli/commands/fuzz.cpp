@@ -141,8 +141,8 @@ void say_what_is_next(Output& output, const Store& store, const std::vector<Find
                       const Plan& plan) {
   const std::string folder = shell_quote(store.folder().string());
   if (findings.empty()) {
-    return output.say(fmt::format("Next, search for longer:\n  {} fuzz --out {} --time 600",
-                                  own_command(), folder));
+    return output.say(fmt::format(
+        "Next, run the same command with a longer --time. It resumes the campaign in {}.", folder));
   }
   output.say(fmt::format("\n{}:", findings[0].id));
   output.say_paragraphs(findings[0].explanation);
