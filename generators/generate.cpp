@@ -154,6 +154,9 @@ Generated build(const Selection& selection, const Profile& profile, Rng& rng) {
   // and options instead of emitting a statement, so nothing else records them.
   for (const Feature* always : {&kIntegerTensors, &kEdgeShapes, &kFalseAssumption, &kLargeSizes})
     b.wants(*always, 1);
+  for (const Feature* feature : b.used_features()) {
+    if (selection.for_inductor && feature->is_costly) b.note_choice(std::string(feature->name));
+  }
   merge_configs(program);
   if (selection.installed() != nullptr) drop_missing_settings(program, *selection.installed());
   return {std::move(program), b.used_features(), b.choices()};

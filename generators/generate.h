@@ -11,7 +11,7 @@ namespace gradiff {
 struct Generated {
   Program program;
   FeatureSet features;
-  // The names of the settings, optional passes and patterns that were drawn for Inductor.
+  // The names of the settings, optional passes, patterns and costly features drawn for Inductor.
   std::vector<std::string> choices = {};
 };
 

@@ -6,6 +6,7 @@
 
 #include "generators/blocks.h"
 #include "generators/inductor/near_miss.h"
+#include "generators/inductor/parallel_branches.h"
 #include "generators/inductor/shared_operands.h"
 
 namespace gradiff {
@@ -82,7 +83,8 @@ const std::vector<Move>& sequence_moves() {
   static const std::vector<Move> moves{
       {Slot::kInsteadOfOp, &kBlocks, 0.3, move(add_block)},
       {Slot::kSubgraph, &kSharedOperands, 0.5, move(add_graph_with_shared_operands)},
-      {Slot::kSubgraph, &kNearMiss, 0.55, move(add_near_miss)}};
+      {Slot::kSubgraph, &kNearMiss, 0.55, move(add_near_miss)},
+      {Slot::kSubgraph, &kNearMiss, 0.25, move(add_parallel_branches)}};
   return moves;
 }
 
@@ -122,7 +124,10 @@ void choose_patterns(Profile& profile, const Selection& selection) {
 void draw_features(Profile& profile, const Selection& selection, Rng& rng) {
   for (const Feature* feature : all_features()) {
     if (feature->is_for_inductor && selection.weight(*feature) == 0) continue;
-    if (!rng.chance(feature->share * selection.weight(*feature))) continue;
+    double chance = feature->share * selection.weight(*feature);
+    if (selection.for_inductor && feature->is_costly)
+      chance = selection.choice_chance(std::string(feature->name), chance);
+    if (!rng.chance(chance)) continue;
     set_feature(profile, *feature, true);
     const Feature* companion = feature->companion;
     if (companion != nullptr && rng.chance(0.4 * selection.weight(*companion)))

@@ -109,6 +109,12 @@ double Selection::choice_weight(const std::string& name) const {
          (learnt_weight_ ? learnt_weight_(name) : 1);
 }
 
+double Selection::choice_chance(const std::string& name, double usual) const {
+  if (usual >= 1) return 1;
+  const double weighted = usual * choice_weight(name);
+  return weighted / (weighted + 1 - usual);
+}
+
 std::optional<double> Selection::stated_weight(const Op& op) const {
   const auto found = stated_op_weights_.find(&op);
   return found == stated_op_weights_.end() ? std::nullopt : std::optional(found->second);

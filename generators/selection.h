@@ -51,13 +51,17 @@ class Selection {
 
   // Multiplies how often the op is drawn.
   void favour(const Op& op, double factor);
-  // A choice is one of Inductor's settings, optional passes or patterns, by its name. Its weight is
-  // the product of what `--focus` gives it and what the campaign has learnt about it.
+  // A choice is one of Inductor's settings, optional passes or patterns, or a costly feature, by
+  // its name. Its weight is the product of what `--focus` gives it and what the campaign has
+  // learnt.
   void favour_choice(const std::string& name, double factor) { favoured_choices_[name] = factor; }
   void learn_choices_from(std::function<double(const std::string&)> weight) {
     learnt_weight_ = std::move(weight);
   }
   double choice_weight(const std::string& name) const;
+  // Returns the probability of a choice whose probability at weight 1 is `usual`. The weight
+  // multiplies the odds, so that some programs stay without the choice.
+  double choice_chance(const std::string& name, double usual) const;
 
   Device device() const { return device_; }
   double weight(const Op& op) const;

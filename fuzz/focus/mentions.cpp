@@ -56,6 +56,9 @@ void favour_settings(Selection& selection, const std::map<std::string, std::stri
     if (!is_named && !last_parts.contains(key)) continue;
     selection.favour_choice(setting, is_named ? kNamesakeWeight : kMentionedWeight);
     selection.suggest(kConfig, 2.5);
+    // Optional passes seldom find anything to rewrite except in the programs of `near_miss`.
+    if (contains(selection.installed()->pre_grad_passes, setting))
+      selection.suggest(kNearMiss, 1 / kNearMiss.share);
     needs_freezing |= is_drawn_only_with_freezing(setting);
   }
   if (needs_freezing || last_parts.contains("freezing")) selection.suggest(kFreezing, 6);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Learns which of Inductor's settings, optional passes and patterns still lead somewhere new.
+// Learns which settings, optional passes, patterns and costly features still lead somewhere new in
+// Inductor.
 
 #include <string>
 #include <unordered_map>

@@ -76,6 +76,16 @@ std::optional<Selection> with_false_assumptions(const Selection& selection) {
   }
 }
 
+// Returns 1, plus what the learnt weight of each of the program's costly features has above 1.
+double promise_of(const Generated& drawn, const Selection& selection) {
+  double sum = 1;
+  for (const Feature* feature : drawn.features) {
+    if (feature->is_costly)
+      sum += std::max(0.0, selection.choice_weight(std::string(feature->name)) - 1);
+  }
+  return sum;
+}
+
 }  // namespace
 
 Proposer::Proposer(const Selection& selection, const Target& target, bool is_guided,
@@ -172,6 +182,9 @@ Generated Proposer::best_of(int candidates, SignalUse ranking, Rng& rng,
     if (i == 0 && contains(drawn.features, &kLargeSizes)) return drawn;
     const Signals signals = signals_of(candidate, selection_.device(), ranking);
     double score = signal_counts_.rarity(signals) / compile_cost(candidate, graph_cost_);
+    // Inductor compiles so few programs that a costly feature, such as compiled autograd, would
+    // otherwise wait many minutes for its first try.
+    if (selection_.for_inductor) score *= promise_of(drawn, selection_);
     // A program that runs one function's backward pass under two autocast states has a false
     // autocast assumption, even if the `false_assumption` feature did not add one. Halve such a
     // program's score while that feature is turned down or off.

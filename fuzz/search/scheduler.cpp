@@ -17,11 +17,14 @@ std::vector<double> target_shares(const Plan& plan) {
 
 // Returns the shares of fresh, batched and mutated programs, in the order of `Strategy`.
 std::vector<double> strategy_shares(const Plan& plan, const Target& target) {
+  // A mutant keeps most of its parent's ops and all of its settings, so it seldom repays one of
+  // Inductor's slow compiles.
+  const double usually_mutated = target.is_inductor() ? 0.4 : 1.5;
   // An `--unguided` campaign never mutates. One with `--focus` mutates more, since programs that
   // reach the focus are hard to find afresh.
-  const double mutated = !plan.is_guided ? 0 : plan.focus.empty() ? 1.5 : 4;
+  const double mutated = !plan.is_guided ? 0 : plan.focus.empty() ? usually_mutated : 4;
   // Batched programs test Inductor's kernels for the least time per op.
-  return {2, target.is_inductor() ? 4.0 : 1.0, mutated};
+  return {target.is_inductor() ? 3.0 : 2.0, target.is_inductor() ? 4.0 : 1.0, mutated};
 }
 
 }  // namespace

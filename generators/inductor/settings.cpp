@@ -84,9 +84,7 @@ void add_major_settings(Builder& b, const Selection& selection) {
     if (setting.is_for_triton == is_on_cpu) continue;
     if (setting.needs_freezing && !b.profile().has(kFreezing)) continue;
     const std::vector<std::string> texts = split(setting.texts, ' ');
-    // The weight multiplies the odds and not the probability, so that some programs stay without.
-    const double odds = setting.chance * selection.choice_weight(name_in(texts[0]));
-    if (!b.rng().chance(odds / (odds + 1 - setting.chance))) continue;
+    if (!b.rng().chance(selection.choice_chance(name_in(texts[0]), setting.chance))) continue;
     for (const std::string& text : texts) declare_setting(b, text);
   }
   if (!is_on_cpu || !b.rng().chance(b.profile().has(kLargeSizes) ? 0.6 : 0.08)) return;

@@ -54,6 +54,23 @@ TEST(Proposer, AvoidsTheOpsOfAFindingThatKeepsRecurring) {
   EXPECT_LT(4 * count_with_linear(repeats), before);
 }
 
+TEST(Proposer, TriesACostlyFeatureOnInductorWhileItIsPromising) {
+  const auto count_with_checkpoint = [](double weight) {
+    const Target target{"inductor"};
+    Selection selection;
+    selection.aim_at(target, nullptr);
+    selection.learn_choices_from(
+        [=](const std::string& choice) { return choice == "checkpoint" ? weight : 1; });
+    const Proposer proposer(selection, target, true);
+    Rng rng(1);
+    int count = 0;
+    for (int i = 0; i < 40; ++i) count += uses(proposer.fresh(rng).program, "checkpoint") ? 1 : 0;
+    return count;
+  };
+  EXPECT_GT(count_with_checkpoint(12), 20);
+  EXPECT_LT(count_with_checkpoint(1), 10);
+}
+
 TEST(Proposer, MakesFalseAssumptionsRareOnceOneHasBeenFound) {
   Proposer proposer(Selection(), {}, true);
   Rng rng(1);

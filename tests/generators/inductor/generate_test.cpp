@@ -95,6 +95,17 @@ TEST(InductorPrograms, FollowAPatternThatGradiffHasNeverSeen) {
   EXPECT_GT(without_factor, 5);
 }
 
+TEST(InductorPrograms, CutAndJoinATensorWithAnOptionalPassTurnedOn) {
+  const InstalledCompiler installed{.pre_grad_passes = {"brand_new_pass"}};
+  const auto cuts_and_joins = [](const Program& program) {
+    return (uses(program, "split") || uses(program, "unbind")) &&
+           (uses(program, "cat") || uses(program, "stack")) &&
+           print(program).find("pre_grad_pass=brand_new_pass") != std::string::npos;
+  };
+  EXPECT_GT(std::ranges::count_if(inductor_programs("near_miss", 400, &installed), cuts_and_joins),
+            5);
+}
+
 TEST(RejectedPrograms, HaveBadIndicesOnlyOnTheCpu) {
   const auto count_bad_indices = [](Device device) {
     Selection selection(device);
