@@ -134,6 +134,15 @@ void add_compiled_function(Builder& b, int ops, const Fusion* fusion = nullptr) 
   }
 }
 
+void note_ops_and_costly_features(Builder& b) {
+  for_each_statement(b.program(), [&](const Statement& each) {
+    if (each.op->form == Form::kTensorOp) b.note_choice(each.op->name);
+  });
+  for (const Feature* feature : b.used_features()) {
+    if (feature->is_costly) b.note_choice(std::string(feature->name));
+  }
+}
+
 Generated build(const Selection& selection, const Profile& profile, Rng& rng) {
   Program program;
   Builder b(program, Checker(program, selection.device(), Strictness::kStrict), program.main,
@@ -154,9 +163,7 @@ Generated build(const Selection& selection, const Profile& profile, Rng& rng) {
   // and options instead of emitting a statement, so nothing else records them.
   for (const Feature* always : {&kIntegerTensors, &kEdgeShapes, &kFalseAssumption, &kLargeSizes})
     b.wants(*always, 1);
-  for (const Feature* feature : b.used_features()) {
-    if (selection.for_inductor && feature->is_costly) b.note_choice(std::string(feature->name));
-  }
+  if (selection.for_inductor) note_ops_and_costly_features(b);
   merge_configs(program);
   if (selection.installed() != nullptr) drop_missing_settings(program, *selection.installed());
   return {std::move(program), b.used_features(), b.choices()};

@@ -11,7 +11,8 @@ namespace gradiff {
 struct Generated {
   Program program;
   FeatureSet features;
-  // The names of the settings, optional passes, patterns and costly features drawn for Inductor.
+  // The names of the settings, optional passes, patterns, ops and costly features that a program
+  // for Inductor has.
   std::vector<std::string> choices = {};
 };
 

@@ -53,8 +53,9 @@ std::vector<double> draw_op_weights(const Selection& selection, Rng& rng) {
         group_weight(name) * rng.pick({0.05, 0.3, 1.0, 1.0, 4.0}) / group.total_weight;
     for (const size_t i : group.ops) {
       const Op& op = *all_ops()[i];
-      if (op.form == Form::kTensorOp && !op.has(Trait::kNeverDrawn))
-        weights[i] = op.weight * share * selection.weight(op);
+      if (op.form != Form::kTensorOp || op.has(Trait::kNeverDrawn)) continue;
+      weights[i] = op.weight * share * selection.weight(op);
+      if (selection.for_inductor) weights[i] *= selection.choice_weight(op.name);
     }
   }
   return weights;
@@ -101,6 +102,10 @@ void use_large_sizes(Profile& profile, bool is_interpreted, Rng& rng) {
   profile.most_elements = (is_huge || is_interpreted ? 2 : 4) * profile.usual_elements;
   profile.subgraphs = 1;
   profile.op_budget = static_cast<int>(rng.between(1, 4));
+  // Each further call or backward of a huge program would add many seconds of float64 runs.
+  for (const Feature* feature : all_features()) {
+    if (is_huge && feature->is_costly) set_feature(profile, *feature, false);
+  }
 }
 
 // Keeps only the features that suit inference with constant weights.

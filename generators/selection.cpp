@@ -103,10 +103,13 @@ void Selection::favour(const Op& op, double factor) {
   if (weight(op) > 0) stated_op_weights_[&op] = weight(op) * factor;
 }
 
+double Selection::learnt_weight(const std::string& name) const {
+  return learnt_weight_ ? learnt_weight_(name) : 1;
+}
+
 double Selection::choice_weight(const std::string& name) const {
   const auto favoured = favoured_choices_.find(name);
-  return (favoured == favoured_choices_.end() ? 1 : favoured->second) *
-         (learnt_weight_ ? learnt_weight_(name) : 1);
+  return (favoured == favoured_choices_.end() ? 1 : favoured->second) * learnt_weight(name);
 }
 
 double Selection::choice_chance(const std::string& name, double usual) const {

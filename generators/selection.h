@@ -51,13 +51,13 @@ class Selection {
 
   // Multiplies how often the op is drawn.
   void favour(const Op& op, double factor);
-  // A choice is one of Inductor's settings, optional passes or patterns, or a costly feature, by
-  // its name. Its weight is the product of what `--focus` gives it and what the campaign has
-  // learnt.
+  // A choice is a setting, an optional pass, a pattern, an op or a costly feature, by its name. Its
+  // weight on Inductor is the product of what `--focus` gives it and what the campaign has learnt.
   void favour_choice(const std::string& name, double factor) { favoured_choices_[name] = factor; }
   void learn_choices_from(std::function<double(const std::string&)> weight) {
     learnt_weight_ = std::move(weight);
   }
+  double learnt_weight(const std::string& name) const;
   double choice_weight(const std::string& name) const;
   // Returns the probability of a choice whose probability at weight 1 is `usual`. The weight
   // multiplies the odds, so that some programs stay without the choice.

@@ -1,7 +1,7 @@
 #pragma once
 
-// Learns which settings, optional passes, patterns and costly features still lead somewhere new in
-// Inductor.
+// Learns which settings, optional passes, patterns, ops and costly features still lead somewhere
+// new in Inductor.
 
 #include <string>
 #include <unordered_map>

@@ -3,6 +3,7 @@
 #include "fuzz/feedback/domains.h"
 #include "fuzz/search/native_selection.h"
 #include "generators/generate.h"
+#include "generators/inductor/settings.h"
 #include "generators/mutate.h"
 #include "generators/rejected.h"
 #include "program/constructs/compiler/compile.h"
@@ -76,13 +77,15 @@ std::optional<Selection> with_false_assumptions(const Selection& selection) {
   }
 }
 
-// Returns 1, plus what the learnt weight of each of the program's costly features has above 1.
+// Returns 1 for an ordinary program, and more for each of its costly features and major settings
+// that the campaign has not yet exhausted.
 double promise_of(const Generated& drawn, const Selection& selection) {
-  double sum = 1;
+  std::vector<std::string> names = filter(drawn.choices, is_major_setting);
   for (const Feature* feature : drawn.features) {
-    if (feature->is_costly)
-      sum += std::max(0.0, selection.choice_weight(std::string(feature->name)) - 1);
+    if (feature->is_costly) names.emplace_back(feature->name);
   }
+  double sum = 1;
+  for (const std::string& name : names) sum += std::max(0.0, selection.learnt_weight(name) - 1);
   return sum;
 }
 
@@ -182,8 +185,8 @@ Generated Proposer::best_of(int candidates, SignalUse ranking, Rng& rng,
     if (i == 0 && contains(drawn.features, &kLargeSizes)) return drawn;
     const Signals signals = signals_of(candidate, selection_.device(), ranking);
     double score = signal_counts_.rarity(signals) / compile_cost(candidate, graph_cost_);
-    // Inductor compiles so few programs that a costly feature, such as compiled autograd, would
-    // otherwise wait many minutes for its first try.
+    // Inductor compiles so few programs that compiled autograd or `cpp_wrapper` would otherwise
+    // wait many minutes for its first try.
     if (selection_.for_inductor) score *= promise_of(drawn, selection_);
     // A program that runs one function's backward pass under two autocast states has a false
     // autocast assumption, even if the `false_assumption` feature did not add one. Halve such a

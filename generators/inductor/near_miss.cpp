@@ -230,9 +230,11 @@ void add_near_miss(Builder& b) {
   const auto add = [&] {
     add_pattern(b, pattern, static_cast<Variation>(b.rng().weighted({1, 3, 2, 1.5, 1.5, 1.5})));
   };
-  require(b.attempt(add, kTries), "arguments that fit the pattern");
+  const bool is_written = b.attempt(add, kTries);
+  // A pattern that cannot be written also counts as tried. Otherwise it would keep the high weight
+  // of an untried one, and crowd out the rest.
   b.note_choice(pattern.name);
-  if (b.rng().chance(0.4)) grow(b, 1);
+  if (!is_written || b.rng().chance(0.4)) grow(b, 1);
 }
 
 std::vector<double> pattern_weights(const InstalledCompiler& installed) {

@@ -138,6 +138,11 @@ std::vector<std::string> drawn_setting_names(const Selection& selection) {
   return names;
 }
 
+bool is_major_setting(const std::string& name) {
+  return std::ranges::any_of(
+      kMajorSettings, [&](const MajorSetting& setting) { return name_in(setting.texts) == name; });
+}
+
 bool is_drawn_only_with_freezing(const std::string& name) {
   return std::ranges::any_of(kMajorSettings, [&](const MajorSetting& setting) {
     return setting.needs_freezing && name_in(setting.texts) == name;

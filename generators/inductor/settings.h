@@ -22,6 +22,9 @@ void add_inductor_settings(Builder& b, const Selection& selection);
 // Lists the names of the settings and optional passes that `add_inductor_settings` may draw.
 std::vector<std::string> drawn_setting_names(const Selection& selection);
 
+// Whether the setting of this name switches a large part of Inductor on, as `cpp_wrapper` does.
+bool is_major_setting(const std::string& name);
+
 // Whether the setting of this name is drawn only for programs with the feature `freezing`.
 bool is_drawn_only_with_freezing(const std::string& name);
 
