@@ -11,6 +11,7 @@
 #include "program/ir/edit.h"
 #include "program/text/text.h"
 #include "programs.h"
+#include "runtime/torch/inspection.h"
 #include "runtime/torch/real_torch.h"
 #include "support/text.h"
 
@@ -105,23 +106,40 @@ struct Survey {
   }
 };
 
-TEST(GeneratedPrograms, AreValidAndHaveGradientsAndShowEveryFeature) {
-  constexpr int kPrograms = 2000;
+void add_generated(Survey& survey, const Selection& selection, int programs) {
   TorchEngine engine(real_torch());
-  Survey survey;
-  for (int index = 0; index < kPrograms; ++index) {
+  for (int index = 0; index < programs; ++index) {
     Rng rng = rng_for(1, index);
-    const Generated generated = generate(Selection(), rng);
+    const Generated generated = generate(selection, rng);
     if (survey.add(engine, generated.program))
       survey.features.insert(generated.features.begin(), generated.features.end());
   }
+}
+
+// Adds programs with the features that only Inductor's have, of which as many must be valid.
+void add_generated_for_inductor(Survey& survey) {
+  constexpr int kPrograms = 200;
+  const InstalledCompiler installed = inspect_compiler(real_torch(), true);
+  Selection selection;
+  selection.aim_at({"inductor"}, &installed);
+  const int valid_before = survey.valid;
+  add_generated(survey, selection, kPrograms);
+  EXPECT_GE(survey.valid - valid_before, 0.95 * kPrograms) << survey.failures;
+}
+
+TEST(GeneratedPrograms, AreValidAndHaveGradientsAndShowEveryFeature) {
+  Survey survey;
+  add_generated(survey, Selection(), 2000);
   std::cout << survey.valid << " of " << survey.programs << " valid; "
             << survey.with_useful_gradient << " of " << survey.with_backward
             << " with a backward have a finite, non-zero gradient\n";
   EXPECT_GE(survey.valid, 0.95 * survey.programs) << survey.failures;
   EXPECT_GE(survey.with_useful_gradient, 0.9 * survey.with_backward);
+
+  add_generated_for_inductor(survey);
   for (const Feature* feature : all_features()) {
-    EXPECT_TRUE(survey.features.contains(feature)) << feature->name;
+    // The programs of `rejected` are invalid on purpose, and have their own generator.
+    EXPECT_TRUE(feature == &kRejected || survey.features.contains(feature)) << feature->name;
   }
   for (const Op* op : all_ops()) {
     const bool is_typed_by_people = op->name == "literal" || op->name == "expect" ||
