@@ -68,9 +68,10 @@ def for_long_sum(amounts: Amounts, terms: int, dtype: torch.dtype) -> Amounts:
     """Returns `amounts` enlarged for a result that adds up this many terms.
 
     A kernel that adds equal terms one by one rounds each addition in the same direction, so its
-    error grows with their number. Beyond 4096 terms Inductor sums in chunks, which ends that.
+    error grows with their number, by about one epsilon for every 12. Beyond 4096 terms Inductor
+    sums in chunks, which ends that.
     """
-    drift = min(terms, 4096) / 32 * table.units_for(dtype)["working"]
+    drift = min(terms, 4096) / 16 * table.units_for(dtype)["working"]
     return dataclasses.replace(amounts, results=max(amounts.results, drift))
 
 

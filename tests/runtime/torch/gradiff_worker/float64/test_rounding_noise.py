@@ -40,11 +40,12 @@ class RoundingNoise(Float64Test):
         self.assert_inside(x.half().double().mean(), *runs)
 
     def test_a_long_sum_of_equal_terms_may_drift(self):
-        x = torch.full((1024,), 0.69314718)
-        one_by_one = torch.zeros(())
-        for term in x:
-            one_by_one += term
-        self.assert_inside(one_by_one, *run_in_float64(torch.sum, x)[1:])
+        for length, value in ((256, 0.7), (1024, 0.69314718), (4096, 0.1)):
+            x = torch.full((length,), value)
+            one_by_one = torch.zeros(())
+            for term in x:
+                one_by_one += term
+            self.assert_inside(one_by_one, *run_in_float64(torch.sum, x)[1:])
 
     def test_float16_overflows_in_some_runs_and_float32_in_all(self):
         finite = run_in_float64(lambda x: x * x, torch.tensor(300.0).half())[2].isfinite()
