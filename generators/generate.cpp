@@ -87,6 +87,7 @@ int ops_in_further_subgraph(Builder& b) {
 // exists before the module does, so that it is an argument and not one of the frozen weights.
 void add_frozen_module(Builder& b) {
   std::vector<Ref> arguments;
+  arguments.reserve(b.profile().subgraphs);
   for (int i = 0; i < b.profile().subgraphs; ++i) arguments.push_back(new_subgraph_input(b));
   b.in_scope(make("no_grad"), [&] {
     call_new_module(b, {make("compile")}, [&] {
