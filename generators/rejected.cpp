@@ -67,14 +67,17 @@ Value bad_tensor(Builder& b, const Ref& good) {
   return b.new_input({.type = type, .differentiable = false});
 }
 
-Value bad_argument(Builder& b, Value good) {
+Value bad_argument(Builder& b, Value good, Kind kind) {
   if (good.is<Ref>()) return bad_tensor(b, good.as<Ref>());
-  if (good.is<int64_t>()) return b.rng().pick({0, -1, -7, 7, 300});
+  // The number 300 overflows the 8-bit dtypes. It is kept from sizes, because eager accepts it as a
+  // stride or a padding, and then fills gigabytes.
+  const bool is_size = kind == Kind::kInteger || kind == Kind::kIntegers;
+  if (good.is<int64_t>()) return b.rng().pick({0, -1, -7, 7, is_size ? 12 : 300});
   if (good.is<double>()) return b.rng().pick({-1.0, 0.0, 1.5, 1e39});
   require(good.is<Value::List>() && !good.items().empty(), "an argument that can be wrong");
   auto& items = good.as<Value::List>();
   Value& item = items[b.rng().below(items.size())];
-  item = bad_argument(b, item);
+  item = bad_argument(b, item, kind);
   return good;
 }
 
@@ -89,7 +92,7 @@ void add_op_with_bad_argument(Builder& b) {
   // Tensors are the likeliest arguments to be wrong, so a second draw is made for any other.
   size_t index = b.rng().below(spoiled.args.size());
   if (!spoiled.args[index].is<Ref>()) index = b.rng().below(spoiled.args.size());
-  spoiled.args[index] = bad_argument(b, spoiled.args[index]);
+  spoiled.args[index] = bad_argument(b, spoiled.args[index], spoiled.op->params[index].domain.kind);
   OpaqueCall call = as_opaque_call(spoiled);
   call.results = results;
   call.returns_sequence = results.size() > 1;

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <regex>
 
 #include "generators/inductor/settings.h"
 #include "generators/rejected.h"
@@ -10,6 +11,7 @@
 #include "program/ir/edit.h"
 #include "program/language/compilation.h"
 #include "program/python/lifter.h"
+#include "program/text/text.h"
 #include "programs.h"
 
 namespace gradiff {
@@ -122,6 +124,23 @@ TEST(RejectedPrograms, HaveBadIndicesOnlyOnTheCpu) {
   };
   EXPECT_GT(count_bad_indices(Device::kCpu), 0);
   EXPECT_EQ(count_bad_indices(Device::kCuda), 0);
+}
+
+TEST(RejectedPrograms, HaveLargeScalarsButNoSizeThatWouldFillTheMemory) {
+  const auto count_large = [](const std::string& ops) {
+    static const std::regex large(R"(torch\..*\b\d{3}\b)");
+    Selection selection;
+    selection.select_ops(ops);
+    Rng rng(1);
+    int count = 0;
+    for (int i = 0; i < 2000; ++i) {
+      const Program program = generate_rejected(selection, rng).value_or(Program());
+      count += std::regex_search(print(program), large);
+    }
+    return count;
+  };
+  EXPECT_EQ(count_large("conv3d,conv_transpose3d"), 0);
+  EXPECT_GT(count_large("masked_fill,clamp"), 0);
 }
 
 TEST(Selection, TakesATensNames) {
