@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 # How many precompiled headers stay in the cache. Inductor builds one for each combination of
-# PyTorch, C++ compiler and flags, and each takes over 100 MB.
-_MOST_HEADERS = 16
+# PyTorch, C++ compiler and flags, and each takes up to 160 MB. A campaign uses about a dozen, and
+# one with `--baseline` twice as many.
+_MOST_HEADERS = 32
 _LEAST_FREE_BYTES = 2 << 30
 _LONGEST_BUILD_SECONDS = 300
 
