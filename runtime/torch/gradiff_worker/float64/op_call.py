@@ -192,8 +192,6 @@ class OpCall:
         copies: dict[int, torch.Tensor] = {}
 
         def substitute(name: str, value: Any) -> Any:
-            if isinstance(value, list | tuple):
-                return [substitute(name, item) for item in value]
             if not isinstance(value, torch.Tensor):
                 return convert(name, value)
             # `is_target` is a mask of zeros and ones that `multilabel_margin_loss` stores as
@@ -212,14 +210,23 @@ class OpCall:
             copies[id(value)] = copy
             return copy
 
-        args = [substitute(*pair) for pair in zip(self.traits.names, self._args, strict=False)]
+        positional = zip(self.traits.names, self._args, strict=False)
         result = kernel(
-            *args, **{name: substitute(name, value) for name, value in self._kwargs.items()}
+            *(_map_items(substitute, name, value) for name, value in positional),
+            **{name: _map_items(substitute, name, value) for name, value in self._kwargs.items()},
         )
         if isinstance(result, float | bool):
             return [result]
         results = _matching(result, self.real) + [copies[id(tensor)] for tensor in self._changed]
         return [None if copy is None else elements_of(copy) for copy in results]
+
+
+def _map_items(change: Callable[[str, Any], Any], name: str, value: Any) -> Any:
+    # The recursion is not left to `change`, because a closure that calls itself is a reference
+    # cycle. It would keep every operand's float64 copies until the next garbage collection.
+    if isinstance(value, list | tuple):
+        return [_map_items(change, name, item) for item in value]
+    return change(name, value)
 
 
 def _widening(number: Callable[[float], float]) -> Callable[[str, Any], Any]:

@@ -29,24 +29,20 @@ REFUSALS = (RuntimeError, TypeError, ValueError, AssertionError, IndexError)
 class OpRepeater:
     """Computes an op's results in each float64 run from its operands' values in that run."""
 
-    def __init__(
-        self, runs: range, copies: Float64Copies, on_flipped_branch: Callable[[], None]
-    ) -> None:
-        """`runs` numbers the float64 runs to compute, and `copies` stores their values.
-
-        `on_flipped_branch` is called when Python reads a bool from a tensor, as in `if x > 0`, and
-        some float64 run would have read another value than eager did.
-        """
+    def __init__(self, runs: range, copies: Float64Copies) -> None:
+        """`runs` numbers the float64 runs to compute, and `copies` stores their values."""
         self._runs = runs
         self._copies = copies
-        self._on_flipped_branch = on_flipped_branch
         self._noise = NoiseSampler(runs)
         # Maps each float that `item()` has returned in eager to its value in each float64 run. When
         # a later op is given that float, each run uses its own value instead.
         self._numbers: dict[float, list[float]] = {}
 
-    def repeat(self, call: OpCall, random_state: list[torch.Tensor] | None) -> None:
+    def repeat(self, call: OpCall, random_state: list[torch.Tensor] | None) -> bool:
         """Repeats an eager op call in every float64 run, and stores the values of its results.
+
+        Returns whether the call flips a branch: Python reads a bool from a tensor, as in
+        `if x > 0`, and some float64 run would have read another value than eager did.
 
         Raises one of `REFUSALS` if the op fails in some run. `random_state` is the random
         generators' state from before the eager call, or None if that call drew no random numbers.
@@ -71,8 +67,11 @@ class OpRepeater:
         ran_in_float64 = outputs is not None
         outputs = outputs or self._in_real_dtypes(call, random_state)
         if isinstance(call.real, float | bool):
-            self._note_number(call, [output[0] for output in outputs])
-            return
+            runs = [output[0] for output in outputs]
+            if isinstance(call.real, float):
+                self._numbers[call.real] = [float(number) for number in runs]
+                return False
+            return call.traits.name == "_local_scalar_dense" and any(r != call.real for r in runs)
         first_operand = call.rows[id(call.operands[0])] if call.operands else None
         for index, tensor in enumerate(map(elements_of, call.results)):
             column = [output[index] if index < len(output) else None for output in outputs]
@@ -95,6 +94,7 @@ class OpRepeater:
                 left, right = (call.rows_as_result(name) for name in ("self", "other"))
                 allow_chance_equality(values, left, right, equal=call.traits.name == "eq")
             self._copies.write(tensor, values)
+        return False
 
     def _perturb_operands(
         self, call: OpCall, noise_class: str, amounts: Amounts, dtype: torch.dtype | None
@@ -133,12 +133,6 @@ class OpRepeater:
         if torch.Tag.dynamic_output_shape in call.op.tags or not is_plain(tensor):
             self._copies.mark_unfollowed(tensor, str(call.op))
         return None
-
-    def _note_number(self, call: OpCall, runs: list[Any]) -> None:
-        if isinstance(call.real, float):
-            self._numbers[call.real] = [float(number) for number in runs]
-        elif call.traits.name == "_local_scalar_dense" and any(run != call.real for run in runs):
-            self._on_flipped_branch()
 
     def _in_float64(
         self, call: OpCall, kernel: Callable[..., Any], dtype: torch.dtype | None

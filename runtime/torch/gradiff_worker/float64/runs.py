@@ -35,7 +35,7 @@ class Float64Runs(TorchDispatchMode):
         super().__init__()
         self._in_compiled_call = in_compiled_call
         self._copies = Float64Copies(len(runs))
-        self._repeater = OpRepeater(runs, self._copies, self._note_flipped_branch)
+        self._repeater = OpRepeater(runs, self._copies)
         self._paused = False
         # While `is_skipping` is set, ops run only eagerly and are not repeated in float64.
         self.is_skipping = False
@@ -168,9 +168,6 @@ class Float64Runs(TorchDispatchMode):
             self._copies.mark_unfollowed(real, _DIRECT_WRITE)
         return real
 
-    def _note_flipped_branch(self) -> None:
-        self.unfollowed = _FLIPPED_BRANCH
-
     def _unfollowed_among(self, operands: list[torch.Tensor]) -> str:
         return next(filter(None, map(self.unfollowed_in, operands)), self.unfollowed)
 
@@ -188,7 +185,8 @@ class Float64Runs(TorchDispatchMode):
         if call.is_norm_out_of_range():
             unfollowed = unfollowed or f"{op} on values this far from zero"
         try:
-            self._repeater.repeat(call, random_state)
+            if self._repeater.repeat(call, random_state):
+                self.unfollowed = _FLIPPED_BRANCH
         except REFUSALS:
             unfollowed = unfollowed or f"{op}, which fails in some of them"
             if not call.results:

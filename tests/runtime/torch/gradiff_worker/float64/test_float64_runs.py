@@ -1,5 +1,6 @@
 """The float64 runs must mirror an eager run's views, in-place writes and other special ops."""
 
+import gc
 import unittest
 
 import torch
@@ -16,6 +17,21 @@ class Following(Float64Test):
         self.assertEqual(result.dtype, torch.bfloat16)
         self.assertTrue(torch.equal(truth, a.double() @ b.double()))
         self.assertTrue(((result - truth).abs() <= 2 * (runs - truth).abs().amax(0)).all())
+
+    def test_no_tensor_waits_for_the_garbage_collector(self):
+        def tensors():
+            return sum(type(each) is torch.Tensor for each in gc.get_objects())
+
+        def run():
+            run_in_float64(lambda x: torch.cat([x @ x, x]).exp(), torch.randn(4, 4))
+
+        run()
+        gc.collect()
+        gc.disable()
+        self.addCleanup(gc.enable)
+        before = tensors()
+        run()
+        self.assertEqual(tensors(), before)
 
     def test_a_write_through_a_view_reaches_the_base(self):
         def write(x):
