@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "program/constructs/values/opaque.h"
 #include "program/target/backend.h"
 #include "program/target/setting_trust.h"
+#include "program/text/text.h"
+#include "runtime/torch/inspection.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/interrupt.h"
@@ -12,6 +15,22 @@
 
 namespace gradiff {
 namespace {
+
+// Reads `--import`, and adds the module of each `--backend MODULE:ATTRIBUTE`.
+std::vector<Import> read_imports(const Options& options) {
+  std::vector<Import> imports = map_to_vector(options.texts("import"), read_import);
+  for (const std::string& backend : options.texts("backend")) {
+    const std::string module = module_of_backend(backend);
+    if (module.empty() || std::ranges::count(imports, module, &Import::module) > 0) continue;
+    imports.push_back(read_import(module));
+    if (imports.back().module != module) {
+      throw InputError(printable(fmt::format(
+          "--backend: expected a module's name before the colon; give --import {} --backend {}{}",
+          module, imports.back().module, backend.substr(module.size()))));
+    }
+  }
+  return imports;
+}
 
 TorchOptions with_first_python(const Options& options) {
   constexpr double kMostGigabytes = 1e6;
@@ -22,6 +41,7 @@ TorchOptions with_first_python(const Options& options) {
   torch.timeout_seconds = options.positive_number("timeout").value_or(torch.timeout_seconds);
   torch.memory_bytes = static_cast<uint64_t>(
       std::min(options.positive_number("memory").value_or(0), kMostGigabytes) * 0x1p30);
+  torch.imports = read_imports(options);
   catch_interrupts();
   return torch;
 }
@@ -46,6 +66,30 @@ void add_torch_options(Options& options) {
            "run gets longer (default: 60)")
       .add("memory", "GB",
            "the memory limit of each PyTorch process (default: half of the machine's)");
+  add_import_option(options);
+}
+
+void add_import_option(Options& options) {
+  options.add_repeatable("import", "FILE_OR_MODULE",
+                         "your own Python code, which defines backends or custom ops to test");
+}
+
+std::vector<CustomOp> read_custom_ops(const Options& options, std::optional<Device> device) {
+  if (!options.has("import")) return {};
+  PyTorch torch({.python = choose_python(options.text("python")),
+                 .device = device,
+                 .imports = read_imports(options)});
+  return inspect_custom_ops(torch);
+}
+
+Program load_runnable_program(const Path& path, const Options& options) {
+  Program program = load_program(path);
+  const std::vector<std::string> ops = custom_ops_in(program);
+  if (ops.empty() || options.has("import")) return program;
+  throw InputError(printable(
+      fmt::format("{} calls {}, which is not one of the ops of PyTorch that a file may call. If it "
+                  "is your own op, give the code that defines it with --import.",
+                  path.string(), ops[0])));
 }
 
 TorchOptions read_torch_options(const Options& options) {
@@ -82,7 +126,8 @@ EngineOptions read_engine_options(const Options& options) {
 
 void add_target_options(Options& options, const std::string& default_help) {
   const std::string help = fmt::format(
-      "the compiler to test: {}, or any other backend that is registered with PyTorch (default: "
+      "the compiler to test: {}, any other backend that is registered with PyTorch, or "
+      "MODULE:ATTRIBUTE (default: "
       "{})",
       join(map_to_vector(builtin_backends(), backend_help)), default_help);
   const std::string mode_help =
@@ -96,6 +141,7 @@ void add_target_options(Options& options, const std::string& default_help) {
 
 Target read_target(const Options& options, const std::string& backend) {
   Target target{backend, Device::kCpu, options.text("mode")};
+  target.imports = read_imports(options);
   const bool is_native = backend_named(backend).is_native;
   for (const std::string& text : options.texts("config")) {
     Setting setting = read_config_argument(text);
@@ -174,16 +220,19 @@ void add_selection_options(Options& options) {
       .add_repeatable(
           "ops", "LIST",
           "the ops or groups of ops to generate, separated by commas: NAME uses only "
-          "those named, -NAME leaves one out, and NAME=3 sets its weight; ATen's names work too")
+          "those named, -NAME leaves one out, and NAME=3 sets its weight; ATen's names and "
+          "a custom op's NAMESPACE::NAME work too")
       .add_repeatable("features", "LIST",
                       "the features to generate, written as for --ops; 'gradiff ops' lists all ops "
-                      "and features");
+                      "and features")
+      .add_flag("forward-only", "generate no backward passes, and no tensors that require grad");
 }
 
 Selection read_selection(const Options& options, Device device) {
   Selection selection(device);
   selection.select_ops(join(options.texts("ops"), ","));
   selection.select_features(join(options.texts("features"), ","));
+  selection.is_forward_only = options.has("forward-only");
   return selection;
 }
 

@@ -13,9 +13,16 @@
 namespace gradiff {
 
 void add_torch_options(Options& options);
-// Reads `--python`, `--device`, `--timeout` and `--memory`, and installs the Ctrl-C handler that
-// lets workers stop cleanly. Throws InputError if `--python` is given more than once.
+// Reads `--python`, `--device`, `--timeout`, `--memory` and `--import`, and installs the Ctrl-C
+// handler that lets workers stop cleanly. Throws InputError if `--python` is given more than once.
 TorchOptions read_torch_options(const Options& options);
+
+// Declares `--import`, which `add_torch_options` does too.
+void add_import_option(Options& options);
+// Returns the ops that the imports define. It starts PyTorch for that, if `--import` is given.
+std::vector<CustomOp> read_custom_ops(const Options& options, std::optional<Device> device);
+// Loads a `.prog` file. Throws InputError if it calls a custom op and no `--import` is given.
+Program load_runnable_program(const Path& path, const Options& options);
 
 void add_known_option(Options& options);
 KnownCauses read_known_causes(const Options& options);

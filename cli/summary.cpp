@@ -2,12 +2,36 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "support/text.h"
 
 namespace gradiff {
+namespace {
+
+// Returns a sentence that lists the ops that a backend declined most often.
+std::string describe_declines(const Counts& counts) {
+  constexpr size_t kMostListed = 8;
+  std::vector<std::pair<std::string, uint64_t>> ops(counts.declined.begin(), counts.declined.end());
+  std::ranges::stable_sort(ops, std::greater(), [](const auto& each) { return each.second; });
+  uint64_t total = 0;
+  std::vector<std::string> listed;
+  for (const auto& [op, count] : ops) {
+    total += count;
+    if (listed.size() < kMostListed) listed.push_back(fmt::format("{} ({})", op, count));
+  }
+  if (ops.size() > kMostListed)
+    listed.push_back(fmt::format("and {} more", ops.size() - kMostListed));
+  const char* advice =
+      2 * total > counts.programs ? " List the ops that it supports with --ops." : "";
+  return printable(fmt::format("The backend declined {}, for {}.{}", counted(total, "program"),
+                               join(listed), advice));
+}
+
+}  // namespace
 
 Run total_of(const Store& store) {
   Run total;
@@ -38,6 +62,7 @@ void say_summary(Output& output, const Store& store, const Run& run,
                          counted(counts.programs, "program"), run.seconds, counts.valid,
                          counted(counts.comparisons, "comparison"), counts.inconclusive,
                          counts.skipped > 0 ? fmt::format(", {} skipped", counts.skipped) : ""));
+  if (!counts.declined.empty()) output.say(describe_declines(counts));
   if (counts.rejected > 0) {
     output.say(fmt::format("{} that eager rejects {} compiled too.",
                            counted(counts.rejected, "more program"),

@@ -20,6 +20,7 @@
 #include "fuzz/search/libfuzzer.h"
 #include "fuzz/search/proposer.h"
 #include "fuzz/search/scheduler.h"
+#include "fuzz/start_up_test.h"
 #include "fuzz/statistics.h"
 #include "fuzz/triage/triager.h"
 #include "generators/generate.h"
@@ -56,6 +57,29 @@ std::optional<InstalledCompiler> inspect(EnginePool& pool, const Plan& plan,
   }
 }
 
+std::vector<CustomOp> find_custom_ops(EnginePool& pool, const Channel& supervisor) {
+  if (pool.torch() == nullptr) return {};
+  std::vector<CustomOp> ops = inspect_custom_ops(*pool.torch());
+  for (const CustomOp& op : ops) {
+    if (!op.limitation.empty()) send_message(supervisor, job_message::Remark{op.limitation});
+  }
+  return ops;
+}
+
+// An import may exist only to change PyTorch, so one that adds nothing to test is just pointed out.
+// It is an error if it defines ops, and the campaign could test neither those nor a backend.
+void require_users_code_is_tested(EnginePool& pool, const Plan& plan,
+                                  const std::vector<CustomOp>& ops, const Channel& supervisor) {
+  const auto is_usable = [](const CustomOp& op) { return !op.samples.empty(); };
+  if (plan.engines.torch.imports.empty() || pool.torch() == nullptr ||
+      std::ranges::any_of(plan.targets, &Target::is_third_party) ||
+      std::ranges::any_of(ops, is_usable))
+    return;
+  if (!ops.empty()) throw InputError("--import: " + printable(ops[0].limitation));
+  send_message(supervisor, job_message::Remark{"--import defines no op. If it defines a backend, "
+                                               "name that with --backend, or it is not tested."});
+}
+
 Focus find_focus(EnginePool& pool, const Plan& plan) {
   if (plan.focus.empty()) return {};
   if (pool.torch() == nullptr) throw InputError("--focus needs one of PyTorch's backends");
@@ -76,6 +100,7 @@ class Job {
         engines_(plan.engines, plan.targets),
         focus_(find_focus(engines_.pool(), plan)),
         installed_(inspect(engines_.pool(), plan, supervisor)),
+        custom_ops_(find_custom_ops(engines_.pool(), supervisor)),
         search_engine_(engines_.pool().make_engine(Tracing{focus_.files()})),
         triager_(plan, engines_, store, supervisor, clock_),
         scheduler_(plan),
@@ -88,6 +113,9 @@ class Job {
     for (const Target& target : plan.targets) {
       Selection selection = plan.selection(pool.device());
       selection.aim_at(target, installed_ ? &*installed_ : nullptr);
+      selection.offer_custom_ops(custom_ops_);
+      if (pool.torch() != nullptr && pool.torch()->is_imported(target.backend))
+        test_start_up(*pool.make_engine(), selection, target);
       focus_.steer(selection);
       if (plan.is_guided) {
         selection.learn_choices_from([this, index = proposers_.size()](const std::string& choice) {
@@ -97,6 +125,7 @@ class Job {
       proposers_.emplace_back(selection, target, plan.is_guided, &triager_.repeats());
       ready.backends.push_back(target.backend);
     }
+    require_users_code_is_tested(pool, plan, custom_ops_, supervisor);
     corpus_.import_stored();
     for (const Program& seed : plan.seeds) corpus_.queue_seed(seed);
 
@@ -234,6 +263,7 @@ class Job {
   Engines engines_;
   Focus focus_;
   std::optional<InstalledCompiler> installed_;
+  std::vector<CustomOp> custom_ops_;
   std::unique_ptr<Engine> search_engine_;
   Triager triager_;
   Scheduler scheduler_;

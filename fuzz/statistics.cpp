@@ -20,6 +20,8 @@ void Statistics::add_compiled_run(const Program& program, const Observations& co
   counts_.torch_seconds += compiled.seconds;
   ++counts_.comparisons;
   if (!is_first_set) return;
+  if (const auto& failure = compiled.failure(); failure && !failure->declined_op.empty())
+    ++counts_.declined[failure->declined_op];
   ++counts_.compiles;
   counts_.compiled_ops += op_count({.functions = program.functions});
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "generators/custom_ops.h"
 #include "generators/inductor/settings.h"
 #include "generators/inductor/triton.h"
 #include "generators/profile.h"
@@ -227,13 +228,14 @@ Generated generate(const Selection& selection, Rng& rng) {
   // A false autocast assumption changes a result in few programs, and generating a program costs a
   // thousandth of compiling it. So when this feature is on, programs are usually generated again
   // and again until the assumption affects a gradient.
-  const bool assumes_falsely = profile.has(kFalseAssumption);
+  const bool assumes_falsely = profile.has(kFalseAssumption) && !selection.is_forward_only;
   const bool must_matter = assumes_falsely && rng.chance(0.75);
   const bool keeps_default = rng.chance(0.6);
   for (int i = 0; i < kTries; ++i) {
     Generated generated = build(selection, profile, rng);
     if (assumes_falsely && !keeps_default) draw_assumptions(generated.program, rng);
     if (finish(generated.program, selection.device(), assumes_falsely, rng) &&
+        selection.admits(generated.program) && !lacks_custom_op(generated.program, profile) &&
         (!must_matter || i > kTries / 2 ||
          assumption_matters(generated.program, selection.device()))) {
       return generated;

@@ -370,7 +370,8 @@ std::optional<Program> vary(const Program& parent, const Program& donor, const S
       continue;
     const bool keep_false = profile.has(kFalseAssumption);
     if (finish(child, selection.device(), keep_false, rng) && is_small(child, selection.device()) &&
-        child != parent && has_known_opaque_types(child, {&parent, &donor}, selection.device()))
+        child != parent && selection.admits(child) &&
+        has_known_opaque_types(child, {&parent, &donor}, selection.device()))
       return child;
   }
   return std::nullopt;

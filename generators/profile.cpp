@@ -5,6 +5,7 @@
 #include <map>
 
 #include "generators/blocks.h"
+#include "generators/custom_ops.h"
 #include "generators/inductor/near_miss.h"
 #include "generators/inductor/parallel_branches.h"
 #include "generators/inductor/shared_operands.h"
@@ -173,6 +174,7 @@ Profile draw_profile(const Selection& selection, Rng& rng) {
   }
   draw_features(profile, selection, rng);
   if (profile.has(kFreezing)) use_freezing(profile);
+  draw_custom_ops(profile, selection, rng);
   if (profile.has(kNearMiss)) choose_patterns(profile, selection);
   // Some features, such as checkpointing, can make an op run twice. That changes a result only if
   // the op is random, so programs with such a feature sometimes get far more random ops.
@@ -194,6 +196,7 @@ Profile draw_profile(const Selection& selection, Rng& rng) {
   // Inductor compiles a backward as it does any other graph, at twice the cost of the forward, so
   // many of its programs have none.
   profile.grad_share = rng.chance(selection.for_inductor ? 0.5 : 0.1) ? 0 : 0.85;
+  if (selection.is_forward_only) profile.grad_share = 0;
   profile.op_budget = static_cast<int>(rng.chance(0.4) ? rng.between(1, 4) : rng.between(4, 14));
   // Programs for Triton get half as many ops. Each op costs a quarter of a second there, and
   // shorter programs let a campaign try more compiler settings.

@@ -6,6 +6,8 @@
 
 #include "generators/inductor/near_miss.h"
 #include "generators/inductor/settings.h"
+#include "program/check/checker.h"
+#include "program/constructs/values/opaque.h"
 #include "program/language/aten_names.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -14,6 +16,14 @@
 
 namespace gradiff {
 namespace {
+
+// The group of all custom ops, for `--ops`.
+constexpr std::string_view kCustomGroup = "custom";
+
+bool is_custom_name(const std::string& name) {
+  return name == kCustomGroup || (name.find("::") != std::string::npos &&
+                                  !custom_op_of(callable_of_custom_op(name)).empty());
+}
 
 double read_weight(std::string_view text, std::string_view flag) {
   constexpr double kHeaviest = 1e6;
@@ -31,7 +41,9 @@ std::string with_own_names(std::string_view list, const std::vector<std::string>
     const size_t end = std::min(item.find('='), item.size());
     const std::string name = item.substr(start, end - start);
     const auto ops = contains(known, name) ? std::vector<const Op*>{} : ops_for_aten_name(name);
-    if (ops.empty()) items.push_back(item);
+    const std::string custom = ops.empty() ? custom_op_of(name) : "";
+    if (ops.empty())
+      items.push_back(custom.empty() ? item : item.substr(0, start) + custom + item.substr(end));
     for (const Op* op : ops) items.push_back(item.substr(0, start) + op->name + item.substr(end));
   }
   return join(items, ",");
@@ -46,7 +58,7 @@ void Selection::Weights::read(std::string_view list, const std::vector<std::stri
     const bool excluded = item.starts_with('-');
     const size_t equals = excluded ? std::string::npos : item.find('=');
     const std::string name = item.substr(excluded ? 1 : 0, equals);
-    if (!contains(known, name)) {
+    if (!contains(known, name) && !(contains(known, kCustomGroup) && is_custom_name(name))) {
       throw InputError(
           fmt::format("{}: 'gradiff ops' lists no '{}'{}", flag, name, suggestion(name, known)));
     }
@@ -66,7 +78,7 @@ std::optional<double> Selection::Weights::find(std::string_view name) const {
 
 void Selection::select_ops(std::string_view list) {
   const auto ops = filter(all_ops(), [](const Op* op) { return op->form == Form::kTensorOp; });
-  std::vector<std::string> known;
+  std::vector<std::string> known{std::string(kCustomGroup)};
   for (const Op* op : ops) append(known, {op->name, op->group});
   ops_.read(with_own_names(list, known), known, "--ops");
   for (const Op* op : ops) {
@@ -76,8 +88,33 @@ void Selection::select_ops(std::string_view list) {
   const auto computes = [&](const Op* op) {
     return weight(*op) > 0 && !op->has(Trait::kInPlace) && !op->has(Trait::kNeverDrawn);
   };
-  if (std::ranges::none_of(ops, computes))
+  if (std::ranges::none_of(ops, computes) && !awaits_custom_ops())
     throw InputError("--ops: this leaves no op with a result");
+}
+
+bool Selection::awaits_custom_ops() const {
+  return custom_ops_.empty() && std::ranges::any_of(ops_.by_name, [](const auto& entry) {
+           return is_custom_name(entry.first) && entry.second > 0;
+         });
+}
+
+void Selection::offer_custom_ops(const std::vector<CustomOp>& ops) {
+  const auto without_overload = [](const CustomOp& op) { return split(op.name, '.')[0]; };
+  std::vector<std::string> known = map_to_vector(ops, without_overload);
+  for (const CustomOp& op : ops) {
+    known.push_back(op.name);
+    std::optional<double> own = ops_.find(op.name);
+    if (!own) own = ops_.find(without_overload(op));
+    const double weight = own.value_or(ops_.find(kCustomGroup).value_or(ops_.otherwise()));
+    if (weight > 0 && !op.samples.empty()) custom_ops_.emplace_back(&op, weight);
+    if (own > 0.0 && op.samples.empty()) throw InputError("--ops: " + printable(op.limitation));
+  }
+  for (const auto& [name, weight] : ops_.by_name) {
+    if (!is_custom_name(name) || name == kCustomGroup || contains(known, name)) continue;
+    throw InputError(fmt::format("--ops: no --import defines the op '{}'{}", printable(name),
+                                 suggestion(name, known)));
+  }
+  if (awaits_custom_ops()) throw InputError("--ops: no --import defines an op that can be used");
 }
 
 void Selection::select_features(std::string_view list) {
@@ -93,6 +130,7 @@ void Selection::suggest(const Feature& feature, double weight) {
 void Selection::aim_at(const Target& target, const InstalledCompiler* installed) {
   for_inductor = target.is_inductor();
   for_triton = target.generates_triton();
+  is_for_third_party_ = target.is_third_party();
   installed_ = installed;
   if (installed == nullptr) return;
   harmless_settings_ = gradiff::harmless_settings(*installed, for_triton);
@@ -128,7 +166,19 @@ double Selection::weight(const Op& op) const {
 }
 
 bool Selection::excludes(const Op& op) const {
-  return op.form == Form::kTensorOp && stated_weight(op) == 0.0;
+  if (op.form != Form::kTensorOp || op.has(Trait::kOpaque)) return false;
+  return is_for_third_party_ ? weight(op) == 0 : stated_weight(op) == 0.0;
+}
+
+bool Selection::admits(const Program& program) const {
+  if (!is_for_third_party_ && !is_forward_only) return true;
+  bool is_admitted = true;
+  for_each_statement(program, [&](const Statement& statement) {
+    is_admitted = is_admitted && !(is_for_third_party_ && excludes(*statement.op));
+  });
+  if (!is_admitted || !is_forward_only) return is_admitted;
+  const Checker checker = check(program, device_, Strictness::kLenient);
+  return std::ranges::none_of(checker.facts().tensors, &Tensor::requires_grad);
 }
 
 double Selection::weight(const Feature& feature) const {

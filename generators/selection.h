@@ -8,10 +8,13 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "program/build/features.h"
+#include "program/ir/program.h"
 #include "program/language/op.h"
+#include "program/target/custom_op.h"
 #include "program/target/installed_compiler.h"
 #include "program/target/target.h"
 
@@ -25,9 +28,18 @@ class Selection {
 
   // `select_ops` and `select_features` read a comma-separated list, and throw InputError for a bad
   // one. `name` selects an entry and excludes all unlisted ones, `-name` excludes it, and `name=3`
-  // gives it a weight. `select_ops` also accepts a group of ops, and ATen's name for an op.
+  // gives it a weight. `select_ops` also accepts a group of ops, ATen's name for an op,
+  // and a custom op's name, which `offer_custom_ops` checks later.
   void select_ops(std::string_view list);
   void select_features(std::string_view list);
+
+  // Lets programs call those of the user's `ops` that `select_ops` has not left out. `ops` must
+  // outlive the selection. Throws InputError if `--ops` names an op that is missing or unusable.
+  void offer_custom_ops(const std::vector<CustomOp>& ops);
+  const std::vector<std::pair<const CustomOp*, double>>& custom_ops() const { return custom_ops_; }
+  void drop_custom_ops() { custom_ops_.clear(); }
+  // Whether `--ops` names a custom op, so that no program can be made before those are offered.
+  bool awaits_custom_ops() const;
 
   // Gives the feature this weight, unless the user gave it one.
   void suggest(const Feature& feature, double weight);
@@ -41,6 +53,9 @@ class Selection {
   // If set, programs also get the compiler settings and the long dims that make Inductor choose
   // between its kinds of Triton kernel.
   bool for_triton = false;
+
+  // If set, no tensor requires grad, so that a backend is never given a backward graph.
+  bool is_forward_only = false;
 
   // Aims programs at this backend. They then use the settings and patterns of `installed`, and no
   // setting that it lacks. `installed` may be null, and must otherwise outlive the selection.
@@ -67,9 +82,13 @@ class Selection {
   double weight(const Op& op) const;
   double weight(const Feature& feature) const;
 
-  // Whether `--ops` excludes the op or its group explicitly, as `-relu` does. False for an op that
-  // is merely absent from a list of selected ops.
+  // Whether the op must not appear at all. That holds if `--ops` excludes it or its group, as
+  // `-relu` does. If the op is merely absent from a list of selected ops, programs may still use it
+  // to fit other ops together, unless they are for a third party's backend.
   bool excludes(const Op& op) const;
+  // Whether a program for a third party's backend keeps to `--ops`, and whether any program keeps
+  // to `is_forward_only`.
+  bool admits(const Program& program) const;
 
  private:
   struct Weights {
@@ -88,6 +107,9 @@ class Selection {
   Weights features_;
   // The weights in `ops_`, resolved from names to ops once, because every profile reads them all.
   std::unordered_map<const Op*, double> stated_op_weights_;
+
+  std::vector<std::pair<const CustomOp*, double>> custom_ops_;
+  bool is_for_third_party_ = false;
 
   const InstalledCompiler* installed_ = nullptr;
   std::vector<std::string> harmless_settings_;

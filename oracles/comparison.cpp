@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "oracles/custom_op_fault.h"
 #include "oracles/outcome.h"
 #include "oracles/structure.h"
 
@@ -43,7 +44,11 @@ Comparison::Comparison(const Observations& eager, const Observations& compiled)
     : eager_(eager), compiled_(compiled) {
   if (!eager.side_name.empty()) sides_.eager = eager.side_name;
   if (!compiled.side_name.empty()) sides_.compiled = compiled.side_name;
-  walk_steps();
+  if (eager.custom_op_fault) {
+    early_judgement_ = judge_custom_op(*eager.custom_op_fault);
+  } else {
+    walk_steps();
+  }
 }
 
 void Comparison::walk_steps() {
@@ -126,6 +131,7 @@ void Comparison::fold(const std::string& label, int run, std::span<const double>
 void Comparison::give_up(const Failure& failure) { float64_failure_ = failure; }
 
 bool Comparison::needs_second_eager_run() const {
+  if (eager_.custom_op_fault) return false;
   return judgement().diverges() || has_python_differences() ||
          std::ranges::any_of(differences_, &Difference::is_excused_by_eager_error) ||
          std::ranges::any_of(differences_, &Difference::has_large_eager_error);

@@ -86,11 +86,17 @@ struct State {
 struct Outcome {
   bool eager_fails = false;
 };
+// A test that passes if the worker's check named `function` finds no fault in the calls of `op`.
+struct CustomOpCheck {
+  std::string op;
+  std::string function;
+};
 
 }  // namespace witness
 
 using Witness = std::variant<witness::Outcome, witness::Element, witness::Scale, witness::Distance,
-                             witness::Precision, witness::Property, witness::Alias, witness::State>;
+                             witness::Precision, witness::Property, witness::Alias, witness::State,
+                             witness::CustomOpCheck>;
 
 struct Divergence {
   DivergenceKind kind;
@@ -167,6 +173,7 @@ struct Judgement {
   Sides sides = {};
 
   bool diverges() const { return verdict == Verdict::kDiverge; }
+  bool blames_custom_op() const { return divergence && divergence->symptom.blames_custom_op(); }
   bool agrees() const { return verdict == Verdict::kAgree || verdict == Verdict::kRounding; }
 };
 

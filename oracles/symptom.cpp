@@ -45,6 +45,10 @@ constexpr auto kNamedTypes = std::to_array<NamedType>({
     {Type::kHang, "hang"},
     {Type::kOutOfMemory, "out_of_memory"},
     {Type::kOwnCheckFails, "own_check"},
+    {Type::kUndeclaredWrite, "undeclared_write"},
+    {Type::kUndeclaredAlias, "undeclared_alias"},
+    {Type::kWrongFakeKernel, "wrong_fake_kernel"},
+    {Type::kWrongBackward, "wrong_backward"},
 });
 
 }  // namespace
@@ -57,6 +61,11 @@ bool Symptom::replaces_none() const {
 bool Symptom::is_bookkeeping() const {
   return replaces_none() || type == Type::kNoneForTensor || type == Type::kLosesRequiresGrad ||
          type == Type::kGainsRequiresGrad;
+}
+
+bool Symptom::blames_custom_op() const {
+  return type == Type::kUndeclaredWrite || type == Type::kUndeclaredAlias ||
+         type == Type::kWrongFakeKernel || type == Type::kWrongBackward;
 }
 
 std::string name_of(const Symptom& symptom) {

@@ -51,6 +51,12 @@ struct Symptom {
     kOutOfMemory,
     // An assertion in the user's script fails only in the compiled run.
     kOwnCheckFails,
+
+    // One of the user's custom ops does not do what it declares.
+    kUndeclaredWrite,
+    kUndeclaredAlias,
+    kWrongFakeKernel,
+    kWrongBackward,
   };
 
   Type type = Type::kWrongValues;
@@ -59,7 +65,8 @@ struct Symptom {
   // True if the eager run, and not the compiled run, is the one that raises, crashes or hangs.
   bool eager_fails = false;
   // `detail` tells symptoms of one type apart. It holds an exception's normalized message, a
-  // crash's signal, the name of the global state, or the Python value that replaces None.
+  // crash's signal, the name of the global state or of the custom op, or the Python value that
+  // replaces None.
   std::string detail = {};
 
   bool is_non_finite() const { return type == Type::kNonFinite; }
@@ -68,6 +75,7 @@ struct Symptom {
   // Whether the difference is in autograd's bookkeeping: in what is None, or in what requires grad.
   // Such a difference does not depend on which ops compute the tensor.
   bool is_bookkeeping() const;
+  bool blames_custom_op() const;
 
   bool operator==(const Symptom&) const = default;
 };

@@ -75,6 +75,19 @@ struct Failure {
   bool declined = false;
   // Whether the user's code raised the exception on purpose, as a failed `assert` does.
   bool own_check = false;
+  // The op that a third party's backend says it does not support, such as "aten.sin", or "".
+  std::string declined_op = {};
+};
+
+// A call in which one of the user's custom ops does not do what it declares.
+struct CustomOpFault {
+  enum class Check : uint8_t { kWrites, kAliases, kFake, kBackward };
+
+  Check check;
+  // The name of the worker's Python function that makes the check.
+  std::string function;
+  std::string op;
+  std::string message;
 };
 
 // A step is the unit of comparison: a whole program, or one compiled call or backward pass of a
@@ -119,6 +132,8 @@ struct Observations {
   // What messages call this run, such as "native eager". If it is empty, they say "eager" or
   // "compiled".
   std::string side_name = {};
+  // If this is set, the program was run no further, and `steps` holds one empty step.
+  std::optional<CustomOpFault> custom_op_fault = {};
 
   const std::optional<Failure>& failure() const { return steps.back().failure; }
 };

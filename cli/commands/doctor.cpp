@@ -113,7 +113,12 @@ int doctor_command(Options& options) {
     target.device = torch.device();
     try {
       pool.prepare(target);
-      record(target.backend, judge(*engine, parse(kHealthy), target), &Judgement::agrees);
+      const Judgement judgement = judge(*engine, parse(kHealthy), target);
+      if (target.is_third_party() && judgement.verdict == Verdict::kNotCompiled) {
+        row(target.backend, "not tested: " + printable(judgement.reason));
+      } else {
+        record(target.backend, judgement, &Judgement::agrees);
+      }
     } catch (const EnvironmentError& error) {
       // Doctor does not fail if the native CUDA kernels or Triton's interpreter are missing, unless
       // `--backend` asks for them, because PyTorch can be tested without them.

@@ -127,13 +127,15 @@ Plan read_plan(const Options& options) {
   for (const std::string& folder : options.texts("corpus")) {
     const std::vector<Path> files = program_files(folder);
     if (files.empty()) throw InputError(fmt::format("--corpus: {} holds no .prog file", folder));
-    append(plan.seeds, map_to_vector(files, load_program));
+    for (const Path& file : files) plan.seeds.push_back(load_runnable_program(file, options));
   }
   if (options.has("shard")) take_shard(plan, options.text("shard"));
   // Generate one throwaway program now, so that an InputError comes early if `--ops` and
   // `--features` allow no program at all.
   Rng rng(0);
-  generate(plan.selection(Device::kCpu), rng);
+  Selection selection = plan.selection(Device::kCpu);
+  if (!options.has("import")) selection.offer_custom_ops({});
+  if (!selection.awaits_custom_ops()) generate(selection, rng);
   return plan;
 }
 
@@ -183,7 +185,8 @@ std::string why_not_tested(const Plan& plan, const Store& store, const CampaignR
   }
   if (!untested.empty()) {
     const std::string remedy =
-        counts.not_compiled > 0
+        !counts.declined.empty() ? "List the ops that the backend supports with --ops"
+        : counts.not_compiled > 0
             ? "Check that TORCHDYNAMO_DISABLE, TORCH_COMPILE_DISABLE or a --config does not turn "
               "the compiler off"
             : "Allow more --time or --runs, or check the backend with 'gradiff doctor'";

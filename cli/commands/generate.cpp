@@ -24,6 +24,8 @@ int generate_command(Options& options) {
       .add("device", "DEVICE", "whose autocast rules to follow: cpu or cuda (default: cpu)");
   add_target_options(options, std::string(default_backend().name));
   add_selection_options(options);
+  add_import_option(options);
+  options.add("python", "PATH", "the Python that runs --import (default: as for 'gradiff fuzz')");
   options.parse();
   const std::optional<uint64_t> seed = options.count("seed");
   if (!seed) throw InputError("expected --seed N");
@@ -36,6 +38,8 @@ int generate_command(Options& options) {
   target.device = device;
   Selection selection = read_selection(options, device);
   selection.aim_at(target, nullptr);
+  const std::vector<CustomOp> custom_ops = read_custom_ops(options, device);
+  selection.offer_custom_ops(custom_ops);
   if (uses_native(target)) {
     if (as_python) throw InputError("--format python needs one of PyTorch's backends");
     selection = native_subset(selection);

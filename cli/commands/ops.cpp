@@ -5,9 +5,10 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "generators/selection.h"
+#include "cli/shared_options.h"
 #include "runtime/native/engine.h"
 #include "support/containers.h"
+#include "support/text.h"
 
 namespace gradiff {
 namespace {
@@ -31,17 +32,38 @@ nlohmann::json op_json(const Op* op) {
           {"signature", signature(*op)}};
 }
 
+nlohmann::json custom_op_json(const CustomOp& op) {
+  return {{"name", op.name},
+          {"signature", op.schema},
+          {"samples", op.samples.size()},
+          {"limitation", op.limitation}};
+}
+
+void list_custom_ops(const std::vector<CustomOp>& ops) {
+  fmt::print("\n{} from --import (the group 'custom'):\n", counted(ops.size(), "custom op"));
+  for (const CustomOp& op : ops) {
+    fmt::print("  {}: {}\n", printable(op.schema.empty() ? op.name : op.schema),
+               counted(op.samples.size(), "sample"));
+    if (!op.limitation.empty()) fmt::print("    {}\n", printable(op.limitation));
+  }
+}
+
 }  // namespace
 
 int ops_command(Options& options) {
+  add_import_option(options);
+  options.add("python", "PATH", "the Python that runs --import (default: as for 'gradiff fuzz')");
   options.parse();
+  const std::vector<CustomOp> custom_ops = read_custom_ops(options, std::nullopt);
   const auto ops =
       filter(all_ops(), [](const Op* op) { return op->form == Form::kTensorOp && !op->printer; });
   if (options.has("json")) {
     const auto features = map_to_vector(all_features(), [](const Feature* feature) {
       return nlohmann::json{{"name", feature->name}, {"description", feature->description}};
     });
-    print_json({{"ops", map_to_vector(ops, op_json)}, {"features", features}});
+    print_json({{"ops", map_to_vector(ops, op_json)},
+                {"features", features},
+                {"custom_ops", map_to_vector(custom_ops, custom_op_json)}});
     return kNothingToActOn;
   }
   fmt::print("{} ops, by group (for --ops); the native engines have those with a *:\n", ops.size());
@@ -52,6 +74,7 @@ int ops_command(Options& options) {
   fmt::print("\n{} features (for --features):\n", all_features().size());
   for (const Feature* feature : all_features())
     fmt::print("  {:<20}{}\n", feature->name, feature->description);
+  if (options.has("import")) list_custom_ops(custom_ops);
   return kNothingToActOn;
 }
 

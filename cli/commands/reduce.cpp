@@ -29,7 +29,7 @@ int reduce_command(Options& options) {
   add_engine_options(options);
   options.parse("a .prog file", 1);
   const Path path = options.operands()[0];
-  const Program program = load_program(path);
+  const Program program = load_runnable_program(path, options);
   const Path folder = options.text(
       "out", Path("gradiff-reduced") / (path.stem().string() + "-" + content_name(print(program))));
   std::error_code missing;

@@ -34,7 +34,7 @@ std::vector<Path> cases_under(const Path& path) {
 
 void add_cases(std::vector<ReplayCase>& cases, const Path& path, const Options& options,
                Output& output) {
-  const Program program = load_program(path);
+  const Program program = load_runnable_program(path, options);
   std::vector<std::string> backends =
       options.has("backend") ? options.texts("backend") : expected_backends(program);
   if (backends.empty())

@@ -11,6 +11,7 @@ Selection native_subset(Selection selection) {
     if (op->form == Form::kTensorOp && !has_native_definition(*op)) others += ",-" + op->name;
   }
   selection.select_ops(others);
+  selection.drop_custom_ops();
   for (const Feature* feature : all_features()) {
     if (!feature->is_native) selection.select_features("-" + std::string(feature->name));
   }

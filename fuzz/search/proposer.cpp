@@ -25,7 +25,7 @@ constexpr int kBatchedCandidates = 5;
 
 constexpr int kSensitiveCandidates = 12;
 constexpr double kCostlyWeight = 0.5;
-constexpr double kInterpretedCostlyWeight = 0.05;
+constexpr double kRareCostlyWeight = 0.05;
 // When a program diverges, its ops and constructs are counted as seen this many times. Similar
 // programs, which would mostly repeat the same bug, then look familiar and are chosen less often.
 constexpr int kTimesCountedIfDiverged = 4;
@@ -104,8 +104,13 @@ Proposer::Proposer(const Selection& selection, const Target& target, bool is_gui
     batched_selection_ = with_costly_features(selection_, 0);
     batched_selection_.subgraphs = target.backend_record().cost.batched_subgraphs;
   }
+  // The user is looking for faults in their own backend or ops, so features such as hooks,
+  // which test Dynamo and AOTAutograd, are made rare.
+  const bool is_for_users_code = target.is_third_party() || !selection_.custom_ops().empty();
+  if (is_for_users_code) aim_at_kernels(selection_, kRareCostlyWeight);
+  if (target.is_third_party()) aim_at_kernels(batched_selection_, 0);
   if (target.is_inductor()) {
-    aim_at_kernels(selection_, target.is_interpreted() ? kInterpretedCostlyWeight : kCostlyWeight);
+    aim_at_kernels(selection_, target.is_interpreted() ? kRareCostlyWeight : kCostlyWeight);
     aim_at_kernels(batched_selection_, 0);
   }
   selection_.subgraphs = target.backend_record().cost.subgraphs;
@@ -114,7 +119,7 @@ Proposer::Proposer(const Selection& selection, const Target& target, bool is_gui
   // since no other backend makes the assumption. Do not seek them for Inductor, where they would
   // test nothing that cheaper backends do not.
   if (is_guided && !uses_native(target) && target.backend_record().traces_backward &&
-      !target.is_inductor())
+      !target.is_inductor() && !is_for_users_code && !selection.is_forward_only)
     sensitive_selection_ = with_false_assumptions(selection);
 }
 

@@ -6,7 +6,9 @@
 #include <limits>
 #include <utility>
 
+#include "program/constructs/values/opaque.h"
 #include "program/ir/edit.h"
+#include "support/containers.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -34,6 +36,12 @@ bool is_silent(const Divergence& divergence) {
   return finding_kind(divergence) == kMissingError ||
          (kind != DivergenceKind::kException && kind != DivergenceKind::kCrash &&
           kind != DivergenceKind::kHang);
+}
+
+bool has_custom_ops_of(EnginePool& pool, const Program& program) {
+  return std::ranges::all_of(custom_ops_in(program), [&](const std::string& name) {
+    return pool.torch() != nullptr && contains(pool.torch()->info().custom_ops, name);
+  });
 }
 
 // Returns the smallest slice around the diverging tensor that diverges in the same way, or else
@@ -74,7 +82,8 @@ Triager::Triager(const Plan& plan, Engines& engines, const Store& store, const C
       engine_(engines.pool().make_engine()) {
   unsigned index = 0;
   for (Suspect& waiting : store.pending()) {
-    const bool runnable = std::ranges::count(plan.targets, waiting.backend, &Target::backend) > 0;
+    const bool runnable = std::ranges::count(plan.targets, waiting.backend, &Target::backend) > 0 &&
+                          has_custom_ops_of(engines.pool(), waiting.program);
     if (runnable && index++ % plan.jobs == plan.job)
       queue_.push({std::move(waiting), "left by an earlier run", DivergenceKind::kStructure});
   }

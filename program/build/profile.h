@@ -8,6 +8,7 @@
 
 #include "program/build/features.h"
 #include "program/language/op.h"
+#include "program/target/custom_op.h"
 #include "program/target/installed_compiler.h"
 #include "support/containers.h"
 
@@ -19,8 +20,8 @@ struct Profile {
   std::vector<const Move*> moves;
   // How often each op is drawn, in the order of `all_ops()`.
   std::vector<double> op_weights;
-  // The ops that `--ops` excludes explicitly, as `-relu` does. They never appear in the program,
-  // not even as part of a construct or of a fixed sequence of ops.
+  // The ops that `Selection::excludes`, such as relu for `--ops -relu`. They never appear, not even
+  // as part of a construct or of a fixed sequence of ops.
   std::set<const Op*> excluded_ops;
   // All ops that `--ops` does not select, whether it excludes them explicitly or lists only others.
   // The generator does not use these to reshape or cast an operand.
@@ -43,6 +44,8 @@ struct Profile {
   // The compiler under test, or null if none was asked, and how often to draw each of its patterns.
   const InstalledCompiler* installed = nullptr;
   std::vector<double> pattern_weights = {};
+  // The user's own ops that this program may call.
+  std::vector<const CustomOp*> custom_ops = {};
 
   bool has(const Feature& feature) const { return contains(features, &feature); }
 };

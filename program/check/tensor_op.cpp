@@ -81,8 +81,8 @@ void avoid_bad_write(const Checker& checker, const std::vector<Tensor>& operands
 }
 
 void apply_write(Checker& checker, const Op& op, const std::vector<Tensor>& operands) {
-  // The limits on writes exist to keep generated ops valid. The generator never creates an opaque
-  // op, so an opaque write is exempt from them.
+  // The limits on writes exist to keep generated ops valid. An opaque write is exempt, because it
+  // is unknown which of its operands it writes to.
   if (!op.has(Trait::kOpaque)) avoid_bad_write(checker, operands);
   const Tensor& target = operands[0];
   Facts& facts = checker.facts();

@@ -121,7 +121,8 @@ void add_settings(PythonWriter& out) {
 }
 
 std::string preamble(const PythonWriter& out, bool uses_functional) {
-  std::string text = "import torch\n";
+  const bool resolves_backend = !module_of_backend(out.target().backend).empty();
+  std::string text = resolves_backend ? "import pkgutil\nimport torch\n" : "import torch\n";
   if (uses_functional) text += "import torch.nn.functional as F\n";
   for (const std::string& import : out.imports()) text += import + "\n";
   if (!out.settings().empty()) text += "\n" + join(out.settings(), "\n") + "\n";

@@ -30,7 +30,7 @@ constexpr std::string_view kBuiltins =
     "RuntimeError";
 
 constexpr std::string_view kNamesInLiftedSource =
-    "F backward checkpoint ctx device forward grads inputs_are_made run self torch "
+    "F backward checkpoint ctx device forward grads inputs_are_made pkgutil run self torch "
     // The next names are reserved because the Python helpers that make input tensors use them.
     "count dim exponent high order pick rand seed shape sign special value values";
 
@@ -38,7 +38,9 @@ constexpr std::string_view kNamesInRepros =
     "Float64 args compiled eager error exact finite func is_float kwargs observe result results "
     "sys t types "
     // These names occur in the part of a repro that starts Triton's interpreter.
-    "folder give_up main name package pathlib reason source tempfile triton_on_cpu";
+    "folder give_up main name package pathlib reason source tempfile triton_on_cpu "
+    // These are the globals of the part that checks a custom op.
+    "bind calls copied fault faults";
 
 bool is_reserved(const std::string& name) {
   static const std::set<std::string> reserved = [] {

@@ -9,15 +9,22 @@
 namespace gradiff {
 namespace {
 
-constexpr Backend kEager{
-    .name = "eager", .stage = "Dynamo's tracing", .share_of_all = 0.03, .traces_backward = false};
+constexpr Backend kEager{.name = "eager",
+                         .stage = "Dynamo's tracing",
+                         .stage_key = "dynamo",
+                         .share_of_all = 0.03,
+                         .traces_backward = false};
 
-constexpr Backend kAotEager{
-    .name = "aot_eager", .simpler = &kEager, .stage = "AOTAutograd", .share_of_all = 0.08};
+constexpr Backend kAotEager{.name = "aot_eager",
+                            .simpler = &kEager,
+                            .stage = "AOTAutograd",
+                            .stage_key = "aot_autograd",
+                            .share_of_all = 0.08};
 
 constexpr Backend kDecomposed{.name = "aot_eager_decomp_partition",
                               .simpler = &kAotEager,
                               .stage = "Inductor's decompositions or the partitioner",
+                              .stage_key = "decompositions",
                               .share_of_all = 0.04,
                               .can_be_bisected = true};
 
@@ -26,11 +33,13 @@ constexpr Backend kDecomposed{.name = "aot_eager_decomp_partition",
 constexpr Backend kInductorPasses{.name = "inductor_passes",
                                   .simpler = &kDecomposed,
                                   .stage = "Inductor's passes",
+                                  .stage_key = "inductor",
                                   .is_tried_by_doctor = false};
 
 constexpr Backend kInductor{.name = "inductor",
                             .simpler = &kDecomposed,
                             .stage = "Inductor's passes or code generation",
+                            .stage_key = "inductor",
                             .cost = {.subgraphs = 3, .reduction_seconds = 120},
                             .share_of_all = 0.55,
                             .passes_only = &kInductorPasses,
@@ -41,6 +50,7 @@ constexpr Backend kInductorTriton{.name = "inductor_triton",
                                   .torch_alias = kInductor.name,
                                   .simpler = &kInductor,
                                   .stage = "Inductor's Triton code or its choices for a GPU",
+                                  .stage_key = "inductor",
                                   .setup = WorkerSetup::kTritonInterpreter,
                                   .cost = {.graph_in_ops = 1, .batched_subgraphs = 2},
                                   .share_of_all = 0.3,
@@ -50,15 +60,33 @@ constexpr Backend kInductorTriton{.name = "inductor_triton",
 constexpr Backend kCudaGraphs{.name = "cudagraphs",
                               .simpler = &kDecomposed,
                               .stage = "the recording or replay of CUDA graphs",
+                              .stage_key = "inductor",
                               .always_uses_cuda_graphs = true,
                               .is_tried_by_doctor = false};
 
 constexpr Backend kNative{.name = "native", .cost = {.batched_subgraphs = 1}, .is_native = true};
 
-constexpr Backend kThirdParty{.name = "", .simpler = &kDecomposed, .stage = "that backend"};
+// gradiff's worker registers this backend, which uses AOTAutograd with its default partitioner and
+// settings, as third parties do. PyTorch's own backends use others, and so miss some of its bugs.
+constexpr Backend kAotDefaults{.name = "aot_defaults",
+                               .simpler = &kDecomposed,
+                               .stage = "AOTAutograd with its default settings",
+                               .stage_key = "aot_autograd",
+                               .is_tried_by_doctor = false};
 
-constexpr std::array kBackends{&kEager,    &kAotEager,       &kDecomposed, &kInductorPasses,
-                               &kInductor, &kInductorTriton, &kCudaGraphs, &kNative};
+constexpr Backend kThirdParty{.name = "",
+                              .simpler = &kAotDefaults,
+                              .stage = "that backend",
+                              .stage_key = "backend",
+                              .is_third_party = true};
+
+// PyTorch's further backends for debugging, such as `aot_ts`, vary between releases.
+constexpr Backend kOtherOfPyTorch{
+    .name = "", .simpler = &kDecomposed, .stage = "that backend", .stage_key = "backend"};
+
+constexpr std::array kBackends{&kEager,          &kAotEager, &kDecomposed,
+                               &kInductorPasses, &kInductor, &kInductorTriton,
+                               &kCudaGraphs,     &kNative,   &kAotDefaults};
 
 }  // namespace
 
@@ -74,7 +102,9 @@ std::vector<const Backend*> builtin_backends() {
 
 const Backend& backend_named(std::string_view name) {
   const auto* found = std::ranges::find(kBackends, name, &Backend::name);
-  return found == kBackends.end() ? kThirdParty : **found;
+  if (found != kBackends.end()) return **found;
+  const bool is_pytorchs = name.starts_with("aot_") || name.starts_with("eager_");
+  return is_pytorchs && name.find(':') == std::string_view::npos ? kOtherOfPyTorch : kThirdParty;
 }
 
 std::vector<const Backend*> simpler_backends(const Backend& backend) {

@@ -39,6 +39,8 @@ struct Backend {
   // A phrase for the compiler stage that this backend adds, such as "AOTAutograd". The stage is
   // blamed for a divergence that this backend shows and the next simpler backend does not.
   std::string_view stage = {};
+  // The name of that stage in `finding.json`.
+  std::string_view stage_key = {};
   WorkerSetup setup = WorkerSetup::kNone;
   BackendCost cost = {};
   // The backend's part of a campaign's time under `--backend all`, which leaves it out if this is
@@ -49,6 +51,8 @@ struct Backend {
 
   // True if gradiff's native engine compiles the program instead of PyTorch.
   bool is_native = false;
+  // True for a backend that gradiff has no record of. It may support only some ops.
+  bool is_third_party = false;
   // True if the backend is Inductor, and so takes Inductor's modes and settings and needs a
   // toolchain to build its kernels.
   bool is_inductor = false;

@@ -8,7 +8,10 @@ std::string Target::device_in_python() const {
   return picks_device ? "device" : python_quote(name_of(device));
 }
 
-std::string Target::backend_in_python() const { return python_quote(name_in_torch(backend)); }
+std::string Target::backend_in_python() const {
+  const std::string name = python_quote(name_in_torch(backend));
+  return module_of_backend(backend).empty() ? name : "pkgutil.resolve_name(" + name + ")";
+}
 
 std::optional<Target> passes_only_target(Target target) {
   const Backend* passes_only = target.backend_record().passes_only;

@@ -6,6 +6,7 @@
 
 #include "program/ir/dtype.h"
 #include "program/target/backend.h"
+#include "program/target/import.h"
 #include "program/target/setting.h"
 
 namespace gradiff {
@@ -30,10 +31,13 @@ struct Target {
   // If set, the worker builds Inductor's C++ kernels in its own, quicker way. A divergence that is
   // seen in this way counts only once Inductor's own build shows it.
   bool quick_build = false;
+  // A standalone script imports these first. A worker has them already.
+  std::vector<Import> imports = {};
 
   const Backend& backend_record() const { return backend_named(backend); }
   bool is_native() const { return backend_record().is_native; }
   bool is_inductor() const { return backend_record().is_inductor; }
+  bool is_third_party() const { return backend_record().is_third_party; }
   bool is_interpreted() const { return backend_record().is_interpreted(); }
   bool generates_triton() const {
     return is_interpreted() || (is_inductor() && device == Device::kCuda);

@@ -4,8 +4,10 @@
 #include <nlohmann/json.hpp>
 
 #include "program/check/checker.h"
+#include "program/constructs/values/opaque.h"
 #include "program/python/lifter.h"
 #include "program/target/block_sizes.h"
+#include "runtime/torch/replies.h"
 #include "runtime/torch/requests.h"
 
 namespace gradiff {
@@ -35,6 +37,7 @@ class TorchEngine::ProgramTrial final : public Trial {
     const Checker checked = check(program);
     observed_ = observed_tensors(checked, program);
     runs_at_once_ = std::max<int64_t>(1, kFloat64ElementsAtOnce / (1 + checked.element_total()));
+    has_unchecked_custom_ops_ = !custom_ops_in(program).empty();
     Target in_worker = target;
     in_worker.runs_in_worker = true;
     Lifted lifted = lift(program, in_worker);
@@ -44,6 +47,7 @@ class TorchEngine::ProgramTrial final : public Trial {
                 {"random", uses(program, Trait::kRandom)},
                 {"tracing", nullptr},
                 {"quick_build", target.quick_build},
+                {"may_decline", target.is_third_party()},
                 {"gradients", Json::array()}};
     if (engine.tracing_) request_["tracing"] = {{"focus_files", engine.tracing_->focus_files}};
     request_.update(backend_fields(target, block_sizes_of(program, target)));
@@ -53,9 +57,8 @@ class TorchEngine::ProgramTrial final : public Trial {
   }
 
   Observations run(Side side) override {
-    // If the eager run found that the program states a wrong type for an opaque op's result, the
-    // program is invalid. The compiled run does not check those types, so it repeats that failure.
-    if (with_wrong_types_) return *with_wrong_types_;
+    if (std::exchange(has_unchecked_custom_ops_, false)) check_custom_ops();
+    if (settled_) return *settled_;
     request_["side"] = name_of(side);
     Worker& worker = engine_.worker_for(request_);
     Json done;
@@ -73,8 +76,9 @@ class TorchEngine::ProgramTrial final : public Trial {
         tensor.line = source.line;
       }
     }
-    if (observed.failure() && observed.failure()->type == "StatedTypeError")
-      with_wrong_types_ = observed;
+    // If the eager run finds that the program states a wrong type for an opaque op's result, the
+    // program is invalid. The compiled run does not check those types, so it repeats that failure.
+    if (observed.failure() && observed.failure()->type == "StatedTypeError") settled_ = observed;
     return observed;
   }
 
@@ -93,6 +97,21 @@ class TorchEngine::ProgramTrial final : public Trial {
   }
 
  private:
+  void check_custom_ops() {
+    request_["side"] = "custom_op_checks";
+    Worker& worker = engine_.worker_for(request_);
+    Json done;
+    const auto ignore = [](const Json&, std::string&) {};
+    if (const auto failure = worker.exchange(request_, timeout(false), ignore, done)) {
+      const std::string reason = "checking its custom ops did not finish: " + describe(*failure);
+      settled_ = {.steps = {{"the program", 0, Failure{Failure::Kind::kUnsupported, "", reason}}}};
+      return;
+    }
+    if (done.value("tainted", false)) engine_.restart();
+    if (auto fault = read_custom_op_fault(done))
+      settled_ = {.steps = {{"the program"}}, .custom_op_fault = std::move(fault)};
+  }
+
   double timeout(bool slow) const {
     return engine_.torch_.options().timeout_seconds * (slow ? slow_factor_ : 1);
   }
@@ -102,7 +121,9 @@ class TorchEngine::ProgramTrial final : public Trial {
   int64_t runs_at_once_ = 1;
   double slow_factor_;
   Json request_;
-  std::optional<Observations> with_wrong_types_;
+  bool has_unchecked_custom_ops_ = false;
+  // If this is set, every further run returns it without running the program.
+  std::optional<Observations> settled_;
 };
 
 std::unique_ptr<Trial> TorchEngine::prepare(const Program& program, const Target& target) {

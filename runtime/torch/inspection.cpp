@@ -1,10 +1,13 @@
 #include "runtime/torch/inspection.h"
 
+#include <fmt/core.h>
+
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "runtime/torch/replies.h"
 #include "support/containers.h"
+#include "support/error.h"
 
 namespace gradiff {
 namespace {
@@ -37,7 +40,65 @@ Pattern read_pattern(const Json& json) {
   return pattern;
 }
 
+TensorType read_type(const Json& json) {
+  return {find_dtype(json.at("dtype").get<std::string>()).value(), json.at("shape")};
+}
+
+OpSample read_sample(const Json& json) {
+  OpSample sample;
+  for (const Json& argument : json.at("arguments"))
+    sample.arguments.emplace_back(argument.at(0), read_value(argument.at(1)));
+  for (const auto& [name, each] : json.at("operands").items()) {
+    OpSample::Operand& operand = sample.operands[name];
+    operand = {.type = read_type(each), .is_written = each.at("is_written")};
+    if (each.contains("values")) operand.values = read_value(each["values"]);
+    if (each.contains("range"))
+      operand.range = each["range"] == "unit" ? Range::kUnit : Range::kPositive;
+  }
+  for (const auto& [autocast, each] : json.at("results").items()) {
+    const auto type = [](const Json& result) {
+      return result.is_null() ? std::nullopt : std::optional(read_type(result));
+    };
+    sample.results[find_dtype(autocast)] = {map_to_vector(each.at("types"), type),
+                                            each.at("is_sequence")};
+  }
+  return sample;
+}
+
+CustomOp inspect_custom_op(PyTorch& torch, const std::string& name) {
+  CustomOp op{name};
+  const auto untested = [&](const std::string& reason) {
+    return fmt::format("{} is not tested, because {}. Give it samples in gradiff_samples.", name,
+                       reason);
+  };
+  Json reply;
+  try {
+    reply = torch.ask_worker(
+        {{"op", "custom_op"}, {"name", name}, {"device", name_of(torch.device())}});
+  } catch (const EnvironmentError& death) {
+    op.limitation = untested(fmt::format("calling it ended the process ({})", death.what()));
+    return op;
+  }
+  if (reply.contains("error")) throw InputError("--import: " + reply.value("error", ""));
+  op = {name, reply.at("schema"), map_to_vector(reply.at("samples"), read_sample),
+        reply.at("has_backward")};
+  if (op.samples.empty()) {
+    op.limitation = untested(reply.at("refusal"));
+  } else if (op.has_backward && !reply.at("takes_float64")) {
+    op.limitation = fmt::format(
+        "The backward of {} is not compared with finite differences, because it does not run in "
+        "float64.",
+        name);
+  }
+  return op;
+}
+
 }  // namespace
+
+std::vector<CustomOp> inspect_custom_ops(PyTorch& torch) {
+  return map_to_vector(torch.info().custom_ops,
+                       [&](const std::string& name) { return inspect_custom_op(torch, name); });
+}
 
 InstalledCompiler inspect_compiler(PyTorch& torch, bool with_patterns) {
   const Json reply = torch.ask_worker({{"op", "inspect"}, {"with_patterns", with_patterns}});

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "program/target/custom_op.h"
 #include "program/target/installed_compiler.h"
 #include "runtime/observations.h"
 #include "runtime/torch/pytorch.h"
@@ -26,5 +27,9 @@ struct SourceListing {
 // Lists the lines that have code and lie inside a function, in files or folders such as
 // "torch/_inductor/fx_passes". With no paths, it lists every package that a campaign traces.
 SourceListing list_source_lines(PyTorch& torch, const std::vector<std::string>& paths);
+
+// Finds calls that each of the user's imported ops accepts. Throws InputError if one of the user's
+// sample functions fails.
+std::vector<CustomOp> inspect_custom_ops(PyTorch& torch);
 
 }  // namespace gradiff

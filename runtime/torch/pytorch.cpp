@@ -78,6 +78,26 @@ PyTorch::PyTorch(TorchOptions options) : options_(std::move(options)) {
         info_.cuda_version.empty() ? "was built without CUDA.\nInstall a CUDA build"
                                    : "finds none.\nCheck the driver with nvidia-smi"));
   }
+  if (!options_.imports.empty()) load_imports();
+}
+
+void PyTorch::load_imports() {
+  Json reply;
+  try {
+    reply = ask_worker({{"op", "try_imports"}, {"imports", to_json(options_.imports)}});
+  } catch (const EnvironmentError& death) {
+    throw InputError(fmt::format("--import ended the Python process: {}", death.what()));
+  }
+  if (const std::string error = reply.at("error"); !error.empty())
+    throw InputError("--import failed:\n" +
+                     join(map_to_vector(split(error, '\n'), printable), "\n"));
+  reply.at("backends").get_to(info_.backends);
+  reply.at("ops").get_to(info_.custom_ops);
+  imports_ = options_.imports;
+}
+
+bool PyTorch::is_imported(const std::string& backend) const {
+  return !imports_.empty() && backend_named(backend).is_third_party;
 }
 
 void PyTorch::start(Preload preload) {
@@ -102,15 +122,27 @@ std::string PyTorch::describe() const {
                      device_ == Device::kCpu ? "cpu" : "cuda (" + info_.gpu + ")");
 }
 
+void PyTorch::validate_backend(const std::string& backend) {
+  if (const std::string module = module_of_backend(backend); !module.empty()) {
+    // A file's `expect` line can name a backend, and must not be able to choose code to import.
+    if (std::ranges::count(imports_, module, &Import::module) == 0) {
+      throw InputError(printable(fmt::format("the backend {} needs --import {}", backend, module)));
+    }
+    const Json reply = ask_worker({{"op", "find_backend"}, {"backend", backend}});
+    if (reply.contains("error")) throw InputError("--backend: " + reply.value("error", ""));
+  } else if (!contains(info_.backends, name_in_torch(backend))) {
+    const std::string hint = suggestion(backend, info_.backends);
+    throw InputError(fmt::format(
+        "PyTorch {} has no backend '{}'{}", info_.version, backend,
+        hint.empty() ? "; 'gradiff doctor' lists those that it has, and --import adds your own"
+                     : hint));
+  }
+}
+
 void PyTorch::validate(const Target& target) {
   if (target.is_interpreted() && !why_no_interpreter().empty())
     throw EnvironmentError(why_no_interpreter());
-  if (!target.backend.empty() && !contains(info_.backends, name_in_torch(target.backend))) {
-    const std::string hint = suggestion(target.backend, info_.backends);
-    throw InputError(
-        fmt::format("PyTorch {} has no backend '{}'{}", info_.version, target.backend,
-                    hint.empty() ? "; 'gradiff doctor' lists those that it has" : hint));
-  }
+  if (!target.backend.empty()) validate_backend(target.backend);
   if (!target.mode.empty() || !target.settings.empty()) {
     const Json reply = ask_worker(
         {{"op", "validate"}, {"mode", target.mode}, {"settings", to_json(target.settings)}});
@@ -126,7 +158,11 @@ void PyTorch::validate(const Target& target) {
 
 void PyTorch::prepare(const Target& target, Device device) {
   validate(target);
-  if (const std::string error = warm(target.backend, device); !error.empty()) {
+  // The launcher has no imports, and the user's backend may not support the ops of the warm-up. So
+  // only PyTorch's part of such a backend is warmed up.
+  const std::string backend =
+      is_imported(target.backend) ? std::string(default_backend().name) : target.backend;
+  if (const std::string error = warm(backend, device); !error.empty()) {
     throw EnvironmentError(fmt::format(
         "the backend {} cannot compile even a small function here: {}\n{}{}", target.backend,
         printable(split(error, '\n').front()), describe_toolchain(toolchain_),

@@ -26,6 +26,8 @@ struct TorchOptions {
   uint64_t memory_bytes = 0;
   // If set, the lines that run while PyTorch starts are recorded too, for an engine that traces.
   bool traces_start_up = false;
+  // The user's own code, which every worker imports first.
+  std::vector<Import> imports = {};
 };
 
 struct TorchInfo {
@@ -38,6 +40,8 @@ struct TorchInfo {
   // Triton's version is empty unless both Triton and NumPy, which its interpreter needs, can be
   // imported.
   std::string triton_version;
+  // The names of the ops that the user's imports define, such as "myops::swish".
+  std::vector<std::string> custom_ops = {};
 
   // Whether workers can report which lines of PyTorch's compiler ran. That uses `sys.monitoring`,
   // which needs Python 3.12 or later.
@@ -56,7 +60,8 @@ struct PrivateName {
 TorchOptions with_device_for(const std::vector<Target>& targets, TorchOptions options);
 
 // One installed PyTorch, ready to start workers. If the machine lacks something that a method
-// needs, the method throws an EnvironmentError that tells the user what to do.
+// needs, the method throws an EnvironmentError that tells the user what to do. If an import
+// fails, the constructor throws an InputError with the traceback.
 class PyTorch {
  public:
   explicit PyTorch(TorchOptions options);
@@ -64,6 +69,10 @@ class PyTorch {
   const TorchOptions& options() const { return options_; }
   const TorchInfo& info() const { return info_; }
   Device device() const { return device_; }
+  // What a new worker imports. It is empty until the imports are known to work.
+  const std::vector<Import>& imports() const { return imports_; }
+  // Whether the backend may come from one of the user's imports.
+  bool is_imported(const std::string& backend) const;
   // Names the version and the device, as in "PyTorch 2.14.1 on cpu".
   std::string describe() const;
 
@@ -102,9 +111,12 @@ class PyTorch {
   enum class Preload : uint8_t { kNothing, kImports, kCompiles };
 
   void start(Preload preload);
+  void load_imports();
+  void validate_backend(const std::string& backend);
 
   TorchOptions options_;
   TorchInfo info_;
+  std::vector<Import> imports_;
   Device device_ = Device::kCpu;
   Preload preload_ = Preload::kNothing;
   std::mutex warming_;

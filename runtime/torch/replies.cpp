@@ -1,6 +1,7 @@
 #include "runtime/torch/replies.h"
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 
 namespace gradiff {
@@ -62,7 +63,23 @@ Failure read_failure(const Json& json) {
             json.at("line"),
             json.at("function"),
             json.at("declined"),
-            json.at("own_check")};
+            json.at("own_check"),
+            json.value("declined_op", "")};
+  });
+}
+
+std::optional<CustomOpFault> read_custom_op_fault(const Json& done) {
+  using enum CustomOpFault::Check;
+  static const std::map<std::string, CustomOpFault::Check> checks{{"check_writes", kWrites},
+                                                                  {"check_aliases", kAliases},
+                                                                  {"check_fake", kFake},
+                                                                  {"check_backward", kBackward}};
+  return reading([&]() -> std::optional<CustomOpFault> {
+    const Json& fault = done.at("fault");
+    if (fault.is_null()) return std::nullopt;
+    const auto check = checks.find(fault.at("check"));
+    if (check == checks.end()) throw GarbledReply("an unknown check of a custom op");
+    return CustomOpFault{check->second, check->first, fault.at("op"), fault.at("message")};
   });
 }
 

@@ -26,6 +26,8 @@ void read_observation(const Json& message, std::string& payload, Observations& o
 // Copies a run's statistics, such as its time and its number of compiled calls, from the worker's
 // final message `done` into `observed`. Throws GarbledReply if the run reported no step.
 void read_summary(const Json& done, Observations& observed);
+// Reads the result of checking a program's custom ops from the final message `done`.
+std::optional<CustomOpFault> read_custom_op_fault(const Json& done);
 // Reads one message that a worker sent during the float64 runs. If it holds a tensor, passes each
 // run's values to `sink`. If it reports a failure, returns that failure.
 std::optional<Failure> read_float64_run(const Json& message, const std::string& payload,

@@ -65,6 +65,13 @@ Json backend_fields(const Target& target, int64_t block_sizes) {
           {"interpreter", target.is_interpreted() ? Json{{"block_sizes", block_sizes}} : Json()}};
 }
 
+Json to_json(const std::vector<Import>& imports) {
+  Json list = Json::array();
+  for (const Import& each : imports)
+    list.push_back({{"folder", each.folder}, {"module", each.module}, {"file", each.file}});
+  return list;
+}
+
 Json to_json(const std::vector<Setting>& settings) {
   Json list = Json::array();
   for (const Setting& setting : settings)

@@ -28,6 +28,7 @@ std::optional<Failure> collect_float64_runs(Worker& worker, Json request,
 Json backend_fields(const Target& target, int64_t block_sizes);
 
 const char* name_of(Side side);
+Json to_json(const std::vector<Import>& imports);
 Json to_json(const std::vector<Setting>& settings);
 
 }  // namespace gradiff

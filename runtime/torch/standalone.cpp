@@ -5,6 +5,7 @@
 #include "program/python/lifter.h"
 #include "program/target/block_sizes.h"
 #include "runtime/torch/worker_files.h"
+#include "support/containers.h"
 #include "support/text.h"
 
 namespace gradiff {
@@ -59,7 +60,29 @@ std::string indented(const std::string& text) {
   return lines;
 }
 
+std::string import_lines(const Target& target) {
+  std::string lines = target.imports.empty() ? "" : "import sys\n";
+  for (const Import& import : target.imports) lines += import.in_python();
+  return lines;
+}
+
+// Returns a module of the worker's custom_ops package, without its imports from that package.
+std::string custom_ops_source(const std::string& module) {
+  const std::string_view source = content_of(worker_files(), "custom_ops/" + module + ".py");
+  const auto is_kept = [](const std::string& line) {
+    return !line.starts_with("from gradiff_worker");
+  };
+  return join(filter(split(source, '\n'), is_kept), "\n");
+}
+
 }  // namespace
+
+std::string custom_op_check_source(const std::string& function) {
+  const std::string schema_checks = custom_ops_source("schema_checks");
+  const bool is_schema_check = schema_checks.find("def " + function) != std::string::npos;
+  return custom_ops_source("calls") + "\n\n" +
+         (is_schema_check ? schema_checks : custom_ops_source("backward_check"));
+}
 
 std::string standalone_script(const Program& program, const Target& target,
                               const std::string& ending,
@@ -67,7 +90,7 @@ std::string standalone_script(const Program& program, const Target& target,
   Target stated = target;
   stated.picks_device |= target.is_interpreted();
   const Lifted lifted = lift(program, stated, only);
-  const std::string start = lifted.definitions + "\n" + lifted.run;
+  const std::string start = import_lines(target) + lifted.definitions + "\n" + lifted.run;
   if (!target.is_interpreted()) return start + ending;
 
   std::string sources;

@@ -16,6 +16,9 @@ std::string standalone_script(const Program& program, const Target& target,
                               const std::string& ending,
                               const std::optional<std::vector<std::string>>& only = std::nullopt);
 
+// Returns the worker's Python source that defines `record_calls` and the check named `function`.
+std::string custom_op_check_source(const std::string& function);
+
 // Returns a standalone Python script that runs the program once, compiled.
 inline std::string lift_script(const Program& program, const Target& target) {
   return standalone_script(program, target, "\nresults = run()\n");

@@ -101,6 +101,7 @@ bool may_assume_falsely(const Program& program, Device device) {
 
 std::optional<Cause> recognise_cause(Engines& engines, Engine& engine, const Program& program,
                                      const Judgement& judgement, const Target& target) {
+  if (judgement.blames_custom_op()) return std::nullopt;
   if (compares_eager_engines(target)) {
     const auto name = eager_inconsistency(engine, program, judgement, target);
     return name ? std::optional(engines.known().tried(*name)) : std::nullopt;
@@ -120,6 +121,7 @@ std::optional<Cause> recognise_cause(Engines& engines, Engine& engine, const Pro
 }
 
 Diverging find_cause(Engines& engines, Engine& engine, Diverging found, const Target& target) {
+  if (found.judgement.blames_custom_op()) return found;
   found.cause = recognise_cause(engines, engine, found.program, found.judgement, target);
   if (!found.cause && comes_from_unused_results(engine, found, target))
     found.cause = engines.known().unused_outputs();

@@ -37,6 +37,8 @@ Explanation explain(Engines& engines, Engine& engine, const Program& program,
   const Observations eager = trial->run(Side::kEager);
   const Observations compiled = trial->run(Side::kCompiled);
   Explanation explanation{judge(*trial, eager, compiled)};
+  // The op was checked on its own, so no backend has a part in its fault.
+  if (explanation.judgement.blames_custom_op()) return explanation;
   if (target.is_interpreted()) explanation.interpreter = {block_sizes_of(program, target)};
   if (!explanation.judgement.diverges()) return explanation;
 

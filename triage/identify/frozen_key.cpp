@@ -57,6 +57,14 @@ std::string key_without_side(const Symptom& symptom) {
       return "out of memory";
     case kOwnCheckFails:
       return "the script's own check fails";
+    case kUndeclaredWrite:
+      return "undeclared write in " + symptom.detail;
+    case kUndeclaredAlias:
+      return "undeclared alias in " + symptom.detail;
+    case kWrongFakeKernel:
+      return "wrong fake kernel of " + symptom.detail;
+    case kWrongBackward:
+      return "wrong backward of " + symptom.detail;
   }
   throw std::logic_error("a type of symptom has no key");
 }

@@ -32,7 +32,8 @@ Signature signature_of(const Program& program, const Target& target, const Diver
 }
 
 bool is_identified_before_reduction(const Divergence& divergence, const std::string& cause) {
-  return !cause.empty() || divergence.kind == DivergenceKind::kException;
+  return !cause.empty() || divergence.kind == DivergenceKind::kException ||
+         divergence.symptom.blames_custom_op();
 }
 
 bool has_planted_fault(const Target& target) {

@@ -56,7 +56,8 @@ Reduction reduce_while(SameFailure& same, std::span<const std::unique_ptr<Engine
     duplicate_of = known_id(kept, confirmed, options);
     return duplicate_of.empty();
   };
-  const bool is_quick = options.saves_compiles && confirmed.target.is_inductor();
+  const bool is_quick = options.saves_compiles &&
+                        (confirmed.target.is_inductor() || confirmed.target.is_third_party());
   const Reduced reduced =
       reduce(confirmed.found.program, confirmed.target.device, map_to_vector(workers, test_on),
              goes_on, is_quick ? Effort::kQuick : Effort::kFull);

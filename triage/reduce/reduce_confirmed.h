@@ -17,7 +17,8 @@ struct ReductionOptions {
   // If true, the reduction also looks for a smaller program that shows an earlier symptom of the
   // same bug, and puts it into `Reduction::source`.
   bool seeks_source = false;
-  // If true, a program that was found on Inductor is reduced with `Effort::kQuick`.
+  // If true, a program that was found on Inductor or on a third party's backend is reduced with
+  // `Effort::kQuick`.
   bool saves_compiles = false;
   // `on_progress` is called with the new number of ops each time that the reducer simplifies the
   // program.

@@ -72,7 +72,9 @@ const Judgement& SameFailure::judgement_of(const Program& program) const {
 }
 
 std::optional<Program> SameFailure::source_of(const Program& reduced, Engine& engine) const {
-  if (original_.cause || !is_silent(original_.divergence())) return std::nullopt;
+  if (original_.cause || !is_silent(original_.divergence()) ||
+      original_.judgement.blames_custom_op())
+    return std::nullopt;
   const std::vector<std::string> whole = signature_terms(reduced);
   const Program* smallest = &reduced;
   for (const Diverging& other : other_failures_) {
@@ -92,6 +94,7 @@ Judgement SameFailure::judge_natively(const Program& program) const {
 
 bool SameFailure::rules_out_failure(const Observations& eager) const {
   const Divergence& divergence = original_.divergence();
+  if (divergence.symptom.blames_custom_op()) return !eager.custom_op_fault;
   if (eager.failure().has_value() != divergence.symptom.eager_fails) return true;
   return divergence.kind == DivergenceKind::kGradient &&
          std::ranges::none_of(eager.steps[0].tensors, [](const TensorObservation& tensor) {

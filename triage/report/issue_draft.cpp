@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "program/constructs/values/opaque.h"
 #include "support/text.h"
 #include "triage/report/repro.h"
 #include "triage/report/title.h"
@@ -33,6 +34,11 @@ std::string draft_issue(const Program& program, const Target& target,
   // A PyTorch maintainer has a GPU, so the script in the issue uses real Inductor and not Triton's
   // interpreter.
   Target to_file = target;
+  // The maintainer lacks the user's code, so the script does without it where it can.
+  const bool shows_without_backend =
+      target.is_third_party() && backend_named(explanation.first_backend).is_tried_by_doctor;
+  if (shows_without_backend) to_file.backend = explanation.first_backend;
+  if (!to_file.is_third_party() && custom_ops_in(program).empty()) to_file.imports.clear();
   if (target.is_interpreted()) {
     to_file.backend = name_in_torch(target.backend);
     to_file.picks_device = true;

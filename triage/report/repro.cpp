@@ -87,6 +87,14 @@ class Ending {
                            ? "__import__(\"faulthandler\").dump_traceback_later(180, exit=True)\n"
                            : "");
   }
+  std::string operator()(const witness::CustomOpCheck& check) const {
+    return fmt::format(
+        "\n\n# The rest repeats each call of the op, and checks it.\n{}\n\n"
+        "{}calls = record_calls(run, [{}])\n"
+        "faults = [fault for call in calls if (fault := {}(call))]\n"
+        "print(faults[0] if faults else \"the op passes the check\")\nsys.exit(bool(faults))\n",
+        custom_op_check_source(check.function), kEager, python_quote(check.op), check.function);
+  }
 
  private:
   std::string both_tensors() const {
@@ -153,11 +161,13 @@ std::string write_repro(const Program& program, const Target& target,
   if (const auto* alias = std::get_if<witness::Alias>(&divergence.witness))
     labels.push_back(alias->other);
   Target stated = target;
+  // A custom op is checked in eager, so its script need not carry Triton's interpreter.
+  if (divergence.symptom.blames_custom_op()) stated.backend = default_backend().name;
   if (options.with_same && !uses(program, Trait::kRandom))
     stated.settings.push_back({"torch._inductor.config.fallback_random", "True"});
   const std::string ending = std::visit(Ending(divergence, target, options), divergence.witness);
-  return docstring(target, explanation, options) +
-         (ending.find("sys.") == std::string::npos ? "" : "import sys\n") +
+  const bool lacks_sys = target.imports.empty() && ending.find("sys.") != std::string::npos;
+  return docstring(stated, explanation, options) + (lacks_sys ? "import sys\n" : "") +
          standalone_script(program, stated, ending, labels);
 }
 

@@ -19,8 +19,9 @@ struct ReproOptions {
   bool with_same = false;
 };
 
-// Returns a script that needs only PyTorch. The script exits 1 while the divergence is there, and 0
-// once the bug is fixed or compiling is off. `explanation` must be of a divergence.
+// Returns a script that needs only PyTorch and the target's imports. The script exits 1 while the
+// divergence is there, and 0 once the bug is fixed or compiling is off. `explanation` must be of a
+// divergence.
 std::string write_repro(const Program& program, const Target& target,
                         const Explanation& explanation, const ReproOptions& options);
 

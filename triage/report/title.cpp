@@ -84,6 +84,14 @@ std::string what_is_wrong(const Symptom& symptom, const std::vector<std::string>
       return "Out of memory" + in_ops;
     case kOwnCheckFails:
       return "Failed check in the script";
+    case kUndeclaredWrite:
+      return "Undeclared write in " + shown_term(symptom.detail);
+    case kUndeclaredAlias:
+      return "Undeclared alias in " + shown_term(symptom.detail);
+    case kWrongFakeKernel:
+      return "Wrong fake kernel of " + shown_term(symptom.detail);
+    case kWrongBackward:
+      return "Wrong backward of " + shown_term(symptom.detail);
   }
   throw std::logic_error("a type of symptom has no title");
 }
@@ -109,6 +117,8 @@ std::string title_of(const Program& program, const Target& target, const Explana
   if (!explanation.causes.empty()) return planted + explanation.cause_name();
 
   const Divergence& divergence = explanation.judgement.divergence.value();
+  if (divergence.symptom.blames_custom_op())
+    return what_is_wrong(divergence.symptom, {}) + " (custom op)";
   const std::vector<std::string> all_constructs = signature_terms(program, /*with_ops=*/false);
   std::vector<std::string> ops, constructs;
   for (const std::string& term :

@@ -130,6 +130,35 @@ std::string where_it_ran(const Explanation& explanation) {
             "coordinate_descent_tuning.");
 }
 
+std::string advice_for_custom_op(const Symptom& symptom) {
+  const std::string blame = "The fault is in the op, and not in PyTorch. ";
+  switch (symptom.type) {
+    case Symptom::Type::kUndeclaredWrite:
+      return blame +
+             "The compiler may reorder or drop an op that declares no write. List the argument in "
+             "mutates_args, or write to a copy.";
+    case Symptom::Type::kUndeclaredAlias:
+      return blame + "The compiler may reuse the memory of either tensor. Return a clone.";
+    case Symptom::Type::kWrongFakeKernel:
+      return blame +
+             "The compiler plans the ops around it from what register_fake's function returns, so "
+             "that must match the real result. Under autocast, register_autocast makes both see "
+             "the same dtypes.";
+    default:
+      return blame + "Eager and compiled code both get this gradient from register_autograd.";
+  }
+}
+
+std::string where_it_starts(const std::string& first_backend) {
+  const Backend& backend = backend_named(first_backend);
+  if (!backend.is_third_party) {
+    return fmt::format("The first backend to show it is {}, which points at {}.", first_backend,
+                       backend.stage);
+  }
+  return "Dynamo and AOTAutograd do not show it by themselves, which points at the backend under "
+         "test. If that calls Inductor, try --backend inductor too.";
+}
+
 }  // namespace
 
 std::vector<std::string> in_words(const Explanation& explanation) {
@@ -143,11 +172,10 @@ std::vector<std::string> in_words(const Explanation& explanation) {
                                     : numbers_of_difference(judgement);
     if (!numbers.empty()) paragraphs.push_back(numbers.substr(1));
   }
-  if (!explanation.first_backend.empty() && !backend_named(explanation.first_backend).is_native) {
-    paragraphs.push_back(fmt::format("The first backend to show it is {}, which points at {}.",
-                                     explanation.first_backend,
-                                     backend_named(explanation.first_backend).stage));
-  }
+  if (judgement.blames_custom_op())
+    paragraphs.push_back(advice_for_custom_op(judgement.divergence.value().symptom));
+  if (!explanation.first_backend.empty() && !backend_named(explanation.first_backend).is_native)
+    paragraphs.push_back(where_it_starts(explanation.first_backend));
   if (!explanation.blame.empty())
     paragraphs.back() += fmt::format(" PyTorch's bisector names {}.", explanation.blame);
   if (explanation.interpreter && (judgement.agrees() || judgement.diverges()))

@@ -42,13 +42,23 @@ bool is_worth_bisecting(const Explanation& explanation) {
          !is_missing_error && explanation.causes.empty();
 }
 
+std::string stage_of(const Explanation& explanation) {
+  if (explanation.judgement.blames_custom_op()) return "custom_op";
+  return std::string(backend_named(explanation.first_backend).stage_key);
+}
+
+bool blames_users_code(const Explanation& explanation) {
+  return explanation.judgement.blames_custom_op() ||
+         backend_named(explanation.first_backend).is_third_party;
+}
+
 }  // namespace
 
 Case write_up(Engines& engines, Explained explained, bool with_same) {
   EnginePool& pool = engines.pool();
   auto& [program, target, explanation] = explained;
   std::string graphs;
-  if (!uses_native(target)) {
+  if (!uses_native(target) && !explanation.judgement.blames_custom_op()) {
     const std::string repro =
         write_repro(program, target, explanation, {pool.describe(), with_same});
     // The bisector compiles the repro dozens of times, which takes minutes with Inductor's own
@@ -72,7 +82,8 @@ Case write_up_without_running(EnginePool& pool, Explained explained, bool with_s
   // A repro imports only PyTorch, so it cannot show a divergence that involves a native engine.
   if (!uses_native(target)) {
     found.repro = write_repro(program, target, explanation, {pool.describe(), with_same});
-    found.issue = draft_issue(program, target, explanation, *pool.torch());
+    if (!blames_users_code(explanation))
+      found.issue = draft_issue(program, target, explanation, *pool.torch());
   }
   found.finding = make_finding(program, target, explanation, pool.torch_version());
   if (const auto& figures = explanation.judgement.figures) found.samples = figures->samples;
@@ -94,6 +105,7 @@ Finding make_finding(const Program& program, const Target& target, const Explana
       .symptom = name_of(divergence.symptom),
       .backend = target.backend,
       .first_backend = explanation.first_backend,
+      .stage = stage_of(explanation),
       .device = std::string(name_of(target.device)),
       .torch = torch_version,
       .causes = map_to_vector(explanation.causes, [](const Cause& cause) { return cause.name; }),
@@ -105,7 +117,8 @@ Finding make_finding(const Program& program, const Target& target, const Explana
       .signature = signature.text,
       .mode = target.mode,
       .settings = target.settings,
-      .reference = target.reference};
+      .reference = target.reference,
+      .imports = map_to_vector(target.imports, [](const Import& each) { return each.argument; })};
   for (const VersionVerdict& other : explanation.versions)
     finding.versions[other.torch] = name_of(other.verdict);
   return finding;

@@ -68,6 +68,7 @@ void to_json(json& json, const Finding& finding) {
           {"symptom", finding.symptom},
           {"backend", finding.backend},
           {"first_backend", finding.first_backend},
+          {"stage", finding.stage.empty() ? nlohmann::json() : nlohmann::json(finding.stage)},
           {"interpreted", finding.target().is_interpreted()},
           {"device", finding.device},
           {"torch", finding.torch},
@@ -84,7 +85,8 @@ void to_json(json& json, const Finding& finding) {
           {"signature", {{"version", finding.signature_version}, {"text", finding.signature}}},
           {"mode", finding.mode},
           {"config", finding.settings},
-          {"reference", finding.reference}};
+          {"reference", finding.reference},
+          {"imports", finding.imports}};
 }
 
 void from_json(const json& json, Finding& finding) {
@@ -112,6 +114,13 @@ void from_json(const json& json, Finding& finding) {
   optional("mode", finding.mode);
   optional("config", finding.settings);
   optional("reference", finding.reference);
+  optional("imports", finding.imports);
+  // Earlier releases stored no stage, but it follows from the first backend.
+  if (json.value("stage", nlohmann::json()).is_string()) {
+    json["stage"].get_to(finding.stage);
+  } else if (!finding.first_backend.empty()) {
+    finding.stage = backend_named(finding.first_backend).stage_key;
+  }
   if (!json.contains("signature")) return;
   json["signature"].at("version").get_to(finding.signature_version);
   json["signature"].at("text").get_to(finding.signature);

@@ -29,6 +29,9 @@ struct Finding {
   std::string symptom;
   std::string backend;
   std::string first_backend;
+  // The part that is to blame, such as "inductor" or "custom_op". It is empty for the native
+  // engines.
+  std::string stage;
   std::string device;
   std::string torch;
   std::vector<std::string> causes;
@@ -53,6 +56,8 @@ struct Finding {
   std::string mode;
   std::vector<Setting> settings;
   std::string reference;
+  // The values of `--import`. They are only shown, since a stored file must not choose code to run.
+  std::vector<std::string> imports;
   // The states and notes that people gave the finding with `gradiff triage --mark`, oldest first.
   // They are stored in the finding's notes/ folder and not in `finding.json`.
   std::vector<Mark> marks;

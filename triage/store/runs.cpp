@@ -33,17 +33,20 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Run::Moment, seconds, programs, lines, findin
 Counts& Counts::operator+=(const Counts& other) {
   for_each_count([&](const char*, auto member) { this->*member += other.*member; });
   for (const auto& [backend, count] : other.conclusive) conclusive[backend] += count;
+  for (const auto& [op, count] : other.declined) declined[op] += count;
   return *this;
 }
 
 void to_json(nlohmann::json& json, const Counts& counts) {
   for_each_count([&](const char* name, auto member) { json[name] = counts.*member; });
   json["conclusive"] = counts.conclusive;
+  json["declined"] = counts.declined;
 }
 
 void from_json(const nlohmann::json& json, Counts& counts) {
   for_each_count(
       [&](const char* name, auto member) { counts.*member = json.value(name, counts.*member); });
+  counts.declined = json.value("declined", counts.declined);
   const uint64_t others = counts.inconclusive + counts.not_compiled + counts.skipped;
   if (json.contains("conclusive")) {
     json["conclusive"].get_to(counts.conclusive);

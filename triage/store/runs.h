@@ -28,6 +28,9 @@ struct Counts {
   std::map<std::string, uint64_t> conclusive = {};
   uint64_t inconclusive = 0;
   uint64_t not_compiled = 0;
+  // For each op that a third party's backend has declined, the number of programs. These are among
+  // `not_compiled`.
+  std::map<std::string, uint64_t> declined = {};
   // A valid program is skipped if the backend cannot run it, as when Triton's interpreter lacks a
   // feature.
   uint64_t skipped = 0;

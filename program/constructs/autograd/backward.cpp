@@ -4,6 +4,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+
 #include "program/build/moves.h"
 #include "program/check/callees.h"
 #include "program/constructs/compiler/compiled_autograd.h"
@@ -225,7 +228,12 @@ void add_backward(Builder& b, const std::vector<Name>& outputs) {
       b.maybe(kSeveralBackwards, 0.8, [&] { add_two_passes(b, roots); })) {
     return;
   }
-  if (roots.size() > 1 && b.wants(kUnusedOutput, 0.9)) roots = {b.rng().pick(roots)};
+  const auto is_excluded = [&](const char* op) {
+    return b.profile().excluded_ops.contains(&op_named(op));
+  };
+  const bool cannot_add_losses = std::ranges::any_of(std::array{"sum", "mul", "add"}, is_excluded);
+  if (roots.size() > 1 && (cannot_add_losses || b.wants(kUnusedOutput, 0.9)))
+    roots = {b.rng().pick(roots)};
   const Root root = make_root(b, roots);
   add_pass(b, root, b.wants(kSeveralBackwards, 0.5));
 }

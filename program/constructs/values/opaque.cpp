@@ -29,6 +29,10 @@ constexpr std::array kOpModules{
     "torch",         "torch.Tensor", "torch.nn.functional",  "torch.fft",      "torch.linalg",
     "torch.special", "torch.masked", "torch.signal.windows", "torch.ops.aten", "torch.ops.prims"};
 
+// An op in any other namespace of `torch.ops` counts as a custom op. The worker runs such an op
+// only if the user's own `--import` has defined it.
+constexpr std::array kPyTorchsNamespaces{"aten", "prims", "prim", "inductor", "higher_order"};
+
 // A function with one of these words in its name uses files or raw memory, runs code that it is
 // given, or changes the state of the process.
 constexpr std::array kUnsafeWords{
@@ -168,8 +172,10 @@ Op& declare_call_of_any_function(Table& t, const std::string& name) {
 }  // namespace
 
 Statement make_opaque(const OpaqueCall& call) {
-  const std::string name = require_tensor_function(call.callable);
-  require(!name.ends_with('_') || call.results.empty(), "no result, since this op works in place");
+  if (custom_op_of(call.callable).empty()) {
+    require(!require_tensor_function(call.callable).ends_with('_') || call.results.empty(),
+            "no result, since this op works in place");
+  }
   Value::List keywords;
   for (const auto& [keyword, value] : call.keywords) {
     require(std::ranges::count(call.keywords, keyword,
@@ -184,6 +190,29 @@ Statement make_opaque(const OpaqueCall& call) {
   return make(call.results.empty() ? "opaque_write" : "opaque",
               {call.arguments, keywords, Word{call.callable}, map_to_vector(call.results, encoded),
                call.returns_sequence});
+}
+
+std::string callable_of_custom_op(const std::string& name) {
+  return "torch.ops." + replace_all(name, "::", ".");
+}
+
+std::string custom_op_of(const std::string& callable) {
+  const std::vector<std::string> parts = split(callable, '.');
+  if (!callable.starts_with("torch.ops.") || parts.size() < 4 || parts.size() > 5 ||
+      contains(kPyTorchsNamespaces, parts[2]))
+    return "";
+  const bool has_overload = parts.size() == 5 && parts[4] != "default";
+  return parts[2] + "::" + parts[3] + (has_overload ? "." + parts[4] : "");
+}
+
+std::vector<std::string> custom_ops_in(const Program& program) {
+  std::vector<std::string> names;
+  for_each_statement(program, [&](const Statement& statement) {
+    if (!statement.has(Trait::kOpaque)) return;
+    if (const std::string name = custom_op_of(op_name(statement)); !name.empty())
+      append_unique(names, name);
+  });
+  return names;
 }
 
 bool is_opaque_constant(std::string_view name) {

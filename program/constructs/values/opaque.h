@@ -37,6 +37,14 @@ struct OpaqueCall {
 // files that others wrote.
 Statement make_opaque(const OpaqueCall& call);
 
+// Converts between a custom op's name, "myops::swish", and its callable, "torch.ops.myops.swish".
+// `custom_op_of` returns "" for a callable that is one of PyTorch's own.
+std::string callable_of_custom_op(const std::string& name);
+std::string custom_op_of(const std::string& callable);
+
+// Lists the names of the custom ops that the program calls.
+std::vector<std::string> custom_ops_in(const Program& program);
+
 // Whether this qualified name may be an argument, as `torch.float32` and `torch.channels_last` may.
 bool is_opaque_constant(std::string_view name);
 

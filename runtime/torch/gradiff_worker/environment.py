@@ -7,7 +7,7 @@ import platform
 import torch
 
 from gradiff_worker.backends import cpp_compiler
-from gradiff_worker.backends.records import available_backends
+from gradiff_worker.backends.records import as_argument, available_backends
 from gradiff_worker.backends.triton_interpreter import triton_version
 from gradiff_worker.settings import require_setting
 from gradiff_worker.wire import Message, text
@@ -42,6 +42,14 @@ def _vector_isa() -> str:
     except RuntimeError:  # The probe fails when there is no C++ compiler.
         return ""
     return str(isa) if isa else ""
+
+
+def find_backend(name: str) -> Message:
+    """Returns a message with an "error" field unless "module:attribute" names a function."""
+    try:
+        return {} if callable(as_argument(name)) else {"error": text(f"{name} is not a function")}
+    except (AttributeError, ValueError) as error:
+        return {"error": text(error)}
 
 
 def validate(request: Message) -> Message:

@@ -71,7 +71,7 @@ class Launcher:
         pid = os.fork()
         if pid == 0:
             self._wire.close()
-            _become_worker(descriptor, Path(request["folder"]))
+            _become_worker(descriptor, Path(request["folder"]), request["imports"])
         os.close(descriptor)
         self._workers.add(pid)
         return {"pid": pid}
@@ -112,7 +112,7 @@ def _freeze() -> None:
     gc.freeze()
 
 
-def _become_worker(descriptor: int, folder: Path) -> None:
+def _become_worker(descriptor: int, folder: Path, imports: list[Message]) -> None:
     # Before a worker runs a user's script it patches `os._exit`, so the real one is saved here.
     launcher, hard_exit = os.getppid(), os._exit
     try:
@@ -132,7 +132,7 @@ def _become_worker(descriptor: int, folder: Path) -> None:
         # The connection must outlive an exception, or gradiff would kill the worker before it has
         # printed the traceback.
         wire = _WorkerWire(descriptor)
-        worker.serve(wire)
+        worker.serve(wire, imports)
     except BaseException:
         traceback.print_exc()
     finally:

@@ -32,6 +32,18 @@ _NAMES = {
         torch._ops.OpOverload
         torch._ops.OpOverloadPacket
     """,
+    "custom ops and backends": """
+        torch._C._dispatch_get_all_op_names
+        torch._C._is_alias_of
+        torch._C._jit_resolve_packet
+        torch._dynamo.backends.common.aot_autograd
+        torch._dynamo.backends.debugging.boxed_nop
+        torch._library.custom_ops.OPDEFS.get
+        torch._subclasses.fake_tensor.FakeTensorMode
+        torch.ops.aten.add._qualified_op_name
+        torch.utils._pytree.tree_leaves
+        torch.utils._pytree.tree_map_only
+    """,
     "watching backward": """
         torch._C.DisableTorchFunction
         torch.autograd._engine_run_backward

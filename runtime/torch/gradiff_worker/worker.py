@@ -4,19 +4,22 @@ import faulthandler
 
 import torch
 
-from gradiff_worker import diagnosis, environment, private_names
+from gradiff_worker import diagnosis, environment, imports, private_names
 from gradiff_worker.compiling import line_coverage, warm_up
+from gradiff_worker.custom_ops import samples
 from gradiff_worker.inspection import options, source_lines
 from gradiff_worker.programs.runner import ProgramRunner
 from gradiff_worker.scripts.run import ScriptRun
-from gradiff_worker.wire import Message, Wire
+from gradiff_worker.wire import Message, Wire, text
 
 
-def serve(wire: Wire) -> None:
+def serve(wire: Wire, users_imports: list[Message]) -> None:
     faulthandler.enable(all_threads=False)
     # A forked process rebuilds PyTorch's thread pool on first use. Setting the size does that now,
     # before autograd's threads can race to do it.
     torch.set_num_threads(torch.get_num_threads())
+    # The launcher never imports the user's code, which may start CUDA or run a backward pass.
+    imports.load(users_imports)
     programs = None
     while request := wire.receive():
         # A campaign's launcher traces lines, which only the search's worker goes on with.
@@ -25,6 +28,13 @@ def serve(wire: Wire) -> None:
         match request["op"]:
             case "describe":
                 result = environment.describe(request["thorough"])
+            case "try_imports":
+                error = text(imports.why_not_loadable(request["imports"]), 20_000)
+                result = {"error": error, "ops": imports.op_names, **environment.describe(False)}
+            case "custom_op":
+                result = samples.describe(request["name"], request["device"])
+            case "find_backend":
+                result = environment.find_backend(request["backend"])
             case "validate":
                 result = environment.validate(request)
             case "warm":

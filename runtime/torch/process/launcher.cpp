@@ -99,12 +99,13 @@ std::string Launcher::warm(const Json& request, const Channel::Watchdog& watchdo
   return ask(request, -1, watchdog).value("error", "");
 }
 
-Launcher::Child Launcher::spawn() {
+Launcher::Child Launcher::spawn(const Json& imports) {
   const std::scoped_lock lock(mutex_);
   const Path folder = scratch() / fmt::format("worker-{}", children_++);
   write_file(folder / "output", "");
   auto [ours, theirs] = Channel::open();
-  const pid_t pid = ask({{"op", "spawn"}, {"folder", folder}}, theirs.get()).at("pid");
+  const pid_t pid =
+      ask({{"op", "spawn"}, {"folder", folder}, {"imports", imports}}, theirs.get()).at("pid");
   return {pid, std::move(ours), folder};
 }
 

@@ -32,7 +32,8 @@ class Launcher {
   // Asks the launcher to import PyTorch or to compile a small function, so that workers forked
   // later need not repeat that work. Returns Python's error message, or "" on success.
   std::string warm(const Json& request, const Channel::Watchdog& watchdog);
-  Child spawn();
+  // Starts a worker, which first imports `imports`.
+  Child spawn(const Json& imports);
   // Kills the worker if it is still running, and returns its exit status or the negated signal
   // number.
   int reap(pid_t pid);

@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/torch/replies.h"
+#include "runtime/torch/requests.h"
 #include "support/clock.h"
 #include "support/error.h"
 
@@ -23,7 +24,8 @@ struct LimitReached {
 
 }  // namespace
 
-Worker::Worker(PyTorch& torch) : torch_(torch), child_(torch.launcher().spawn()) {}
+Worker::Worker(PyTorch& torch)
+    : torch_(torch), child_(torch.launcher().spawn(to_json(torch.imports()))) {}
 
 Worker::~Worker() {
   try {

@@ -5,6 +5,7 @@ only if the worker must register it, or must treat it differently from a third p
 """
 
 import dataclasses
+import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -29,6 +30,14 @@ class Backend:
     is_offered: Callable[[], bool] = lambda: False
 
 
+def _compile_with_aot_defaults(graph: Any, inputs: Any, **_options: Any) -> Any:
+    """Uses AOTAutograd as most third parties do, but leaves its graphs as they are."""
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._dynamo.backends.debugging import boxed_nop
+
+    return aot_autograd(fw_compiler=boxed_nop)(graph, inputs)
+
+
 INDUCTOR = Backend("inductor", takes_inductor_options=True)
 INDUCTOR_PASSES = Backend("inductor_passes", compiler=passes_only.compile_graph)
 INDUCTOR_TRITON = Backend(
@@ -36,10 +45,13 @@ INDUCTOR_TRITON = Backend(
     takes_inductor_options=True,
     is_offered=lambda: bool(triton_interpreter.triton_version()),
 )
+AOT_DEFAULTS = Backend("aot_defaults", compiler=_compile_with_aot_defaults)
 # `torch.compile` uses this backend when its caller names none.
 TORCH_DEFAULT = INDUCTOR
 
-_RECORDS = {backend.name: backend for backend in (INDUCTOR, INDUCTOR_PASSES, INDUCTOR_TRITON)}
+_RECORDS = {
+    backend.name: backend for backend in (INDUCTOR, INDUCTOR_PASSES, INDUCTOR_TRITON, AOT_DEFAULTS)
+}
 # PyTorch's debugging backends vary between releases, so they are known by how their names start.
 _PYTORCH_PREFIXES = ("eager", "aot_", "cudagraphs", "inductor")
 
@@ -53,6 +65,11 @@ def available_backends() -> list[str]:
     """Returns the sorted names that `--backend` may take with this PyTorch."""
     offered = [backend.name for backend in _RECORDS.values() if backend.is_offered()]
     return sorted([*torch._dynamo.list_backends(exclude_tags=()), *offered])
+
+
+def as_argument(name: str) -> Any:
+    """Returns what to give `torch.compile` for the value of `--backend`."""
+    return pkgutil.resolve_name(name) if ":" in name else backend_named(name).compiler or name
 
 
 def register_own_backends() -> None:

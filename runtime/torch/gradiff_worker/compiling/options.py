@@ -4,7 +4,7 @@ import dataclasses
 import reprlib
 from typing import Any
 
-from gradiff_worker.backends.records import TORCH_DEFAULT, backend_named
+from gradiff_worker.backends.records import TORCH_DEFAULT, as_argument, backend_named
 from gradiff_worker.wire import text
 
 
@@ -33,13 +33,14 @@ class CompileOptions:
         if self.mode:
             result.update(mode=self.mode, options=None)
         if self.backend:
-            result["backend"] = self.backend
+            result["backend"] = as_argument(self.backend)
             if not backend_named(self.backend).takes_inductor_options:
                 result.update(mode=None, options=None)
         return result
 
     def note_backend(self, arguments: dict[str, Any]) -> None:
         backend = arguments.get("backend") or TORCH_DEFAULT.name
+        backend = self.backend or backend
         self.backends_named.append(backend if isinstance(backend, str) else "")
 
     def names_own_backend(self) -> bool:

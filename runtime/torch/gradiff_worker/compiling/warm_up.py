@@ -7,6 +7,7 @@ import torch
 import torch._dynamo
 
 from gradiff_worker.backends import triton_interpreter
+from gradiff_worker.backends.declines import declined_op
 from gradiff_worker.settings import settings_applied
 from gradiff_worker.wire import Message, text
 
@@ -25,7 +26,8 @@ def compile_once(request: Message) -> Message:
             compiled(torch.ones(2, 2, device=request["device"])).cpu()
         import_compiler()
     except Exception as error:
-        return {"error": text(f"{type(error).__name__}: {error}")}
+        # A third party's backend need not support the ops above.
+        return {} if declined_op(error) else {"error": text(f"{type(error).__name__}: {error}")}
     finally:
         triton_interpreter.switch(None)
         torch._dynamo.reset()

@@ -4,6 +4,8 @@ import functools
 
 import torch
 
+from gradiff_worker import imports
+
 StatedType = tuple[torch.dtype, list[int]]
 
 # These modules have tensor functions that are in none of PyTorch's lists of ops.
@@ -14,12 +16,21 @@ class StatedTypeError(Exception):
     """Makes the program invalid. A program's own `try` does not catch this exception."""
 
 
+class MissingOpError(Exception):
+    """The program calls a custom op that no `--import` defines, so it cannot be tested."""
+
+
 def require_op(qualified_name: str) -> None:
     """Refuses a function that PyTorch knows neither as an ATen op nor as one that takes tensors.
 
     People exchange `.prog` files, so a file must not reach the rest of PyTorch's namespace.
     """
     path = qualified_name.split(".")[1:]
+    if path[0] == "ops" and path[1] not in ("aten", "prims"):
+        name = f"{path[1]}::{'.'.join(path[2:])}".removesuffix(".default")
+        if not any(name in (each, each.partition(".")[0]) for each in imports.op_names):
+            raise MissingOpError(f"no --import defines the op {name}")
+        return
     function = functools.reduce(getattr, path, torch)
     if not (
         isinstance(function, torch._ops.OpOverload | torch._ops.OpOverloadPacket)

@@ -12,12 +12,14 @@ from typing import Any
 import torch
 
 from gradiff_worker.backends import triton_interpreter
+from gradiff_worker.backends.declines import declined_op
 from gradiff_worker.backends.quick_build import QuickBuild
 from gradiff_worker.backends.records import register_own_backends
 from gradiff_worker.compiling import fast_compile
 from gradiff_worker.compiling.line_coverage import line_coverage
 from gradiff_worker.compiling.monitor import CompileMonitor
 from gradiff_worker.compiling.options import CompileOptions
+from gradiff_worker.custom_ops.faults import first_fault
 from gradiff_worker.float64.runs import Float64Runs
 from gradiff_worker.inspection.options import optional_passes
 from gradiff_worker.observing import gpu
@@ -78,6 +80,8 @@ class ProgramRunner:
         with self._wire.batch():
             if request["side"] == "float64":
                 self._send_float64_runs(request)
+            elif request["side"] == "custom_op_checks":
+                summary["fault"] = first_fault(lambda: self._execute(request["run"]))
             else:
                 summary["seconds"] = self._send_observations(request) - start
         if self._lines and self._monitor.enabled:
@@ -137,8 +141,12 @@ class ProgramRunner:
         results = {}
         try:
             results = self._execute(request["run"])
+        except opaque_ops.MissingOpError as error:
+            step["failure"] = {"unsupported": str(error)}
         except Exception as error:
             step["failure"] = describe_failure(error, _DEFINITIONS)
+            if self._monitor.enabled and request["may_decline"] and (op := declined_op(error)):
+                step["failure"] |= {"declined": True, "declined_op": op}
         if self._missing_setting:
             step["failure"] = {"unsupported": f"this PyTorch has no {self._missing_setting}"}
         finished = time.perf_counter()
