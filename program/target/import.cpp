@@ -47,7 +47,7 @@ Import read_import(const std::string& argument) {
 std::string module_of_backend(const std::string& backend) {
   const size_t colon = backend.find(':');
   if (colon == std::string::npos) return "";
-  const std::string module = backend.substr(0, colon);
+  std::string module = backend.substr(0, colon);
   const std::string attribute = backend.substr(colon + 1);
   if (module.empty() || !is_module_name(attribute) || attribute.find('.') != std::string::npos) {
     throw InputError(

@@ -23,7 +23,10 @@ TEST(Backend, ListsTheSimplerOnesFromTheSimplestUp) {
 }
 
 TEST(Backend, TakesAnUnknownNameForOneThatBuildsOnAotAutograd) {
-  EXPECT_THAT(names_below("tvm"), ElementsAre("eager", "aot_eager", "aot_eager_decomp_partition"));
+  EXPECT_THAT(names_below("tvm"),
+              ElementsAre("eager", "aot_eager", "aot_eager_decomp_partition", "aot_defaults"));
+  EXPECT_TRUE(backend_named("tvm").is_third_party);
+  EXPECT_FALSE(backend_named("aot_ts").is_third_party);
   EXPECT_EQ(name_in_torch("tvm"), "tvm");
   EXPECT_FALSE(backend_named("tvm").is_inductor);
 }
