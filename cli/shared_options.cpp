@@ -74,7 +74,7 @@ void add_import_option(Options& options) {
                          "your own Python code, which defines backends or custom ops to test");
 }
 
-std::vector<CustomOp> read_custom_ops(const Options& options, std::optional<Device> device) {
+std::vector<SampledOp> read_custom_ops(const Options& options, std::optional<Device> device) {
   if (!options.has("import")) return {};
   PyTorch torch({.python = choose_python(options.text("python")),
                  .device = device,
@@ -221,7 +221,7 @@ void add_selection_options(Options& options) {
           "ops", "LIST",
           "the ops or groups of ops to generate, separated by commas: NAME uses only "
           "those named, -NAME leaves one out, and NAME=3 sets its weight; ATen's names and "
-          "a custom op's NAMESPACE::NAME work too")
+          "a custom op's NAMESPACE::NAME work too, and 'opinfo' is the group of OpInfo's ops")
       .add_repeatable("features", "LIST",
                       "the features to generate, written as for --ops; 'gradiff ops' lists all ops "
                       "and features")

@@ -20,7 +20,7 @@ TorchOptions read_torch_options(const Options& options);
 // Declares `--import`, which `add_torch_options` does too.
 void add_import_option(Options& options);
 // Returns the ops that the imports define. It starts PyTorch for that, if `--import` is given.
-std::vector<CustomOp> read_custom_ops(const Options& options, std::optional<Device> device);
+std::vector<SampledOp> read_custom_ops(const Options& options, std::optional<Device> device);
 // Loads a `.prog` file. Throws InputError if it calls a custom op and no `--import` is given.
 Program load_runnable_program(const Path& path, const Options& options);
 

@@ -25,6 +25,7 @@
 #include "fuzz/triage/triager.h"
 #include "generators/generate.h"
 #include "program/text/text.h"
+#include "runtime/torch/samples/opinfo.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/interrupt.h"
@@ -57,20 +58,29 @@ std::optional<InstalledCompiler> inspect(EnginePool& pool, const Plan& plan,
   }
 }
 
-std::vector<CustomOp> find_custom_ops(EnginePool& pool, const Channel& supervisor) {
+std::vector<SampledOp> find_custom_ops(EnginePool& pool, const Channel& supervisor) {
   if (pool.torch() == nullptr) return {};
-  std::vector<CustomOp> ops = inspect_custom_ops(*pool.torch());
-  for (const CustomOp& op : ops) {
+  std::vector<SampledOp> ops = inspect_custom_ops(*pool.torch());
+  for (const SampledOp& op : ops) {
     if (!op.limitation.empty()) send_message(supervisor, job_message::Remark{op.limitation});
   }
   return ops;
 }
 
+OpInfo find_opinfo(EnginePool& pool, const Channel& supervisor) {
+  const auto remark = [&](const std::string& text) {
+    send_message(supervisor, job_message::Remark{text});
+  };
+  OpInfo opinfo = read_opinfo(pool.torch()->options().python, pool.device(), remark);
+  if (!opinfo.absence.empty()) remark(opinfo.absence);
+  return opinfo;
+}
+
 // An import may exist only to change PyTorch, so one that adds nothing to test is just pointed out.
 // It is an error if it defines ops, and the campaign could test neither those nor a backend.
 void require_users_code_is_tested(EnginePool& pool, const Plan& plan,
-                                  const std::vector<CustomOp>& ops, const Channel& supervisor) {
-  const auto is_usable = [](const CustomOp& op) { return !op.samples.empty(); };
+                                  const std::vector<SampledOp>& ops, const Channel& supervisor) {
+  const auto is_usable = [](const SampledOp& op) { return !op.samples.empty(); };
   if (plan.engines.torch.imports.empty() || pool.torch() == nullptr ||
       std::ranges::any_of(plan.targets, &Target::is_third_party) ||
       std::ranges::any_of(ops, is_usable))
@@ -114,6 +124,10 @@ class Job {
       Selection selection = plan.selection(pool.device());
       selection.aim_at(target, installed_ ? &*installed_ : nullptr);
       selection.offer_custom_ops(custom_ops_);
+      if (!uses_native(target) && selection.wants_opinfo()) {
+        if (!opinfo_) opinfo_ = find_opinfo(pool, supervisor);
+        selection.offer_opinfo(opinfo_->ops, opinfo_->absence);
+      }
       if (pool.torch() != nullptr && pool.torch()->is_imported(target.backend))
         test_start_up(*pool.make_engine(), selection, target);
       focus_.steer(selection);
@@ -263,7 +277,8 @@ class Job {
   Engines engines_;
   Focus focus_;
   std::optional<InstalledCompiler> installed_;
-  std::vector<CustomOp> custom_ops_;
+  std::vector<SampledOp> custom_ops_;
+  std::optional<OpInfo> opinfo_;
   std::unique_ptr<Engine> search_engine_;
   Triager triager_;
   Scheduler scheduler_;

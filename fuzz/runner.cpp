@@ -57,8 +57,9 @@ std::vector<Program> input_sets_for(const Program& program, const Target& target
   // The native engines would compile the program again for each set of inputs, so their time is
   // better spent on a new program.
   if (!uses_torch(target)) return {program};
-  // Frozen weights are part of the compiled code, so new ones would need another compile.
-  if (compilation_of(program).freezes_weights) return {program};
+  // Frozen or exported weights are part of the compiled code, so new ones would need another
+  // compile.
+  if (compilation_of(program).freezes_weights || target.exports()) return {program};
   const int64_t affordable =
       std::max<int64_t>(1, kElementsInAllSets / (1 + check(program).element_total()));
   const int usual = target.is_interpreted() ? kInterpretedInputSets : kInputSets;

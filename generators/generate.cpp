@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
-#include "generators/custom_ops.h"
 #include "generators/inductor/settings.h"
 #include "generators/inductor/triton.h"
 #include "generators/profile.h"
 #include "generators/repeat.h"
+#include "generators/sampled_ops.h"
 #include "program/build/functions.h"
 #include "program/build/moves.h"
 #include "program/check/assumption.h"
@@ -33,7 +33,7 @@ void add_prologue(Builder& b) {
     // Autograd forbids writes to a leaf that requires grad and to its views.
     const Value base =
         b.rng().chance(0.5)
-            ? b.pick({kAllDTypes, {1}})
+            ? b.pick({kCommonDTypes, {1}})
             : b.new_input({.type = {b.profile().dtype, b.shape({1, 4})}, .differentiable = false});
     b.emit_any([](const Op& op) { return op.has(Trait::kView); }, {base});
   });
@@ -56,7 +56,11 @@ void add_steps_after_call(Builder& b, std::vector<Name>& outputs) {
 // after them.
 void add_round(Builder& b, const std::function<std::vector<Name>()>& call) {
   std::vector<Name> outputs;
-  const auto backward = [&] { return b.attempt([&] { add_backward(b, outputs); }, 3); };
+  const auto backward = [&] {
+    b.cursor() = outputs[0];
+    return try_one_move(b, Slot::kInsteadOfBackward) ||
+           b.attempt([&] { add_backward(b, outputs); }, 3);
+  };
   bool differentiated = false;
   within_moves(b, Slot::kAroundCall, 0.25, [&] {
     outputs = filter(call(), [&](const Name& name) { return !b[name].maybe_none; });
@@ -138,7 +142,7 @@ void add_compiled_function(Builder& b, int ops, const Fusion* fusion = nullptr) 
 
 void note_ops_and_costly_features(Builder& b) {
   for_each_statement(b.program(), [&](const Statement& each) {
-    if (each.op->form == Form::kTensorOp) b.note_choice(each.op->name);
+    if (each.op->form == Form::kTensorOp) b.note_choice(op_name(each));
   });
   for (const Feature* feature : b.used_features()) {
     if (feature->is_costly) b.note_choice(std::string(feature->name));
@@ -235,7 +239,7 @@ Generated generate(const Selection& selection, Rng& rng) {
     Generated generated = build(selection, profile, rng);
     if (assumes_falsely && !keeps_default) draw_assumptions(generated.program, rng);
     if (finish(generated.program, selection.device(), assumes_falsely, rng) &&
-        selection.admits(generated.program) && !lacks_custom_op(generated.program, profile) &&
+        selection.admits(generated.program) && !lacks_sampled_op(generated.program, profile) &&
         (!must_matter || i > kTries / 2 ||
          assumption_matters(generated.program, selection.device()))) {
       return generated;

@@ -5,10 +5,10 @@
 #include <map>
 
 #include "generators/blocks.h"
-#include "generators/custom_ops.h"
 #include "generators/inductor/near_miss.h"
 #include "generators/inductor/parallel_branches.h"
 #include "generators/inductor/shared_operands.h"
+#include "generators/sampled_ops.h"
 
 namespace gradiff {
 namespace {
@@ -174,7 +174,7 @@ Profile draw_profile(const Selection& selection, Rng& rng) {
   }
   draw_features(profile, selection, rng);
   if (profile.has(kFreezing)) use_freezing(profile);
-  draw_custom_ops(profile, selection, rng);
+  draw_sampled_ops(profile, selection, rng);
   if (profile.has(kNearMiss)) choose_patterns(profile, selection);
   // Some features, such as checkpointing, can make an op run twice. That changes a result only if
   // the op is random, so programs with such a feature sometimes get far more random ops.

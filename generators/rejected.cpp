@@ -4,6 +4,7 @@
 #include <regex>
 
 #include "generators/profile.h"
+#include "generators/sampled_ops.h"
 #include "program/build/functions.h"
 #include "program/build/moves.h"
 #include "program/constructs/values/opaque.h"
@@ -60,7 +61,7 @@ Value bad_tensor(Builder& b, const Ref& good) {
     return out_of_range(b, *input);
   TensorType type = b.type_of(good);
   const size_t change = type.rank() == 0 ? 0 : rng.weighted({5, 2, 1, 1});
-  if (change == 0) type.dtype = rng.pick(kAllDTypes.list());
+  if (change == 0) type.dtype = rng.pick(kCommonDTypes.list());
   if (change == 1) type.shape[rng.below(type.shape.size())] += rng.pick({-1, 1});
   if (change == 2) type.shape[rng.below(type.shape.size())] = rng.pick({0, 1});
   if (change == 3) type.shape.resize(type.shape.size() + rng.pick({-1, 1}), 1);
@@ -126,8 +127,10 @@ std::optional<Program> generate_rejected(const Selection& selection, Rng& rng) {
   Builder b(program, Checker(program, selection.device(), Strictness::kStrict), program.main,
             profile, rng);
   const auto build = [&] {
-    const Statement call = call_new_function(
-        b, {make("compile")}, [&] { writes ? grow(b, 1) : add_op_with_bad_argument(b); });
+    const Statement call = call_new_function(b, {make("compile")}, [&] {
+      if (writes) return grow(b, 1);
+      if (!b.attempt([&] { add_rejected_sample(b); })) add_op_with_bad_argument(b);
+    });
     if (writes) add_write_before_backward(b, call);
   };
   if (!b.attempt(build, 5)) return std::nullopt;

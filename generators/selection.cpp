@@ -25,6 +25,18 @@ bool is_custom_name(const std::string& name) {
                                   !custom_op_of(callable_of_custom_op(name)).empty());
 }
 
+// The group of all ops from OpInfo, for `--ops`.
+constexpr std::string_view kOpInfoGroup = "opinfo";
+
+bool is_opinfo_name(const std::string& name) {
+  return name == kOpInfoGroup || name.starts_with("torch.");
+}
+
+// Whether `name` is the callable itself, or a module that holds it, such as "torch.linalg".
+bool covers(const std::string& name, const std::string& callable) {
+  return callable == name || callable.starts_with(name + ".");
+}
+
 double read_weight(std::string_view text, std::string_view flag) {
   constexpr double kHeaviest = 1e6;
   const double weight = read_whole<double>(text).value_or(-1);
@@ -58,7 +70,9 @@ void Selection::Weights::read(std::string_view list, const std::vector<std::stri
     const bool excluded = item.starts_with('-');
     const size_t equals = excluded ? std::string::npos : item.find('=');
     const std::string name = item.substr(excluded ? 1 : 0, equals);
-    if (!contains(known, name) && !(contains(known, kCustomGroup) && is_custom_name(name))) {
+    const bool may_be_sampled =
+        contains(known, kCustomGroup) && (is_custom_name(name) || is_opinfo_name(name));
+    if (!contains(known, name) && !may_be_sampled) {
       throw InputError(
           fmt::format("{}: 'gradiff ops' lists no '{}'{}", flag, name, suggestion(name, known)));
     }
@@ -78,7 +92,7 @@ std::optional<double> Selection::Weights::find(std::string_view name) const {
 
 void Selection::select_ops(std::string_view list) {
   const auto ops = filter(all_ops(), [](const Op* op) { return op->form == Form::kTensorOp; });
-  std::vector<std::string> known{std::string(kCustomGroup)};
+  std::vector<std::string> known{std::string(kCustomGroup), std::string(kOpInfoGroup)};
   for (const Op* op : ops) append(known, {op->name, op->group});
   ops_.read(with_own_names(list, known), known, "--ops");
   for (const Op* op : ops) {
@@ -88,20 +102,71 @@ void Selection::select_ops(std::string_view list) {
   const auto computes = [&](const Op* op) {
     return weight(*op) > 0 && !op->has(Trait::kInPlace) && !op->has(Trait::kNeverDrawn);
   };
-  if (std::ranges::none_of(ops, computes) && !awaits_custom_ops())
+  if (std::ranges::none_of(ops, computes) && !awaits_sampled_ops())
     throw InputError("--ops: this leaves no op with a result");
 }
 
-bool Selection::awaits_custom_ops() const {
-  return custom_ops_.empty() && std::ranges::any_of(ops_.by_name, [](const auto& entry) {
-           return is_custom_name(entry.first) && entry.second > 0;
-         });
+bool Selection::selects_any(bool (*is_kind)(const std::string&)) const {
+  return std::ranges::any_of(
+      ops_.by_name, [&](const auto& entry) { return is_kind(entry.first) && entry.second > 0; });
 }
 
-void Selection::offer_custom_ops(const std::vector<CustomOp>& ops) {
-  const auto without_overload = [](const CustomOp& op) { return split(op.name, '.')[0]; };
+bool Selection::awaits_sampled_ops() const {
+  return (custom_ops_.empty() && selects_any(is_custom_name)) ||
+         (opinfo_ops_.empty() && selects_any(is_opinfo_name));
+}
+
+void Selection::drop_sampled_ops() {
+  custom_ops_.clear();
+  opinfo_ops_.clear();
+  std::erase_if(ops_.by_name, [](const auto& entry) { return is_opinfo_name(entry.first); });
+}
+
+// A search for faults in the user's own code gets OpInfo's ops only if `--ops` asks for them.
+double Selection::unnamed_opinfo_weight() const {
+  const bool is_for_users_code = is_for_third_party_ || !custom_ops_.empty();
+  return ops_.find(kOpInfoGroup).value_or(is_for_users_code ? 0 : ops_.otherwise());
+}
+
+bool Selection::wants_opinfo() const {
+  return unnamed_opinfo_weight() > 0 || selects_any(is_opinfo_name);
+}
+
+double Selection::opinfo_weight(const std::string& callable) const {
+  // The names are sorted, so an op's own name comes after its module's and overrides it.
+  std::optional<double> stated;
+  for (const auto& [name, weight] : ops_.by_name) {
+    if (is_opinfo_name(name) && covers(name, callable)) stated = weight;
+  }
+  const auto is_excluded = [&](const Op* op) { return stated_weight(*op) == 0.0; };
+  return stated.value_or(
+      std::ranges::any_of(declared_ops_for(callable), is_excluded) ? 0 : unnamed_opinfo_weight());
+}
+
+void Selection::offer_opinfo(const std::vector<SampledOp>& ops, const std::string& absence) {
+  for (const SampledOp& op : ops) {
+    const double weight = op.samples.empty() ? 0 : opinfo_weight(op.callable);
+    if (weight > 0) opinfo_ops_.emplace_back(&op, weight);
+  }
+  for (const auto& entry : ops_.by_name) {
+    const std::string& name = entry.first;
+    if (!is_opinfo_name(name) || (entry.second == 0 && ops.empty())) continue;
+    if (!absence.empty())
+      throw EnvironmentError(fmt::format("--ops {} cannot be met. {}", printable(name), absence));
+    const auto is_meant = [&](const SampledOp& op) {
+      return !op.samples.empty() && covers(name, op.callable);
+    };
+    if (name == kOpInfoGroup || std::ranges::any_of(ops, is_meant)) continue;
+    const auto known = map_to_vector(ops, [](const SampledOp& op) { return op.callable; });
+    throw InputError(fmt::format("--ops: 'gradiff ops' lists no '{}'{}", printable(name),
+                                 suggestion(name, known)));
+  }
+}
+
+void Selection::offer_custom_ops(const std::vector<SampledOp>& ops) {
+  const auto without_overload = [](const SampledOp& op) { return split(op.name, '.')[0]; };
   std::vector<std::string> known = map_to_vector(ops, without_overload);
-  for (const CustomOp& op : ops) {
+  for (const SampledOp& op : ops) {
     known.push_back(op.name);
     std::optional<double> own = ops_.find(op.name);
     if (!own) own = ops_.find(without_overload(op));
@@ -114,7 +179,8 @@ void Selection::offer_custom_ops(const std::vector<CustomOp>& ops) {
     throw InputError(fmt::format("--ops: no --import defines the op '{}'{}", printable(name),
                                  suggestion(name, known)));
   }
-  if (awaits_custom_ops()) throw InputError("--ops: no --import defines an op that can be used");
+  if (custom_ops_.empty() && selects_any(is_custom_name))
+    throw InputError("--ops: no --import defines an op that can be used");
 }
 
 void Selection::select_features(std::string_view list) {
@@ -131,6 +197,8 @@ void Selection::aim_at(const Target& target, const InstalledCompiler* installed)
   for_inductor = target.is_inductor();
   for_triton = target.generates_triton();
   is_for_third_party_ = target.is_third_party();
+  is_for_export_ = target.exports();
+  is_forward_only |= target.exports();
   installed_ = installed;
   if (installed == nullptr) return;
   harmless_settings_ = gradiff::harmless_settings(*installed, for_triton);
@@ -182,6 +250,7 @@ bool Selection::admits(const Program& program) const {
 }
 
 double Selection::weight(const Feature& feature) const {
+  if (is_for_export_ && feature.needs_dynamo) return 0;
   const std::optional<double> stated = features_.find(feature.name);
   // A feature that `--features` lists without a weight should be in most programs. The weight is
   // later multiplied by the feature's default share of programs, so this makes the product 0.9.

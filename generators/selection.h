@@ -14,8 +14,8 @@
 #include "program/build/features.h"
 #include "program/ir/program.h"
 #include "program/language/op.h"
-#include "program/target/custom_op.h"
 #include "program/target/installed_compiler.h"
+#include "program/target/sampled_op.h"
 #include "program/target/target.h"
 
 namespace gradiff {
@@ -24,22 +24,32 @@ namespace gradiff {
 // generator's default frequency, so a weight of 0 excludes the op or feature.
 class Selection {
  public:
+  using WeightedOps = std::vector<std::pair<const SampledOp*, double>>;
+
   explicit Selection(Device device = Device::kCpu) : device_(device) {}
 
   // `select_ops` and `select_features` read a comma-separated list, and throw InputError for a bad
   // one. `name` selects an entry and excludes all unlisted ones, `-name` excludes it, and `name=3`
   // gives it a weight. `select_ops` also accepts a group of ops, ATen's name for an op,
-  // and a custom op's name, which `offer_custom_ops` checks later.
+  // and the name of a custom op or an op from OpInfo, which is checked when those are offered.
   void select_ops(std::string_view list);
   void select_features(std::string_view list);
 
   // Lets programs call those of the user's `ops` that `select_ops` has not left out. `ops` must
   // outlive the selection. Throws InputError if `--ops` names an op that is missing or unusable.
-  void offer_custom_ops(const std::vector<CustomOp>& ops);
-  const std::vector<std::pair<const CustomOp*, double>>& custom_ops() const { return custom_ops_; }
-  void drop_custom_ops() { custom_ops_.clear(); }
-  // Whether `--ops` names a custom op, so that no program can be made before those are offered.
-  bool awaits_custom_ops() const;
+  void offer_custom_ops(const std::vector<SampledOp>& ops);
+  const WeightedOps& custom_ops() const { return custom_ops_; }
+  // Does the same for the ops of PyTorch's OpInfo. `absence` says why there are none, if so. Call
+  // it after `aim_at` and `offer_custom_ops`.
+  void offer_opinfo(const std::vector<SampledOp>& ops, const std::string& absence);
+  const WeightedOps& opinfo_ops() const { return opinfo_ops_; }
+  // Whether programs could use an op from OpInfo, which is then worth reading.
+  bool wants_opinfo() const;
+  void drop_sampled_ops();
+  // Whether `--ops` names a sampled op, so that no program can be made before those are offered.
+  bool awaits_sampled_ops() const;
+  // Whether `--ops` lists the ops to use, and does not merely exclude or weight some.
+  bool lists_ops() const { return ops_.only_named; }
 
   // Gives the feature this weight, unless the user gave it one.
   void suggest(const Feature& feature, double weight);
@@ -101,6 +111,9 @@ class Selection {
   };
 
   std::optional<double> stated_weight(const Op& op) const;
+  bool selects_any(bool (*is_kind)(const std::string&)) const;
+  double opinfo_weight(const std::string& callable) const;
+  double unnamed_opinfo_weight() const;
 
   Device device_;
   Weights ops_;
@@ -108,7 +121,9 @@ class Selection {
   // The weights in `ops_`, resolved from names to ops once, because every profile reads them all.
   std::unordered_map<const Op*, double> stated_op_weights_;
 
-  std::vector<std::pair<const CustomOp*, double>> custom_ops_;
+  WeightedOps custom_ops_;
+  WeightedOps opinfo_ops_;
+  bool is_for_export_ = false;
   bool is_for_third_party_ = false;
 
   const InstalledCompiler* installed_ = nullptr;

@@ -2,6 +2,7 @@
 
 #include <Eigen/Core>
 #include <cstring>
+#include <stdexcept>
 #include <utility>
 
 namespace gradiff {
@@ -28,6 +29,11 @@ auto with_element_type(DType dtype, Visit visit) {
       return visit(Eigen::bfloat16{});
     case DType::kF32:
       return visit(float{});
+    case DType::kF8E4M3:
+    case DType::kF8E5M2:
+    case DType::kC64:
+    case DType::kC128:
+      throw std::logic_error("an array holds float8 as bfloat16, and complex numbers as pairs");
     case DType::kF64:
       break;
   }

@@ -21,6 +21,7 @@
 #include "program/ir/edit.h"
 #include "program/text/text.h"
 #include "runtime/torch/engine.h"
+#include "runtime/torch/samples/opinfo.h"
 #include "support/console.h"
 #include "support/containers.h"
 #include "support/text.h"
@@ -234,7 +235,7 @@ class Bench {
           judgement.verdict == Verdict::kAgree)
         continue;
       const std::vector<double>& truth = trial.float64_values(tensor.label);
-      tensors.push_back({{"dtype", tensor.dtype},
+      tensors.push_back({{"dtype", torch_name(tensor.array->type.dtype)},
                          {"eager", hex(eager.array->bytes)},
                          {"compiled", hex(tensor.array->bytes)},
                          {"truth", hex({reinterpret_cast<const char*>(truth.data()),
@@ -264,6 +265,7 @@ int run_bench(Options& options) {
   // rounds differently from eager, but it compiles far faster.
   const std::string backend(inductor_backend().simpler->name);
   add_target_options(options, backend);
+  add_selection_options(options);
   add_torch_options(options);
   options.parse();
   PyTorch torch(read_torch_options(options));
@@ -271,13 +273,17 @@ int run_bench(Options& options) {
   target.device = torch.device();
   torch.prepare(target);
   TorchEngine engine(torch);
-  Selection selection(torch.device());
+  Selection selection = read_selection(options, torch.device());
   selection.select_features(kLeftOut);
+  Console progress(STDERR_FILENO);
+  const auto say = [&](const std::string& text) { progress.say(text); };
+  const OpInfo opinfo = read_opinfo(torch.options().python, torch.device(), say);
+  if (!opinfo.absence.empty()) say(opinfo.absence);
+  selection.offer_opinfo(opinfo.ops, opinfo.absence);
   const Path cache =
       Path(options.text("cache", "build/bench/cache")) /
       fmt::format("{}-{}-{}", torch.info().version, name_of(target.device), target.backend);
   Bench bench(engine, target, cache);
-  Console progress(STDERR_FILENO);
   const uint64_t wanted = options.count("count").value_or(100);
   const uint64_t faulty = options.count("faulty").value_or(wanted);
   for (uint64_t index = 0, done = 0; done < wanted; ++index) {

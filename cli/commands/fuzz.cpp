@@ -135,7 +135,7 @@ Plan read_plan(const Options& options) {
   Rng rng(0);
   Selection selection = plan.selection(Device::kCpu);
   if (!options.has("import")) selection.offer_custom_ops({});
-  if (!selection.awaits_custom_ops()) generate(selection, rng);
+  if (!selection.awaits_sampled_ops()) generate(selection, rng);
   return plan;
 }
 

@@ -9,6 +9,7 @@
 #include "cli/shared_options.h"
 #include "fuzz/search/native_selection.h"
 #include "program/text/text.h"
+#include "runtime/torch/samples/opinfo.h"
 #include "runtime/torch/standalone.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -17,7 +18,7 @@
 namespace gradiff {
 
 int generate_command(Options& options) {
-  options.add("seed", "N", "the same seed gives the same programs (required)")
+  options.add("seed", "N", "the same seed and PyTorch give the same programs (required)")
       .add("count", "N", "how many (default: 1)")
       .add("out", "DIR", "write one file each into this folder, instead of printing them")
       .add("format", "FORMAT", "prog or python (default: prog)")
@@ -25,7 +26,8 @@ int generate_command(Options& options) {
   add_target_options(options, std::string(default_backend().name));
   add_selection_options(options);
   add_import_option(options);
-  options.add("python", "PATH", "the Python that runs --import (default: as for 'gradiff fuzz')");
+  options.add("python", "PATH",
+              "the Python that supplies OpInfo and runs --import (default: as for 'gradiff fuzz')");
   options.parse();
   const std::optional<uint64_t> seed = options.count("seed");
   if (!seed) throw InputError("expected --seed N");
@@ -38,13 +40,19 @@ int generate_command(Options& options) {
   target.device = device;
   Selection selection = read_selection(options, device);
   selection.aim_at(target, nullptr);
-  const std::vector<CustomOp> custom_ops = read_custom_ops(options, device);
+  const std::vector<SampledOp> custom_ops = read_custom_ops(options, device);
   selection.offer_custom_ops(custom_ops);
   if (uses_native(target)) {
     if (as_python) throw InputError("--format python needs one of PyTorch's backends");
     selection = native_subset(selection);
   }
   Output output(options);
+  OpInfo opinfo;
+  if (!uses_native(target) && selection.wants_opinfo()) {
+    opinfo = read_opinfo(choose_python(options.text("python")), device, output.warner());
+    selection.offer_opinfo(opinfo.ops, opinfo.absence);
+    if (!opinfo.absence.empty()) output.warner()(opinfo.absence);
+  }
 
   nlohmann::json listed = nlohmann::json::array();
   for (uint64_t index = 0; index < count; ++index) {

@@ -19,6 +19,7 @@ namespace {
 // count.
 std::vector<std::string> options_of(const Statement& statement) {
   std::vector<std::string> options;
+  if (statement.has(Trait::kOpaque)) return options;
   for (size_t i = 0; i < statement.args.size(); ++i) {
     const Param& param = statement.op->params[i];
     const Value& value = statement.args[i];
@@ -49,7 +50,7 @@ class OpInteractionObserver final : public ProgramObserver {
     const Op& op = *statement.op;
     if (op.form != Form::kTensorOp || !is_compiling(checker)) return;
     const auto pair_with = [&](const std::string& what) {
-      ids_.insert(hash64(op.name + " " + what));
+      ids_.insert(hash64(op_name(statement) + " " + what));
     };
     for (const std::string& option : options_of(statement)) pair_with(option);
     const Facts& facts = checker.facts();
@@ -58,7 +59,7 @@ class OpInteractionObserver final : public ProgramObserver {
       for (const std::string& property : properties_of(id, facts)) pair_with(property);
       if (facts[id].dtype != facts[operands[0]].dtype) pair_with("mixed dtypes");
       if (const auto producer = producers_.find(id); producer != producers_.end())
-        ids_.insert(hash64(producer->second->op->name + " into " + op.group));
+        ids_.insert(hash64(op_name(*producer->second) + " into " + op.group));
     }
     if (checker.context().autocast()) pair_with("autocast");
   }
@@ -129,7 +130,8 @@ class ConstructPairObserver final : public ProgramObserver {
  private:
   void add_side_effects(const Statement& statement, const Checker& checker) {
     const std::string where = checker.context().in_callback ? " managed" : "";
-    if (statement.op->has(Trait::kRandom)) constructs_.insert("random" + where);
+    if (statement.has(Trait::kRandom))
+      constructs_.insert((statement.has(Trait::kOpaque) ? "opaque" : "random") + where);
     if (statement.op->has(Trait::kInPlace)) {
       const TensorId written = tensors_used(statement, checker)[0];
       const bool is_argument = checker.facts()[written].storage < first_compiled_storage_;

@@ -42,7 +42,7 @@ class StatementObserver final : public ProgramObserver {
 void add_op_dtype(const Statement& statement, const Checker& checker, std::vector<uint64_t>& ids) {
   if (statement.op->form != Form::kTensorOp || statement.results.empty()) return;
   const DType dtype = checker.tensor(statement.results[0]).dtype;
-  ids.push_back(hash64(statement.op->name + std::string(name_of(dtype))));
+  ids.push_back(hash64(op_name(statement) + std::string(name_of(dtype))));
 }
 
 void add_options(const Statement& statement, const Checker& /*checker*/,

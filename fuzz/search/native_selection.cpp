@@ -10,8 +10,8 @@ Selection native_subset(Selection selection) {
   for (const Op* op : all_ops()) {
     if (op->form == Form::kTensorOp && !has_native_definition(*op)) others += ",-" + op->name;
   }
+  selection.drop_sampled_ops();
   selection.select_ops(others);
-  selection.drop_custom_ops();
   for (const Feature* feature : all_features()) {
     if (!feature->is_native) selection.select_features("-" + std::string(feature->name));
   }

@@ -170,7 +170,8 @@ class PatternWriter {
     const Tensor original = b_[tensor.name];
     if (original.index_bound > 0) return tensor;
     if (takes(Variation::kDType))
-      return b_.apply("to", {tensor, rng_.pick((rng_.chance(0.7) ? kFloats : kAllDTypes).list())});
+      return b_.apply("to",
+                      {tensor, rng_.pick((rng_.chance(0.7) ? kFloats : kCommonDTypes).list())});
     const Statement* input = find_input(b_.program(), tensor.name);
     if (input == nullptr || !input->has(Trait::kSeeded) || original.rank() == 0) return tensor;
     Statement changed = *input;

@@ -198,7 +198,10 @@ std::vector<Name> Builder::pool(const std::function<bool(const Tensor&)>& accept
   return filter(checker().visible_tensors(), [&](const Name& name) {
     const Tensor& tensor = (*this)[name];
     const bool is_index = tensor.index_bound > 0 && tensor.dtype == DType::kI64;
-    return !tensor.maybe_none && !is_index && !contains(state_.reserved, name) && accept(tensor);
+    // Autograd cannot add float8 gradients, so such a tensor must not get a second user.
+    const bool is_single_use = is_float8(tensor.dtype) && tensor.requires_grad();
+    return !tensor.maybe_none && !is_index && !is_single_use && !contains(state_.reserved, name) &&
+           accept(tensor);
   });
 }
 

@@ -80,6 +80,8 @@ class Builder final : public Draw {
   // Keeps every existing tensor from being chosen as an operand. Call it inside
   // `Builder::detached`, at whose end those tensors become available again.
   void hide_pool();
+  // Keeps one tensor from being chosen as an operand or returned.
+  void reserve(const Name& name) { state_.reserved.push_back(name); }
 
   // The cursor is the name of the latest result, which the next op usually continues from. It may
   // be empty.
@@ -122,6 +124,9 @@ class Builder final : public Draw {
   State state_;
   const Args* args_ = nullptr;
 };
+
+// Gives a `tensor` declaration values within `range`, which must not be `Range::kAny`.
+void draw_values_in(Statement& input, Range range);
 
 // Gives a `tensor` declaration values that compilers and kernels often get wrong, such as ties,
 // exact bounds and extremes.

@@ -38,6 +38,8 @@ struct Feature {
   bool tests_no_kernels = false;
   // True if only programs for Inductor get the feature, unless `--features` asks for it.
   bool is_for_inductor = false;
+  // True if `torch.export` refuses or ignores what the feature adds, as it does a graph break.
+  bool needs_dynamo = false;
 };
 
 using FeatureSet = std::vector<const Feature*>;
@@ -59,6 +61,8 @@ enum class Slot : uint8_t {
   kAroundCall,
   // The move emits its statements between a compiled call and that call's backward pass.
   kAfterCall,
+  // The move differentiates the latest result, where the generator would otherwise do so.
+  kInsteadOfBackward,
   // The move wraps a backward pass, which it emits by calling its `Fill` callback.
   kAroundBackward,
   // The move changes something between two calls of one compiled function, to test whether Dynamo's
@@ -114,7 +118,8 @@ inline constexpr Feature kAliasing{.name = "aliasing",
                                    .share = 0.2,
                                    .description = "arguments and results that share memory",
                                    .companion = &kWrite,
-                                   .is_native = true};
+                                   .is_native = true,
+                                   .needs_dynamo = true};
 
 inline constexpr Feature kLayout{
     .name = "layout",
@@ -129,6 +134,11 @@ inline constexpr Feature kMixedDtypes{.name = "mixed_dtypes",
 
 inline constexpr Feature kIntegerTensors{
     .name = "integers", .share = 0.1, .description = "programs on integer and bool tensors"};
+
+inline constexpr Feature kComplexTensors{
+    .name = "complex",
+    .share = 0.05,
+    .description = "complex tensors, and conversions to and from them"};
 
 inline constexpr Feature kEdgeShapes{
     .name = "edge_shapes",
@@ -170,7 +180,8 @@ inline constexpr Feature kFreezing{
     .name = "freezing",
     .share = 0.1,
     .description = "inference with a module whose weights Inductor turns into constants",
-    .is_for_inductor = true};
+    .is_for_inductor = true,
+    .needs_dynamo = true};
 
 inline constexpr Feature kRejected{
     .name = "rejected",

@@ -58,6 +58,7 @@ std::vector<Name> choose_captures(Builder& b, const Function& function, size_t o
   const bool is_module = function.has(Trait::kModule);
   const double share = is_module ? 1 : b.rng().pick({0.0, 0.0, 0.0, 0.5});
   std::vector<Name> captured = b.checker().visible_autocast_objects();
+  append(captured, b.checker().visible_objects());
   bool first = true;
   for (const Name& name : free_names(function)) {
     Statement* input = find_input(b.program(), name);
@@ -135,6 +136,40 @@ Function define_callback(Builder& b, const Context& context,
     fill(function);
   });
   return function;
+}
+
+Ref define_function_of(Builder& b, const std::vector<Tensor>& params, const Context& context,
+                       const std::function<std::vector<Name>(const std::vector<Name>&)>& fill) {
+  Context inner = context;
+  ++inner.depth;
+  Function defined = define_callback(b, inner, [&](Function& function) {
+    for (const Tensor& param : params)
+      function.params.push_back(b.placeholder([&](Checker&) { return param; }));
+    b.cursor() = function.params.at(0);
+    function.returns = fill(function.params);
+  });
+  return {add_function(b, std::move(defined))};
+}
+
+std::vector<Tensor> tensors_named(const Builder& b, const Value::List& arguments) {
+  return map_to_vector(arguments, [&](const Value& each) { return b[each.name()]; });
+}
+
+Simplification as_plain_call(const Statement& construct, const Value& function,
+                             const Value& operands) {
+  Statement call = make_call(function.name(), operands.items());
+  return [call, results = construct.results](Program& program, const Place& place) {
+    const Function* callee = program.function(call["function"].name());
+    place.statement() = call;
+    place.statement().results = results;
+    // A construct may have more results than its function, such as derivatives. The function's
+    // first result stands in for those.
+    if (callee == nullptr || callee->returns.empty() || callee->returns.size() >= results.size())
+      return;
+    place.statement().results.resize(callee->returns.size());
+    for (size_t i = callee->returns.size(); i < results.size(); ++i)
+      replace_uses(program, results[i], results[0]);
+  };
 }
 
 Name add_function(Builder& b, Function function) {

@@ -18,6 +18,19 @@ Statement call_new_function(Builder& b, Block wrappers, const Fill& fill,
 Function define_callback(Builder& b, const Context& context,
                          const std::function<void(Function&)>& fill);
 
+// Defines a function for a construct such as `vmap`, whose parameters are like `params`. `fill`
+// gets their names, emits the body in `context`, and returns the names of the function's results.
+// The cursor starts at the first parameter.
+Ref define_function_of(Builder& b, const std::vector<Tensor>& params, const Context& context,
+                       const std::function<std::vector<Name>(const std::vector<Name>&)>& fill);
+
+// Returns the tensors that these arguments name.
+std::vector<Tensor> tensors_named(const Builder& b, const Value::List& arguments);
+
+// Returns the reducer's edit that replaces a construct with a plain call of its function.
+Simplification as_plain_call(const Statement& construct, const Value& function,
+                             const Value& operands);
+
 // Adds the function to the program, and returns its name.
 Name add_function(Builder& b, Function function);
 

@@ -26,13 +26,15 @@ Shape with_rank(Shape shape, int rank, Rng& rng) {
   return shape;
 }
 
-void fill_range(Statement& input, Range range) {
+}  // namespace
+
+void draw_values_in(Statement& input, Range range) {
+  if (!is_differentiable(find_dtype(input["dtype"].word()).value()))
+    return void(input["shift"] = 1);
   input["values"] = "unit";
   input["scale"] = range == Range::kSignedUnit ? 1.8 : range == Range::kUnit ? 0.9 : 2.0;
   input["shift"] = range == Range::kSignedUnit ? -0.9 : range == Range::kUnit ? 0.05 : 1.1;
 }
-
-}  // namespace
 
 void draw_edge_values(Statement& input, Rng& rng) {
   const bool is_f16 = input["dtype"] == Value(DType::kF16);
@@ -81,7 +83,7 @@ Shape Builder::shape(Ranks ranks) {
 
 DType Builder::beside(DType dtype) {
   if (!wants(kMixedDtypes, 0.4)) return dtype;
-  return rng_.pick((rng_.chance(is_float(dtype) ? 0.8 : 0.3) ? kFloats : kAllDTypes).list());
+  return rng_.pick((rng_.chance(is_float(dtype) ? 0.8 : 0.3) ? kFloats : kCommonDTypes).list());
 }
 
 Value Builder::pick(const Input& input) {
@@ -123,6 +125,8 @@ Ref Builder::adapt(Ref tensor, const Input& input) {
     if (!profile_.unselected_ops.contains(&rearrange)) tensor = apply(rearrange.name, {tensor});
   }
   if (input.dtypes.has(type.dtype)) return tensor;
+  if (is_complex(type.dtype))
+    return adapt(apply(rng_.pick({"real", "imag", "abs"}), {tensor}), input);
   if (input.dtypes.has(DType::kF32)) {
     convert("to", DType::kF32);
   } else {
@@ -178,7 +182,7 @@ void Builder::draw_values(Statement& input, const Request& request) {
     input["dim"] = *request.distinct_along;
   } else if (dtype == DType::kBool) {
     if (request.range != Range::kAny) input["values"] = "ones";
-  } else if (!is_float(dtype)) {
+  } else if (kIntegers.has(dtype)) {
     // An integer input usually takes 7 distinct values. One in three takes 250, so that 8-bit
     // arithmetic on it overflows and wraps around.
     const int64_t count = rng_.pick({7, 7, 250});
@@ -186,7 +190,7 @@ void Builder::draw_values(Statement& input, const Request& request) {
     input["shift"] = request.range != Range::kAny || dtype == DType::kU8 ? 1 : -count / 2;
     if (request.range != Range::kAny) input["high"] = 7;
   } else if (request.range != Range::kAny) {
-    fill_range(input, request.range);
+    draw_values_in(input, request.range);
   } else if (wants(kEdgeValues, 0.5)) {
     draw_edge_values(input, rng_);
   } else if (request.fan_in > 4) {

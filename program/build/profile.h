@@ -8,8 +8,8 @@
 
 #include "program/build/features.h"
 #include "program/language/op.h"
-#include "program/target/custom_op.h"
 #include "program/target/installed_compiler.h"
+#include "program/target/sampled_op.h"
 #include "support/containers.h"
 
 namespace gradiff {
@@ -44,8 +44,8 @@ struct Profile {
   // The compiler under test, or null if none was asked, and how often to draw each of its patterns.
   const InstalledCompiler* installed = nullptr;
   std::vector<double> pattern_weights = {};
-  // The user's own ops that this program may call.
-  std::vector<const CustomOp*> custom_ops = {};
+  // The custom ops and the ops from OpInfo that this program may call.
+  std::vector<const SampledOp*> sampled_ops = {};
 
   bool has(const Feature& feature) const { return contains(features, &feature); }
 };

@@ -16,6 +16,42 @@ Context callee_context(const Checker& checker, const Function& function) {
   return context;
 }
 
+Context pure_context(const Checker& checker) {
+  Context context = as_callback(checker, checker.context());
+  context.is_pure = true;
+  return context;
+}
+
+std::vector<Tensor> invoke_on(Checker& checker, const Value& name,
+                              const std::vector<Tensor>& arguments, const Context& context) {
+  const Function& function = checker.function(name.name());
+  require(function.wrappers.size() == (function.has(Trait::kCompiles) ? 1 : 0),
+          "a function with no wrapper but compile");
+  Bindings bound;
+  for (const Tensor& argument : arguments) bound.emplace_back(checker.add(argument));
+  const Bindings results = checker.invoke(function, bound, context);
+  std::vector<Tensor> tensors = tensors_among(checker, results);
+  require(!results.empty() && tensors.size() == results.size(), "a function that returns tensors");
+  return tensors;
+}
+
+Tensor invoke_for_one(Checker& checker, const Value& name, const std::vector<Tensor>& arguments,
+                      const Context& context) {
+  const std::vector<Tensor> results = invoke_on(checker, name, arguments, context);
+  require(results.size() == 1, "a function that returns one tensor");
+  return results[0];
+}
+
+void define_read_only(Checker& checker, const Statement& statement, std::vector<Tensor> results) {
+  Bindings bound;
+  for (Tensor& result : results) {
+    result.read_only = true;
+    result.contiguous = false;
+    bound.emplace_back(checker.add(std::move(result)));
+  }
+  checker.define_results(statement, bound);
+}
+
 Context backward_context(const Checker& checker) {
   Context context;
   context.grad = false;
@@ -44,7 +80,7 @@ Bindings attach_node(Checker& checker, const Bindings& arguments, const Bindings
   Bindings outputs;
   for (Tensor result : tensors_among(checker, results)) {
     result.read_only = true;
-    if (id && is_float(result.dtype)) {
+    if (id && is_differentiable(result.dtype)) {
       result.node = id;
       result.leaf = false;
     }

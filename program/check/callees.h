@@ -27,6 +27,21 @@ Context callee_context(const Checker& checker, const Function& function);
 // checkpointed function. Such code must not write to tensors that already exist.
 Context as_callback(const Checker& checker, Context context);
 
+// The context of a function that PyTorch transforms or captures whole, as `vmap` does.
+Context pure_context(const Checker& checker);
+
+// Runs the function that `name` refers to in `context`, on new tensors like `arguments`. Throws
+// RuleError if it has a wrapper other than `compile`, or returns anything but tensors.
+std::vector<Tensor> invoke_on(Checker& checker, const Value& name,
+                              const std::vector<Tensor>& arguments, const Context& context);
+
+// As `invoke_on`, for a function that must return one tensor.
+Tensor invoke_for_one(Checker& checker, const Value& name, const std::vector<Tensor>& arguments,
+                      const Context& context);
+
+// Binds the statement's results to these tensors, which a generated program will not write to.
+void define_read_only(Checker& checker, const Statement& statement, std::vector<Tensor> results);
+
 // The context of code that runs during a backward pass.
 Context backward_context(const Checker& checker);
 

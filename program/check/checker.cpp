@@ -78,6 +78,14 @@ void Checker::declare(const Statement& declaration) {
   frames_ = std::move(frames);
 }
 
+void Checker::avoid_side_effect(const Op& op) const {
+  const bool is_pure = op.form == Form::kTensorOp
+                           ? !op.has(Trait::kInPlace) && !op.has(Trait::kRandom)
+                           : op.has(Trait::kPure);
+  avoid(context_.is_pure && !is_pure, "a side effect in a transformed function");
+  avoid(context_.has_tangents && op.has(Trait::kNoForwardAD), "an op without forward mode");
+}
+
 void Checker::execute(const Statement& statement) {
   if (++executed_ > limits::kExecutedStatements) {
     throw RuleError(fmt::format("the program runs more than the limit of {} statements",
@@ -85,6 +93,7 @@ void Checker::execute(const Statement& statement) {
   }
   const Op& op = *statement.op;
   if (op.form == Form::kScope) return run_scope(statement);
+  avoid_side_effect(op);
   const Args args = resolve(statement);
   const size_t names_before = frame().size();
   if (op.form == Form::kTensorOp) apply_tensor_op(*this, statement, args);
@@ -103,6 +112,7 @@ void Checker::run_scope(const Statement& scope) {
 }
 
 Context Checker::enter(const Statement& scope) {
+  avoid_side_effect(*scope.op);
   Context inner = context_;
   ++inner.depth;
   require_depth(inner);
@@ -211,6 +221,31 @@ std::vector<Name> Checker::visible() const {
 std::vector<Name> Checker::visible_tensors() const { return visible<TensorId>(); }
 
 std::vector<Name> Checker::visible_autocast_objects() const { return visible<AutocastObjectId>(); }
+
+std::vector<Name> Checker::visible_objects(const Op* maker) const {
+  return filter(visible<ObjectId>(), [&](const Name& name) {
+    const auto id = static_cast<size_t>(std::get<ObjectId>(binding(name)));
+    return maker == nullptr || facts_.objects[id].maker == maker;
+  });
+}
+
+const Object& Checker::object(const Name& name, const Op& maker) const {
+  const auto* id = std::get_if<ObjectId>(&binding(name));
+  if (id != nullptr && facts_.objects[static_cast<size_t>(*id)].maker == &maker)
+    return facts_.objects[static_cast<size_t>(*id)];
+  throw RuleError(fmt::format("expected '{}' to be a result of {}", name, maker.name));
+}
+
+Object& Checker::object(const Name& name, const Op& maker) {
+  return const_cast<Object&>(std::as_const(*this).object(name, maker));
+}
+
+void Checker::define_object(const Statement& statement, std::string sort,
+                            std::vector<Binding> items) {
+  require(statement.results.size() == 1, "one name before '='");
+  facts_.objects.push_back({statement.op, std::move(sort), statement.results[0], std::move(items)});
+  define_results(statement, {static_cast<ObjectId>(facts_.objects.size() - 1)});
+}
 
 Tensor Checker::fresh(TensorType type) {
   if (type.rank() > limits::kRank) {

@@ -31,8 +31,19 @@ class ProgramError : public InputError {
 
 enum class TensorId : uint32_t {};
 enum class AutocastObjectId : uint32_t {};
-// What a name stands for: a tensor, a Python number or an autocast object.
-using Binding = std::variant<TensorId, Value, AutocastObjectId>;
+enum class ObjectId : uint32_t {};
+// What a name stands for: a tensor, a Python number, an autocast object or another object.
+using Binding = std::variant<TensorId, Value, AutocastObjectId, ObjectId>;
+
+// A Python object that holds tensors or numbers, such as an optimizer or a list.
+struct Object {
+  // The construct that made the object, and which sort of its objects this is, such as "list".
+  const Op* maker;
+  std::string sort;
+  // The name that the object got when it was made.
+  Name name;
+  std::vector<Binding> items;
+};
 
 // Records that a gradient flows through an op that ran in the context `forward`, during a backward
 // pass that runs in the context `backward`.
@@ -49,6 +60,9 @@ struct Facts {
   GradGraph graph;
   std::vector<Tensor> tensors;
   std::vector<DType> autocast_objects;
+  std::vector<Object> objects;
+  // Describes the operands' types with which each opaque op first ran, by the op's first result.
+  std::map<Name, std::string> opaque_operands;
   // The `module_hook` statements that have run, by the name of their module.
   std::multimap<Name, Statement> module_hooks;
   std::vector<BackwardStep> backward_steps;
@@ -96,6 +110,13 @@ class Checker {
   // The names that a statement could use here, in the order of their definition.
   std::vector<Name> visible_tensors() const;
   std::vector<Name> visible_autocast_objects() const;
+  // Lists the objects that `maker` made, or all of them if it is null.
+  std::vector<Name> visible_objects(const Op* maker = nullptr) const;
+  // Returns the object with this name, which `maker` must have made.
+  const Object& object(const Name& name, const Op& maker) const;
+  Object& object(const Name& name, const Op& maker);
+  // Binds the statement's result to a new object that the statement's construct has made.
+  void define_object(const Statement& statement, std::string sort, std::vector<Binding> items);
 
   // Describes a new contiguous leaf tensor with a storage of its own, and enforces the limits on
   // size.
@@ -114,6 +135,7 @@ class Checker {
   Facts& facts() { return facts_; }
   const Facts& facts() const { return facts_; }
   Device device() const { return device_; }
+  bool is_strict() const { return strictness_ == Strictness::kStrict; }
   // The number of elements in all tensors that the program has made so far.
   int64_t element_total() const { return elements_; }
   bool in_function() const { return !frames_.empty(); }
@@ -152,6 +174,7 @@ class Checker {
   std::vector<Name> visible() const;
   void define(const Name& name, Binding binding);
   Args resolve(const Statement& statement) const;
+  void avoid_side_effect(const Op& op) const;
   void execute(const Statement& statement);
   void run_scope(const Statement& scope);
 

@@ -35,6 +35,11 @@ struct Context {
   // True in code that PyTorch calls on the program's behalf, such as a checkpoint, a custom
   // function or a hook. Generated programs avoid statements such as `backward` and `detach_` there.
   bool in_callback = false;
+  // True in a function that PyTorch transforms or captures whole, as `vmap` and `while_loop` do. A
+  // generated program has no side effects and no random ops there.
+  bool is_pure = false;
+  // True while derivatives are computed in forward mode.
+  bool has_tangents = false;
   // A generated program may write only to storages with this id or a later one. Code that autograd
   // may run again, such as a checkpoint, sets it to protect the tensors that existed before.
   StorageId first_writable{};

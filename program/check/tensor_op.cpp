@@ -35,6 +35,10 @@ void apply_autocast(Args& args, Cast cast, DType lower) {
 
 void require_input(const Input& input, const Args& args) {
   require_dtype(args, "x", input.dtypes);
+  for (const Tensor& operand : operands_of(args)) {
+    if (!(input.dtypes | kCommonDTypes).has(operand.dtype))
+      throw RuleError(fmt::format("expected no {} operand", name_of(operand.dtype)));
+  }
   if (input.ranks.has(args.x().rank())) return;
   throw RuleError(fmt::format("expected x to have {} to {} dims, not {}", input.ranks.min,
                               input.ranks.max, args.x().rank()));
@@ -89,7 +93,7 @@ void apply_write(Checker& checker, const Op& op, const std::vector<Tensor>& oper
   std::optional<GradGraph::Node> node = record(checker, op, operands);
   facts.graph.write(target.storage);
   std::optional<NodeId> id;
-  if (node && is_float(target.dtype)) {
+  if (node && is_differentiable(target.dtype)) {
     node->dtype = target.dtype;
     if (!op.has(Trait::kSavesNothing)) facts.graph.save(*node, target);
     id = facts.graph.add(*std::move(node));
@@ -143,7 +147,7 @@ void apply_tensor_op(Checker& checker, const Statement& statement, Args args) {
       // Autograd forbids a write to a view from an op that returns several views, such as `chunk`.
       result.read_only = result.read_only || types.size() > 1;
     }
-    if (auto node = is_float(type.dtype) ? record(checker, op, operands) : std::nullopt) {
+    if (auto node = is_differentiable(type.dtype) ? record(checker, op, operands) : std::nullopt) {
       node->dtype = type.dtype;
       if (!node->saved.empty()) checker.facts().graph.save(*node, result);
       result.node = checker.facts().graph.add(*std::move(node));

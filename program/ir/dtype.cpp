@@ -24,7 +24,8 @@ std::optional<DType> find_dtype(std::string_view name) {
 }
 
 DType promote(DType a, DType b) {
-  if (a == b) return a;
+  if (a == b || (is_float8(a) && is_float8(b))) return a;
+  if (is_complex(a) || is_complex(b)) return to_complex(promote(to_real(a), to_real(b)));
   if (category(a) != category(b)) return category(a) > category(b) ? a : b;
   if (byte_size(a) != byte_size(b)) return byte_size(a) > byte_size(b) ? a : b;
   // Two different dtypes of equal width, such as uint8 and int8, cannot hold each other's values.

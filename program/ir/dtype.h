@@ -12,15 +12,31 @@
 
 namespace gradiff {
 
-enum class DType : uint8_t { kBool, kU8, kI8, kI16, kI32, kI64, kF16, kBF16, kF32, kF64 };
+enum class DType : uint8_t {
+  kBool,
+  kU8,
+  kI8,
+  kI16,
+  kI32,
+  kI64,
+  kF16,
+  kBF16,
+  kF32,
+  kF64,
+  kF8E4M3,
+  kF8E5M2,
+  kC64,
+  kC128
+};
 
 enum class Device : uint8_t { kCpu, kCuda };
 
 std::string_view name_of(Device device);
 
 // When type promotion combines dtypes of two categories, the one that is later in this enum wins,
-// whatever their widths. For example, int64 and float16 give float16.
-enum class DTypeCategory : uint8_t { kBool, kInteger, kFloat };
+// whatever their widths. For example, int64 and float16 give float16. The float8 dtypes have a
+// category of their own, because PyTorch stores and converts them but does no arithmetic on them.
+enum class DTypeCategory : uint8_t { kBool, kInteger, kFloat8, kFloat, kComplex };
 
 struct DTypeTraits {
   DType dtype;
@@ -45,6 +61,10 @@ inline constexpr auto kDTypeTraits = std::to_array<DTypeTraits>({
     {DType::kBF16, "bf16", "bfloat16", DTypeCategory::kFloat, 2, true, 0x1p-7, 0x1p-126},
     {DType::kF32, "f32", "float32", DTypeCategory::kFloat, 4, true, 0x1p-23, 0x1p-126},
     {DType::kF64, "f64", "float64", DTypeCategory::kFloat, 8, true, 0x1p-52, 0x1p-1022},
+    {DType::kF8E4M3, "f8e4m3", "float8_e4m3fn", DTypeCategory::kFloat8, 1, true, 0x1p-3, 0x1p-6},
+    {DType::kF8E5M2, "f8e5m2", "float8_e5m2", DTypeCategory::kFloat8, 1, true, 0x1p-2, 0x1p-14},
+    {DType::kC64, "c64", "complex64", DTypeCategory::kComplex, 8, true, 0x1p-23, 0x1p-126},
+    {DType::kC128, "c128", "complex128", DTypeCategory::kComplex, 16, true, 0x1p-52, 0x1p-1022},
 });
 
 constexpr const DTypeTraits& traits_of(DType dtype) {
@@ -64,13 +84,28 @@ constexpr size_t byte_size(DType dtype) { return traits_of(dtype).bytes; }
 constexpr DTypeCategory category(DType dtype) { return traits_of(dtype).category; }
 constexpr bool is_float(DType dtype) { return category(dtype) == DTypeCategory::kFloat; }
 constexpr bool is_half(DType dtype) { return is_float(dtype) && byte_size(dtype) == 2; }
+constexpr bool is_float8(DType dtype) { return category(dtype) == DTypeCategory::kFloat8; }
+constexpr bool is_complex(DType dtype) { return category(dtype) == DTypeCategory::kComplex; }
+// Whether a tensor of this dtype can require grad, which all but bools and integers can.
+constexpr bool is_differentiable(DType dtype) { return category(dtype) > DTypeCategory::kInteger; }
+
+// `to_real` gives the dtype of a complex number's parts, and leaves other dtypes as they are.
+// `to_complex` gives the narrowest complex dtype that holds the values of `dtype`.
+constexpr DType to_real(DType dtype) {
+  if (!is_complex(dtype)) return dtype;
+  return dtype == DType::kC128 ? DType::kF64 : DType::kF32;
+}
+constexpr DType to_complex(DType dtype) {
+  return to_real(dtype) == DType::kF64 ? DType::kC128 : DType::kC64;
+}
 
 // `epsilon` is the gap between 1 and the next larger number of a floating dtype, and
 // `smallest_normal` is its smallest positive normal number, as in `torch.finfo`.
 constexpr double epsilon(DType dtype) { return traits_of(dtype).epsilon; }
 constexpr double smallest_normal(DType dtype) { return traits_of(dtype).smallest_normal; }
 
-// The dtype that `torch.promote_types(a, b)` returns.
+// The dtype that `torch.promote_types(a, b)` returns. PyTorch refuses to promote a float8 dtype,
+// and the result is then meaningless.
 DType promote(DType a, DType b);
 
 // A set of dtypes.
@@ -103,6 +138,11 @@ inline constexpr DTypes kFloats(DTypeCategory::kFloat);
 inline constexpr DTypes kIntegers(DTypeCategory::kInteger);
 inline constexpr DTypes kBools(DTypeCategory::kBool);
 inline constexpr DTypes kNumbers = kFloats | kIntegers;
-inline constexpr DTypes kAllDTypes = kNumbers | kBools;
+inline constexpr DTypes kFloat8s(DTypeCategory::kFloat8);
+inline constexpr DTypes kComplexes(DTypeCategory::kComplex);
+// The dtypes that most ops accept.
+inline constexpr DTypes kCommonDTypes = kNumbers | kBools;
+inline constexpr DTypes kCommonOrComplex = kCommonDTypes | kComplexes;
+inline constexpr DTypes kAllDTypes = kCommonOrComplex | kFloat8s;
 
 }  // namespace gradiff

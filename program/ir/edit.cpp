@@ -278,9 +278,9 @@ Statement make_input(const Program& program, const Name& name, const TensorType&
   for (const Statement& input : program.declarations) {
     if (input.has(Trait::kSeeded)) seed = std::max(seed, input["seed"].as<int64_t>() % kSeeds);
   }
-  Statement input =
-      make("tensor", {type.dtype, type.shape, is_float(type.dtype) ? "normal" : "integers"},
-           {{"seed", seed + 1}, {"requires_grad", requires_grad && is_float(type.dtype)}});
+  Statement input = make(
+      "tensor", {type.dtype, type.shape, is_differentiable(type.dtype) ? "normal" : "integers"},
+      {{"seed", seed + 1}, {"requires_grad", requires_grad && is_differentiable(type.dtype)}});
   input.results = {name};
   return input;
 }

@@ -118,4 +118,11 @@ std::vector<const Op*> ops_for_aten_name(std::string_view name) {
   return {op};
 }
 
+std::vector<const Op*> declared_ops_for(const std::string& callable) {
+  const std::vector<const Op*> ops =
+      ops_for_aten_name(without_prefixes(callable, {"torch.nn.functional.", "torch.Tensor."}));
+  return ops.empty() ? filter(all_ops(), [&](const Op* op) { return op->python == callable; })
+                     : ops;
+}
+
 }  // namespace gradiff

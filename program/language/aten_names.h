@@ -16,4 +16,7 @@ namespace gradiff {
 // if gradiff has no such op.
 std::vector<const Op*> ops_for_aten_name(std::string_view name);
 
+// Lists the declared ops that stand for a function of PyTorch, such as "torch.nn.functional.relu".
+std::vector<const Op*> declared_ops_for(const std::string& callable);
+
 }  // namespace gradiff

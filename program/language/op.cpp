@@ -13,6 +13,11 @@ Op& Op::input(DTypes dtypes, Ranks ranks, Range range) {
   return arg("x", {Kind::kTensor, [wanted = *first](Draw& draw) { return draw.pick(wanted); }});
 }
 
+Op& Op::also_takes(DTypes dtypes) {
+  first.value().dtypes = first.value().dtypes | dtypes;
+  return *this;
+}
+
 Op& Op::arg(std::string param, Domain domain) {
   params.push_back({std::move(param), std::move(domain), std::nullopt});
   return *this;

@@ -85,7 +85,7 @@ enum class Range : uint8_t { kAny, kPositive, kAboveOne, kUnit, kSignedUnit };
 
 // The tensors that an op accepts as its first operand.
 struct Input {
-  DTypes dtypes = kAllDTypes;
+  DTypes dtypes = kCommonDTypes;
   Ranks ranks = {};
   Range range = Range::kAny;
 };
@@ -179,6 +179,8 @@ struct Op {
 
   // Adds the first operand, named `x`.
   Op& input(DTypes dtypes, Ranks ranks = {}, Range range = Range::kAny);
+  // Lets every operand have one of these dtypes as well. Call it after `input`.
+  Op& also_takes(DTypes dtypes);
   Op& arg(std::string param, Domain domain);
   Op& option(std::string param, Value default_value, Domain domain);
   Op& flag(std::string param, bool default_value = false);

@@ -19,6 +19,10 @@ DType scalar_dtype(const Value& number) {
 }  // namespace
 
 void Promotion::add(size_t tier, DType dtype) {
+  for (const std::optional<DType>& other : tiers_) {
+    require(!other || other == dtype || !(is_float8(*other) || is_float8(dtype)),
+            "operands of one dtype, since float8 is never promoted");
+  }
   tiers_.at(tier) = promote(tiers_.at(tier).value_or(dtype), dtype);
 }
 
@@ -27,7 +31,11 @@ void Promotion::add_number(const Value& number) { add(2, scalar_dtype(number)); 
 DType Promotion::result() const {
   std::optional<DType> result;
   for (const std::optional<DType>& tier : tiers_) {
-    if (tier && (!result || category(*tier) > category(*result))) result = tier;
+    if (!tier || (result && category(*tier) <= category(*result))) continue;
+    // A complex scalar makes a floating tensor complex, but does not change its precision.
+    const bool keeps_precision = result && is_float(*result);
+    require(!keeps_precision || result != DType::kF16, "no f16 tensor beside a complex scalar");
+    result = keeps_precision ? to_complex(*result) : tier;
   }
   return result.value();
 }
@@ -60,9 +68,9 @@ TensorType promoted(const Args& args, Params params) {
   return {result_type(args, params), broadcast_shape(args, params)};
 }
 
-DType to_float(DType dtype) { return is_float(dtype) ? dtype : DType::kF32; }
+DType to_float(DType dtype) { return is_differentiable(dtype) ? dtype : DType::kF32; }
 
-DType accumulated(DType dtype) { return is_float(dtype) ? dtype : DType::kI64; }
+DType accumulated(DType dtype) { return is_differentiable(dtype) ? dtype : DType::kI64; }
 
 TensorType floated(const Args& args) { return {to_float(args.x().dtype), args.x().shape}; }
 

@@ -44,6 +44,8 @@ enum class Trait : uint8_t {
   kSavesNothing,
   // The op has no second derivative.
   kOnceDifferentiable,
+  // The op has no rule for forward-mode differentiation.
+  kNoForwardAD,
   // The op may draw random numbers, so a program that uses it must be seeded.
   kRandom,
   // The op is defined for tensors with no elements.
@@ -70,6 +72,8 @@ enum class Trait : uint8_t {
   kDifferentiates,
   // The backward pass adds its results to tensors' `.grad` attributes.
   kAccumulates,
+  // The construct has no side effect, and may be in a function that `vmap` or the like transforms.
+  kPure,
   // The scope turns autocast on or off.
   kSetsAutocast,
   // The scope catches errors, so a name that its body defines may not exist afterwards.

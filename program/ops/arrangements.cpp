@@ -14,7 +14,7 @@ using enum Trait;
 // freely, and `other` draws the shape of each further one from that tensor's shape.
 Domain tensor_list(const std::function<Shape(Draw&, const Shape&)>& other) {
   return {Kind::kTensors, [=](Draw& d) {
-            Value::List list{d.pick({kAllDTypes, {1, 4}})};
+            Value::List list{d.pick({kCommonDTypes, {1, 4}})};
             const TensorType first = d.type_of(list[0]);
             for (int64_t more = d.rng().between(1, 2); more > 0; --more) {
               const DType dtype = d.beside(first.dtype);
@@ -73,7 +73,7 @@ void declare_joins(Table& t) {
 
 void declare_repeats(Table& t) {
   t.method("repeat")
-      .input(kAllDTypes, {1, 4})
+      .input(kCommonOrComplex, {1, 4})
       .arg("repeats", integer_list([](Draw& d) {
              Shape repeats(d.x().rank() + d.rng().pick({0, 0, 1}));
              for (int64_t& count : repeats) count = d.rng().pick({1, 1, 2, 3});
@@ -87,7 +87,7 @@ void declare_repeats(Table& t) {
         return TensorType{a.x().dtype, shape};
       });
   t.torch("repeat_interleave")
-      .input(kAllDTypes, {1})
+      .input(kCommonOrComplex, {1})
       .arg("repeats", integers(1, 3))
       .arg("dim", axis())
       .gives([](const Args& a) {
@@ -98,7 +98,7 @@ void declare_repeats(Table& t) {
 
 void declare_shuffles(Table& t) {
   t.torch("flip")
-      .input(kAllDTypes, {1})
+      .input(kCommonOrComplex, {1})
       .arg("dims", integer_list([](Draw& d) { return Shape{d.axis(d.x().rank())}; }))
       .gives([](const Args& a) {
         require(a["dims"].value.is<Value::List>(), "a list of dims");
@@ -106,7 +106,7 @@ void declare_shuffles(Table& t) {
         return a.x().type();
       });
   t.torch("roll")
-      .input(kAllDTypes, {1})
+      .input(kCommonOrComplex, {1})
       .arg("shifts", integers(-5, 5))
       .option("dims", kNone, axis())
       .gives([](const Args& a) {
@@ -114,10 +114,10 @@ void declare_shuffles(Table& t) {
         return a.x().type();
       });
   for (const char* name : {"tril", "triu"}) {
-    t.torch(name).input(kAllDTypes, {2}).option("diagonal", 0, integers(-1, 2));
+    t.torch(name).input(kCommonOrComplex, {2}).option("diagonal", 0, integers(-1, 2));
   }
   t.torch("diag_embed")
-      .input(kAllDTypes, {1, 3})
+      .input(kCommonOrComplex, {1, 3})
       .option("offset", 0, integers(-2, 2))
       .weighs(0.5)
       .gives([](const Args& a) {
@@ -166,16 +166,16 @@ void patching(Op& op, Shape (*part)(const Args&)) {
 void declare_patches(Table& t) {
   patching(slicing(t.add("slice_scatter",
                          "torch.slice_scatter({x}, {src}, {dim}, {start}, {end}, {step})")
-                       .input(kAllDTypes, {1})),
+                       .input(kCommonDTypes, {1})),
            sliced_shape);
   patching(t.add("select_scatter", "torch.select_scatter({x}, {src}, {dim}, {index})")
-               .input(kAllDTypes, {1})
+               .input(kCommonDTypes, {1})
                .arg("dim", axis())
                .arg("index", position()),
            selected_shape);
   patching(along_diagonal(t.add("diagonal_scatter",
                                 "torch.diagonal_scatter({x}, {src}, {offset}, {dim1}, {dim2})")
-                              .input(kAllDTypes, {2})),
+                              .input(kCommonDTypes, {2})),
            diagonal_shape);
 }
 

@@ -26,13 +26,13 @@ TensorType compared(const Args& a) { return {DType::kBool, both(a).shape}; }
 
 TensorType scaled_sum(const Args& a) {
   TensorType result = numeric(a);
-  require(is_float(result.dtype) || a["alpha"].value.is<int64_t>(),
+  require(is_differentiable(result.dtype) || a["alpha"].value.is<int64_t>(),
           "an integer alpha for integers");
   return result;
 }
 
 TensorType difference(const Args& a) {
-  require_dtype(a, "other", kNumbers);
+  require_dtype(a, "other", kNumbers | kComplexes);
   return scaled_sum(a);
 }
 
@@ -66,18 +66,18 @@ Op& arithmetic(Table& t, const std::string& name, const std::string& symbol, DTy
 void declare_arithmetic(Table& t) {
   t.group("arithmetic");
   const Domain alphas = numbers({2, -1, 0, 0.5});
-  arithmetic(t, "add", "+", kAllDTypes)
+  arithmetic(t, "add", "+", kCommonOrComplex)
       .option("alpha", 1, alphas)
       .with(kSavesNothing)
       .weighs(8)
       .gives(scaled_sum);
-  arithmetic(t, "sub", "-", kNumbers)
+  arithmetic(t, "sub", "-", kNumbers | kComplexes)
       .option("alpha", 1, alphas)
       .with(kSavesNothing)
       .weighs(4)
       .gives(difference);
-  arithmetic(t, "mul", "*", kAllDTypes).weighs(10).gives(both);
-  arithmetic(t, "div", "/", kAllDTypes, kPositive).weighs(4).gives(both_floated);
+  arithmetic(t, "mul", "*", kCommonOrComplex).weighs(10).gives(both);
+  arithmetic(t, "div", "/", kCommonOrComplex, kPositive).weighs(4).gives(both_floated);
   arithmetic(t, "remainder", "%", kNumbers, kPositive).weighs(0.5).gives(divided);
   t.torch("fmod").input(kNumbers).arg("other", operand(kPositive)).weighs(0.5).gives(divided);
   t.add("div_rounded", "torch.div({x}, {other}, rounding_mode={rounding_mode})")
@@ -103,7 +103,7 @@ void declare_arithmetic(Table& t) {
       .autocast(kKeep, kFloat32)
       .gives(both);
   for (const char* name : {"maximum", "minimum", "fmax", "fmin"}) {
-    t.torch(name).input(kAllDTypes).arg("other", promoting()).gives(both);
+    t.torch(name).input(kCommonDTypes).arg("other", promoting()).gives(both);
   }
   t.torch("atan2")
       .input(kFloats)
@@ -165,7 +165,7 @@ void declare_ternary(Table& t) {
         return promoted(a, {"x", "min", "max"});
       });
   t.add("where", "torch.where({condition}, {x}, {other})")
-      .input(kAllDTypes)
+      .input(kCommonOrComplex)
       .arg("other", operand())
       .arg("condition", mask())
       .weighs(3)
@@ -183,10 +183,10 @@ void declare_logic(Table& t) {
                                      {"le", "<="},
                                      {"gt", ">"},
                                      {"ge", ">="}}) {
-    arithmetic(t, name, symbol, kAllDTypes).gives(compared);
+    arithmetic(t, name, symbol, kCommonDTypes).gives(compared);
   }
   for (const char* name : {"logical_and", "logical_or", "logical_xor"}) {
-    t.torch(name).input(kAllDTypes).arg("other", promoting()).weighs(0.3).gives(compared);
+    t.torch(name).input(kCommonDTypes).arg("other", promoting()).weighs(0.3).gives(compared);
   }
   for (const char* name : {"bitwise_and", "bitwise_or", "bitwise_xor"}) {
     t.torch(name).input(kIntegers | kBools).arg("other", broadcasting()).weighs(0.4).gives(both);
@@ -216,7 +216,7 @@ void declare_branches(Table& t) {
     return a.x().type();
   };
   t.add("choose")
-      .input(kAllDTypes)
+      .input(kCommonDTypes)
       .arg("other", like_input())
       .arg("when", one_of(conditions))
       .arg("of", {Kind::kTensor, [](Draw& d) { return d.pick({}); }})
@@ -239,7 +239,7 @@ void declare_branches(Table& t) {
         return s.fill("{x} if " + std::string(condition->second) + " else {other}");
       });
   t.add("or_else", "{other} if {x} is None else {x}")
-      .input(kAllDTypes)
+      .input(kCommonDTypes)
       .arg("other", like_input())
       .with(kMaybeView)
       .with(kStrided)

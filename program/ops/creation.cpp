@@ -26,11 +26,11 @@ void declare_constants(Table& t) {
   for (const std::string name : {"zeros", "ones"}) {
     made(t, name, "{shape}")
         .arg("shape", any_shape())
-        .arg("dtype", dtypes(kAllDTypes))
+        .arg("dtype", dtypes(kCommonDTypes))
         .gives(as_declared);
     t.torch(name + "_like")
-        .input(kAllDTypes)
-        .option("dtype", kNone, dtypes(kAllDTypes))
+        .input(kCommonDTypes)
+        .option("dtype", kNone, dtypes(kCommonDTypes))
         .with(kNoGrad)
         .with(kTakesEmpty)
         .gives(converted);
@@ -38,12 +38,12 @@ void declare_constants(Table& t) {
   made(t, "full", "{shape}, {value}")
       .arg("shape", any_shape())
       .arg("value", fills)
-      .arg("dtype", dtypes(kAllDTypes))
+      .arg("dtype", dtypes(kCommonDTypes))
       .gives(as_declared);
   t.torch("full_like")
-      .input(kAllDTypes)
+      .input(kCommonDTypes)
       .arg("value", fills)
-      .option("dtype", kNone, dtypes(kAllDTypes))
+      .option("dtype", kNone, dtypes(kCommonDTypes))
       .with(kNoGrad)
       .gives(converted);
   made(t, "arange", "{end}")
@@ -66,7 +66,7 @@ void declare_constants(Table& t) {
   made(t, "eye", "{n}, {m}")
       .arg("n", length)
       .arg("m", length)
-      .arg("dtype", dtypes(kAllDTypes))
+      .arg("dtype", dtypes(kCommonDTypes))
       .gives([](const Args& a) {
         return TensorType{a.dtype_or("dtype", DType::kF32), {a.integer("n"), a.integer("m")}};
       });

@@ -65,7 +65,10 @@ constexpr Addressing kGrid{index_grid, grid_shape};
 constexpr Addressing kRows{index_vector, rows_shape};
 
 void declare_read(Op& op, Addressing by) {
-  op.input(kAllDTypes, {1}).arg("dim", axis()).arg("index", by.index(Repeats::kAllowed)).weighs(2);
+  op.input(kCommonOrComplex, {1})
+      .arg("dim", axis())
+      .arg("index", by.index(Repeats::kAllowed))
+      .weighs(2);
   op.gives([=](const Args& a) { return TensorType{a.x().dtype, by.part(a, Repeats::kAllowed)}; });
 }
 
@@ -140,7 +143,7 @@ void declare_other_writes(Table& t) {
     return with_size(a.x().shape, 0, a.tensor("index").size(0));
   };
   t.add("index_put", "{x}.index_put([{index}], {values}, accumulate=True)")
-      .input(kAllDTypes, {1})
+      .input(kCommonOrComplex, {1})
       .arg("index", {Kind::kTensor, [](Draw& d) { return d.indices({d.size()}, d.x().size(0)); }})
       .arg("values", shaped([=](Draw& d) { return d.broadcastable(rows(d.args())); }))
       .autocast(kKeep, kWidest)
@@ -189,7 +192,7 @@ void declare_lookups(Table& t) {
         return TensorType{a.x().dtype, concat(a.tensor("index").shape, {a.x().size(1)})};
       });
   t.torch("take")
-      .input(kAllDTypes)
+      .input(kCommonOrComplex)
       .arg("index", {Kind::kTensor,
                      [](Draw& d) {
                        return d.indices(d.shape({0, 2}), d.x().numel());

@@ -23,7 +23,8 @@ Shape product_shape(const TensorType& left, const TensorType& right) {
 
 // CUDA has no matrix products of integers, so a generated program avoids them there.
 void avoid_integers_on_cuda(const Args& a) {
-  a.avoid(a.device() == Device::kCuda && !is_float(a.x().dtype), "an integer product on CUDA");
+  a.avoid(a.device() == Device::kCuda && !is_differentiable(a.x().dtype),
+          "an integer product on CUDA");
 }
 
 TensorType product(const Args& a) {
@@ -79,7 +80,7 @@ void declare_fused(Table& t, const std::string& name, int rank, int other_rank, 
 void declare_linear(Table& t) {
   const Domain bias = shaped([](Draw& d) { return Shape{d.args().tensor("weight").size(0)}; });
   t.functional("linear")
-      .input(kFloats, {1})
+      .input(kFloats | kComplexes, {1})
       .arg("weight", weights([](Draw& d) {
              return Shape{d.size(), d.x().size(-1)};
            }))
@@ -156,7 +157,7 @@ void declare_attention(Table& t) {
 void declare_products(Table& t) {
   t.group("product");
   t.add("matmul", "{x} @ {other}")
-      .input(kNumbers, {1})
+      .input(kNumbers | kComplexes, {1})
       .arg("other", weights(any_right_operand))
       .autocast(kLower, kLower)
       .with(kTakesEmpty)
@@ -164,13 +165,13 @@ void declare_products(Table& t) {
       .weighs(8)
       .gives(product);
   t.torch("mm")
-      .input(kNumbers, {2, 2})
+      .input(kNumbers | kComplexes, {2, 2})
       .arg("other", weights(right_matrix))
       .autocast(kLower, kLower)
       .weighs(2)
       .gives(product_with_rank(2));
   t.torch("bmm")
-      .input(kNumbers, {3, 3})
+      .input(kNumbers | kComplexes, {3, 3})
       .arg("other", weights(right_matrix))
       .autocast(kLower, kLower)
       .weighs(2)

@@ -18,6 +18,7 @@ TensorType same_dtype(const Args& a) { return {a.x().dtype, reduced_shape(a)}; }
 DType requested(const Args& a, DType otherwise) {
   const DType dtype = a.dtype_or("dtype", otherwise);
   a.avoid(is_float(a.x().dtype) && !is_float(dtype), "an unbounded cast to integers");
+  a.avoid(is_complex(a.x().dtype) && !is_complex(dtype), "losing the imaginary part");
   return dtype;
 }
 
@@ -51,21 +52,21 @@ std::string spell_with_dim(const Spelling& s) {
 }
 
 void declare_sums(Table& t) {
-  with_dtype(over_dims(t.add("sum"), kAllDTypes))
+  with_dtype(over_dims(t.add("sum"), kCommonOrComplex))
       .autocast(kKeep, kFloat32)
       .with(kSavesNothing)
       .with(kTakesEmpty)
       .weighs(6)
       .gives(summed)
       .spelled(spell_with_dim);
-  with_dtype(over_dims(t.add("mean"), kFloats), kFloats)
+  with_dtype(over_dims(t.add("mean"), kFloats | kComplexes), kFloats)
       .with(kSavesNothing)
       .weighs(4)
       .gives(summed)
       .spelled(spell_with_dim);
   with_dtype(over_dims(t.torch("nansum"), kFloats), kFloats).weighs(0.5).gives(summed);
   over_dims(t.torch("nanmean"), kFloats).weighs(0.5).gives(same_dtype);
-  over_dim(t.torch("prod"), kAllDTypes).autocast(kFloat32, kFloat32).gives([](const Args& a) {
+  over_dim(t.torch("prod"), kCommonDTypes).autocast(kFloat32, kFloat32).gives([](const Args& a) {
     return TensorType{accumulated(a.x().dtype), reduced_shape(a)};
   });
   t.torch("logsumexp")
@@ -82,14 +83,14 @@ void declare_sums(Table& t) {
       .autocast(kKeep, kFloat32)
       .gives(same_dtype);
   t.torch("count_nonzero")
-      .input(kAllDTypes)
+      .input(kCommonDTypes)
       .option("dim", kNone, axes())
       .weighs(0.3)
       .gives([](const Args& a) {
         return TensorType{DType::kI64, reduced(a.x().shape, a.dims(), false)};
       });
   for (const char* name : {"all", "any"}) {
-    over_dim(t.torch(name), kAllDTypes).weighs(0.3).gives([](const Args& a) {
+    over_dim(t.torch(name), kCommonDTypes).weighs(0.3).gives([](const Args& a) {
       return TensorType{a.x().dtype == DType::kU8 ? DType::kU8 : DType::kBool, reduced_shape(a)};
     });
   }
@@ -112,17 +113,17 @@ void declare_statistics(Table& t) {
 void declare_extrema(Table& t) {
   for (const std::string name : {"amax", "amin"}) {
     t.torch(name)
-        .input(kAllDTypes)
+        .input(kCommonDTypes)
         .arg("dim", axes())
         .flag("keepdim")
         .weighs(1.5)
         .gives(same_dtype);
   }
   for (const std::string name : {"max", "min"}) {
-    t.torch(name).input(kAllDTypes).weighs(0.5).gives([](const Args& a) {
+    t.torch(name).input(kCommonDTypes).weighs(0.5).gives([](const Args& a) {
       return TensorType{a.x().dtype, {}};
     });
-    over_dim(t.add(name + "_along", "torch." + name), kAllDTypes).gives_many([](const Args& a) {
+    over_dim(t.add(name + "_along", "torch." + name), kCommonDTypes).gives_many([](const Args& a) {
       return with_indices(same_dtype(a));
     });
     t.torch("arg" + name)
@@ -138,7 +139,7 @@ void declare_extrema(Table& t) {
 void declare_scans(Table& t) {
   t.group("scan");
   for (const char* name : {"cumsum", "cumprod"}) {
-    with_dtype(t.torch(name).input(kAllDTypes).arg("dim", axis()))
+    with_dtype(t.torch(name).input(kCommonDTypes).arg("dim", axis()))
         .autocast(kKeep, kFloat32)
         .weighs(2)
         .gives([](const Args& a) {

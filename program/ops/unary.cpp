@@ -11,7 +11,7 @@ using enum Trait;
 // Declares a mathematical function, which gives float32 for an integer operand.
 Op& math(Table& t, const std::string& name, Range range = kAny, Cast cuda = kKeep) {
   return t.torch(name)
-      .input(kAllDTypes, {}, range)
+      .input(kCommonDTypes, {}, range)
       .gives(floated)
       .autocast(kKeep, cuda)
       .with(kTakesEmpty);
@@ -22,18 +22,18 @@ Op& activation(Table& t, const std::string& name) {
 }
 
 Op& predicate(Table& t, const std::string& name) {
-  return t.torch(name).input(kAllDTypes).weighs(0.3).gives([](const Args& a) {
+  return t.torch(name).input(kCommonDTypes).weighs(0.3).gives([](const Args& a) {
     return TensorType{DType::kBool, a.x().shape};
   });
 }
 
 void declare_math(Table& t) {
   t.group("math");
-  for (const char* name : {"sin", "cos", "atan", "asinh", "erf", "erfc", "sinc", "exp2"})
-    math(t, name);
-  math(t, "tanh").weighs(3);
-  math(t, "sigmoid").weighs(3);
-  for (const char* name : {"exp", "expm1", "sinh", "cosh"}) math(t, name, kAny, kFloat32);
+  for (const char* name : {"sin", "cos"}) math(t, name).also_takes(kComplexes);
+  for (const char* name : {"atan", "asinh", "erf", "erfc", "sinc", "exp2"}) math(t, name);
+  for (const char* name : {"tanh", "sigmoid"}) math(t, name).also_takes(kComplexes).weighs(3);
+  for (const char* name : {"exp", "expm1", "sinh", "cosh"})
+    math(t, name, kAny, kFloat32).also_takes(kComplexes);
   for (const char* name : {"log", "log2", "log10", "log1p", "rsqrt", "reciprocal"}) {
     math(t, name, kPositive, kFloat32);
   }
@@ -43,9 +43,11 @@ void declare_math(Table& t) {
   math(t, "acosh", kAboveOne);
   math(t, "logit", kUnit).option("eps", kNone, numbers({1e-6, 0.1, 0.25}));
 
-  t.add("neg", "-{x}").input(kNumbers).with(kSavesNothing).with(kTakesEmpty).weighs(2);
-  t.torch("abs").input(kNumbers).with(kTakesEmpty).weighs(2);
-  t.torch("square").input(kNumbers).autocast(kKeep, kFloat32).with(kTakesEmpty);
+  t.add("neg", "-{x}").input(kNumbers | kComplexes).with(kSavesNothing).with(kTakesEmpty).weighs(2);
+  t.torch("abs").input(kNumbers | kComplexes).with(kTakesEmpty).weighs(2).gives([](const Args& a) {
+    return TensorType{to_real(a.x().dtype), a.x().shape};
+  });
+  t.torch("square").input(kNumbers | kComplexes).autocast(kKeep, kFloat32).with(kTakesEmpty);
   t.torch("frac").input(kFloats).weighs(0.5);
   for (const char* name : {"floor", "ceil", "trunc", "sign"}) {
     t.torch(name).input(kNumbers).with(kZeroGradient).weighs(0.4);
@@ -108,7 +110,7 @@ void declare_casts(Table& t) {
   t.group("cast");
   const Domain mostly_floats{
       Kind::kDType,
-      [](Draw& d) { return d.rng().pick((d.rng().chance(0.8) ? kFloats : kAllDTypes).list()); }};
+      [](Draw& d) { return d.rng().pick((d.rng().chance(0.8) ? kFloats : kCommonDTypes).list()); }};
   t.method("to")
       .input(kAllDTypes)
       .arg("dtype", mostly_floats)
@@ -121,8 +123,9 @@ void declare_casts(Table& t) {
         TensorType result = converted(a);
         // Converting a float to an integer dtype that cannot hold it is undefined in C++, and so in
         // PyTorch.
-        a.avoid(is_float(a.x().dtype) && kIntegers.has(result.dtype),
+        a.avoid(is_differentiable(a.x().dtype) && kIntegers.has(result.dtype),
                 "an unbounded cast to integers");
+        a.avoid(is_complex(a.x().dtype) && !is_complex(result.dtype), "losing the imaginary part");
         return result;
       });
   t.add("quantize", "torch.nan_to_num({x}).clamp(0, 100).to({dtype})")
@@ -131,7 +134,7 @@ void declare_casts(Table& t) {
       .weighs(0.5)
       .gives(converted);
   t.method("type_as")
-      .input(kAllDTypes)
+      .input(kCommonDTypes)
       .arg("other", {Kind::kTensor, [](Draw& d) { return d.pick({kFloats}); }})
       .with(kMaybeView)
       .with(kSavesNothing)

@@ -77,14 +77,14 @@ void declare_reshapes(Table& t) {
         return reshaped(a);
       }));
   t.method("reshape")
-      .input(kAllDTypes)
+      .input(kCommonOrComplex)
       .arg("shape", integer_list(draw_reshaped))
       .with(kMaybeView)
       .with(kSavesNothing)
       .weighs(3)
       .gives(reshaping(reshaped));
   t.method("flatten")
-      .input(kAllDTypes, {1})
+      .input(kCommonOrComplex, {1})
       .option("start_dim", 0, axis())
       .option("end_dim", -1, axis())
       .with(kMaybeView)
@@ -111,7 +111,7 @@ void declare_reshapes(Table& t) {
     return reduced(a.x().shape, ones, false);
   }));
   t.method("contiguous")
-      .input(kAllDTypes)
+      .input(kCommonOrComplex)
       .with(kMaybeView)
       .with(kContiguous)
       .with(kSavesNothing)
@@ -119,7 +119,7 @@ void declare_reshapes(Table& t) {
   for (const int rank : {4, 5}) {
     const std::string format = rank == 4 ? "channels_last" : "channels_last_3d";
     t.add(format, "{x}.contiguous(memory_format=torch." + format + ")")
-        .input(kAllDTypes, {rank, rank})
+        .input(kCommonOrComplex, {rank, rank})
         .with(kMaybeView)
         .with(kStrided)
         .with(kSavesNothing)

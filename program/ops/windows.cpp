@@ -221,7 +221,7 @@ Shape amounts(Draw& d, int64_t dims, int64_t least) {
 void declare_padding(Table& t) {
   t.group("padding");
   t.functional("pad")
-      .input(kAllDTypes, {1})
+      .input(kCommonDTypes, {1})
       .arg("pad",
            integer_list([](Draw& d) { return amounts(d, d.rng().between(1, d.x().rank()), -1); }))
       .option("value", kNone, numbers({1, 0.5, 7}))

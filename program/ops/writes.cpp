@@ -68,11 +68,11 @@ void declare_writes(Table& t) {
   write(t.method("clamp_"), kFloats)
       .arg("min", numbers({-1.0, 0.0}))
       .arg("max", numbers({0.5, 1.0}));
-  write(t.method("fill_"), kAllDTypes)
+  write(t.method("fill_"), kCommonDTypes)
       .arg("value", numbers({0, 1, 3}))
       .with(kZeroGradient)
       .weighs(0.5);
-  write(t.method("zero_"), kAllDTypes).with(kZeroGradient).weighs(0.5);
+  write(t.method("zero_"), kCommonDTypes).with(kZeroGradient).weighs(0.5);
   write(t.method("relu_"), kFloats).weighs(2);
   for (const char* name : {"neg_", "abs_", "sigmoid_", "tanh_", "sin_", "exp_"}) {
     write(t.method(name), kFloats).weighs(0.5);
@@ -80,12 +80,12 @@ void declare_writes(Table& t) {
   write(t.method("tril_"), kNumbers, {2}).option("diagonal", 0, integers(-1, 1)).weighs(0.3);
 
   assigning(
-      slicing(write(t.add("assign"), kAllDTypes, {1})).weighs(4).spelled([](const Spelling& s) {
+      slicing(write(t.add("assign"), kCommonDTypes, {1})).weighs(4).spelled([](const Spelling& s) {
         return s.subscript(s.range()) + " = " + s["other"];
       }),
       sliced_shape);
   assigning(
-      write(t.add("assign_at"), kAllDTypes, {1})
+      write(t.add("assign_at"), kCommonDTypes, {1})
           .arg("dim", axis())
           .arg("index", position())
           .weighs(2)

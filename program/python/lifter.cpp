@@ -172,7 +172,7 @@ Lifted lift(const Program& program, const Target& target,
   add_settings(out);
   const bool uses_functional = (functions + run).find(" F.") != std::string::npos;
   const std::string helpers = out.helpers().empty() ? "" : join(out.helpers(), "\n") + "\n";
-  return {preamble(out, uses_functional) + functions, helpers + run};
+  return {preamble(out, uses_functional) + join(out.definitions(), "") + functions, helpers + run};
 }
 
 }  // namespace gradiff

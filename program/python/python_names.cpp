@@ -40,7 +40,9 @@ constexpr std::string_view kNamesInRepros =
     // These names occur in the part of a repro that starts Triton's interpreter.
     "folder give_up main name package pathlib reason source tempfile triton_on_cpu "
     // These are the globals of the part that checks a custom op.
-    "bind calls copied fault faults";
+    "bind calls copied fault faults "
+    // These are the globals of the part that exports.
+    "Any Callable NotExportedError compile_by_export functools os";
 
 bool is_reserved(const std::string& name) {
   static const std::set<std::string> reserved = [] {

@@ -90,6 +90,10 @@ void PythonWriter::add_helper(const std::string& definition) {
   append_unique(helpers_, definition);
 }
 
+void PythonWriter::add_definition(const std::string& definition) {
+  append_unique(definitions_, definition);
+}
+
 std::string PythonWriter::name(const Name& name) const {
   const auto found = spellings_.find(name);
   return found == spellings_.end() ? python_name(name) : found->second;

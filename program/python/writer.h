@@ -51,6 +51,10 @@ class PythonWriter {
   void add_import(const std::string& statement);
   void add_setting(const std::string& assignment);
   void add_helper(const std::string& definition);
+  // Adds a class or function that compiled code uses. Unlike a helper, it is not defined again for
+  // each set of inputs, which would make Dynamo's guards fail.
+  void add_definition(const std::string& definition);
+  const std::vector<std::string>& definitions() const { return definitions_; }
   const std::vector<std::string>& imports() const { return imports_; }
   const std::vector<std::string>& settings() const { return settings_; }
   const std::vector<std::string>& helpers() const { return helpers_; }
@@ -89,6 +93,7 @@ class PythonWriter {
   std::vector<std::string> imports_;
   std::vector<std::string> settings_;
   std::vector<std::string> helpers_;
+  std::vector<std::string> definitions_;
 };
 
 // The line "def name(receiver, a, b):". The receiver may be empty.

@@ -64,6 +64,25 @@ constexpr Backend kCudaGraphs{.name = "cudagraphs",
                               .always_uses_cuda_graphs = true,
                               .is_tried_by_doctor = false};
 
+constexpr Backend kExport{.name = "export",
+                          .simpler = &kDecomposed,
+                          .stage = "torch.export",
+                          .stage_key = "export",
+                          .exports = true,
+                          .traces_backward = false,
+                          .is_tried_by_doctor = false};
+
+constexpr Backend kAotInductor{
+    .name = "aot_inductor",
+    .simpler = &kInductor,
+    .stage = "torch.export or AOTInductor",
+    .stage_key = "export",
+    .cost = {.graph_in_ops = 40, .subgraphs = 4, .reduction_seconds = 240},
+    .is_inductor = true,
+    .exports = true,
+    .traces_backward = false,
+    .is_tried_by_doctor = false};
+
 constexpr Backend kNative{.name = "native", .cost = {.batched_subgraphs = 1}, .is_native = true};
 
 // gradiff's worker registers this backend, which uses AOTAutograd with its default partitioner and
@@ -84,9 +103,9 @@ constexpr Backend kThirdParty{.name = "",
 constexpr Backend kOtherOfPyTorch{
     .name = "", .simpler = &kDecomposed, .stage = "that backend", .stage_key = "backend"};
 
-constexpr std::array kBackends{&kEager,          &kAotEager, &kDecomposed,
-                               &kInductorPasses, &kInductor, &kInductorTriton,
-                               &kCudaGraphs,     &kNative,   &kAotDefaults};
+constexpr std::array kBackends{&kEager,       &kAotEager,       &kDecomposed, &kInductorPasses,
+                               &kInductor,    &kInductorTriton, &kCudaGraphs, &kNative,
+                               &kAotDefaults, &kExport,         &kAotInductor};
 
 }  // namespace
 

@@ -56,6 +56,9 @@ struct Backend {
   // True if the backend is Inductor, and so takes Inductor's modes and settings and needs a
   // toolchain to build its kernels.
   bool is_inductor = false;
+  // True if `torch.export` captures the code in place of Dynamo. Such a backend gets no backward
+  // pass, and its compiled code holds a copy of the weights.
+  bool exports = false;
   // True if the backend traces the backward pass ahead of time, and so must assume the autocast
   // state under which that pass will run.
   bool traces_backward = true;

@@ -21,7 +21,7 @@ std::optional<Target> passes_only_target(Target target) {
 }
 
 Target with_quick_build(Target target) {
-  target.quick_build = target.is_inductor() && !target.generates_triton();
+  target.quick_build = target.is_inductor() && !target.generates_triton() && !target.exports();
   return target;
 }
 

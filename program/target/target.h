@@ -38,6 +38,7 @@ struct Target {
   bool is_native() const { return backend_record().is_native; }
   bool is_inductor() const { return backend_record().is_inductor; }
   bool is_third_party() const { return backend_record().is_third_party; }
+  bool exports() const { return backend_record().exports; }
   bool is_interpreted() const { return backend_record().is_interpreted(); }
   bool generates_triton() const {
     return is_interpreted() || (is_inductor() && device == Device::kCuda);

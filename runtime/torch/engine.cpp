@@ -48,6 +48,7 @@ class TorchEngine::ProgramTrial final : public Trial {
                 {"tracing", nullptr},
                 {"quick_build", target.quick_build},
                 {"may_decline", target.is_third_party()},
+                {"compares_aliases", !target.exports()},
                 {"gradients", Json::array()}};
     if (engine.tracing_) request_["tracing"] = {{"focus_files", engine.tracing_->focus_files}};
     request_.update(backend_fields(target, block_sizes_of(program, target)));

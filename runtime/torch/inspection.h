@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "program/target/custom_op.h"
 #include "program/target/installed_compiler.h"
+#include "program/target/sampled_op.h"
 #include "runtime/observations.h"
 #include "runtime/torch/pytorch.h"
 #include "support/files.h"
@@ -30,6 +30,6 @@ SourceListing list_source_lines(PyTorch& torch, const std::vector<std::string>& 
 
 // Finds calls that each of the user's imported ops accepts. Throws InputError if one of the user's
 // sample functions fails.
-std::vector<CustomOp> inspect_custom_ops(PyTorch& torch);
+std::vector<SampledOp> inspect_custom_ops(PyTorch& torch);
 
 }  // namespace gradiff

@@ -160,8 +160,10 @@ void PyTorch::prepare(const Target& target, Device device) {
   validate(target);
   // The launcher has no imports, and the user's backend may not support the ops of the warm-up. So
   // only PyTorch's part of such a backend is warmed up.
-  const std::string backend =
+  std::string backend =
       is_imported(target.backend) ? std::string(default_backend().name) : target.backend;
+  // The warm-up goes through `torch.compile`, which knows no backend that exports.
+  if (target.exports()) backend = target.backend_record().simpler->name;
   if (const std::string error = warm(backend, device); !error.empty()) {
     throw EnvironmentError(fmt::format(
         "the backend {} cannot compile even a small function here: {}\n{}{}", target.backend,

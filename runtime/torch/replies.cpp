@@ -28,7 +28,7 @@ TensorObservation read_tensor(const Json& json, std::string& payload, int line) 
   TensorObservation tensor{json.at("label"), read_role(json.value("role", "")), line};
   if (!json.contains("dtype")) return tensor;
   const std::optional<DType> dtype = find_dtype(json.at("stored_as").get<std::string>());
-  if (!dtype) throw GarbledReply("a tensor of an unknown dtype");
+  if (!dtype || !kCommonDTypes.has(*dtype)) throw GarbledReply("a tensor of an unknown dtype");
   const TensorType type{*dtype, json.at("shape")};
   const bool fits = std::ranges::all_of(type.shape, [](int64_t size) { return size >= 0; }) &&
                     payload.size() % byte_size(type.dtype) == 0 &&

@@ -66,6 +66,11 @@ std::string import_lines(const Target& target) {
   return lines;
 }
 
+std::string export_lines() {
+  return std::string(content_of(worker_files(), "backends/exporting.py")) +
+         "\n\ntorch.compile = compile_by_export\n\n";
+}
+
 // Returns a module of the worker's custom_ops package, without its imports from that package.
 std::string custom_ops_source(const std::string& module) {
   const std::string_view source = content_of(worker_files(), "custom_ops/" + module + ".py");
@@ -90,7 +95,8 @@ std::string standalone_script(const Program& program, const Target& target,
   Target stated = target;
   stated.picks_device |= target.is_interpreted();
   const Lifted lifted = lift(program, stated, only);
-  const std::string start = import_lines(target) + lifted.definitions + "\n" + lifted.run;
+  const std::string start = import_lines(target) + (target.exports() ? export_lines() : "") +
+                            lifted.definitions + "\n" + lifted.run;
   if (!target.is_interpreted()) return start + ending;
 
   std::string sources;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "program/check/checker.h"
 #include "runtime/torch/standalone.h"
 #include "support/containers.h"
 #include "support/text.h"
@@ -25,8 +26,9 @@ class Float64(torch.overrides.TorchFunctionMode):
 // whether the divergence is still there. It has one overload for each type of test in `Witness`.
 class Ending {
  public:
-  Ending(const Divergence& divergence, const Target& target, const ReproOptions& options)
-      : divergence_(divergence), target_(target), options_(options) {}
+  Ending(const Divergence& divergence, std::string tensor, const Target& target,
+         const ReproOptions& options)
+      : divergence_(divergence), tensor_(std::move(tensor)), target_(target), options_(options) {}
 
   std::string operator()(const witness::Element& element) const {
     const std::string index = element.index.empty() ? "" : to_string(element.index);
@@ -49,9 +51,9 @@ class Ending {
   }
   std::string operator()(const witness::Precision& precision) const {
     const std::string_view dtype = torch_name(precision.dtype);
-    return observed(fmt::format("    t = run()[\"{}\"]\n"
+    return observed(fmt::format("    t = {}\n"
                                 "    return not (t - t.to(torch.{})).nan_to_num().any()\n",
-                                divergence_.label, dtype),
+                                tensor_, dtype),
                     fmt::format("{} is rounded to {}", divergence_.label, dtype));
   }
   std::string operator()(const witness::Property& property) const {
@@ -98,7 +100,7 @@ class Ending {
 
  private:
   std::string both_tensors() const {
-    const std::string tensor = fmt::format("run()[\"{}\"]\n", divergence_.label);
+    const std::string tensor = tensor_ + "\n";
     std::string text = options_.with_same ? std::string(kFloat64Mode) : "\n";
     text += fmt::format("{0}eager = {1}compiled = {1}", kEager, tensor);
     if (!options_.with_same) return text;
@@ -128,9 +130,22 @@ class Ending {
   }
 
   const Divergence& divergence_;
+  std::string tensor_;
   const Target& target_;
   const ReproOptions& options_;
 };
+
+// Returns Python that runs the program and gives the labelled tensor as the oracle sees it, which
+// is with real and imaginary parts in a last dim, and with float8 widened.
+std::string values_of(const Program& program, const std::string& label) {
+  std::string tensor = fmt::format("run()[\"{}\"]", label);
+  const Checker finished = check(program);
+  const Name name = label.substr(0, label.find('.'));
+  if (!contains(finished.visible_tensors(), name)) return tensor;
+  if (is_complex(finished.tensor(name).dtype))
+    return "torch.view_as_real(" + tensor + ".resolve_conj())";
+  return is_float8(finished.tensor(name).dtype) ? tensor + ".float()" : tensor;
+}
 
 std::string docstring(const Target& target, const Explanation& explanation,
                       const ReproOptions& options) {
@@ -165,7 +180,9 @@ std::string write_repro(const Program& program, const Target& target,
   if (divergence.symptom.blames_custom_op()) stated.backend = default_backend().name;
   if (options.with_same && !uses(program, Trait::kRandom))
     stated.settings.push_back({"torch._inductor.config.fallback_random", "True"});
-  const std::string ending = std::visit(Ending(divergence, target, options), divergence.witness);
+  const std::string ending =
+      std::visit(Ending(divergence, values_of(program, divergence.label), target, options),
+                 divergence.witness);
   const bool lacks_sys = target.imports.empty() && ending.find("sys.") != std::string::npos;
   return docstring(stated, explanation, options) + (lacks_sys ? "import sys\n" : "") +
          standalone_script(program, stated, ending, labels);

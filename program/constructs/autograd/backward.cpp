@@ -44,6 +44,7 @@ std::vector<NodeId> differentiate(Checker& checker, const Args& args, bool plain
   const Context& context = checker.context();
   require(args.has("gradient") || root.numel() == 1, "a gradient, since x is not a scalar");
   require_shape(args, "gradient", root.shape);
+  checker.avoid(is_complex(root.dtype) && !args.has("gradient"), "a complex loss");
   checker.avoid(!root.requires_grad() || root.maybe_none, "a root that does not require grad");
   checker.avoid(context.inference || context.in_callback || context.fullgraph, "a backward here");
   if (!root.node) return {};
@@ -144,14 +145,6 @@ Ref new_cotangent(Builder& b, const Name& output) {
   return b.new_input({.type = b[output].type(), .differentiable = false, .exclusive = true});
 }
 
-// Emits ops that reduce `output` to a scalar loss. Most losses give each element a random weight,
-// because a plain sum hides errors that cancel each other.
-Ref scalar_loss(Builder& b, const Name& output) {
-  if (b[output].rank() == 0) return {output};
-  if (b.rng().chance(0.2)) return b.apply("sum", {Ref{output}});
-  return b.apply("sum", {b.apply("mul", {Ref{output}, new_cotangent(b, output)})});
-}
-
 Root make_root(Builder& b, const std::vector<Name>& outputs) {
   const bool scaled = b.wants(kLossScale, 0.8);
   if (outputs.size() == 1 && !scaled && b[outputs[0]].rank() > 0 && b.rng().chance(0.85)) {
@@ -219,6 +212,14 @@ void add_inner_backward(Builder& b) {
 }
 
 }  // namespace
+
+Ref scalar_loss(Builder& b, const Name& output) {
+  if (is_complex(b[output].dtype))
+    return scalar_loss(b, b.apply("view_as_real", {Ref{output}}).name);
+  if (b[output].rank() == 0) return {output};
+  if (b.rng().chance(0.2)) return b.apply("sum", {Ref{output}});
+  return b.apply("sum", {b.apply("mul", {Ref{output}, new_cotangent(b, output)})});
+}
 
 void add_backward(Builder& b, const std::vector<Name>& outputs) {
   std::vector<Name> roots =

@@ -8,4 +8,8 @@ namespace gradiff {
 // require grad. Throws RuleError if there are none.
 void add_backward(Builder& b, const std::vector<Name>& outputs);
 
+// Emits ops that reduce `output` to a scalar loss. Most losses give each element a random weight,
+// because a plain sum hides errors that cancel each other.
+Ref scalar_loss(Builder& b, const Name& output);
+
 }  // namespace gradiff

@@ -10,7 +10,8 @@ inline constexpr Feature kCompiledAutograd{
     .share = 0.1,
     .description = "compiled autograd, by flag, lambda or context manager",
     .is_costly = true,
-    .is_native = true};
+    .is_native = true,
+    .needs_dynamo = true};
 
 // Compiled autograd can be switched on only outside compiled functions, and only if it is still
 // off.

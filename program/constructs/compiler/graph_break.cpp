@@ -10,7 +10,8 @@ constexpr Feature kGraphBreak{.name = "graph_break",
                               .share = 0.2,
                               .description = "explicit graph breaks",
                               .is_costly = true,
-                              .is_native = true};
+                              .is_native = true,
+                              .needs_dynamo = true};
 
 }  // namespace
 

@@ -16,7 +16,7 @@ void declare_mark_dynamic(Table& t) {
       })
       .compiles([](const Statement&, Compilation& summary) { summary.has_dynamic_shapes = true; });
   t.generate(Slot::kSetUp, kCompileOptions, 0.1, [](Builder& b) {
-    b.emit(make("mark_dynamic", {b.pick({kAllDTypes, {1}}), 0}));
+    b.emit(make("mark_dynamic", {b.pick({kCommonDTypes, {1}}), 0}));
   });
 }
 

@@ -81,11 +81,8 @@ void drop_operand(Program& program, Statement& cond, ptrdiff_t index) {
 // branch, use one branch for both outcomes, or remove an operand.
 std::vector<Simplification> simplify_cond(const Statement& cond) {
   std::vector<Simplification> edits;
-  for (const char* branch : kBranches) {
-    Statement call = make_call(cond[branch].name(), cond["operands"].items());
-    call.results = cond.results;
-    edits.emplace_back([call](Program&, const Place& place) { place.statement() = call; });
-  }
+  for (const char* branch : kBranches)
+    edits.push_back(as_plain_call(cond, cond[branch], cond["operands"]));
   for (const char* branch : kBranches) {
     edits.emplace_back([kept = cond[branch]](Program&, const Place& place) {
       for (const char* each : kBranches) place.statement()[each] = kept;
@@ -101,14 +98,9 @@ std::vector<Simplification> simplify_cond(const Statement& cond) {
 // Defines a function to serve as a branch of `cond`, and returns its name. The function applies
 // pointwise ops to its first operand, so any two such branches give one dtype and shape.
 Ref define_branch(Builder& b, const std::vector<Tensor>& operands) {
-  const Context context = as_callback(b.checker(), b.context());
-  Function branch = define_callback(b, context, [&](Function& function) {
-    for (const Tensor& operand : operands)
-      function.params.push_back(b.placeholder([&](Checker&) { return operand; }));
-    b.cursor() = function.params[0];
-    function.returns = {grow_pointwise(b, static_cast<int>(b.rng().between(1, 3))).name};
+  return define_function_of(b, operands, as_callback(b.checker(), b.context()), [&](const auto&) {
+    return std::vector{grow_pointwise(b, static_cast<int>(b.rng().between(1, 3))).name};
   });
-  return {add_function(b, std::move(branch))};
 }
 
 void add_cond(Builder& b) {
@@ -117,7 +109,7 @@ void add_cond(Builder& b) {
   // The predicate reads an input, because rounding in a computed value could flip the branch.
   const Ref selector = b.new_input({.type = {DType::kF32, {}}, .differentiable = false});
   const Ref predicate = b.apply("gt", {selector, 0});
-  const auto tensors = map_to_vector(operands, [&](const Value& each) { return b[each.name()]; });
+  const std::vector<Tensor> tensors = tensors_named(b, operands);
   const Ref if_true = define_branch(b, tensors);
   const Ref if_false = define_branch(b, tensors);
   b.emit(make("cond", {predicate, if_true, if_false, operands}));

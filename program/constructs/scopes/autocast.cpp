@@ -64,6 +64,7 @@ void declare_autocast(Table& t) {
       .option("cache_enabled", kNone, {Kind::kFlag, [](Draw& d) { return d.rng().chance(0.3); }})
       .flag("manual")
       .with(Trait::kSetsAutocast)
+      .with(Trait::kPure)
       .enters(enter_autocast)
       .spelled(spell_autocast)
       .lifted(lift_autocast);

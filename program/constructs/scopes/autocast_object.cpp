@@ -10,7 +10,8 @@ constexpr Feature kAutocastObject{
     .share = 0.06,
     .description = "autocast entered by hand or through a reused object",
     .companion = &kRepeatCall,
-    .is_costly = true};
+    .is_costly = true,
+    .needs_dynamo = true};
 
 size_t autocast_object(const Checker& checker, const Args& args) {
   const auto* id = std::get_if<AutocastObjectId>(&checker.binding(args["object"].value.name()));

@@ -15,7 +15,8 @@ constexpr Feature kCaughtError{
     .share = 0.04,
     .description = "an error that is raised inside scopes and caught outside",
     .companion = &kAutocast,
-    .is_costly = true};
+    .is_costly = true,
+    .needs_dynamo = true};
 
 void lift_try(PythonWriter& out, const Statement& scope) {
   out.suite("try:", [&] { out.write(scope.body); });

@@ -7,9 +7,21 @@
 #include "program/python/distributions.h"
 #include "program/python/writer.h"
 #include "support/containers.h"
+#include "support/text.h"
 
 namespace gradiff {
 namespace {
+
+DType dtype_of(const Spelling& s) { return find_dtype(s.value("dtype").word()).value(); }
+
+// Fills in a template for the input's real values. A complex input has two for each element, in a
+// further dim.
+std::string fill_for_parts(const Spelling& s, const std::string& pattern) {
+  if (!is_complex(dtype_of(s))) return s.fill(pattern);
+  Value::List shape = s.value("shape").items();
+  shape.emplace_back(2);
+  return s.fill(replace_all(pattern, "{shape}", to_string(shape)));
+}
 
 std::string layout_suffix(const Spelling& s) {
   const std::string& layout = s.value("layout").word();
@@ -24,11 +36,11 @@ std::string layout_suffix(const Spelling& s) {
 // `values` is a Python expression for a float64 tensor on the CPU. Returns it with the calls that
 // give the tensor its declared dtype, device, layout, `requires_grad` and `nn.Parameter` wrapping.
 std::string finish(const Spelling& s, std::string values, bool fits_float32) {
-  // Values for float16 and bfloat16 are rounded to float32 first, because PyTorch's releases differ
-  // in how they round float64 directly to those dtypes.
-  const bool to_half =
-      s.value("dtype") == Value(DType::kF16) || s.value("dtype") == Value(DType::kBF16);
-  if (to_half && !fits_float32) values += ".float()";
+  const DType dtype = dtype_of(s);
+  if (is_complex(dtype)) values = "torch.view_as_complex(" + values + ")";
+  // Values for narrower floats are rounded to float32 first, because PyTorch's releases differ in
+  // how they round float64 directly to those dtypes.
+  if ((is_half(dtype) || is_float8(dtype)) && !fits_float32) values += ".float()";
   const bool stays = s.target().device == Device::kCpu && !s.target().picks_device;
   values += s.fill(stays ? ".to({dtype})" : ".to({device}, {dtype})");
   values += layout_suffix(s);
@@ -38,7 +50,7 @@ std::string finish(const Spelling& s, std::string values, bool fits_float32) {
 }
 
 std::string spell_tensor(const Spelling& s) {
-  std::string values = s.fill(distribution_named(s.value("values").word()).call);
+  std::string values = fill_for_parts(s, distribution_named(s.value("values").word()).call);
   const bool scaled = s.value("scale").number() != 1;
   const bool shifted = s.value("shift").number() != 0;
   if (scaled) values += s.fill(".mul({scale})");
@@ -57,10 +69,11 @@ std::string spell_literal(const Spelling& s) {
   // A literal's values are normally written as a float64 tensor and then converted. An int64
   // literal is written directly, because float64 cannot hold every int64.
   const bool exact = s.value("dtype") == Value(DType::kI64);
-  return finish(s,
-                s.fill(exact ? "torch.tensor({values}).view({shape})"
-                             : "torch.tensor({values}, dtype=torch.float64).view({shape})"),
-                false);
+  return finish(
+      s,
+      fill_for_parts(s, exact ? "torch.tensor({values}).view({shape})"
+                              : "torch.tensor({values}, dtype=torch.float64).view({shape})"),
+      false);
 }
 
 Tensor declare_input(Checker& checker, const Args& args) {
@@ -73,7 +86,7 @@ Tensor declare_input(Checker& checker, const Args& args) {
   tensor.contiguous = layout == "contiguous";
   tensor.overlapping = layout == "expanded";
   if (args.flag("requires_grad")) {
-    require(is_float(tensor.dtype), "a floating dtype for requires_grad");
+    require(is_differentiable(tensor.dtype), "a floating or complex dtype for requires_grad");
     tensor.node = checker.facts().graph.add({});
   }
   return tensor;
@@ -92,6 +105,7 @@ void declare_tensor(Checker& checker, const Statement& statement, const Args& ar
   require(high > 0, "high to be positive");
   const bool plain = args.number("scale") == 1 && args.number("shift") == 0;
   if (values == "permutation") {
+    require(!is_complex(tensor.dtype), "a real dtype for a permutation");
     const int dim = wrap_dim(args.integer("dim"), tensor.rank());
     require(tensor.rank() > 0 && tensor.size(dim) <= high, "at most `high` elements along dim");
     checker.fresh({tensor.dtype, with_size(tensor.shape, dim, high)});
@@ -106,7 +120,8 @@ void declare_tensor(Checker& checker, const Statement& statement, const Args& ar
 void declare_literal(Checker& checker, const Statement& statement, const Args& args) {
   Tensor tensor = declare_input(checker, args);
   const auto count = std::ssize(args["values"].value.items());
-  require(count == tensor.numel(), fmt::format("{} values, not {}", tensor.numel(), count));
+  const int64_t wanted = tensor.numel() * (is_complex(tensor.dtype) ? 2 : 1);
+  require(count == wanted, fmt::format("{} values, not {}", wanted, count));
   bind(checker, statement, std::move(tensor));
 }
 

@@ -151,6 +151,24 @@ void lift_opaque(PythonWriter& out, const Statement& statement) {
   });
 }
 
+void finish_opaque(Checker& checker, const Statement& statement, const Args& args) {
+  if (statement.results.empty()) return;
+  // A result may be a view of an operand, so a generated program must not write to it.
+  for (const Name& result : statement.results) checker.tensor(result).read_only = true;
+  // The stated types fit one call, so a generated program must not run the op again on others.
+  const Autocast autocast = checker.context().autocast();
+  std::string operands(autocast ? name_of(*autocast) : "");
+  for (const Args::Argument& argument : args.all()) {
+    for (const Tensor& tensor : argument.tensors) {
+      const bool is_tracked = tensor.requires_grad() && checker.context().records_grad();
+      operands += (is_tracked ? " tracked " : " ") + to_string(tensor.type());
+    }
+  }
+  const auto first =
+      checker.facts().opaque_operands.try_emplace(statement.results[0], operands).first;
+  checker.avoid(first->second != operands, "an opaque op whose operands change their types");
+}
+
 // Declares the record for an opaque op. The function that it calls is unknown, so the traits allow
 // for anything: it may be random, take empty tensors and give non-contiguous results.
 Op& declare_call_of_any_function(Table& t, const std::string& name) {
@@ -163,6 +181,7 @@ Op& declare_call_of_any_function(Table& t, const std::string& name) {
       .with(Trait::kOpaque)
       .with(Trait::kNeverDrawn)
       .with(Trait::kRandom)
+      .with(Trait::kOnceDifferentiable)
       .with(Trait::kStrided)
       .with(Trait::kTakesEmpty)
       .printed(print_opaque)
@@ -190,6 +209,14 @@ Statement make_opaque(const OpaqueCall& call) {
   return make(call.results.empty() ? "opaque_write" : "opaque",
               {call.arguments, keywords, Word{call.callable}, map_to_vector(call.results, encoded),
                call.returns_sequence});
+}
+
+bool is_allowed_callable(const std::string& callable) {
+  try {
+    return !require_tensor_function(callable).ends_with('_');
+  } catch (const RuleError&) {
+    return false;
+  }
 }
 
 std::string callable_of_custom_op(const std::string& name) {
@@ -273,10 +300,7 @@ void declare_opaque(Table& t) {
   t.group("opaque");
   declare_call_of_any_function(t, "opaque")
       .gives_many([](const Args& args) { return stated_types(args["results"].value); })
-      .does([](Checker& checker, const Statement& statement, const Args&) {
-        // A result may be a view of an operand, so a generated program must not write to it.
-        for (const Name& result : statement.results) checker.tensor(result).read_only = true;
-      });
+      .does(finish_opaque);
   declare_call_of_any_function(t, "opaque_write")
       .with(Trait::kInPlace)
       .gives_many([](const Args& args) {

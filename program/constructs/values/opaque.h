@@ -37,6 +37,9 @@ struct OpaqueCall {
 // files that others wrote.
 Statement make_opaque(const OpaqueCall& call);
 
+// Whether a program may call this function of PyTorch's for its results.
+bool is_allowed_callable(const std::string& callable);
+
 // Converts between a custom op's name, "myops::swish", and its callable, "torch.ops.myops.swish".
 // `custom_op_of` returns "" for a callable that is one of PyTorch's own.
 std::string callable_of_custom_op(const std::string& name);

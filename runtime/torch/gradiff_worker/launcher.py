@@ -15,6 +15,7 @@ import traceback
 from pathlib import Path
 
 from gradiff_worker.backends import cpp_compiler, precompiled_headers
+from gradiff_worker.samples import cache
 from gradiff_worker.wire import Message, Wire, text
 
 _USERS_TMPDIR = os.environ.get("TMPDIR")
@@ -31,6 +32,7 @@ class Launcher:
         handlers = {
             "import": self._import,
             "warm": self._warm,
+            "locate_opinfo": cache.locate,
             "spawn": self._spawn,
             "reap": self._reap,
         }

@@ -44,6 +44,12 @@ _NAMES = {
         torch.utils._pytree.tree_leaves
         torch.utils._pytree.tree_map_only
     """,
+    "exporting": """
+        torch._inductor.aoti_compile_and_package
+        torch._inductor.aoti_load_package
+        torch.fx.experimental.symbolic_shapes.GuardOnDataDependentSymNode
+        torch.utils._pytree.tree_flatten
+    """,
     "watching backward": """
         torch._C.DisableTorchFunction
         torch.autograd._engine_run_backward

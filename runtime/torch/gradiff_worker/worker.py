@@ -9,6 +9,7 @@ from gradiff_worker.compiling import line_coverage, warm_up
 from gradiff_worker.custom_ops import samples
 from gradiff_worker.inspection import options, source_lines
 from gradiff_worker.programs.runner import ProgramRunner
+from gradiff_worker.samples import opinfo
 from gradiff_worker.scripts.run import ScriptRun
 from gradiff_worker.wire import Message, Wire, text
 
@@ -33,6 +34,8 @@ def serve(wire: Wire, users_imports: list[Message]) -> None:
                 result = {"error": error, "ops": imports.op_names, **environment.describe(False)}
             case "custom_op":
                 result = samples.describe(request["name"], request["device"])
+            case "opinfo":
+                result = opinfo.send_ops(wire, request)
             case "find_backend":
                 result = environment.find_backend(request["backend"])
             case "validate":

@@ -99,6 +99,11 @@ std::string Launcher::warm(const Json& request, const Channel::Watchdog& watchdo
   return ask(request, -1, watchdog).value("error", "");
 }
 
+Json Launcher::locate_opinfo(std::string_view device) {
+  const std::scoped_lock lock(mutex_);
+  return ask({{"op", "locate_opinfo"}, {"device", device}});
+}
+
 Launcher::Child Launcher::spawn(const Json& imports) {
   const std::scoped_lock lock(mutex_);
   const Path folder = scratch() / fmt::format("worker-{}", children_++);

@@ -32,6 +32,9 @@ class Launcher {
   // Asks the launcher to import PyTorch or to compile a small function, so that workers forked
   // later need not repeat that work. Returns Python's error message, or "" on success.
   std::string warm(const Json& request, const Channel::Watchdog& watchdog);
+  // Asks where this PyTorch's OpInfo samples are cached, without importing PyTorch. The reply has
+  // either a "path" or an "error" that says why there is no OpInfo.
+  Json locate_opinfo(std::string_view device);
   // Starts a worker, which first imports `imports`.
   Child spawn(const Json& imports);
   // Kills the worker if it is still running, and returns its exit status or the negated signal

@@ -20,6 +20,8 @@ TEST(DType, PromotesAsPyTorchDoes) {
 }
 
 TEST(DType, SetsFollowFromTheTraits) {
+  EXPECT_EQ(promote(kC64, kF64), kC128);
+  EXPECT_EQ(promote(kI64, kC64), kC64);
   EXPECT_EQ(kFloats.list(), (std::vector{kF16, kBF16, kF32, kF64}));
   EXPECT_EQ(kAllDTypes.list().size(), kDTypeTraits.size());
   EXPECT_TRUE(is_half(kBF16));

@@ -9,6 +9,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from gradiff_worker.cache_folder import cache_folder
+
 # How many precompiled headers stay in the cache. Inductor builds one for each combination of
 # PyTorch, C++ compiler and flags, and each takes up to 160 MB. A campaign uses about a dozen, and
 # one with `--baseline` twice as many.
@@ -24,8 +26,7 @@ def keep_headers_in_cache() -> None:
     builds them again.
     """
     with contextlib.suppress(ImportError, OSError, RuntimeError):
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        folder = cache.absolute() / "gradiff" / "precompiled_headers"
+        folder = cache_folder() / "precompiled_headers"
         # Inductor puts the folder into command lines unquoted, so a path that needs quotes is
         # unusable.
         if shlex.quote(str(folder)) != str(folder):

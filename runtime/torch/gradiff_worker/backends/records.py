@@ -23,6 +23,8 @@ class Backend:
     # Whether the backend is part of PyTorch. Any other may be the user's own code, which can change
     # a script's variables while it compiles.
     is_pytorchs: bool = True
+    # Whether `exporting.compile_by_export` takes the place of `torch.compile`.
+    exports: bool = False
     # The function to register with Dynamo under `name`, for a backend that gradiff implements.
     compiler: Callable[..., Any] | None = None
     # Returns whether the backend's dependencies, such as Triton, are installed. It is needed only
@@ -46,11 +48,14 @@ INDUCTOR_TRITON = Backend(
     is_offered=lambda: bool(triton_interpreter.triton_version()),
 )
 AOT_DEFAULTS = Backend("aot_defaults", compiler=_compile_with_aot_defaults)
+EXPORT = Backend("export", exports=True, is_offered=lambda: True)
+AOT_INDUCTOR = Backend("aot_inductor", exports=True, is_offered=lambda: True)
 # `torch.compile` uses this backend when its caller names none.
 TORCH_DEFAULT = INDUCTOR
 
 _RECORDS = {
-    backend.name: backend for backend in (INDUCTOR, INDUCTOR_PASSES, INDUCTOR_TRITON, AOT_DEFAULTS)
+    backend.name: backend
+    for backend in (INDUCTOR, INDUCTOR_PASSES, INDUCTOR_TRITON, AOT_DEFAULTS, EXPORT, AOT_INDUCTOR)
 }
 # PyTorch's debugging backends vary between releases, so they are known by how their names start.
 _PYTORCH_PREFIXES = ("eager", "aot_", "cudagraphs", "inductor")

@@ -15,6 +15,8 @@ import torch._dynamo.convert_frame
 import torch._dynamo.output_graph
 from torch._dynamo.eval_frame import skip_code
 
+from gradiff_worker.backends.exporting import compile_by_export
+from gradiff_worker.backends.records import backend_named
 from gradiff_worker.compiling.fallbacks import FallbackReasons
 from gradiff_worker.compiling.options import CompileOptions
 from gradiff_worker.wire import Message, text
@@ -101,10 +103,20 @@ class CompileMonitor:
         if inspect.isclass(model) or options.get("disable"):
             return self._compile(model, **options) if self.enabled else model
         if not isinstance(model, torch.nn.Module):
-            return self._watch(self._compile(model, **options) if self.enabled else model, model)
+            return self._watch(self._compiled(model, options) if self.enabled else model, model)
         # The eager run also gets PyTorch's wrapper around a module, so that attribute and parameter
         # names match those in the compiled run.
-        return self._watch_module(self._compile(model, **options), model)
+        return self._watch_module(self._compiled(model, options), model)
+
+    def _compiled(self, model: Any, options: dict[str, Any]) -> Any:
+        backend = options.get("backend")
+        if isinstance(backend, str) and backend_named(backend).exports:
+            return compile_by_export(model, on_export=self._count_export, **options)
+        return self._compile(model, **options)
+
+    def _count_export(self) -> None:
+        self.graphs_built += 1
+        self.graphs_run += 1
 
     def _watch_module(self, wrapper: Any, model: torch.nn.Module) -> Any:
         wrapper.forward = self._watch(wrapper.forward if self.enabled else model.__call__, model)

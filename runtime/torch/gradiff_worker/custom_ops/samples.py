@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import re
 import traceback
 from collections.abc import Iterable
 from typing import Any
@@ -14,6 +13,7 @@ from gradiff_worker.custom_ops.backward_check import has_backward, is_checkable
 from gradiff_worker.custom_ops.calls import Call, bind, copied, tensors_of
 from gradiff_worker.custom_ops.drawing import guesses
 from gradiff_worker.custom_ops.schema_checks import check_aliases
+from gradiff_worker.samples import encoding
 from gradiff_worker.wire import Message, text
 
 _MOST_SAMPLES = 100
@@ -21,9 +21,6 @@ _MOST_SAMPLES = 100
 # refuses nearly all of them, since an op is often not meant for everything that it accepts.
 _GUESSES = (200, 2000, 3000)
 _ENOUGH_SAMPLES = 20
-_MOST_ELEMENTS = 20_000
-_DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64"
-_AUTOCASTS = (torch.bfloat16, torch.float16)
 
 
 def describe(name: str, device: str) -> Message:
@@ -82,32 +79,33 @@ class _Collector:
 
     def add(self, arguments: dict[str, Any], is_users: bool) -> None:
         call = Call(self.op, arguments)
-        results = {"none": self._result_types(call)}
-        if not results["none"]["types"] and not call.written():
+        result = self._result_of(call)
+        results = encoding.results_of(result)
+        if not results["results"] and not call.written():
             raise ValueError("the op neither returns nor writes a tensor")
-        for dtype in _AUTOCASTS:
+        dtype = next((tensor.dtype for tensor in tensors_of(arguments)), torch.float32)
+        # Autograd does not follow a custom op that writes to an operand.
+        differentiates = has_backward(self.op) and not call.written()
+        variants = [encoding.variant(dtype, None, result, differentiates)]
+        for autocast in encoding.AUTOCASTS:
             with contextlib.suppress(Exception):
-                under_autocast = Call(self.op, arguments, (self._device, dtype))
-                results[_dtype_name(dtype)] = self._result_types(under_autocast)
-        self._samples.append(_Encoder(call, is_users).sample() | {"results": results})
+                result = self._result_of(Call(self.op, arguments, (self._device, autocast)))
+                variants.append(encoding.variant(dtype, autocast, result, differentiates))
+        self._samples.append(_Encoder(call, is_users).sample() | results | {"variants": variants})
         self._takes_float64 = self._takes_float64 or is_checkable(call)
 
-    def _result_types(self, call: Call) -> Message:
+    def _result_of(self, call: Call) -> Any:
         try:
-            result = call.run(copied(call.arguments))
+            return call.run(copied(call.arguments))
         except RuntimeError:
             # A call that only fails PyTorch's own test for aliases is kept, to become a finding.
             if not check_aliases(call):
                 raise
-            result = tensors_of(call.arguments)[0]
-        is_sequence = isinstance(result, tuple | list)
-        items = result if is_sequence else [result]
-        types = [_type_of(item) if isinstance(item, torch.Tensor) else None for item in items]
-        return {"types": types if any(types) else [], "is_sequence": is_sequence and any(types)}
+            return tensors_of(call.arguments)[0]
 
 
 class _Encoder:
-    """Writes a call's arguments in the form that `inspection/pattern_steps.py` describes."""
+    """Describes a call's arguments and operands."""
 
     def __init__(self, call: Call, is_users: bool) -> None:
         self._call, self._is_users = call, is_users
@@ -126,44 +124,21 @@ class _Encoder:
         return {"arguments": arguments, "operands": self._operands}
 
     def _encode(self, name: str, value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [self._encode(name, item) for item in value]
-        if isinstance(value, torch.Tensor):
+        def name_operand(tensor: torch.Tensor) -> str:
             key = str(len(self._operands))
             is_written = name in self._call.written()
-            self._operands[key] = self._operand(value) | {"is_written": is_written}
-            return {"ref": key}
-        if isinstance(value, float):
-            return {"real": repr(value)}
-        if isinstance(value, str) and not re.fullmatch(r"[\w ,.>-]*", value, re.ASCII):
-            raise ValueError(
-                f"a program's text may hold only letters, digits and _ ,.->: {value!r}"
-            )
-        if isinstance(value, str | torch.dtype):
-            return {"word": str(value)}
-        if isinstance(value, torch.device):
-            return {"word": "target.device"}
-        if value is None or isinstance(value, int):
-            return {} if value is None else value
-        raise ValueError(f"a program cannot hold an argument of type {type(value).__name__}")
+            self._operands[key] = self._operand(tensor) | {"is_written": is_written}
+            return key
+
+        return encoding.encode(value, name_operand)
 
     def _operand(self, tensor: torch.Tensor) -> Message:
-        operand = _type_of(tensor)
+        operand = encoding.type_of(tensor)
+        if tensor.is_complex():
+            return operand
         # Indices, offsets and masks must often fit each other, so their values are kept.
         if not tensor.is_floating_point():
             return operand | {"values": tensor.flatten().long().tolist()}
-        if self._is_users and bool((tensor > 0).all()):
-            return operand | {"range": "unit" if bool((tensor < 1).all()) else "positive"}
+        if self._is_users and bool((tensor.double() > 0).all()):
+            return operand | {"range": "unit" if bool((tensor.double() < 1).all()) else "positive"}
         return operand
-
-
-def _dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
-def _type_of(tensor: torch.Tensor) -> Message:
-    if _dtype_name(tensor.dtype) not in _DTYPES.split():
-        raise ValueError(f"a program cannot hold a tensor of {tensor.dtype}")
-    if tensor.numel() > _MOST_ELEMENTS:
-        raise ValueError(f"a sample's tensors may have at most {_MOST_ELEMENTS} elements")
-    return {"dtype": _dtype_name(tensor.dtype), "shape": list(tensor.shape)}

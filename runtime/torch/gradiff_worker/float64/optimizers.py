@@ -1,5 +1,7 @@
 """Makes optimizers in the float64 runs suffer the rounding errors that compiled ones have."""
 
+import contextlib
+import functools
 import pkgutil
 import sys
 from collections.abc import Callable
@@ -8,11 +10,11 @@ from typing import Any
 import torch
 
 
-def keep_optimizer_steps_in_tensors(in_compiled_call: Callable[[], bool]) -> None:
+def optimizer_steps_in_tensors(in_compiled_call: Callable[[], bool]) -> contextlib.ExitStack:
     """Makes optimizers inside compiled calls compute with the tensor `step`, not a Python number.
 
     Eager computes Adam's `1 - beta ** step` with Python's doubles. Compiled code does float32
-    arithmetic on the tensor `step`, which loses three digits.
+    arithmetic on the tensor `step`, which loses three digits. Closing the result undoes this.
     """
 
     get_value = sys.modules["torch.optim.optimizer"]._get_value
@@ -28,8 +30,19 @@ def keep_optimizer_steps_in_tensors(in_compiled_call: Callable[[], bool]) -> Non
             args = (*args[:3], torch.stack([torch.as_tensor(x).cpu() for x in args[3]]))
         return add_quotients(*args, **kwargs)
 
-    torch._foreach_addcdiv_ = add_quotients_scaled_by_tensors
-    for info in pkgutil.iter_modules(torch.optim.__path__):
-        module = sys.modules.get(f"torch.optim.{info.name}")
-        if module and hasattr(module, "_get_value"):
-            vars(module)["_get_value"] = get_value_unless_compiled
+    undo = contextlib.ExitStack()
+
+    def replace(module: Any, name: str, function: Callable[..., Any]) -> None:
+        undo.callback(setattr, module, name, getattr(module, name))
+        setattr(module, name, function)
+
+    replace(torch, "_foreach_addcdiv_", add_quotients_scaled_by_tensors)
+    for module in _modules_that_read_steps():
+        replace(module, "_get_value", get_value_unless_compiled)
+    return undo
+
+
+@functools.cache
+def _modules_that_read_steps() -> list[Any]:
+    names = (f"torch.optim.{info.name}" for info in pkgutil.iter_modules(torch.optim.__path__))
+    return [sys.modules[name] for name in names if hasattr(sys.modules.get(name), "_get_value")]

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from gradiff_worker.float64.copies import Float64Copies, copy_dtype, elements_of
-from gradiff_worker.float64.noise import classes, gpu_amounts
+from gradiff_worker.float64.noise import classes, gpu_amounts, non_unique
 from gradiff_worker.float64.noise.amounts import Amounts, amounts_for, for_long_sum, for_normalized
 from gradiff_worker.float64.noise.sampler import (
     NoiseSampler,
@@ -72,6 +72,8 @@ class OpRepeater:
                 self._numbers[call.real] = [float(number) for number in runs]
                 return False
             return call.traits.name == "_local_scalar_dense" and any(r != call.real for r in runs)
+        for run, output in zip(self._runs, outputs, strict=True):
+            non_unique.choose_another(call.traits.name, output, run)
         first_operand = call.rows[id(call.operands[0])] if call.operands else None
         for index, tensor in enumerate(map(elements_of, call.results)):
             column = [output[index] if index < len(output) else None for output in outputs]
@@ -94,7 +96,11 @@ class OpRepeater:
                 left, right = (call.rows_as_result(name) for name in ("self", "other"))
                 allow_chance_equality(values, left, right, equal=call.traits.name == "eq")
             self._copies.write(tensor, values)
-        return False
+        # GradScaler skips the optimizer's step if this op finds a gradient that has overflowed.
+        found_inf = call.named.get("found_inf") if call.traits.name.startswith("_amp_for") else None
+        return found_inf is not None and bool(
+            ((self._copies.read(found_inf) > 0.5) != (found_inf > 0.5)).any()
+        )
 
     def _perturb_operands(
         self, call: OpCall, noise_class: str, amounts: Amounts, dtype: torch.dtype | None

@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper
 
 from gradiff_worker.float64 import composites, higher_order
 from gradiff_worker.float64.copies import Float64Copies, elements_of
+from gradiff_worker.float64.noise import non_unique
 from gradiff_worker.float64.op_call import Arguments, OpCall, tensors_in, traits_of
 from gradiff_worker.float64.repeater import REFUSALS, OpRepeater, is_in_backward
 from gradiff_worker.observing.tensor_data import digest, is_plain, strided
@@ -193,4 +194,6 @@ class Float64Runs(TorchDispatchMode):
                 self.unfollowed = unfollowed
         for tensor in call.results if unfollowed else []:
             self._copies.mark_unfollowed(elements_of(tensor), unfollowed)
+        for tensor in non_unique.unspecified_results(name, call.named, call.results):
+            self._copies.mark_unfollowed(tensor, f"the order in which {op} takes equal elements")
         return call.real

@@ -7,6 +7,7 @@ import traceback
 import torch
 
 from gradiff_worker.backends import triton_interpreter
+from gradiff_worker.backends.exporting import NotExportedError
 from gradiff_worker.wire import Message, text
 
 # The CPU's allocator, CUDA, cuBLAS and cuDNN report a lack of memory with one of these phrases, in
@@ -34,6 +35,7 @@ def describe_failure(error: BaseException, user_file: str) -> Message:
         -1
     ]
     declined = (
+        NotExportedError,
         torch._dynamo.exc.Unsupported,
         torch._dynamo.exc.UserError,
         torch._dynamo.exc.FailOnRecompileLimitHit,

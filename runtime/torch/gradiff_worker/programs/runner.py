@@ -20,6 +20,7 @@ from gradiff_worker.compiling.line_coverage import line_coverage
 from gradiff_worker.compiling.monitor import CompileMonitor
 from gradiff_worker.compiling.options import CompileOptions
 from gradiff_worker.custom_ops.faults import first_fault
+from gradiff_worker.float64.optimizers import optimizer_steps_in_tensors
 from gradiff_worker.float64.runs import Float64Runs
 from gradiff_worker.inspection.options import optional_passes
 from gradiff_worker.observing import gpu
@@ -123,7 +124,8 @@ class ProgramRunner:
         self._every_op_may_differ = False
         compiled = self._monitor.enabled
         if compiled not in self._namespaces:
-            namespace: dict[str, Any] = new_main() if compiled else {"__name__": "__main__"}
+            # An eager `torch.cond` calls Dynamo too, so the eager run needs a module of its own.
+            namespace = new_main("__main__" if compiled else "__eager__")
             namespace["inputs_are_made"] = self._note_inputs_are_made
             namespace["_require_op"] = opaque_ops.require_op
             namespace["_check_result_types"] = (
@@ -154,9 +156,8 @@ class ProgramRunner:
             step["random_state"] = digest(get_random_state())
         self._wire.send({**step, "state": global_state()})
         # Autograd may or may not let gradients share memory, so their aliasing is not reported.
-        aliases = find_aliases(
-            item for item in results.items() if item[0] not in request["gradients"]
-        )
+        compared = results.items() if request["compares_aliases"] else []
+        aliases = find_aliases(item for item in compared if item[0] not in request["gradients"])
         for label, tensor in results.items():
             send_tensor(self._wire, tensor, label=label, aliases=aliases.get(label, ""))
         return finished
@@ -166,7 +167,7 @@ class ProgramRunner:
             range(*request["runs"]), lambda: self._every_op_may_differ or self._monitor.depth > 0
         )
         try:
-            with float64:
+            with optimizer_steps_in_tensors(lambda: self._monitor.depth > 0), float64:
                 results = self._execute(request["run"])
         except Exception as error:
             self._wire.send(
@@ -177,7 +178,8 @@ class ProgramRunner:
             tensor = results[label]
             if tensor is not None:
                 copies = float64.copies_of(tensor)
-                send_float64_runs(self._wire, label, copies, float64.unfollowed_in(tensor))
+                unfollowed = float64.unfollowed_in(tensor) or float64.unfollowed
+                send_float64_runs(self._wire, label, copies, unfollowed)
 
 
 def _settings_in(definitions: str) -> list[str]:

@@ -10,17 +10,28 @@ from typing import Any
 import torch
 
 
-def new_main() -> dict[str, Any]:
-    """Installs a new `__main__` module and returns its globals.
+def new_main(name: str = "__main__") -> dict[str, Any]:
+    """Installs a new module of this name and returns its globals.
 
     Dynamo finds a function's globals by the name of its module, so a plain dict would not do.
     """
-    main = sys.modules["__main__"] = types.ModuleType("__main__")
-    # Dynamo caches modules by name, so it must forget the old `__main__`. If a later PyTorch drops
-    # this private cache, the error is ignored, since it would make every program a finding.
+    main = sys.modules[name] = types.ModuleType(name)
+    # Dynamo caches modules by name, so it must forget the old one. If a later PyTorch drops this
+    # private cache, the error is ignored, since it would make every program a finding.
     with contextlib.suppress(AttributeError):
         torch._dynamo.symbolic_convert._import_module.cache_clear()
+    # Dynamo also leaves the module in the globals of each function that it starts to trace from,
+    # which for `torch.cond` and the like is one of PyTorch's own.
+    for module in _modules_traced_from(len(sys.modules)):
+        vars(module).pop(f"__import_{name}", None)
     return vars(main)
+
+
+@functools.lru_cache(maxsize=1)
+def _modules_traced_from(_module_count: int) -> list[types.ModuleType]:
+    """Lists PyTorch's loaded modules. The argument renews the list after an import."""
+    loaded = list(sys.modules.items())
+    return [m for name, m in loaded if name.startswith("torch.") and type(m) is types.ModuleType]
 
 
 def define(source: str, filename: str, namespace: dict[str, Any]) -> None:

@@ -18,7 +18,7 @@ from gradiff_worker.compiling.monitor import CompileMonitor
 from gradiff_worker.compiling.options import CompileOptions
 from gradiff_worker.environment import validate
 from gradiff_worker.float64.allocator import keep_freed_memory
-from gradiff_worker.float64.optimizers import keep_optimizer_steps_in_tensors
+from gradiff_worker.float64.optimizers import optimizer_steps_in_tensors
 from gradiff_worker.float64.runs import Float64Runs
 from gradiff_worker.observing import gpu
 from gradiff_worker.observing.failures import describe_failure
@@ -102,7 +102,8 @@ class ScriptRun:
             sender.has_read_clock |= self._monitor.depth > 0
 
         keep_freed_memory()
-        keep_optimizer_steps_in_tensors(lambda: self._monitor.depth > 0)
+        # The worker ends with the script, so the change to the optimizers is never undone.
+        optimizer_steps_in_tensors(lambda: self._monitor.depth > 0)
         python_numbers.watch_numpy(runs)
         python_numbers.on_clock(note_clock)
         if self._request["follows_numbers"]:

@@ -224,6 +224,8 @@ class NoiseSampler:
         # every rounding to float16, because random skips would hardly ever avoid all the overflows
         # in a long chain of ops, as one fused kernel does.
         by_chance = self._random.random() < table.CONSTANTS.share_fused
+        # A cast to float8 is always explicit and meant to round, so no kernel may skip it.
+        by_chance = by_chance and dtype.itemsize > 1
         return by_chance or (run % 8 == 7 and dtype == torch.float16)
 
     def round_number(self, number: float, dtype: torch.dtype, run: int) -> float:
