@@ -283,7 +283,7 @@ int run_bench(Options& options) {
   const Path cache =
       Path(options.text("cache", "build/bench/cache")) /
       fmt::format("{}-{}-{}", torch.info().version, name_of(target.device), target.backend);
-  Bench bench(engine, target, cache);
+  Bench bench(engine, with_quick_build(target), cache);
   const uint64_t wanted = options.count("count").value_or(100);
   const uint64_t faulty = options.count("faulty").value_or(wanted);
   for (uint64_t index = 0, done = 0; done < wanted; ++index) {

@@ -42,7 +42,7 @@ constexpr std::string_view kNamesInRepros =
     // These are the globals of the part that checks a custom op.
     "bind calls copied fault faults "
     // These are the globals of the part that exports.
-    "Any Callable NotExportedError compile_by_export functools os";
+    "Any Callable NotExportedError compile_by_export functools itertools os";
 
 bool is_reserved(const std::string& name) {
   static const std::set<std::string> reserved = [] {

@@ -52,12 +52,12 @@ class _ModuleHolder(torch.nn.Module):
 
 constexpr std::string_view kClosure = R"(
 def _closure(value):
-    def access(new=None):
+    def _access(_new=None):
         nonlocal value
-        if new is not None:
-            value = new
+        if _new is not None:
+            value = _new
         return value
-    return access
+    return _access
 )";
 
 const StateSyntax& syntax_of(const std::string& sort) {

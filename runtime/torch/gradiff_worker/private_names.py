@@ -82,6 +82,7 @@ _NAMES = {
         torch._C.DispatchKey.CompositeExplicitAutograd
         torch._C.DispatchKey.CompositeImplicitAutograd
         torch._C._TorchDispatchModeKey.__members__.values
+        torch._C._SetExcludeDispatchKeyGuard
         torch._C._current_graph_task_id
         torch._C._dispatch_has_kernel
         torch._C._dispatch_has_kernel_for_dispatch_key

@@ -90,6 +90,8 @@ OpInfo read_opinfo(const std::string& python, Device device,
     announce(
         "Reading the ops of PyTorch's OpInfo, which takes up to a minute, once for each release.");
     const Json ops = run_all_samples(python, device);
+    if (std::ranges::none_of(ops, [](const Json& op) { return op.contains("samples"); }))
+      throw EnvironmentError("none of its samples runs");
     try {
       write_file(path, ops.dump());
     } catch (const StorageError& error) {

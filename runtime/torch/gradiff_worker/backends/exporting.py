@@ -1,6 +1,7 @@
 """A stand-in for `torch.compile` that uses `torch.export`, and AOTInductor if asked."""
 
 import functools
+import itertools
 import os
 import tempfile
 from collections.abc import Callable
@@ -35,7 +36,12 @@ def compile_by_export(
         program = _export(wrapper, bool(options.get("dynamic")))
         on_export()
         run = _run_exported if options["backend"] == "export" else _run_in_aot_inductor
-        return run(program, wrapper.tensors())
+        try:
+            return run(program, wrapper.tensors())
+        except RuntimeError as error:
+            if "is mutated in the forward method" not in str(error):
+                raise
+            raise NotExportedError("only arguments and buffers may be written to") from error
 
     if not isinstance(model, torch.nn.Module):
         return call
@@ -70,35 +76,60 @@ def _export(wrapper: _TensorsOnly, is_dynamic: bool) -> Any:
     tensors = wrapper.tensors()
     if torch.is_grad_enabled() and any(t.requires_grad for t in (*tensors, *wrapper.parameters())):
         raise NotExportedError("this backend tests no gradients, so call it under torch.no_grad()")
-    if len({t.untyped_storage().data_ptr() for t in tensors if t.numel()}) < sum(
-        t.numel() > 0 for t in tensors
-    ):
+    if any(torch._C._is_alias_of(a, b) for a, b in itertools.combinations(tensors, 2)):
         raise NotExportedError("torch.export assumes that arguments share no memory")
     auto = tuple([torch.export.Dim.AUTO] * tensor.dim() for tensor in tensors)
     try:
         return torch.export.export(
             wrapper, tensors, dynamic_shapes=(auto,) if is_dynamic and tensors else None
-        ).run_decompositions()
-    except _symbolic_shapes.GuardOnDataDependentSymNode as error:
-        raise NotExportedError(str(error)) from error
+        )
+    except (
+        _symbolic_shapes.GuardOnDataDependentSymNode,
+        torch._subclasses.fake_tensor.DataDependentOutputException,
+        torch._subclasses.fake_tensor.DynamicOutputShapeException,
+    ) as error:
+        raise NotExportedError(f"it depends on a tensor's values: {error}") from error
+
+
+def _returns_an_alias(program: Any) -> bool:
+    """Whether a result shares memory with an argument, a buffer or a constant."""
+    nodes = program.graph.nodes
+    inputs = [node.meta.get("val") for node in nodes if node.op == "placeholder"]
+    results = [node.meta.get("val") for node in program.graph.output_node().all_input_nodes]
+    pairs = itertools.product(filter(torch.is_tensor, inputs), filter(torch.is_tensor, results))
+    return any(torch._C._is_alias_of(a, b) for a, b in pairs)
 
 
 def _run_exported(program: Any, tensors: tuple[torch.Tensor, ...]) -> Any:
-    # The graph holds the casts that autocast made while it was traced.
-    with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+    # Decomposing makes the graph functional, which may replace a returned view with a copy.
+    if _returns_an_alias(program):
         return program.module()(*tensors)
+    decomposed = program.run_decompositions()
+    # The graph now holds the casts that autocast made while it was traced.
+    with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+        return decomposed.module()(*tensors)
 
 
 def _run_in_aot_inductor(program: Any, tensors: tuple[torch.Tensor, ...]) -> Any:
-    if program.graph_signature.buffers_to_mutate or program.graph_signature.parameters_to_mutate:
+    decomposed = program.run_decompositions()
+    signature = decomposed.graph_signature
+    if signature.buffers_to_mutate or signature.parameters_to_mutate:
         raise NotExportedError("AOTInductor writes to its own copy of a module's state")
+    if signature.user_inputs_to_mutate and _returns_an_alias(program):
+        raise NotExportedError("AOTInductor does not keep a view of a tensor that is written to")
     with (
         tempfile.TemporaryDirectory() as folder,
         torch.autocast("cpu", enabled=False),
         torch.autocast("cuda", enabled=False),
     ):
         path = os.path.join(folder, "model.pt2")
-        torch._inductor.aoti_compile_and_package(program, package_path=path)
+        torch._inductor.aoti_compile_and_package(decomposed, package_path=path)
         loaded = torch._inductor.aoti_load_package(path)
-        # A result may be a view of a constant, which is freed with the loaded model.
-        return _pytree.tree_map_only(torch.Tensor, torch.clone, loaded(*tensors))
+
+        def kept(result: torch.Tensor) -> torch.Tensor:
+            # A result may be a view of a constant, which is freed with the loaded model.
+            start = result.untyped_storage().data_ptr()
+            is_argument = any(start == each.untyped_storage().data_ptr() for each in tensors)
+            return result if is_argument else result.clone()
+
+        return _pytree.tree_map_only(torch.Tensor, kept, loaded(*tensors))

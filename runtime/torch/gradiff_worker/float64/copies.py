@@ -88,6 +88,8 @@ class Float64Copies:
         if block is not None:
             view = self._window(block, tensor)
             return view.conj() if tensor.is_conj() else view.neg() if tensor.is_neg() else view
+        if tensor._is_zerotensor():
+            tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
         exact = tensor.detach().to(copy_dtype(tensor.dtype))
         return exact.expand(self._runs, *tensor.shape)
 

@@ -43,6 +43,8 @@ def traits_of(op: Any) -> OpTraits:
         op.is_view
         or torch.Tag.inplace_view in op.tags
         or op is torch.ops.aten._unsafe_view.default
+        # The result of this op stands for zeros but has no memory, so reading it would crash.
+        or op is torch.ops.aten._efficientzerotensor.default
         or op.namespace in ("profiler", "prim")
         or noise_class == "uninitialized",
         torch.Tag.nondeterministic_seeded in op.tags,

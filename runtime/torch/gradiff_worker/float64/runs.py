@@ -91,7 +91,15 @@ class Float64Runs(TorchDispatchMode):
     def __torch_dispatch__(
         self, op: Any, _types: Any, args: tuple[Any, ...] = (), kwargs: Arguments | None = None
     ) -> Any:
-        kwargs = kwargs or {}
+        # PyTorch marks a tensor as conjugated or negated without changing its memory, and ignores
+        # those marks inside a dispatch mode. A kernel that calls `mH` would then be wrong here.
+        with (
+            torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.Conjugate, False),
+            torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.Negative, False),
+        ):
+            return self._dispatch(op, args, kwargs or {})
+
+    def _dispatch(self, op: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
         if self._paused or higher_order.is_tracing():
             return op(*args, **kwargs)
         operands = tensors_in([args, list(kwargs.values())])
@@ -194,6 +202,7 @@ class Float64Runs(TorchDispatchMode):
                 self.unfollowed = unfollowed
         for tensor in call.results if unfollowed else []:
             self._copies.mark_unfollowed(elements_of(tensor), unfollowed)
-        for tensor in non_unique.unspecified_results(name, call.named, call.results):
-            self._copies.mark_unfollowed(tensor, f"the order in which {op} takes equal elements")
+        unspecified, reason = non_unique.unspecified_results(name, call.named, call.results)
+        for tensor in unspecified:
+            self._copies.mark_unfollowed(tensor, reason)
         return call.real

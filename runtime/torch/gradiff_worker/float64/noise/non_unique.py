@@ -1,4 +1,4 @@
-"""Allows for results that PyTorch defines only up to their sign or their order.
+"""Allows for results that PyTorch defines only up to their sign or order, or not at all.
 
 A correct compiler may return any of the valid results. So each noisy float64 run picks one at
 random, and only what does not depend on that choice, such as `U @ diag(S) @ Vh`, stays narrow.
@@ -46,15 +46,34 @@ def choose_another(name: str, results: list[Any], run: int) -> None:
 
 def unspecified_results(
     name: str, arguments: dict[str, Any], results: list[torch.Tensor]
-) -> list[torch.Tensor]:
-    """Returns those of a call's results whose order PyTorch leaves open for these arguments."""
-    if name not in _PICKS_AMONG_TIES or len(results) != 2 or arguments.get("stable"):
-        return []
-    if arguments.get("sorted") is False:
-        return results
-    operand, dim = arguments["self"], arguments.get("dim", -1)
+) -> tuple[list[torch.Tensor], str]:
+    """Returns those of a call's results that PyTorch leaves open for these arguments, and why."""
+    if name in _PICKS_AMONG_TIES and len(results) == 2 and not arguments.get("stable"):
+        if arguments.get("sorted") is False:
+            return results, f"the order of an unsorted {name}"
+        if _has_ties(arguments["self"], arguments.get("dim", -1)):
+            return results[1:], f"the order in which {name} takes equal elements"
+    is_cast = name == "copy" or arguments.get("dtype") is not None
+    source = arguments.get("src" if name == "copy" else "self")
+    reads_values = not (name.startswith("new_") or name.endswith("_like"))
+    if is_cast and reads_values and results and _overflows(source, results[0].dtype):
+        return results, "a cast of a float to an integer dtype that cannot hold it"
+    return [], ""
+
+
+def _has_ties(operand: torch.Tensor, dim: int) -> bool:
     if operand.dim() == 0:
-        return []
+        return False
     ordered = operand.movedim(dim, -1).sort().values
-    is_tied = (ordered[..., 1:] == ordered[..., :-1]) | ordered[..., :-1].isnan()
-    return results[1:] if is_tied.any() else []
+    return bool(((ordered[..., 1:] == ordered[..., :-1]) | ordered[..., :-1].isnan()).any())
+
+
+def _overflows(source: Any, dtype: torch.dtype) -> bool:
+    """Whether casting `source` to `dtype` is undefined in C++, and so in PyTorch."""
+    is_integer = not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool)
+    if not (is_integer and isinstance(source, torch.Tensor)):
+        return False
+    if not (source.is_floating_point() or source.is_complex()) or source.is_sparse:
+        return False
+    values, limits = source.real.double().trunc(), torch.iinfo(dtype)
+    return not bool(((values >= limits.min) & (values <= limits.max)).all())
