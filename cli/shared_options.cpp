@@ -126,7 +126,8 @@ EngineOptions read_engine_options(const Options& options) {
 
 void add_target_options(Options& options, const std::string& default_help) {
   const std::string help = fmt::format(
-      "the compiler to test: {}, any other backend that is registered with PyTorch, or "
+      "the compiler to test: {}, export or aot_inductor (both forward only), any other backend "
+      "that is registered with PyTorch, or "
       "MODULE:ATTRIBUTE (default: "
       "{})",
       join(map_to_vector(builtin_backends(), backend_help)), default_help);

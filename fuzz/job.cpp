@@ -72,7 +72,7 @@ OpInfo find_opinfo(EnginePool& pool, const Channel& supervisor) {
     send_message(supervisor, job_message::Remark{text});
   };
   OpInfo opinfo = read_opinfo(pool.torch()->options().python, pool.device(), remark);
-  if (!opinfo.absence.empty()) remark(opinfo.absence);
+  if (!opinfo.absence.empty()) remark(opinfo.warning());
   return opinfo;
 }
 

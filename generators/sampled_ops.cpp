@@ -1,6 +1,7 @@
 #include "generators/sampled_ops.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "program/build/moves.h"
@@ -18,6 +19,10 @@ constexpr Feature kSampledOps{.name = "sampled_ops", .share = 1, .description = 
 
 // The share of programs that call ops from OpInfo, unless `--ops` changes it.
 constexpr double kShareWithOpInfo = 0.3;
+
+// The matrices that these ops return are unique only up to the sign of each column or row.
+constexpr std::array kUniqueUpToSign{"torch.linalg.eig", "torch.linalg.eigh", "torch.linalg.qr",
+                                     "torch.linalg.svd", "torch.qr",          "torch.svd"};
 
 // Emits one call of a sample, with operands that other ops have computed where the op allows that.
 class SampleCall {
@@ -70,6 +75,11 @@ class SampleCall {
   // Returns the tensor that later ops may use in place of a result. The checker takes every result
   // to be differentiable and to have defined values, so one that is not gets a substitute.
   Name usable(const Name& name, const OpSample::Result& result) {
+    // The oracle allows for any signs in such a factor, and so could not judge what follows it.
+    const bool has_free_signs =
+        contains(kUniqueUpToSign, op_.callable) &&
+        result.shape.size() == sample_.operands.begin()->second.type.shape.size();
+    if (has_free_signs && b_.rng().chance(0.8)) return b_.apply("abs", {Ref{name}}).name;
     if (!op_.is_structure_only && (result.is_differentiable || !b_[name].requires_grad()))
       return name;
     b_.reserve(name);
@@ -183,6 +193,7 @@ double variant_weight(Builder& b, const Variant& variant) {
 }
 
 void add_sampled_op(Builder& b, const Fill& /*fill*/) {
+  require(!b.context().compiled.empty(), "a place in a compiled function");
   const SampledOp& op = *b.rng().pick(b.profile().sampled_ops);
   std::vector<std::pair<const OpSample*, const Variant*>> calls;
   std::vector<double> weights;

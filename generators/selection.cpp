@@ -103,7 +103,9 @@ void Selection::select_ops(std::string_view list) {
     return weight(*op) > 0 && !op->has(Trait::kInPlace) && !op->has(Trait::kNeverDrawn);
   };
   if (std::ranges::none_of(ops, computes) && !awaits_sampled_ops())
-    throw InputError("--ops: this leaves no op with a result");
+    throw InputError(
+        "--ops: this leaves no op with a result that the generator draws; the ops of "
+        "complex_numbers and float8_product come with --features complex and float8");
 }
 
 bool Selection::selects_any(bool (*is_kind)(const std::string&)) const {
@@ -152,7 +154,7 @@ void Selection::offer_opinfo(const std::vector<SampledOp>& ops, const std::strin
     const std::string& name = entry.first;
     if (!is_opinfo_name(name) || (entry.second == 0 && ops.empty())) continue;
     if (!absence.empty())
-      throw EnvironmentError(fmt::format("--ops {} cannot be met. {}", printable(name), absence));
+      throw EnvironmentError(fmt::format("--ops {}: {}", printable(name), absence));
     const auto is_meant = [&](const SampledOp& op) {
       return !op.samples.empty() && covers(name, op.callable);
     };

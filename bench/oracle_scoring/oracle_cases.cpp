@@ -278,7 +278,7 @@ int run_bench(Options& options) {
   Console progress(STDERR_FILENO);
   const auto say = [&](const std::string& text) { progress.say(text); };
   const OpInfo opinfo = read_opinfo(torch.options().python, torch.device(), say);
-  if (!opinfo.absence.empty()) say(opinfo.absence);
+  if (!opinfo.absence.empty()) say(opinfo.warning());
   selection.offer_opinfo(opinfo.ops, opinfo.absence);
   const Path cache =
       Path(options.text("cache", "build/bench/cache")) /

@@ -135,7 +135,11 @@ Plan read_plan(const Options& options) {
   Rng rng(0);
   Selection selection = plan.selection(Device::kCpu);
   if (!options.has("import")) selection.offer_custom_ops({});
-  if (!selection.awaits_sampled_ops()) generate(selection, rng);
+  if (!selection.awaits_sampled_ops()) {
+    generate(selection, rng);
+  } else if (std::ranges::all_of(plan.targets, uses_native) && !options.has("import")) {
+    throw InputError("--ops: the native engines have only declared ops");
+  }
   return plan;
 }
 

@@ -44,6 +44,8 @@ int generate_command(Options& options) {
   selection.offer_custom_ops(custom_ops);
   if (uses_native(target)) {
     if (as_python) throw InputError("--format python needs one of PyTorch's backends");
+    if (selection.awaits_sampled_ops())
+      throw InputError("--ops: the native engines have only declared ops");
     selection = native_subset(selection);
   }
   Output output(options);
@@ -51,7 +53,7 @@ int generate_command(Options& options) {
   if (!uses_native(target) && selection.wants_opinfo()) {
     opinfo = read_opinfo(choose_python(options.text("python")), device, output.warner());
     selection.offer_opinfo(opinfo.ops, opinfo.absence);
-    if (!opinfo.absence.empty()) output.warner()(opinfo.absence);
+    if (!opinfo.absence.empty()) output.warner()(opinfo.warning());
   }
 
   nlohmann::json listed = nlohmann::json::array();

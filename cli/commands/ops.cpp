@@ -106,7 +106,7 @@ int ops_command(Options& options) {
   Output output(options);
   const OpInfo opinfo =
       read_opinfo(choose_python(options.text("python")), Device::kCpu, output.warner());
-  if (!opinfo.absence.empty()) output.warner()(opinfo.absence);
+  if (!opinfo.absence.empty()) output.warner()(opinfo.warning());
   const OpInfoListing listing(opinfo);
   const auto ops =
       filter(all_ops(), [](const Op* op) { return op->form == Form::kTensorOp && !op->printer; });

@@ -138,7 +138,11 @@ void declare_attention(Table& t) {
       .autocast(kLower, kLower)
       .with(kStrided)
       .with(kOnceDifferentiable)
+      .with(kNoForwardAD)
       .gives([=](const Args& a) {
+        // Eager's fused kernel scales the causal mask too, and zero times infinity is NaN.
+        a.avoid(a.flag("is_causal") && a.has("scale") && a.number("scale") <= 0,
+                "a scale that is not positive");
         require(a.tensor("key").rank() == a.x().rank(), "a key with as many dims as x");
         const Shape keys = with_size(a.x().shape, -2, a.tensor("key").size(-2));
         const int64_t width = a.tensor("value").size(-1);

@@ -89,11 +89,15 @@ void declare_activations(Table& t) {
   activation(t, "threshold")
       .arg("threshold", numbers({0.0, -0.5, 1.0}))
       .arg("value", numbers({0.0, -1.0, 2.0}));
-  t.functional("glu").input(kFloats, {1}).option("dim", -1, axis()).gives([](const Args& a) {
-    const int64_t size = a.x().size(a.dim());
-    require(size % 2 == 0, "an even size along dim");
-    return TensorType{a.x().dtype, with_size(a.x().shape, a.dim(), size / 2)};
-  });
+  t.functional("glu")
+      .input(kFloats, {1})
+      .option("dim", -1, axis())
+      .with(kNoForwardAD)
+      .gives([](const Args& a) {
+        const int64_t size = a.x().size(a.dim());
+        require(size % 2 == 0, "an even size along dim");
+        return TensorType{a.x().dtype, with_size(a.x().shape, a.dim(), size / 2)};
+      });
   t.functional("prelu")
       .input(kFloats, {2})
       .arg("weight",

@@ -38,6 +38,10 @@ class TorchEngine::ProgramTrial final : public Trial {
     observed_ = observed_tensors(checked, program);
     runs_at_once_ = std::max<int64_t>(1, kFloat64ElementsAtOnce / (1 + checked.element_total()));
     has_unchecked_custom_ops_ = !custom_ops_in(program).empty();
+    if (target.exports() && !checked.facts().objects.empty()) {
+      const std::string reason = "torch.export does not repeat changes to Python objects";
+      settled_ = {.steps = {{"the program", 0, Failure{Failure::Kind::kUnsupported, "", reason}}}};
+    }
     Target in_worker = target;
     in_worker.runs_in_worker = true;
     Lifted lifted = lift(program, in_worker);

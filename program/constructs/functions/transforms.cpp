@@ -43,6 +43,22 @@ std::vector<Tensor> without_batch(std::vector<Tensor> operands, int64_t in_dim) 
   return operands;
 }
 
+// `vmap` splits ops such as `addmm` before autocast sees them, which changes their result's dtype.
+// So a generated function that is mapped under autocast has no op that autocast casts, but
+// `matmul`.
+void avoid_split_casts(const Checker& checker, const Name& function, bool has_autocast) {
+  const Block& body = checker.function(function).body;
+  for_each_statement(
+      body, [&](const Statement& each) { has_autocast |= each.has(Trait::kSetsAutocast); });
+  for_each_statement(body, [&](const Statement& each) {
+    const bool is_cast = has_autocast && each.op->cast_on(checker.device()) != Cast::kKeep;
+    checker.avoid(is_cast && each.op != &op_named("matmul"),
+                  "an op that vmap splits before autocast");
+    if (each.op->find_param("function"))
+      avoid_split_casts(checker, each["function"].name(), has_autocast);
+  });
+}
+
 void run_vmap(Checker& checker, const Statement& vmap, const Args& args) {
   require(args.is_tensor("operands"), "at least one operand");
   avoid_in_callback(checker);
@@ -53,6 +69,8 @@ void run_vmap(Checker& checker, const Statement& vmap, const Args& args) {
     require(operand.size(in_dim) == batch, "operands of one size along in_dim");
   checker.avoid(batch == 0, "an empty batch");
   std::vector<Tensor> results = invoke_on(checker, vmap["function"], slices, pure_context(checker));
+  if (checker.is_strict())
+    avoid_split_casts(checker, vmap["function"].name(), checker.context().autocast_on);
   for (Tensor& result : results) {
     const int dim = wrap_dim(args.integer("out_dim"), result.rank() + 1);
     result.shape.insert(result.shape.begin() + dim, batch);
@@ -145,6 +163,9 @@ void run_jvp(Checker& checker, const Statement& statement, const Args& args) {
   require(std::ranges::equal(args.tensors("operands"), args.tensors("tangents"), {}, &Tensor::type,
                              &Tensor::type),
           "a tangent of each operand's dtype and shape");
+  checker.avoid(checker.context().has_tangents, "nested forward mode");
+  checker.avoid(std::ranges::any_of(args.tensors("tangents"), &Tensor::overlapping),
+                "an overlapping tangent");
   const Tensor result = run_differentiated(checker, statement, args, Mode::kForward);
   define_read_only(checker, statement, {result, derivative_of(checker, result, result)});
 }
@@ -229,9 +250,9 @@ void continue_with(Builder& b, const Value& base, const std::vector<Name>& deriv
   Value sum = base;
   for (const Name& derivative : derivatives) {
     b.reserve(derivative);
-    const bool is_certain = b[derivative].requires_grad() == b[base.name()].requires_grad();
-    sum =
-        b.apply("add", {sum, is_certain ? Ref{derivative} : b.apply("detach", {Ref{derivative}})});
+    const bool matches_base = b[derivative].requires_grad() == b[base.name()].requires_grad();
+    sum = b.apply("add",
+                  {sum, matches_base ? Ref{derivative} : b.apply("detach", {Ref{derivative}})});
   }
 }
 
@@ -255,14 +276,19 @@ void add_vjp(Builder& b) {
   continue_with(b, operands[0], {results.begin() + 1, results.end()});
 }
 
-void add_forward_mode(Builder& b, std::string_view construct) {
+void add_forward_mode(Builder& b, bool with_dual_tensors) {
   const Value::List operands = pick_operands(b);
   TensorType type;
   const Ref function = define_differentiated(b, operands, Mode::kForward, false, type);
   const Value::List tangents = map_to_vector(
       operands, [&](const Value& operand) { return Value(new_direction(b, b.type_of(operand))); });
-  const std::vector<Name> results = b.emit(make(construct, {function, operands, tangents}));
-  continue_with(b, Ref{results[0]}, {results[1]});
+  const std::vector<Name> results =
+      b.emit(make(with_dual_tensors ? "forward_ad" : "jvp", {function, operands, tangents}));
+  if (!with_dual_tensors) return continue_with(b, Ref{results[0]}, {results[1]});
+  // Eager cannot differentiate a dual tensor's tangent if it has passed through `softmax` or the
+  // like, whose forward formulas overwrite a saved tensor.
+  b.reserve(results[1]);
+  b.apply("add", {Ref{results[0]}, b.apply("detach", {Ref{results[1]}})});
 }
 
 Op& declare_transform(Table& t, const std::string& name) {
@@ -313,9 +339,8 @@ void declare_transforms(Table& t) {
   t.generate(Slot::kInsteadOfOp, kTorchFunc, 0.12, add_vmap);
   t.generate(Slot::kInsteadOfOp, kTorchFunc, 0.08, add_func_grad);
   t.generate(Slot::kInsteadOfOp, kTorchFunc, 0.06, add_vjp);
-  t.generate(Slot::kInsteadOfOp, kTorchFunc, 0.08, [](Builder& b) { add_forward_mode(b, "jvp"); });
-  t.generate(Slot::kInsteadOfOp, kForwardAD, 0.3,
-             [](Builder& b) { add_forward_mode(b, "forward_ad"); });
+  t.generate(Slot::kInsteadOfOp, kTorchFunc, 0.08, [](Builder& b) { add_forward_mode(b, false); });
+  t.generate(Slot::kInsteadOfOp, kForwardAD, 0.3, [](Builder& b) { add_forward_mode(b, true); });
 }
 
 }  // namespace gradiff

@@ -8,9 +8,8 @@ namespace gradiff {
 namespace {
 
 constexpr Feature kBufferWrite{.name = "buffer_write",
-                               .share = 0.08,
-                               .description = "buffers that a forward pass updates and then uses",
-                               .companion = &kModule};
+                               .share = 0.05,
+                               .description = "buffers that a forward pass updates and then uses"};
 
 void update_buffer(Builder& b, const Ref& buffer, const Value& x) {
   if (b.rng().chance(0.3)) {
@@ -23,15 +22,21 @@ void update_buffer(Builder& b, const Ref& buffer, const Value& x) {
   }
 }
 
-void add_buffer_write(Builder& b) {
-  const Value x = b.pick({kFloats});
+void write_and_use_buffer(Builder& b, const Value& x) {
   TensorType type = b.type_of(x);
   type.shape = b.broadcastable(type.shape);
   const Ref buffer = b.new_input({.type = type, .differentiable = false, .exclusive = true});
-  const bool is_read_first = b.rng().chance(0.2);
-  const Value sum = is_read_first ? b.apply("add", {x, buffer}) : x;
-  update_buffer(b, buffer, x);
-  b.apply(b.rng().pick({"mul", "mul", "add", "maximum"}), {buffer, sum});
+  // A module's first operand becomes its argument, so that must be `x` and not the buffer.
+  const Value operand = b.rng().chance(0.2) ? b.apply("add", {x, buffer})
+                                            : b.apply(b.rng().pick({"sin", "clone"}), {x});
+  update_buffer(b, buffer, operand);
+  b.apply(b.rng().pick({"mul", "mul", "add", "maximum"}), {buffer, operand});
+}
+
+void add_buffer_write(Builder& b) {
+  const Value x = b.pick({kFloats});
+  if (b.rng().chance(0.25)) return write_and_use_buffer(b, x);
+  call_new_module(b, {}, [&] { write_and_use_buffer(b, x); });
 }
 
 }  // namespace

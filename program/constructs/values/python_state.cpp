@@ -156,7 +156,8 @@ void add_state(Builder& b) {
   const Value first = b.rng().chance(0.5)
                           ? b.rng().pick<Value>({1, 2, 0.5})
                           : b.new_input({.type = {DType::kF32, {}}, .differentiable = false});
-  b.emit(make("state", {op_named("state").params[0].domain.draw(b), first}));
+  const Value sort = b.rng().chance(0.25) ? "list" : op_named("state").params[0].domain.draw(b);
+  b.emit(make("state", {sort, first}));
 }
 
 void change_state(Builder& b) {
@@ -182,7 +183,7 @@ void use_state(Builder& b, const Ref& state, const Statement& read) {
 
 void read_state(Builder& b) {
   const Ref state = any_state(b);
-  const bool pops = items_of(b, state).size() > 1 && b.rng().chance(0.3);
+  const bool pops = items_of(b, state).size() > 1 && b.rng().chance(0.7);
   use_state(b, state, pops ? make("pop", {state}) : make("load", {state}));
 }
 

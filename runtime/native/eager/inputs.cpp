@@ -67,7 +67,8 @@ std::vector<double> draw(const Statement& input, size_t count) {
 InputValues input_values(const Statement& input) {
   Type type{find_dtype(input["dtype"].word()).value()};
   if (!is_float(type.dtype) && type.dtype != DType::kBool && type.dtype != DType::kI64) {
-    throw Unsupported("narrow integers");
+    throw Unsupported(kIntegers.has(type.dtype) ? "narrow integers"
+                                                : std::string(torch_name(type.dtype)));
   }
   for (const Value& size : input["shape"].items())
     type.shape.push_back(static_cast<int>(size.number()));

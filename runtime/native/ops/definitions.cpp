@@ -73,6 +73,7 @@ DType Arguments::common_dtype(std::initializer_list<std::string_view> params) co
 }
 
 DType floating(DType dtype) {
+  if (!kCommonDTypes.has(dtype)) throw Unsupported(std::string(torch_name(dtype)));
   if (!is_float(dtype)) throw Unsupported("arithmetic on integers and bools");
   return dtype;
 }

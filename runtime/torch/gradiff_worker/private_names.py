@@ -47,6 +47,9 @@ _NAMES = {
     "exporting": """
         torch._inductor.aoti_compile_and_package
         torch._inductor.aoti_load_package
+        torch._inductor.list_mode_options
+        torch._subclasses.fake_tensor.DataDependentOutputException
+        torch._subclasses.fake_tensor.DynamicOutputShapeException
         torch.fx.experimental.symbolic_shapes.GuardOnDataDependentSymNode
         torch.utils._pytree.tree_flatten
     """,
@@ -82,6 +85,9 @@ _NAMES = {
         torch._C.DispatchKey.CompositeExplicitAutograd
         torch._C.DispatchKey.CompositeImplicitAutograd
         torch._C._TorchDispatchModeKey.__members__.values
+        torch._C.DispatchKey.Conjugate
+        torch._C.DispatchKey.Negative
+        torch.ops.aten._efficientzerotensor.default
         torch._C._SetExcludeDispatchKeyGuard
         torch._C._current_graph_task_id
         torch._C._dispatch_has_kernel

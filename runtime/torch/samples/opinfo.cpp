@@ -38,7 +38,9 @@ Json run_all_samples(const std::string& python, Device device) {
         Worker(torch).exchange(request, kSecondsForOneOp, listen, done);
     if (done.contains("error")) throw EnvironmentError(done.value("error", ""));
     if (!death) return ops;
-    if (running.empty()) throw EnvironmentError(describe(*death));
+    // A death that may be the machine's doing, such as a lack of memory, must not be cached.
+    if (running.empty() || death->kind != Failure::Kind::kCrash || death->type == "SIGKILL")
+      throw EnvironmentError(describe(*death));
     ops.push_back({{"name", running}, {"limitation", "running its samples ended the process"}});
   }
 }
@@ -99,9 +101,8 @@ OpInfo read_opinfo(const std::string& python, Device device,
     }
     return {map_to_vector(ops, read_op)};
   } catch (const EnvironmentError& error) {
-    return {.absence = printable(fmt::format(
-                "Only gradiff's declared ops are used, because PyTorch's OpInfo cannot be read: {}",
-                split(error.what(), '\n').front()))};
+    return {.absence =
+                printable("PyTorch's OpInfo cannot be read: " + split(error.what(), '\n').front())};
   }
 }
 

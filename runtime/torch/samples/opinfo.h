@@ -15,6 +15,8 @@ struct OpInfo {
   std::vector<SampledOp> ops = {};
   // If there is no OpInfo, this is a message for the user that says why, and what to do.
   std::string absence = {};
+
+  std::string warning() const { return "Only gradiff's declared ops are used. " + absence; }
 };
 
 // Returns the OpInfo of the PyTorch in `python`. The first call for a release and a device runs

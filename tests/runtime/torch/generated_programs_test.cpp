@@ -9,6 +9,7 @@
 #include "oracles/structure.h"
 #include "program/check/checker.h"
 #include "program/ir/edit.h"
+#include "program/language/rules.h"
 #include "program/text/text.h"
 #include "programs.h"
 #include "runtime/torch/inspection.h"
@@ -47,8 +48,13 @@ std::string mispredicted_type(const Program& program, const Observations& eager)
   const Checker checker = check(program, Device::kCpu, Strictness::kStrict);
   for (const Name& name : checker.visible_tensors()) {
     const TensorObservation* observed = find_tensor(eager.steps[0], name);
-    if (!observed->array || observed->array->type == checker.tensor(name).type()) continue;
-    return name + " is " + to_string(observed->array->type) + ", predicted " +
+    if (!observed->array) continue;
+    // A complex tensor arrives with its parts in a further dim.
+    const DType dtype = find_dtype(observed->dtype).value();
+    const TensorType type{dtype,
+                          without_last(observed->array->type.shape, is_complex(dtype) ? 1 : 0)};
+    if (type == checker.tensor(name).type()) continue;
+    return name + " is " + to_string(type) + ", predicted " +
            to_string(checker.tensor(name).type());
   }
   return "";
@@ -129,7 +135,10 @@ void add_generated_for_inductor(Survey& survey) {
 
 TEST(GeneratedPrograms, AreValidAndHaveGradientsAndShowEveryFeature) {
   Survey survey;
-  add_generated(survey, Selection(), 2000);
+  Selection selection;
+  // Eager compiles these constructs, which at their usual share would take most of the test's time.
+  selection.select_features("cond=0.3,while_loop=0.3,flex_attention=0.3");
+  add_generated(survey, selection, 2000);
   std::cout << survey.valid << " of " << survey.programs << " valid; "
             << survey.with_useful_gradient << " of " << survey.with_backward
             << " with a backward have a finite, non-zero gradient\n";

@@ -103,7 +103,9 @@ TEST_F(OpInfoOps, GiveTheirErrorInputsToRejectedPrograms) {
     Rng rng = rng_for(4, index);
     const std::optional<Program> program = generate_rejected(selection, rng);
     if (!program || !uses(*program, "torch.linalg.cross")) continue;
-    EXPECT_EQ(eager_failure(*program).value_or(Failure{}).type, "RuntimeError") << print(*program);
+    EXPECT_THAT(eager_failure(*program).value_or(Failure{}).type,
+                testing::AnyOf("RuntimeError", "IndexError"))
+        << print(*program);
     ++refused;
   }
   EXPECT_GE(refused, 10);

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import torch._dynamo
+import torch._inductor
 import torch.utils._pytree as _pytree
 from torch.fx.experimental import symbolic_shapes as _symbolic_shapes
 
@@ -35,9 +36,12 @@ def compile_by_export(
         wrapper = _TensorsOnly(model, (args, kwargs))
         program = _export(wrapper, bool(options.get("dynamic")))
         on_export()
-        run = _run_exported if options["backend"] == "export" else _run_in_aot_inductor
         try:
-            return run(program, wrapper.tensors())
+            if options["backend"] == "export":
+                return _run_exported(program, wrapper.tensors())
+            settings = torch._inductor.list_mode_options(options.get("mode") or "default")
+            settings = settings | (options.get("options") or {})
+            return _run_in_aot_inductor(program, wrapper.tensors(), settings)
         except RuntimeError as error:
             if "is mutated in the forward method" not in str(error):
                 raise
@@ -74,13 +78,10 @@ class _TensorsOnly(torch.nn.Module):
 
 def _export(wrapper: _TensorsOnly, is_dynamic: bool) -> Any:
     tensors = wrapper.tensors()
-    if torch.is_grad_enabled() and any(t.requires_grad for t in (*tensors, *wrapper.parameters())):
-        raise NotExportedError("this backend tests no gradients, so call it under torch.no_grad()")
-    if any(torch._C._is_alias_of(a, b) for a, b in itertools.combinations(tensors, 2)):
-        raise NotExportedError("torch.export assumes that arguments share no memory")
+    _require_exportable([*tensors, *wrapper.parameters()], tensors)
     auto = tuple([torch.export.Dim.AUTO] * tensor.dim() for tensor in tensors)
     try:
-        return torch.export.export(
+        program = torch.export.export(
             wrapper, tensors, dynamic_shapes=(auto,) if is_dynamic and tensors else None
         )
     except (
@@ -89,6 +90,18 @@ def _export(wrapper: _TensorsOnly, is_dynamic: bool) -> Any:
         torch._subclasses.fake_tensor.DynamicOutputShapeException,
     ) as error:
         raise NotExportedError(f"it depends on a tensor's values: {error}") from error
+    captured = filter(torch.is_tensor, [*program.constants.values(), *wrapper.buffers()])
+    _require_exportable([*tensors, *captured], tensors)
+    return program
+
+
+def _require_exportable(used: list[torch.Tensor], arguments: tuple[torch.Tensor, ...]) -> None:
+    """Checks the tensors that a call uses, of which its `arguments` must be the first."""
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in used):
+        raise NotExportedError("this backend tests no gradients, so call it under torch.no_grad()")
+    for index, argument in enumerate(arguments):
+        if any(torch._C._is_alias_of(argument, other) for other in used[index + 1 :]):
+            raise NotExportedError("torch.export assumes that arguments share no memory")
 
 
 def _returns_an_alias(program: Any) -> bool:
@@ -110,7 +123,9 @@ def _run_exported(program: Any, tensors: tuple[torch.Tensor, ...]) -> Any:
         return decomposed.module()(*tensors)
 
 
-def _run_in_aot_inductor(program: Any, tensors: tuple[torch.Tensor, ...]) -> Any:
+def _run_in_aot_inductor(
+    program: Any, tensors: tuple[torch.Tensor, ...], settings: dict[str, Any]
+) -> Any:
     decomposed = program.run_decompositions()
     signature = decomposed.graph_signature
     if signature.buffers_to_mutate or signature.parameters_to_mutate:
@@ -123,7 +138,9 @@ def _run_in_aot_inductor(program: Any, tensors: tuple[torch.Tensor, ...]) -> Any
         torch.autocast("cuda", enabled=False),
     ):
         path = os.path.join(folder, "model.pt2")
-        torch._inductor.aoti_compile_and_package(decomposed, package_path=path)
+        torch._inductor.aoti_compile_and_package(
+            decomposed, package_path=path, inductor_configs=settings
+        )
         loaded = torch._inductor.aoti_load_package(path)
 
         def kept(result: torch.Tensor) -> torch.Tensor:

@@ -49,7 +49,9 @@ INDUCTOR_TRITON = Backend(
 )
 AOT_DEFAULTS = Backend("aot_defaults", compiler=_compile_with_aot_defaults)
 EXPORT = Backend("export", exports=True, is_offered=lambda: True)
-AOT_INDUCTOR = Backend("aot_inductor", exports=True, is_offered=lambda: True)
+AOT_INDUCTOR = Backend(
+    "aot_inductor", takes_inductor_options=True, exports=True, is_offered=lambda: True
+)
 # `torch.compile` uses this backend when its caller names none.
 TORCH_DEFAULT = INDUCTOR
 

@@ -74,6 +74,8 @@ def check_backward(call: Call) -> str:
 
 def _in_float64(call: Call) -> "_Function":
     def convert(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.is_complex():
+            raise TypeError("finite differences are taken along real operands only")
         return tensor.to(torch.float64 if tensor.is_floating_point() else tensor.dtype, copy=True)
 
     arguments = tree_map_only(torch.Tensor, convert, call.arguments)
@@ -149,7 +151,10 @@ class _Function:
 
 
 def _is_moderate(tensor: torch.Tensor) -> bool:
-    return tensor.numel() > 0 and _MAGNITUDES[0] <= tensor.abs().max().item() <= _MAGNITUDES[1]
+    return (
+        tensor.numel() > 0
+        and _MAGNITUDES[0] <= tensor.double().abs().max().item() <= _MAGNITUDES[1]
+    )
 
 
 def _mismatch(function: _Function, near: list[torch.Tensor], seed: int) -> str:

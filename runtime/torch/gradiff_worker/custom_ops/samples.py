@@ -90,7 +90,8 @@ class _Collector:
         for autocast in encoding.AUTOCASTS:
             with contextlib.suppress(Exception):
                 result = self._result_of(Call(self.op, arguments, (self._device, autocast)))
-                variants.append(encoding.variant(dtype, autocast, result, differentiates))
+                if encoding.results_of(result) == results:
+                    variants.append(encoding.variant(dtype, autocast, result, differentiates))
         self._samples.append(_Encoder(call, is_users).sample() | results | {"variants": variants})
         self._takes_float64 = self._takes_float64 or is_checkable(call)
 

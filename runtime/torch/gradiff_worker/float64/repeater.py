@@ -96,11 +96,11 @@ class OpRepeater:
                 left, right = (call.rows_as_result(name) for name in ("self", "other"))
                 allow_chance_equality(values, left, right, equal=call.traits.name == "eq")
             self._copies.write(tensor, values)
+        if call.traits.name != "_amp_foreach_non_finite_check_and_unscale":
+            return False
         # GradScaler skips the optimizer's step if this op finds a gradient that has overflowed.
-        found_inf = call.named.get("found_inf") if call.traits.name.startswith("_amp_for") else None
-        return found_inf is not None and bool(
-            ((self._copies.read(found_inf) > 0.5) != (found_inf > 0.5)).any()
-        )
+        found_inf = call.named["found_inf"]
+        return bool(((self._copies.read(found_inf) > 0.5) != (found_inf > 0.5)).any())
 
     def _perturb_operands(
         self, call: OpCall, noise_class: str, amounts: Amounts, dtype: torch.dtype | None

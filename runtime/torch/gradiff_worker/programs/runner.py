@@ -178,7 +178,10 @@ class ProgramRunner:
             tensor = results[label]
             if tensor is not None:
                 copies = float64.copies_of(tensor)
-                unfollowed = float64.unfollowed_in(tensor) or float64.unfollowed
+                unfollowed = float64.unfollowed_in(tensor)
+                # If GradScaler skips a step that rounding could allow, no op marks the parameters.
+                if tensor.is_leaf and tensor.requires_grad:
+                    unfollowed = unfollowed or float64.unfollowed
                 send_float64_runs(self._wire, label, copies, unfollowed)
 
 

@@ -87,7 +87,10 @@ def _describe(infos: list[Any], device: str) -> Message:
 
 
 def _samples_of(info: Any, device: str, dtype: torch.dtype) -> list[Any]:
-    """Returns an entry's samples in a fixed random order, with few empty tensors at the front."""
+    """Returns an entry's samples in a fixed random order.
+
+    All but two of the samples with an empty or scalar input go to the end, since they test little.
+    """
     samples: list[Any] = []
     with contextlib.suppress(Exception):
         samples.extend(itertools.islice(info.sample_inputs(device, dtype), _SAMPLES_READ))

@@ -192,7 +192,7 @@ class Probe:
                 differentiates = self._backward_result(dtype) is not None
             for autocast in _autocasts_for(dtype):
                 result = self._try(operands, autocast)
-                if result is not None and (autocast or _takes_zeros(self._try, operands)):
+                if result is not None and not _divides_integers(self._try, operands):
                     variants.append(encoding.variant(dtype, autocast, result, differentiates))
         return variants
 
@@ -244,11 +244,13 @@ def _autocasts_for(dtype: torch.dtype) -> list[torch.dtype | None]:
     return [None, *encoding.AUTOCASTS] if dtype == torch.float32 else [None]
 
 
-def _takes_zeros(run: Callable[[list[torch.Tensor]], Any], operands: list[torch.Tensor]) -> bool:
-    """Whether a call on integers alone works on zeros, which a division does not."""
-    if any(map(is_inexact, operands)) or len({tensor.dtype for tensor in operands}) != 1:
-        return True
-    return len(operands) < 2 or run([torch.zeros_like(tensor) for tensor in operands]) is not None
+def _divides_integers(
+    run: Callable[[list[torch.Tensor]], Any], operands: list[torch.Tensor]
+) -> bool:
+    """Whether the operands are integers of one dtype, and the call fails if they are zeros."""
+    if len(operands) < 2 or any(map(is_inexact, operands)) or len({t.dtype for t in operands}) > 1:
+        return False
+    return run([torch.zeros_like(tensor) for tensor in operands]) is None
 
 
 def _with_other_strides(tensor: torch.Tensor) -> torch.Tensor:

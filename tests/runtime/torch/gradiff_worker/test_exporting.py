@@ -24,10 +24,12 @@ class Exporting(unittest.TestCase):
         self.assertEqual(norm.running_mean.tolist(), [2, 4])
 
     def test_what_export_is_not_meant_for_is_declined(self):
-        x, outer = torch.ones(2), torch.ones(2)
+        x, outer, weight = torch.ones(2), torch.ones(2), torch.ones(2, requires_grad=True)
         for reason, function, arguments in [
             ("no_grad", torch.sin, [x.clone().requires_grad_()]),
+            ("no_grad", lambda a: a * weight, [x]),
             ("share no memory", torch.add, [x, x[:]]),
+            ("share no memory", lambda a: a.add_(1) * outer, [outer[:]]),
             ("only arguments and buffers", lambda a: outer.add_(a) * 2, [x]),
             ("a tensor's values", lambda a: a + 1 if a.sum() > 0 else a, [x]),
         ]:

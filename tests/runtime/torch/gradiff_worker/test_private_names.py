@@ -30,6 +30,8 @@ class PrivateNames(unittest.TestCase):
     def test_every_private_name_in_the_worker_is_listed(self):
         listed = " ".join(row["name"] for row in private_names.check())
         listed += "" if torch.version.cuda else " torch._C._has_Standard_Deleter"
+        # OpInfo is optional and slow to import, and gradiff says so itself if it is missing.
+        listed += " torch.testing._internal.common_methods_invocations.op_db"
         used = set()
         for file in WORKER.rglob("*.py"):
             for node in ast.walk(ast.parse(file.read_text())):

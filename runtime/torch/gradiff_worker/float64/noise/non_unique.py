@@ -26,18 +26,23 @@ def choose_another(name: str, results: list[Any], run: int) -> None:
     if run == 0 or name not in _SIGNED_FACTORS:
         return
     columns, rows = _SIGNED_FACTORS[name]
-    if results[columns].dim() < 2 or not results[columns].numel():
+    # A factor that the caller has not asked for is empty.
+    factors = [
+        i for i in (columns, rows) if i is not None and results[i].dim() > 1 and results[i].numel()
+    ]
+    if not factors:
         return
-    generator = torch.Generator().manual_seed(run)
-    longest = max(size for result in results for size in result.shape[-2:])
-    turns = torch.rand((*results[columns].shape[:-2], longest), generator=generator)
-    turns = turns.to(results[columns].device, torch.float64)
+    factor = results[factors[0]]
+    longest = max(size for i in factors for size in results[i].shape[-2:])
+    turns = torch.rand((*factor.shape[:-2], longest), generator=torch.Generator().manual_seed(run))
+    turns = turns.to(factor.device, torch.float64)
     # A complex vector may be multiplied by any number of modulus 1.
-    is_complex = results[columns].is_complex()
-    signs = (2j * torch.pi * turns).exp() if is_complex else (turns < 0.5) * 2.0 - 1
-    results[columns] = results[columns] * signs[..., None, : results[columns].size(-1)]
-    if rows is not None:
-        results[rows] = results[rows] * signs[..., : results[rows].size(-2), None].conj()
+    signs = (2j * torch.pi * turns).exp() if factor.is_complex() else (turns < 0.5) * 2.0 - 1
+    for i in factors:
+        if i == columns:
+            results[i] = results[i] * signs[..., None, : results[i].size(-1)]
+        else:
+            results[i] = results[i] * signs[..., : results[i].size(-2), None].conj()
     if name == "linalg_eig":
         count = results[0].size(-1)
         order = random.Random(run).sample(range(count), count)
@@ -51,7 +56,7 @@ def unspecified_results(
     if name in _PICKS_AMONG_TIES and len(results) == 2 and not arguments.get("stable"):
         if arguments.get("sorted") is False:
             return results, f"the order of an unsorted {name}"
-        if _has_ties(arguments["self"], arguments.get("dim", -1)):
+        if _is_tied(results[0], arguments["self"], arguments.get("dim", -1)):
             return results[1:], f"the order in which {name} takes equal elements"
     is_cast = name == "copy" or arguments.get("dtype") is not None
     source = arguments.get("src" if name == "copy" else "self")
@@ -61,11 +66,19 @@ def unspecified_results(
     return [], ""
 
 
-def _has_ties(operand: torch.Tensor, dim: int) -> bool:
+def _is_tied(picked: torch.Tensor, operand: torch.Tensor, dim: int) -> bool:
+    """Whether any of the `picked` values occurs more than once along `dim` of the operand."""
     if operand.dim() == 0:
         return False
-    ordered = operand.movedim(dim, -1).sort().values
-    return bool(((ordered[..., 1:] == ordered[..., :-1]) | ordered[..., :-1].isnan()).any())
+    if picked.dim() < operand.dim():
+        picked = picked.unsqueeze(dim)
+    rows, values = (
+        each.double().nan_to_num(torch.inf).movedim(dim, -1).contiguous()
+        for each in (operand, picked)
+    )
+    ordered = rows.sort().values
+    counts = torch.searchsorted(ordered, values, right=True) - torch.searchsorted(ordered, values)
+    return bool((counts > 1).any())
 
 
 def _overflows(source: Any, dtype: torch.dtype) -> bool:

@@ -46,13 +46,13 @@ class Factorisations(Float64Test):
             runs = runs_of(lambda: torch.linalg.inv(x))
             return float((runs[1:] - runs[0]).abs().max() / runs[0].abs().max())
 
-        self.assertLess(spread(1), 1e-5)
+        self.assertLess(spread(1.0), 1e-5)
         self.assertGreater(spread(1e-4), 1e-3)
 
 
 class UnspecifiedResults(Float64Test):
     def test_only_indices_among_equal_elements_are_left_unjudged(self):
-        tied, distinct = torch.tensor([1.0, 1.0, 0.0]), torch.tensor([2.0, 1.0, 0.0])
+        tied, distinct = torch.tensor([1.0, 1.0, 0.0]), torch.tensor([2.0, 1.0, 0.0, 0.0])
         with Float64Runs(range(3), lambda: True) as float64:
             results = [*tied.sort(), tied.sort(stable=True)[1], distinct.topk(2)[1]]
         unjudged = [bool(float64.unfollowed_in(result)) for result in results]
