@@ -64,7 +64,8 @@ class _TensorsOnly(torch.nn.Module):
         # `Module.compile` compiles a method, whose module holds the parameters.
         self.owner = getattr(model, "__self__", None)
         leaves, spec = _pytree.tree_flatten(arguments)
-        self._arguments = lambda: (leaves, spec)
+        # A closure hides the tensors from `torch.export`, which would take them for constants.
+        self._arguments: Callable[[], Any] = lambda: (leaves, spec)
 
     def tensors(self) -> tuple[torch.Tensor, ...]:
         return tuple(filter(torch.is_tensor, self._arguments()[0]))
