@@ -118,8 +118,7 @@ class SampleCall {
   }
 
   Ref literal(const Request& request, const Value& values) {
-    const Ref input =
-        declare(make("literal", {request.type.dtype, request.type.shape, values}), request);
+    Ref input = declare(make("literal", {request.type.dtype, request.type.shape, values}), request);
     b_.reserve(input.name);
     return input;
   }

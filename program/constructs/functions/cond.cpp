@@ -80,9 +80,9 @@ void drop_operand(Program& program, Statement& cond, ptrdiff_t index) {
 // Lists the reducer's edits for a `cond`, boldest first: replace it with a plain call of one
 // branch, use one branch for both outcomes, or remove an operand.
 std::vector<Simplification> simplify_cond(const Statement& cond) {
-  std::vector<Simplification> edits;
-  for (const char* branch : kBranches)
-    edits.push_back(as_plain_call(cond, cond[branch], cond["operands"]));
+  std::vector<Simplification> edits = map_to_vector(kBranches, [&](const char* branch) {
+    return as_plain_call(cond, cond[branch], cond["operands"]);
+  });
   for (const char* branch : kBranches) {
     edits.emplace_back([kept = cond[branch]](Program&, const Place& place) {
       for (const char* each : kBranches) place.statement()[each] = kept;
