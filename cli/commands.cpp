@@ -89,6 +89,12 @@ int dispatch(const std::vector<std::string>& arguments) {
     print_text(name == "--version" ? "gradiff " GRADIFF_VERSION "\n" : overview());
     return kNothingToActOn;
   }
+  // The Python API starts this command. It is of no use to a person, so the help does not list it.
+  if (name == "check-call") {
+    Options options({arguments.begin() + 1, arguments.end()},
+                    "Serves gradiff.check() in Python.\n");
+    return run_and_flush(check_call_command, options);
+  }
   const auto* command = std::ranges::find(kCommands, name, &Command::name);
   if (command == kCommands.end()) {
     const auto names =

@@ -31,6 +31,7 @@ int run_tool(std::vector<std::string> arguments, std::string usage, int (*run)(O
 // There is one function for each command. It declares the command's options, parses the command
 // line, does the work and returns the exit status.
 int check_command(Options& options);
+int check_call_command(Options& options);
 int coverage_command(Options& options);
 int doctor_command(Options& options);
 int fuzz_command(Options& options);

@@ -8,6 +8,7 @@
 #include "oracles/custom_op_fault.h"
 #include "oracles/outcome.h"
 #include "oracles/structure.h"
+#include "support/containers.h"
 
 namespace gradiff {
 namespace {
@@ -40,8 +41,8 @@ bool fails_own_check(const Step& step) { return step.failure && step.failure->ow
 
 }  // namespace
 
-Comparison::Comparison(const Observations& eager, const Observations& compiled)
-    : eager_(eager), compiled_(compiled) {
+Comparison::Comparison(const Observations& eager, const Observations& compiled, RunPlan plan)
+    : eager_(eager), compiled_(compiled), plan_(std::move(plan)) {
   if (!eager.side_name.empty()) sides_.eager = eager.side_name;
   if (!compiled.side_name.empty()) sides_.compiled = compiled.side_name;
   if (eager.custom_op_fault) {
@@ -53,6 +54,7 @@ Comparison::Comparison(const Observations& eager, const Observations& compiled)
 
 void Comparison::walk_steps() {
   for (size_t i = 0; i < std::min(eager_.steps.size(), compiled_.steps.size()); ++i) {
+    last_step_compared_ = i;
     const Step& eager = eager_.steps[i];
     const Step& compiled = compiled_.steps[i];
     const bool is_last = i + 1 == eager_.steps.size() || i + 1 == compiled_.steps.size();
@@ -74,34 +76,51 @@ void Comparison::walk_steps() {
       const TensorObservation* other = find_tensor(compiled, tensor.label);
       if (other == nullptr || !tensor.array) continue;
       ++tensors_compared_;
-      if (equal_values(*tensor.array, *other->array)) continue;
-      differences_.push_back({i, &tensor, other, Envelope(*tensor.array)});
-      differing_elements_ += tensor.array->size();
+      const Sampling* sampling = other->sampling.get();
+      const TensorObservation& expected = sampling && sampling->eager ? *sampling->eager : tensor;
+      if (equal_values(*expected.array, *other->array)) continue;
+      differences_.push_back(
+          {i, &expected, other, Envelope(*expected.array, sampling ? sampling->suspects : 0)});
+      differing_elements_ += TensorType{tensor.array->type.dtype, tensor.shape()}.numel();
     }
   }
 }
 
+void Comparison::extend_plan(const std::vector<int>& rounds) { append(plan_.rounds, rounds); }
+
+bool Comparison::is_clear() const {
+  return std::ranges::any_of(differences_, [&](const Difference& each) { return is_clear(each); });
+}
+
+bool Comparison::is_clear(const Difference& difference) const {
+  return plan_.enough_when_clear && difference.envelope.runs() >= *plan_.enough_when_clear &&
+         !difference.unrepeatable && difference.is_far_outside();
+}
+
 Assessment Comparison::assess(const Difference& difference, const Array& candidate) const {
-  return difference.envelope.assess(candidate, excess_by_chance(differing_elements_));
+  const double chance = excess_by_chance(differing_elements_);
+  return difference.envelope.assess(candidate, {chance, plan_.is_strict_in_bulk ? 1 : chance});
 }
 
 std::optional<Float64Request> Comparison::next_request() {
   if (float64_failure_) return std::nullopt;
+  for (Difference& difference : differences_) {
+    if (difference.envelope.runs() > 0 && !difference.assessment)
+      difference.assessment = assess(difference, *difference.compiled->array);
+  }
+  if (is_clear()) return std::nullopt;
   std::optional<Float64Request> request;
   size_t step = 0;
   for (Difference& difference : differences_) {
     const int runs = difference.envelope.runs();
-    if (runs > 0 && !difference.assessment) {
-      difference.assessment = assess(difference, *difference.compiled->array);
-    }
     if (difference.unrepeatable) continue;
     if (runs > 0 && !difference.needs_more_runs()) continue;
     // If a tensor is still outside its envelope after the most float64 runs that are ever made, the
     // divergence is proven, and later tensors need no more runs.
-    if (runs >= kRounds.back() && difference.is_outside()) break;
-    if (runs >= kRounds.back()) continue;
+    if (runs >= plan_.rounds.back() && difference.is_outside()) break;
+    if (runs >= plan_.rounds.back()) continue;
     if (!request) {
-      request = {runs, *std::ranges::upper_bound(kRounds, runs), {}};
+      request = {runs, *std::ranges::upper_bound(plan_.rounds, runs), {}};
       request->on_unfollowed = [this](const std::string& label, const std::string& op) {
         for (Difference& each : differences_) {
           if (each.eager->label == label) each.unfollowed = op;
@@ -167,6 +186,12 @@ bool Comparison::discount(const Observations& eager_again) {
       early_judgement_ = inconclusive("two eager runs already differ in more than their values");
   }
   return discounted;
+}
+
+size_t Comparison::step_of(const Divergence& divergence) const {
+  const auto found = std::ranges::find(differences_, divergence.label,
+                                       [](const Difference& each) { return each.eager->label; });
+  return found == differences_.end() ? last_step_compared_ : found->step;
 }
 
 bool Comparison::has_python_differences() const {

@@ -4,7 +4,6 @@
 // script's compiled call or backward, it checks whether both finish, then the structure of their
 // results, and then the values.
 
-#include <array>
 #include <optional>
 #include <span>
 #include <string>
@@ -17,12 +16,25 @@
 
 namespace gradiff {
 
+// How many float64 runs a comparison asks for. The default suits code that is cheap to run.
+struct RunPlan {
+  // The total number of runs after each round: one exact run, and the rest with noise.
+  std::vector<int> rounds = {9, 33, 129};
+  // If set, the runs end once there are this many and a tensor is far outside its envelope.
+  std::optional<int> enough_when_clear = {};
+  // If true, the tests of a whole tensor make no allowance for chance, however large the tensor is.
+  // That suits a single op, whose errors are independent and so average out.
+  bool is_strict_in_bulk = false;
+};
+
 // A comparison runs nothing itself. While `next_request` asks for float64 runs, the caller makes
 // those runs and passes their values to `fold`.
 class Comparison {
  public:
   // `eager` and `compiled` must outlive the comparison.
-  Comparison(const Observations& eager, const Observations& compiled);
+  Comparison(const Observations& eager, const Observations& compiled, RunPlan plan = {});
+  // Allows further rounds of float64 runs, with these totals.
+  void extend_plan(const std::vector<int>& rounds);
 
   // Returns the float64 runs that are needed next. More runs can only widen an envelope, so the
   // first request is small, and larger ones follow only while a tensor is still outside its
@@ -39,10 +51,20 @@ class Comparison {
   bool discount(const Observations& eager_again);
 
   Judgement judgement() const;
+  // Returns the verdict that holds whatever the values are, as for an exception, if there is one.
+  std::optional<Judgement> judgement_without_values() const;
+  // Returns the reason for the verdict `rounding`, which says how many values differ.
+  std::string rounding_in_words() const;
+  // Returns the step that shows a divergence which `judgement` reported.
+  size_t step_of(const Divergence& divergence) const;
   // Judges whether another compiled run still shows the divergence that `judgement` reports. This
   // reuses the diverging tensor's envelope, so it needs no float64 runs and ignores all other
   // values.
   Judgement retest(const Observations& other) const;
+
+  // Whether a tensor is so far outside its envelope that no more float64 runs are needed.
+  bool is_clear() const;
+  const std::vector<Difference>& differences() const { return differences_; }
 
   bool has_python_differences() const;
   // Describes a tensor that eager rounded to a narrower dtype along the way, while the compiled
@@ -55,11 +77,8 @@ class Comparison {
   std::optional<SkippedCast> skipped_cast() const;
 
  private:
-  // Float64 runs are requested in up to three rounds. These are the total numbers of runs after
-  // each round: one exact run, and 8, 32 or 128 runs with noise.
-  static constexpr std::array kRounds{9, 33, 129};
-
   void walk_steps();
+  bool is_clear(const Difference& difference) const;
   Assessment assess(const Difference& difference, const Array& candidate) const;
 
   Judgement judgement_without_sides() const;
@@ -70,12 +89,14 @@ class Comparison {
 
   const Observations& eager_;
   const Observations& compiled_;
+  RunPlan plan_;
   Sides sides_;
   std::vector<Difference> differences_;
   // The judgement that ended the comparison early, for example because only one run raised or a
   // result's shape differs. Nothing after that point in the runs is compared.
   std::optional<Judgement> early_judgement_;
   std::optional<Failure> float64_failure_;
+  size_t last_step_compared_ = 0;
   size_t tensors_compared_ = 0;
   size_t differing_elements_ = 0;
 };

@@ -33,8 +33,9 @@ std::string how_it_is_outside(Fit fit, const Figures& figures, const Sides& side
                          torch_name(figures.compiled_grid.value()), sides.when_compiled(),
                          sides.in_eager());
     default:
-      return fmt::format("is outside the rounding envelope in {} of {}", figures.outside,
-                         counted(figures.elements, "element"));
+      return fmt::format(
+          "is outside the rounding envelope in {} of {}", figures.outside,
+          counted(figures.elements, figures.is_sampled ? "sampled element" : "element"));
   }
 }
 
@@ -82,6 +83,23 @@ Judgement Comparison::judgement_without_sides() const {
   return judge_inside();
 }
 
+std::optional<Judgement> Comparison::judgement_without_values() const {
+  if (auto invalid = judge_invalid()) return invalid;
+  return early_judgement_ ? early_judgement_ : judge_uncompiled();
+}
+
+std::string Comparison::rounding_in_words() const {
+  const auto left_out =
+      static_cast<size_t>(std::ranges::count_if(differences_, &Difference::unrepeatable));
+  const size_t count = differences_.size() - left_out;
+  const size_t compared = tensors_compared_ - left_out;
+  const std::string aside =
+      left_out == 0 ? "" : fmt::format(" (leaving out {} that eager does not repeat)", left_out);
+  if (count == 0) return fmt::format("no observed value differs, of {}{}", compared, aside);
+  return fmt::format("{} of {} differ{}, by no more than rounding explains{}", count,
+                     counted(compared, "observed value"), count == 1 ? "s" : "", aside);
+}
+
 Judgement Comparison::retest(const Observations& other) const {
   Judgement original = judgement();
   const Comparison without_float64(eager_, other);
@@ -114,8 +132,11 @@ std::optional<Judgement> Comparison::judge_invalid() const {
 
 std::optional<Judgement> Comparison::judge_outside() const {
   std::optional<Judgement> unfollowed;
+  const bool stopped_early = is_clear();
   for (const Difference& difference : differences_) {
     const TensorObservation& tensor = *difference.eager;
+    // A tensor that is only a little outside might have come inside with the runs that were saved.
+    if (stopped_early && !is_clear(difference)) continue;
     const std::string subject = tensor.label + at_line(tensor.line);
     if (difference.unrepeatable) {
       if (difference.is_incidental()) continue;
@@ -141,7 +162,7 @@ std::optional<Judgement> Comparison::judge_outside() const {
           "follow {}",
           subject, difference.unfollowed));
       unfollowed->figures = difference.figures();
-    } else if (!float64_failure_ || difference.envelope.runs() >= kRounds.back()) {
+    } else if (!float64_failure_ || difference.envelope.runs() >= plan_.rounds.back()) {
       return divergence_in(difference, sides_);
     }
   }
@@ -167,8 +188,6 @@ std::optional<Judgement> Comparison::judge_uncompiled() const {
 
 Judgement Comparison::judge_inside() const {
   const Difference* shown = nullptr;
-  size_t count = 0;
-  size_t left_out = 0;
   const auto is_doubtful = [](const Difference& each) {
     return each.eager->role != Role::kLeftover &&
            (each.assessment->too_wide || each.is_not_reproduced());
@@ -179,23 +198,12 @@ Judgement Comparison::judge_inside() const {
                       is_float(figures.dtype), figures.largest_difference);
   };
   for (const Difference& difference : differences_) {
-    left_out += difference.unrepeatable ? 1 : 0;
     if (difference.unrepeatable) continue;
     if (!difference.assessment) return inconclusive("the values differ, and were not judged");
-    ++count;
     if (shown == nullptr || rank(difference) > rank(*shown)) shown = &difference;
   }
-  const size_t compared = tensors_compared_ - left_out;
-  const std::string aside =
-      left_out == 0 ? "" : fmt::format(" (leaving out {} that eager does not repeat)", left_out);
-  if (shown == nullptr)
-    return {Verdict::kAgree, fmt::format("no observed value differs, of {}{}", compared, aside)};
-  Judgement judgement{
-      Verdict::kRounding,
-      fmt::format("{} of {} differ{}, by no more than rounding explains{}", count,
-                  counted(compared, "observed value"), count == 1 ? "s" : "", aside),
-      {},
-      shown->figures()};
+  if (shown == nullptr) return {Verdict::kAgree, rounding_in_words()};
+  Judgement judgement{Verdict::kRounding, rounding_in_words(), {}, shown->figures()};
   if (!is_doubtful(*shown)) return judgement;
   judgement.verdict = Verdict::kInconclusive;
   judgement.reason =

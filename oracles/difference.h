@@ -30,6 +30,9 @@ struct Difference {
   bool needs_more_runs() const {
     return unfollowed.empty() && (is_outside() || (assessment && assessment->is_ill_conditioned));
   }
+  // Whether the values are so far outside the envelope that more float64 runs, which widen it only
+  // slowly, would not bring them inside.
+  bool is_far_outside() const;
   // Whether this is a Python value or a tensor left in a script's globals. Such a value may hold a
   // time or a process id, so the comparison ignores it if it differs between two eager runs.
   bool is_incidental() const { return eager->role == Role::kLeftover || eager->is_python(); }
@@ -44,6 +47,9 @@ struct Difference {
   // computation.
   bool is_not_reproduced() const;
 
+  // Returns the norm of the difference, relative to that of eager's values. It needs no float64
+  // run.
+  double relative_distance() const;
   // Returns the error measurements to report for this tensor, with its label and, for a Python
   // value, the text that each run printed.
   Figures figures() const;

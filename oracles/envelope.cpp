@@ -102,7 +102,7 @@ bool Envelope::add_run(std::span<const double> values) {
     for (size_t i = 0; i < size; ++i) classes_[i] = class_of((*eager_)[i]);
     // Whole-tensor statistics use every `sample_step_`th element. The stride is odd, so that it
     // does not pick only one column of a tensor whose rows have a power-of-two length.
-    sample_step_ = size / kMostSampled | 1U;
+    sample_step_ = ordinary_ / kMostSampled | 1U;
     return true;
   }
   for (size_t i = 0; i < size; ++i) {
@@ -110,7 +110,7 @@ bool Envelope::add_run(std::span<const double> values) {
     spread_[i] = std::max(spread_[i], std::abs(values[i] - truth_[i]));
   }
   std::vector<double>& errors = sampled_errors_.emplace_back();
-  for (size_t i = 0; i < size; i += sample_step_) errors.push_back(values[i] - truth_[i]);
+  for (size_t i = 0; i < ordinary_; i += sample_step_) errors.push_back(values[i] - truth_[i]);
   return true;
 }
 
@@ -133,13 +133,13 @@ bool Envelope::is_near_a_pole(size_t index) const {
   return truth_[index] != 0 && spread_[index] > std::abs(truth_[index]);
 }
 
-Assessment Envelope::assess(const Array& candidate, double excess_by_chance) const {
+Assessment Envelope::assess(const Array& candidate, ExcessByChance chance) const {
   Assessment assessment;
-  assess_elements(candidate, excess_by_chance, assessment);
+  assess_elements(candidate, chance.of_element, assessment);
   if (assessment.fit == Fit::kInside && is_float(candidate.type.dtype) &&
       !assessment.is_ill_conditioned) {
     assess_in_bulk(candidate, assessment);
-    if (assessment.excess <= excess_by_chance) assessment.fit = Fit::kInside;
+    if (assessment.excess <= chance.in_bulk) assessment.fit = Fit::kInside;
     if (assessment.fit == Fit::kInside) assess_precision(candidate, assessment);
   }
   measure(candidate, assessment);
@@ -162,7 +162,7 @@ Assessment Envelope::assess(const Array& candidate, double excess_by_chance) con
 bool Envelope::explains_distance(const Array& candidate) const {
   const DType dtype = eager_->type.dtype;
   Norm distance, spread;
-  for (size_t i = 0; i < candidate.size(); ++i) {
+  for (size_t i = 0; i < ordinary_; ++i) {
     if (!has_finite_references(i) || !std::isfinite(candidate[i])) continue;
     distance.add(candidate[i] - (*eager_)[i]);
     spread.add(std::max(spread_[i], is_float(dtype) ? epsilon(dtype) * std::abs(truth_[i]) : 0));
@@ -188,7 +188,7 @@ double Envelope::largest(Size size_at) const {
 // tensor, and off by at most twice the most that any element moved in the noisy runs.
 bool Envelope::may_be_flips(size_t outliers, double largest_error) const {
   constexpr size_t kFewestPerFlip = 100;
-  return outliers * kFewestPerFlip <= spread_.size() &&
+  return outliers * kFewestPerFlip <= ordinary_ &&
          largest_error <= 2 * largest([&](size_t i) { return spread_[i]; });
 }
 
@@ -197,7 +197,7 @@ bool Envelope::may_be_flips(size_t outliers, double largest_error) const {
 bool Envelope::is_all_noise() const {
   constexpr double kLargestUsefulError = 0.5;
   Norm truth, spread, eager_error;
-  for (size_t i = 0; i < spread_.size(); ++i) {
+  for (size_t i = 0; i < ordinary_; ++i) {
     if (!has_finite_references(i)) continue;
     truth.add(truth_[i]);
     spread.add(spread_[i]);
@@ -217,6 +217,7 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
   double worst_excess = -1;
   double largest_error = 0;
   bool outliers_are_all_noise = true;
+  size_t beyond_chance = 0;
   for (size_t i = 0; i < eager.size(); ++i) {
     if (eager.same_bits(candidate, i)) continue;
     const double value = candidate[i];
@@ -229,6 +230,7 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
       const double excess = integral ? (width(i) == 0 ? kInfinity : 0)
                                      : std::abs(value - truth_[i]) / (kOutlierFactor * width(i));
       assessment.figures.outside += excess > 1 ? 1 : 0;
+      beyond_chance += excess > excess_by_chance && i < ordinary_ ? 1 : 0;
       if (excess > 1) {
         largest_error = std::max(largest_error, std::abs(value - truth_[i]));
         outliers_are_all_noise = outliers_are_all_noise && width(i) > std::abs(truth_[i]);
@@ -252,13 +254,12 @@ void Envelope::assess_elements(const Array& candidate, double excess_by_chance,
   // If the whole tensor is rounding noise, elements outside the envelope prove nothing. Dividing by
   // noise, as inverting a singular matrix does, now and then gives an error far larger than any
   // that the float64 runs saw.
-  assessment.is_ill_conditioned = worst_excess > 1 && outliers_are_all_noise &&
+  assessment.is_ill_conditioned = worst_excess > excess_by_chance && outliers_are_all_noise &&
                                   largest_error <= largest([&](size_t i) { return width(i); }) &&
                                   is_all_noise();
   assessment.too_wide |= assessment.is_ill_conditioned;
-  const bool has_outlier =
-      worst_excess > excess_by_chance && !assessment.is_ill_conditioned &&
-      !(excess_by_chance > 1 && may_be_flips(assessment.figures.outside, largest_error));
+  const bool has_outlier = worst_excess > excess_by_chance && !assessment.is_ill_conditioned &&
+                           !(excess_by_chance > 1 && may_be_flips(beyond_chance, largest_error));
   if (!has_outlier && non_finite) {
     assessment.fit = Fit::kNonFinite;
     worst = non_finite;
@@ -287,7 +288,7 @@ void Envelope::point_at(size_t index, const Array& candidate, Figures& figures) 
 
 void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) const {
   std::vector<size_t> sample;
-  for (size_t i = 0; i < candidate.size(); i += sample_step_) {
+  for (size_t i = 0; i < ordinary_; i += sample_step_) {
     if (has_finite_references(i) && (spread_[i] > 0 || truth_[i] != 0)) sample.push_back(i);
   }
   if (sample.empty()) return;
@@ -352,7 +353,7 @@ void Envelope::assess_precision(const Array& candidate, Assessment& assessment) 
   // `evidence` holds the indices of the elements that suggest a cast to a narrower dtype. It keeps
   // one for each distinct magnitude, since a repeated value proves nothing more.
   std::map<double, size_t> evidence;
-  for (size_t i = 0; i < candidate.size(); i += sample_step_) {
+  for (size_t i = 0; i < ordinary_; i += sample_step_) {
     if (has_finite_references(i) && width(i) < kMostRelativeWidth * std::abs(truth_[i]) &&
         is_off_grid((*eager_)[i]) && is_off_grid(truth_[i]) && std::isfinite(candidate[i])) {
       evidence.emplace(std::abs(candidate[i]), i);
@@ -385,6 +386,13 @@ void Envelope::measure(const Array& candidate, Assessment& assessment) const {
     if (!std::isfinite(truth_[i]) || !std::isfinite(actual)) continue;
     eager_overflows = eager_overflows || !std::isfinite(expected);
     if (!std::isfinite(expected)) continue;
+    const double difference = std::abs(actual - expected);
+    figures.largest_difference = std::max(figures.largest_difference, difference);
+    if (expected != 0) {
+      figures.largest_relative_difference =
+          std::max(figures.largest_relative_difference, difference / std::abs(expected));
+    }
+    if (i >= ordinary_) continue;
     truth.add(truth_[i]);
     eager_error.add(expected - truth_[i]);
     candidate_error.add(actual - truth_[i]);
@@ -393,12 +401,6 @@ void Envelope::measure(const Array& candidate, Assessment& assessment) const {
     eager_size.add(expected);
     along_signs += expected == 0 ? 0 : (actual - expected) * std::copysign(1.0, expected);
     magnitude += std::abs(expected);
-    const double difference = std::abs(actual - expected);
-    figures.largest_difference = std::max(figures.largest_difference, difference);
-    if (expected != 0) {
-      figures.largest_relative_difference =
-          std::max(figures.largest_relative_difference, difference / std::abs(expected));
-    }
   }
   figures.dtype = eager.type.dtype;
   figures.elements = eager.size();

@@ -44,6 +44,13 @@ struct Assessment {
   Witness witness = {};
 };
 
+// The factors by which values must exceed a limit to count as outside the envelope. They are above
+// 1 when very many elements are compared, because some then exceed a limit by chance.
+struct ExcessByChance {
+  double of_element = 1;
+  double in_bulk = 1;
+};
+
 // Whether the dtype `grid` can represent every value of `array` exactly.
 bool fits_grid(const Array& array, DType grid);
 // Returns a floating dtype, narrower than that of `other`, that can represent all values of `array`
@@ -54,8 +61,10 @@ std::optional<DType> narrower_grid(const Array& array, const Array& other);
 // float64 runs with noise, but only each element's largest error and a sample of each run's errors.
 class Envelope {
  public:
-  // `eager` must outlive the envelope.
-  explicit Envelope(const Array& eager) : eager_(&eager) {}
+  // `eager` must outlive the envelope. Its last `suspects` elements are tested only one by one, as
+  // `Sampling::suspects` explains.
+  explicit Envelope(const Array& eager, size_t suspects = 0)
+      : eager_(&eager), ordinary_(eager.size() - suspects) {}
 
   // The first run that is added must be the exact float64 run, and later runs have noise. Returns
   // false if `values` has another size than the eager tensor.
@@ -64,9 +73,8 @@ class Envelope {
   int runs() const { return runs_; }
 
   // Tests the values in `candidate` against the envelope. They must have the eager tensor's type,
-  // and a noisy run must have been added. An element counts as outside only if it exceeds its limit
-  // by the factor `excess_by_chance`, which is above 1 when very many elements are compared.
-  Assessment assess(const Array& candidate, double excess_by_chance = 1) const;
+  // and a noisy run must have been added.
+  Assessment assess(const Array& candidate, ExcessByChance chance = {}) const;
   // Whether the scatter of the noisy float64 runs explains how far `candidate` is from eager.
   // Unlike `assess`, this makes no allowance for eager's own distance from float64, which is large
   // enough to excuse anything if eager ran on other inputs.
@@ -91,6 +99,8 @@ class Envelope {
   void measure(const Array& candidate, Assessment& assessment) const;
 
   const Array* eager_;
+  // The number of elements that are not suspects.
+  size_t ordinary_;
   int runs_ = 0;
   std::vector<double> truth_;
   // `spread_` holds, for each element, the largest distance of a noisy run from the exact run.

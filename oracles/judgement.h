@@ -130,6 +130,8 @@ struct Figures {
   std::string label;
   DType dtype = DType::kF32;
   size_t elements = 0;
+  // Whether the counts and norms here are of a sample of the tensor's elements.
+  bool is_sampled = false;
   size_t differing = 0;
   size_t outside = 0;
   double eager_error = 0;

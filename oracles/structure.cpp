@@ -75,10 +75,10 @@ std::optional<Judgement> compare_tensors(const TensorObservation& eager,
     return differs(sides, eager, {Type::kOtherDType, in_gradient}, "is " + eager.dtype,
                    compiled.dtype, witness::Property{"t.dtype"});
   }
-  if (eager.array->type.shape != compiled.array->type.shape) {
+  if (eager.shape() != compiled.shape()) {
     return differs(sides, eager, {Type::kOtherShape, in_gradient},
-                   "has shape " + to_string(eager.array->type.shape),
-                   to_string(compiled.array->type.shape), witness::Property{"t.shape"});
+                   "has shape " + to_string(eager.shape()), to_string(compiled.shape()),
+                   witness::Property{"t.shape"});
   }
   if (eager.requires_grad != compiled.requires_grad) {
     return differs(

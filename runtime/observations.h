@@ -2,6 +2,7 @@
 
 // What one run of a program or script produced. The oracles compare two runs' observations.
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,6 +19,21 @@ enum class Role : uint8_t {
   kLeftover,
   // A Python value and not a tensor: a number, string or container that a compiled call changed.
   kState,
+};
+
+struct TensorObservation;
+
+// A large tensor of a user's script is observed at some of its elements only, so that a real model
+// fits in memory. This says which elements those are.
+struct Sampling {
+  // The shape of the whole tensor, and the flat index in it of each observed element.
+  Shape shape;
+  std::vector<int64_t> indices;
+  // This many elements at the end were picked because the two runs differ most there. They can
+  // show a single wrong element, but would distort a statistic of the whole tensor.
+  size_t suspects = 0;
+  // The eager run's values at the same elements, if the compiled run had a say in picking them.
+  std::shared_ptr<const TensorObservation> eager = {};
 };
 
 struct TensorObservation {
@@ -38,8 +54,12 @@ struct TensorObservation {
   // otherwise it is empty. The field `array` then holds the value if it is a number, and a hash of
   // it if not.
   std::string text = {};
+  // If this is set, `array` is a vector that holds only some of the tensor's elements.
+  std::shared_ptr<const Sampling> sampling = {};
 
   bool is_python() const { return !text.empty(); }
+  // The shape of the whole tensor, which must not be `None`.
+  const Shape& shape() const { return sampling ? sampling->shape : array.value().type.shape; }
 };
 
 // One piece of PyTorch's global state, such as the grad mode, as it was after a program, or after
@@ -122,6 +142,8 @@ struct Observations {
   int calls_without_graph = 0;
   bool hit_recompile_limit = false;
   int graphs_built = 0;
+  // The number of ops that Dynamo's graphs ran. Only a replay of a captured call counts them.
+  int ops_run = 0;
   // The time that the run spent inside PyTorch.
   double seconds = 0;
   // The lines of PyTorch's compiler that no earlier run in the same worker had reached, and all

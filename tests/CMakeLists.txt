@@ -35,16 +35,17 @@ gtest_discover_tests(kernel_tests PROPERTIES LABELS unit DISCOVERY_MODE PRE_TEST
 add_subdirectory(parsers)
 
 # The command line and the worker are tested from Python, with the PyTorch that scripts/setup chose.
-# A test in any subfolder can import the worker's packages and the helpers in tests/cli.
-set(python_path "${PROJECT_SOURCE_DIR}/runtime/torch:${CMAKE_CURRENT_SOURCE_DIR}/cli")
-file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS cli/test_*.py runtime/test_*.py)
+# A test in any subfolder can import the API, the worker's packages and the helpers in tests/cli.
+string(JOIN ":" python_path "${PROJECT_SOURCE_DIR}/python" "${PROJECT_SOURCE_DIR}/runtime/torch"
+       "${CMAKE_CURRENT_SOURCE_DIR}/cli")
+file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS cli/test_*.py python/test_*.py runtime/test_*.py)
 foreach(file IN LISTS python_tests)
   cmake_path(RELATIVE_PATH file OUTPUT_VARIABLE name)
   cmake_path(REMOVE_EXTENSION name)
   add_test(NAME ${name} COMMAND sh -c [[exec "$GRADIFF_PYTHON" "$0" "$1"]]
            "${CMAKE_CURRENT_SOURCE_DIR}/run_unittest.py" "${file}")
   set_tests_properties(${name} PROPERTIES LABELS torch SKIP_RETURN_CODE 77 ENVIRONMENT
-    "GRADIFF=$<TARGET_FILE:gradiff>;BUILT_BY=${CMAKE_CXX_COMPILER};PYTHONPATH=${python_path}")
+    "GRADIFF_BINARY=$<TARGET_FILE:gradiff>;BUILT_BY=${CMAKE_CXX_COMPILER};PYTHONPATH=${python_path}")
 endforeach()
 
 add_test(NAME corpus COMMAND gradiff replay "${PROJECT_SOURCE_DIR}/corpus")

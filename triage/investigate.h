@@ -9,6 +9,7 @@
 //   explain/   the experiments on the reduced program
 //   store/     findings and campaign folders
 //   report/    titles, explanations in words, repros, issue drafts and the HTML page
+//   calls/     judging one captured call of a real model, and finding its origin and a workaround
 //   scripts/   `gradiff check`, which judges and explains a user's script instead of a program
 
 #include <functional>

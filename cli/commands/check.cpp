@@ -4,15 +4,17 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
+#include "cli/check_printer.h"
+#include "cli/check_reduction.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/shared_options.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/interrupt.h"
 #include "support/text.h"
-#include "triage/report/wording.h"
 #include "triage/scripts/script_check.h"
-#include "triage/store/finding.h"
+#include "triage/store/formats.h"
 
 namespace gradiff {
 namespace {
@@ -31,15 +33,32 @@ ExitStatus status_of(const Judgement& judgement) {
   return judgement.verdict == Verdict::kInvalid ? kBadInput : kCannotTell;
 }
 
-Colour colour_of(const Judgement& judgement) {
-  if (judgement.agrees()) return Colour::kGreen;
-  return judgement.diverges() ? Colour::kRed : Colour::kYellow;
+// Returns the target on which a program is compiled as the script's call was.
+Target target_for_programs(Target target, const CheckReport& report, const Script::Facts& facts) {
+  target.backend = report.backend;
+  std::vector<Setting> settings =
+      map_to_vector(facts.own_settings, [](const Script::OwnSetting& own) { return own.setting; });
+  for (const auto& [name, value] : facts.compile_options) {
+    if (name == "mode" && target.mode.empty()) target.mode = replace_all(value, "'", "");
+    if (name != "mode" && name != "dynamic" && target.is_inductor())
+      settings.push_back({"torch._inductor.config." + name, value});
+  }
+  append(settings, target.settings);
+  target.settings = std::move(settings);
+  return target;
 }
 
-nlohmann::json report_json(const ScriptReport& report) {
-  nlohmann::json json = report.explanation;
-  json.update({{"backend", report.backend}, {"notes", report.notes}, {"steps", report.steps}});
-  return json;
+// Returns the folder for `--reduce`, or nothing if no reduction was asked for.
+std::optional<Path> read_reduction_folder(const Options& options) {
+  if (!options.has("reduce")) {
+    if (options.has("out"))
+      throw InputError("--out says where --reduce writes, so it needs --reduce");
+    return std::nullopt;
+  }
+  const Path folder =
+      options.text("out", Path("gradiff-reduced") / Path(options.operands()[0]).stem());
+  require_replaceable_finding(folder);
+  return folder;
 }
 
 }  // namespace
@@ -51,6 +70,9 @@ int check_command(Options& options) {
   add_known_option(options);
   options.add_flag("module",
                    "treat the argument as a module's name, as python -m does (short form: -m)");
+  options.add_flag("reduce", "also shrink a divergence to a repro that needs none of your code");
+  options.add("out", "DIR",
+              "where --reduce writes repro.py and the rest (default: gradiff-reduced/NAME)");
   options.abbreviate("-m", "--module");
   options.parse("a Python script, or -m and a module", 1);
   const std::string name = options.operands()[0];
@@ -61,6 +83,7 @@ int check_command(Options& options) {
   if (std::ranges::any_of(targets, uses_native))
     throw InputError("the native engines run programs, not scripts");
   const KnownCauses known = read_known_causes(options);
+  const std::optional<Path> folder = read_reduction_folder(options);
   Output output(options);
 
   const Stopwatch clock;
@@ -95,28 +118,40 @@ int check_command(Options& options) {
   }
   PyTorch& torch = started.value();
   Script& script = recorded.value();
-  std::vector<ScriptReport> reports;
+  std::vector<CheckReport> reports;
+  bool is_interrupted = false;
   for (const Target& target : targets) {
-    const ScriptReport& report =
-        reports.emplace_back(check_script(torch, known, script, eager, target));
-    const Judgement& judgement = report.explanation.judgement;
-    output.say(fmt::format(
-        "{}: {} ({}PyTorch {})", printable(name),
-        output.results.paint(colour_of(judgement), std::string(name_of(judgement.verdict))),
-        script.facts().backends.empty() ? "" : report.backend + ", ", torch.info().version));
-    output.say_paragraphs(in_words(report.explanation));
-    output.say_paragraphs(report.notes);
+    CheckPrinter printer(output, name, torch.info().version, !script.facts().backends.empty());
+    CheckReport& report = reports.emplace_back();
+    report.explanation = {inconclusive("the eager run has ended, and nothing has been compiled")};
+    const auto on_news = [&](const CheckReport& so_far) {
+      report = so_far;
+      if (report.explanation.judgement.diverges()) printer.show(report);
+    };
+    try {
+      report = check_script(torch, known, script, eager, target, {folder.has_value(), on_news});
+    } catch (const Interrupted&) {
+      report.notes.push_back("The check was interrupted during: " + activity + ".");
+      is_interrupted = true;
+    }
+    printer.show(report);
+    if (is_interrupted) break;
   }
-  const ScriptReport& worst = *std::ranges::max_element(
-      reports, {},
-      [](const ScriptReport& report) { return severity(report.explanation.judgement.verdict); });
-  if (output.json) {
-    nlohmann::json json = report_json(worst);
-    json.update(
-        {{"torch", torch.info().version}, {"backends", map_to_vector(reports, report_json)}});
-    print_json(std::move(json));
+  const auto worst = std::ranges::max_element(reports, {}, [](const CheckReport& report) {
+    return severity(report.explanation.judgement.verdict);
+  });
+  nlohmann::json json = *worst;
+  json.update({{"torch", torch.info().version}, {"backends", reports}});
+  if (is_interrupted) json["error"] = Interrupted().what();
+  if (folder && worst->explanation.judgement.diverges() && !is_interrupted) {
+    const Target target =
+        target_for_programs(targets[worst - reports.begin()], *worst, script.facts());
+    EngineOptions engines{.torch = torch.options(), .known = known};
+    engines.torch.device = script.facts().uses_gpu ? Device::kCuda : Device::kCpu;
+    json["finding"] = reduce_checked_call(*worst, target, engines, *folder, output);
   }
-  return status_of(worst.explanation.judgement);
+  if (output.json) print_json(std::move(json));
+  return is_interrupted ? kInterrupted : status_of(worst->explanation.judgement);
 }
 
 }  // namespace gradiff

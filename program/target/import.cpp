@@ -20,6 +20,12 @@ bool is_module_name(const std::string& text) {
 }  // namespace
 
 std::string Import::in_python() const {
+  if (!source.empty()) {
+    const std::string escaped = replace_all(replace_all(source, "\\", "\\\\"), "\"", "\\\"");
+    return fmt::format(
+        "sys.modules[{0}] = type(sys)({0})\nexec(\"\"\"\n{1}\n\"\"\", vars(sys.modules[{0}]))\n",
+        python_quote(module), escaped);
+  }
   // An `import` statement would bind the module's name, which the program may use too.
   return fmt::format("sys.path.insert(0, {})\n__import__({})\n", python_quote(folder),
                      python_quote(module));

@@ -14,6 +14,8 @@ struct Import {
   std::string module;
   // The file that the module must come from, or empty if the user gave a module's name.
   std::string file = {};
+  // If this is set, a script has the module's source written into it, and so needs no file.
+  std::string source = {};
 
   // Returns the lines that import it in a script that has imported `sys`.
   std::string in_python() const;

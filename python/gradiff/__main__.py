@@ -3,7 +3,8 @@
 import os
 import signal
 import sys
-from pathlib import Path
+
+from gradiff.binary import binary_path
 
 
 def main() -> None:
@@ -14,7 +15,7 @@ def main() -> None:
     # Python ignores SIGPIPE and SIGXFSZ, and the binary would otherwise inherit that setting.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execve(Path(__file__).with_name("bin") / "gradiff", [name, *sys.argv[1:]], environment)
+    os.execve(binary_path(), [name, *sys.argv[1:]], environment)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 #include "runtime/torch/replies.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -24,12 +25,36 @@ Role read_role(const std::string& name) {
   return name == "leftover" ? Role::kLeftover : Role::kValue;
 }
 
+// Takes the indices of a sampled tensor's elements off the end of `payload`, and then the eager
+// run's values if they were sent. What remains are the tensor's own values.
+Sampling read_sampling(const Json& json, const TensorType& type, std::string& payload,
+                       TensorObservation tensor) {
+  Sampling sampling{json.at("shape"), {}, json.at("suspects")};
+  const auto count = static_cast<size_t>(type.numel());
+  const size_t value_bytes = count * byte_size(type.dtype);
+  const size_t copies = json.at("has_eager") ? 2 : 1;
+  if (count > payload.size() || sampling.suspects > count ||
+      payload.size() != copies * value_bytes + count * sizeof(int64_t))
+    throw GarbledReply("a sample whose size does not match its shape");
+  sampling.indices.resize(count);
+  std::memcpy(sampling.indices.data(), &payload[copies * value_bytes], count * sizeof(int64_t));
+  if (copies == 2) {
+    tensor.array = Array{type, payload.substr(value_bytes, value_bytes)};
+    sampling.eager = std::make_shared<TensorObservation>(std::move(tensor));
+  }
+  payload = payload.substr(0, value_bytes);
+  return sampling;
+}
+
 TensorObservation read_tensor(const Json& json, std::string& payload, int line) {
   TensorObservation tensor{json.at("label"), read_role(json.value("role", "")), line};
   if (!json.contains("dtype")) return tensor;
   const std::optional<DType> dtype = find_dtype(json.at("stored_as").get<std::string>());
   if (!dtype || !kCommonDTypes.has(*dtype)) throw GarbledReply("a tensor of an unknown dtype");
   const TensorType type{*dtype, json.at("shape")};
+  if (json.contains("sample"))
+    tensor.sampling =
+        std::make_shared<Sampling>(read_sampling(json["sample"], type, payload, tensor));
   const bool fits = std::ranges::all_of(type.shape, [](int64_t size) { return size >= 0; }) &&
                     payload.size() % byte_size(type.dtype) == 0 &&
                     static_cast<int64_t>(payload.size() / byte_size(type.dtype)) == type.numel();
@@ -112,6 +137,7 @@ void read_summary(const Json& done, Observations& observed) {
     observed.hit_recompile_limit = done.value("hit_recompile_limit", false);
     observed.why_uncompiled = done.value("why_uncompiled", "");
     observed.graphs_built = done.value("graphs_built", 0);
+    observed.ops_run = done.value("ops_run", 0);
     observed.seconds = done.value("seconds", 0.0);
     if (done.contains("lines")) observed.lines = read_source_lines(done["lines"]);
   });

@@ -49,21 +49,14 @@ class Script::ScriptTrial final : public Trial {
       : script_(script), target_(std::move(target)), changes_(std::move(changes)) {}
 
   Observations run(Side side) override {
-    const bool compiled = side == Side::kCompiled;
-    const std::string name = compiled && !target_.backend.empty() ? target_.backend : name_of(side);
     Worker worker(script_.torch_);
     worker.on_read_input = script_.input_reader();
     Json done;
-    Observations observed =
-        observe(worker, script_.request(target_, compiled ? changes_ : ScriptChanges{}, side),
-                timeout(compiled), done, script_.progress(name + " run"));
-    if (!compiled) return observed;
-    script_.failed_comparisons_.clear();
-    for (const Json& failure : done.value("failed_comparisons", Json::array())) {
-      if (!contains(script_.failing_in_eager_, failure.value("position", 0)))
-        script_.failed_comparisons_.push_back(read_failure(failure));
-    }
-    return observed;
+    if (side == Side::kCompiled)
+      return script_.observe_compiled(worker, script_.request(target_, changes_, side), target_,
+                                      done);
+    return observe(worker, script_.request(target_, {}, side), script_.timeout(false), done,
+                   script_.progress("eager run"));
   }
 
   std::optional<Failure> run_in_float64(const Float64Request& all,
@@ -78,17 +71,14 @@ class Script::ScriptTrial final : public Trial {
       worker.on_read_input = script_.input_reader();
       const auto on_step =
           script_.progress(fmt::format("float64 run {} of {}", runs.end_run, all.end_run));
-      if (auto failure = collect_float64_runs(worker, request, runs, timeout(true), sink, on_step))
+      if (auto failure =
+              collect_float64_runs(worker, request, runs, script_.timeout(true), sink, on_step))
         return failure;
     }
     return std::nullopt;
   }
 
  private:
-  double timeout(bool slow) const {
-    return script_.torch_.options().timeout_seconds * (slow ? kSlowScriptFactor : 1);
-  }
-
   Script& script_;
   Target target_;
   ScriptChanges changes_;
@@ -138,6 +128,40 @@ std::unique_ptr<Trial> Script::trial(const Target& target, const ScriptChanges& 
   return std::make_unique<ScriptTrial>(*this, target, changes);
 }
 
+CapturedRun Script::capture(const Target& target, const ScriptChanges& changes,
+                            std::optional<size_t> last_step) {
+  Json fields = request(target, changes, Side::kCompiled);
+  fields.update({{"is_captured", !target.exports()}, {"picks_samples", !last_step}});
+  if (last_step) fields.update({{"captures_up_to", *last_step}, {"max_steps", *last_step + 1}});
+  auto worker = std::make_shared<Worker>(torch_);
+  worker->on_read_input = input_reader();
+  Json done;
+  CapturedRun run{observe_compiled(*worker, fields, target, done)};
+  run.calls = map_to_vector(done.value("captured", Json::array()), read_captured_call);
+  run.has_custom_ops = done.value("has_custom_ops", false);
+  run.replayer = std::make_unique<Replayer>(
+      [worker, seconds = timeout(true)](const Json& request, const auto& listen, Json& reply) {
+        return worker->exchange(request, seconds, listen, reply);
+      });
+  return run;
+}
+
+Observations Script::observe_compiled(Worker& worker, const Json& request, const Target& target,
+                                      Json& done) {
+  const std::string name = target.backend.empty() ? name_of(Side::kCompiled) : target.backend;
+  Observations observed = observe(worker, request, timeout(true), done, progress(name + " run"));
+  failed_comparisons_.clear();
+  for (const Json& failure : done.value("failed_comparisons", Json::array())) {
+    if (!contains(failing_in_eager_, failure.value("position", 0)))
+      failed_comparisons_.push_back(read_failure(failure));
+  }
+  return observed;
+}
+
+double Script::timeout(bool is_slow) const {
+  return torch_.options().timeout_seconds * (is_slow ? kSlowScriptFactor : 1);
+}
+
 Json Script::request(const Target& target, const ScriptChanges& changes, Side side) const {
   Json fields{{"op", "script"},
               {"path", command_.path},
@@ -154,6 +178,9 @@ Json Script::request(const Target& target, const ScriptChanges& changes, Side si
               {"failing_in_eager", failing_in_eager_},
               {"trace", trace_.path()},
               {"is_first_run", false},
+              {"is_captured", false},
+              {"picks_samples", false},
+              {"captures_up_to", nullptr},
               {"max_steps", steps_},
               {"max_bytes", kMostScriptBytes}};
   fields.update(backend_fields(target, target.block_sizes));
@@ -161,7 +188,6 @@ Json Script::request(const Target& target, const ScriptChanges& changes, Side si
 }
 
 std::function<void(const Json&)> Script::progress(std::string run) const {
-  if (!on_progress) return [](const Json& /*step*/) {};
   on_progress(run);
   return [this, run = std::move(run), steps = std::make_shared<int>(0)](const Json& /*step*/) {
     on_progress(fmt::format("{}, {} done", run, counted(++*steps, "step")));
@@ -170,7 +196,7 @@ std::function<void(const Json&)> Script::progress(std::string run) const {
 
 std::function<void()> Script::input_reader() const {
   return [this] {
-    if (on_progress) on_progress("the script is reading standard input");
+    on_progress("the script is reading standard input");
     command_.input->read_more();
   };
 }

@@ -10,9 +10,12 @@
 
 #include "runtime/engine.h"
 #include "runtime/torch/pytorch.h"
+#include "runtime/torch/replay/replayer.h"
 #include "runtime/torch/script_command.h"
 
 namespace gradiff {
+
+class Worker;
 
 // A script is stopped after this many compiled calls and backward passes, or once this many bytes
 // have been recorded, whichever comes first.
@@ -28,6 +31,15 @@ struct ScriptChanges {
   // eager run's value, so that rounding differences cannot build up. If false, that is done only
   // for gradients, and for the tensors changed by a call that updates parameters.
   bool replaces_results = false;
+};
+
+// A compiled run of a script, whose worker stays alive to replay some of the run's calls.
+struct CapturedRun {
+  Observations observed = {};
+  std::vector<CapturedCall> calls = {};
+  // Whether the run's graphs have a custom op that the user's own code defines.
+  bool has_custom_ops = false;
+  std::unique_ptr<Replayer> replayer = {};
 };
 
 // A user's Python script. Every run of it uses a fresh worker process.
@@ -83,6 +95,11 @@ class Script {
   // Makes a trial of the script. If the target's backend is empty, the script's own backend is
   // used.
   std::unique_ptr<Trial> trial(const Target& target, const ScriptChanges& changes = {});
+  // Runs the script compiled, and captures the first call of each compiled function in each mode.
+  // This run picks the elements at which all later runs report large tensors. With `last_step`, it
+  // picks none, stops after that step, and captures the calls just before it instead.
+  CapturedRun capture(const Target& target, const ScriptChanges& changes,
+                      std::optional<size_t> last_step = {});
 
   const ScriptCommand& command() const { return command_; }
   const Facts& facts() const { return facts_; }
@@ -91,7 +108,7 @@ class Script {
   const std::vector<Failure>& failed_comparisons() const { return failed_comparisons_; }
 
   // This listener gets a short phrase, such as "eager run, 3 steps done", as the runs proceed.
-  std::function<void(const std::string&)> on_progress;
+  std::function<void(const std::string&)> on_progress = [](const std::string&) {};
 
  private:
   class ScriptTrial;
@@ -99,6 +116,9 @@ class Script {
   Json request(const Target& target, const ScriptChanges& changes, Side side) const;
   std::function<void(const Json&)> progress(std::string run) const;
   std::function<void()> input_reader() const;
+  Observations observe_compiled(Worker& worker, const Json& request, const Target& target,
+                                Json& done);
+  double timeout(bool is_slow) const;
   void read_facts(const Json& done);
 
   PyTorch& torch_;

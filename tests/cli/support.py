@@ -11,7 +11,7 @@ import unittest
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-GRADIFF = os.environ.get("GRADIFF", str(ROOT / "build" / "gradiff"))
+GRADIFF = os.environ.get("GRADIFF_BINARY", str(ROOT / "build" / "gradiff"))
 # This program forces a float32 region inside bfloat16 autocast, and its compiled gradient is wrong.
 FLOAT32_REGION = ROOT / "corpus" / "reports" / "179804_fp32_island_backward.prog"
 

@@ -39,7 +39,7 @@ class NoisyEnvelope {
     return with(values);
   }
   Assessment with(const Values& values, double excess_by_chance = 1) const {
-    return envelope.assess(Array::from(type_, values), excess_by_chance);
+    return envelope.assess(Array::from(type_, values), {excess_by_chance, excess_by_chance});
   }
 
   Values truth;
@@ -78,6 +78,25 @@ TEST(Envelope, InAWholeModelTakesARareSmallOutlierForAFlip) {
   EXPECT_EQ(tensor.with(moved, 4).fit, Fit::kOutlier);
   std::fill_n(moved.begin(), 50, 1e-2);
   EXPECT_EQ(tensor.with(moved, 4).fit, Fit::kOutlier);
+}
+
+TEST(Envelope, TestsSuspectsOneByOneButLeavesThemOutOfItsStatistics) {
+  const Values truth = ramp(200);
+  const TensorType type{DType::kF64, {200}};
+  const Array eager = Array::from(type, truth);
+  const auto with_last_half_scaled = [&](double factor, size_t suspects) {
+    Envelope envelope(eager, suspects);
+    Values noisy = truth;
+    Values candidate = truth;
+    for (size_t i = 0; i < truth.size(); ++i) noisy[i] *= i % 2 == 0 ? 1.01 : 0.99;
+    for (size_t i = 100; i < truth.size(); ++i) candidate[i] *= factor;
+    envelope.add_run(truth);
+    envelope.add_run(noisy);
+    return envelope.assess(Array::from(type, candidate)).fit;
+  };
+  EXPECT_NE(with_last_half_scaled(1.039, 0), Fit::kInside);
+  EXPECT_EQ(with_last_half_scaled(1.039, 100), Fit::kInside);
+  EXPECT_EQ(with_last_half_scaled(1.1, 100), Fit::kOutlier);
 }
 
 TEST(Envelope, AcceptsAHugeRelativeErrorWhereTermsCancel) {
@@ -133,8 +152,8 @@ TEST(Envelope, DoesNotBlameEagerWhileCompiledIsWrongElsewhere) {
   const Array eager = Array::from(type, Values{NAN, 3});
   Envelope envelope(eager);
   for (int run = 0; run < 2; ++run) envelope.add_run(Values{1, 3});
-  EXPECT_TRUE(envelope.assess(Array::from(type, Values{1, 3}), 1).figures.eager_is_far);
-  const Assessment wrong = envelope.assess(Array::from(type, Values{1, 0}), 1);
+  EXPECT_TRUE(envelope.assess(Array::from(type, Values{1, 3})).figures.eager_is_far);
+  const Assessment wrong = envelope.assess(Array::from(type, Values{1, 0}));
   EXPECT_EQ(wrong.fit, Fit::kOutlier);
   EXPECT_FALSE(wrong.figures.eager_is_far);
 }

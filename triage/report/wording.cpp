@@ -62,8 +62,10 @@ std::string numbers_of_divergence(const Figures& figures, const Sides& sides) {
   // For a wrong NaN or infinity, the text counts the affected elements. The usual error norms would
   // say nothing, because they skip non-finite elements.
   if (!std::isfinite(figures.eager) || !std::isfinite(figures.compiled)) {
-    return fmt::format(" Float64 gives {:.8g} there. In all, this affects {} of {}.", figures.truth,
-                       figures.outside, counted(figures.elements, "element"));
+    return fmt::format(
+        " Float64 gives {:.8g} there. In all, this affects {} of {}.", figures.truth,
+        figures.outside,
+        counted(figures.elements, figures.is_sampled ? "sampled element" : "element"));
   }
   std::string values = fmt::format(" In {}, {}.", figures.label, both_values(figures, sides));
   if (!is_float(figures.dtype)) return values;

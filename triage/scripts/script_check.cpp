@@ -7,10 +7,12 @@
 #include "oracles/outcome.h"
 #include "support/containers.h"
 #include "support/text.h"
+#include "triage/calls/diagnosis.h"
 #include "triage/confirm/first_backend.h"
 #include "triage/confirm/judge.h"
 #include "triage/scripts/script_causes.h"
 #include "triage/scripts/script_failures.h"
+#include "triage/scripts/script_replays.h"
 
 namespace gradiff {
 namespace {
@@ -30,42 +32,62 @@ std::string capitalized(std::string text) {
   return text;
 }
 
-// Runs a script compiled, and keeps everything that went into judging that run.
+// Runs a script compiled, and keeps everything that goes into judging that run.
 struct CompiledRun {
-  CompiledRun(const JudgedScript& judged, const ScriptChanges& changes)
+  CompiledRun(const JudgedScript& judged, const ScriptChanges& changes, const Target& effective)
       : trial(judged.script.trial(judged.target, changes)),
-        observed(trial->run(Side::kCompiled)),
-        own_failure(failed_own_check(judged.script, judged.eager, observed)),
-        comparison(judged.eager, observed),
-        judgement(judge(*trial, comparison)) {}
+        replays(judged, changes, effective),
+        own_failure(failed_own_check(judged.script, judged.eager, observed())),
+        comparison(judged.eager, observed(), {.enough_when_clear = replays.has_model() ? 9 : 33}) {}
+
+  const Observations& observed() const { return replays.observed(); }
+
+  // Judges a real model by replaying its calls, and any other script by float64 runs of all of it.
+  Judgement judge_run(std::vector<std::string>& notes) {
+    if (!replays.has_model() || comparison.differences().empty()) return judge(*trial, comparison);
+    if (comparison.needs_second_eager_run()) comparison.discount(trial->run(Side::kEager));
+    const std::optional<Judgement> otherwise = comparison.judgement_without_values();
+    if (otherwise && otherwise->diverges()) return *otherwise;
+    try {
+      if (auto judgement = replays.judge(comparison, notes))
+        return judgement->agrees() ? otherwise.value_or(*judgement) : *judgement;
+    } catch (const ReplayError& error) {
+      notes.push_back(fmt::format(
+          "The whole script was run in float64, because its calls could not be replayed: {}.",
+          error.what()));
+    }
+    return judge(*trial, comparison);
+  }
 
   std::unique_ptr<Trial> trial;
-  Observations observed;
+  ScriptReplays replays;
   std::optional<Failure> own_failure;
   Comparison comparison;
-  Judgement judgement;
 };
 
 class ScriptCheck {
  public:
-  ScriptCheck(const JudgedScript& judged, const KnownCauses& known)
+  ScriptCheck(const JudgedScript& judged, const KnownCauses& known,
+              const ScriptCheckOptions& options)
       : judged_(judged),
         known_(known),
+        options_(options),
         report_{.backend = judged.target.backend.empty() ? named_backend(judged.script.facts())
                                                          : judged.target.backend,
                 .steps = static_cast<int>(judged.eager.steps.size())} {}
 
-  ScriptReport run() && {
+  CheckReport run() && {
     if (auto decided = judge_eager_run(judged_.torch, judged_.eager)) {
       report_.explanation = {*std::move(decided)};
       return std::move(report_);
     }
     prepare_backend();
+    if (judged_.target.is_interpreted())
+      report_.explanation.interpreter = {judged_.target.block_sizes};
+    say_how_far("the eager run has ended, and the compiled run has not");
     compare({});
     if (judgement().agrees() && facts().draws) compare_with_inductors_random_numbers();
     if (judgement().agrees()) require_whole_script_was_compared();
-    if (judged_.target.is_interpreted())
-      report_.explanation.interpreter = {judged_.target.block_sizes};
     if (facts().stopped_at_limit) {
       report_.notes.push_back(fmt::format(
           "Only the first {} compiled calls and backward passes were compared.", report_.steps));
@@ -77,38 +99,103 @@ class ScriptCheck {
   const Script::Facts& facts() const { return judged_.script.facts(); }
   Judgement& judgement() { return report_.explanation.judgement; }
 
-  void prepare_backend() {
-    if (!contains(judged_.torch.info().backends, name_in_torch(report_.backend))) return;
+  Target effective_target() const {
     Target target = judged_.target;
     target.backend = report_.backend;
-    judged_.torch.prepare(target, facts().uses_gpu ? Device::kCuda : Device::kCpu);
+    target.device = facts().uses_gpu ? Device::kCuda : Device::kCpu;
+    return target;
+  }
+
+  void prepare_backend() {
+    if (!contains(judged_.torch.info().backends, name_in_torch(report_.backend))) return;
+    judged_.torch.prepare(effective_target(), effective_target().device);
+  }
+
+  void say_how_far(const std::string& state) {
+    options_.on_news({{inconclusive(state)}, report_.backend});
   }
 
   void compare(const ScriptChanges& changes) {
-    const CompiledRun compiled(judged_, changes);
-    judgement() = compiled.judgement;
-    fails_when_compiled_ =
-        compiled.observed.failure() && compiled.observed.steps.size() == judged_.eager.steps.size();
+    CompiledRun compiled(judged_, changes, effective_target());
+    for (const CapturedCall& call : compiled.replays.calls()) {
+      if (compiled.replays.has_custom_ops() &&
+          blame_custom_op(compiled.replays.replayer(), call, report_))
+        return;
+    }
+    say_how_far(
+        fmt::format("both runs have ended. {} of their values differ, and it is not yet "
+                    "known whether rounding explains that",
+                    compiled.comparison.differences().size()));
+    judgement() = compiled.judge_run(report_.notes);
+    fails_when_compiled_ = compiled.observed().failure() &&
+                           compiled.observed().steps.size() == judged_.eager.steps.size();
     if (compiled.own_failure && judgement().agrees()) return examine_own_check(compiled);
     if (judgement().agrees()) return explain_rounding(compiled);
     if (compiled.own_failure && !judgement().diverges())
       report_.notes.push_back(capitalized(describe_own_check(*compiled.own_failure)) + ".");
     if (!judgement().diverges()) return;
     if (!judgement().figures &&
-        is_singular_by_rounding(*compiled.trial, judged_.eager, compiled.observed)) {
+        is_singular_by_rounding(*compiled.trial, judged_.eager, compiled.observed())) {
       judgement() = {Verdict::kInconclusive,
                      "the problem is ill-conditioned, so that rounding decides whether a matrix is "
                      "singular: " +
                          judgement().reason};
       return;
     }
-    // The script is rerun with other backends and settings to explain the divergence. Those runs
-    // are judged against the rounding envelope that is already known, because float64 runs of a
-    // whole model take minutes.
+    options_.on_news(report_);
+    CallCheck* const replayed = compiled.replays.diverging_call();
+    CallCheck* call = locate(compiled);
+    // Other backends and settings are tried to explain the divergence. Those runs are judged
+    // against the rounding envelope that is already known.
     explain_divergence([&](const Target& target, ScriptChanges more) {
+      if (replayed != nullptr) return retest(*replayed, target, more);
       more.replaces_results = changes.replaces_results;
       return compiled.comparison.retest(judged_.script.trial(target, more)->run(Side::kCompiled));
     });
+    options_.on_news(report_);
+    if (call == nullptr) return;
+    if (options_.wants_programs) add_programs(*call, compiled.replays.replayer());
+    add_workaround(*call, report_);
+  }
+
+  // Adds the origin to the report. Returns the call that it is in, if a replay of that shows it.
+  CallCheck* locate(CompiledRun& compiled) {
+    const Divergence divergence = judgement().divergence.value();
+    CallCheck* call = compiled.replays.diverging_call();
+    // After a crash or a hang there is no process left to replay anything.
+    const bool has_ended_its_process =
+        divergence.kind == DivergenceKind::kCrash || divergence.kind == DivergenceKind::kHang;
+    try {
+      if (call == nullptr && !has_ended_its_process && !judged_.target.exports())
+        call =
+            compiled.replays.find_call_behind(compiled.comparison.step_of(divergence), divergence);
+    } catch (const ReplayError& error) {
+      report_.notes.push_back(fmt::format("The call could not be replayed: {}.", error.what()));
+    }
+    if (const auto& suspect = compiled.replays.suspect(); call == nullptr && suspect)
+      report_.origin = {*suspect, Origin::Evidence::kNone, divergence.symptom.in_gradient};
+    if (call != nullptr && !add_origin(*call, report_)) call = nullptr;
+    options_.on_news(report_);
+    return call;
+  }
+
+  Judgement retest(CallCheck& call, const Target& target, const ScriptChanges& changes) const {
+    const bool has_other_backend = target.backend != judged_.target.backend;
+    try {
+      return call.retest({has_other_backend ? target.backend : "", target.settings,
+                          changes.dropped_compile_options});
+    } catch (const ReplayError& error) {
+      return inconclusive(error.what());
+    }
+  }
+
+  void add_programs(CallCheck& call, Replayer& replayer) {
+    try {
+      report_.programs = call.programs();
+      report_.source_of_backend = replayer.source_of_backend(call.call().id);
+    } catch (const ReplayError& error) {
+      report_.notes.push_back(fmt::format("No program could be written: {}.", error.what()));
+    }
   }
 
   // Finds out why an assertion in the script fails only when compiled. It reruns the script with
@@ -150,7 +237,7 @@ class ScriptCheck {
                               "results are replaced by eager's.");
       // If the script's failed assertion ended the compiled run, the rest of the script has not
       // been compared yet.
-      if (compiled.observed.failure()) return compare_past_own_check();
+      if (compiled.observed().failure()) return compare_past_own_check();
       explain_rounding(compiled);
     }
   }
@@ -212,7 +299,8 @@ class ScriptCheck {
 
   JudgedScript judged_;
   const KnownCauses& known_;
-  ScriptReport report_;
+  const ScriptCheckOptions& options_;
+  CheckReport report_;
   bool is_past_own_check_ = false;
   // Whether the compiled run ended in an error after the same number of compiled calls and backward
   // passes as the eager run made.
@@ -221,13 +309,14 @@ class ScriptCheck {
 
 }  // namespace
 
-ScriptReport check_script(PyTorch& torch, const KnownCauses& known, Script& script,
-                          const Observations& eager, const Target& target) {
+CheckReport check_script(PyTorch& torch, const KnownCauses& known, Script& script,
+                         const Observations& eager, const Target& target,
+                         const ScriptCheckOptions& options) {
   constexpr int kBlockSizeChoices = 3;
-  ScriptReport first = ScriptCheck({torch, script, eager, target}, known).run();
+  CheckReport first = ScriptCheck({torch, script, eager, target}, known, options).run();
   if (!target.is_interpreted() || !first.explanation.judgement.agrees()) return first;
   for (Target tuned = target; ++tuned.block_sizes < kBlockSizeChoices;) {
-    ScriptReport report = ScriptCheck({torch, script, eager, tuned}, known).run();
+    CheckReport report = ScriptCheck({torch, script, eager, tuned}, known, options).run();
     if (!report.explanation.judgement.agrees()) return report;
   }
   first.notes.push_back(

@@ -53,6 +53,17 @@ _NAMES = {
         torch.fx.experimental.symbolic_shapes.GuardOnDataDependentSymNode
         torch.utils._pytree.tree_flatten
     """,
+    "replaying calls": """
+        torch.Tensor._is_view
+        torch._C._are_functorch_transforms_active
+        torch._C._autograd._unsafe_set_version_counter
+        torch._dynamo.lookup_backend
+        torch._inductor.async_compile.AsyncCompile.pool.cache_clear
+        torch._library.simple_registry.singleton.find
+        torch.autograd._get_sequence_nr
+        torch.multiprocessing.reductions.StorageWeakRef
+        torch.nn.Module._call_impl
+    """,
     "watching backward": """
         torch._C.DisableTorchFunction
         torch.autograd._engine_run_backward

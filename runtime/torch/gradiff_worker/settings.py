@@ -4,12 +4,15 @@ import ast
 import contextlib
 import functools
 import importlib
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from gradiff_worker.wire import Message
+
+_MODULES = ("torch._dynamo.config", "torch._functorch.config", "torch._inductor.config")
 
 
 def resolve_setting(name: str) -> tuple[Any, str]:
@@ -46,6 +49,31 @@ def settings_applied(settings: list[Message]) -> Iterator[None]:
         for setting in settings:
             restore_on_exit(undo, setting["name"])
             apply_setting(setting["name"], setting["value"])
+        yield
+
+
+def current_values() -> dict[str, Any]:
+    """Maps the name of each setting of Dynamo, AOTAutograd and Inductor to its value."""
+    values = {}
+    with warnings.catch_warnings():
+        # Reading a deprecated setting would print a warning into the script's output.
+        warnings.simplefilter("ignore")
+        for package in _MODULES:
+            module = importlib.import_module(package)
+            for key in module._config:
+                with contextlib.suppress(AttributeError, ImportError):
+                    values[f"{package}.{key}"] = getattr(module, key)
+    return values
+
+
+@contextlib.contextmanager
+def values_applied(values: dict[str, Any]) -> Iterator[None]:
+    """Gives settings the values that `current_values` returned earlier."""
+    with contextlib.ExitStack() as undo:
+        for name, value in current_values().items():
+            if values.get(name, value) is not value:
+                restore_on_exit(undo, name)
+                setattr(*resolve_setting(name), values[name])
         yield
 
 

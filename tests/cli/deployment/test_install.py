@@ -1,10 +1,12 @@
 """The wheel and `cmake --install` each give a gradiff that works outside the checkout.
 
-Building the wheel needs access to a package index, from which pip fetches scikit-build-core.
+Building the wheel needs access to a package index, from which pip fetches scikit-build-core
+and pytest.
 """
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,16 +15,24 @@ from pathlib import Path
 
 from support import FLOAT32_REGION, GRADIFF, ROOT, CommandTest
 
+LAYERS = """\
+import torch
+
+def swiglu(x, weight):
+    gate, value = torch.nn.functional.linear(x, weight).chunk(2, -1)
+    return torch.nn.functional.silu(gate) * value{}
+"""
+
 
 class Install(CommandTest):
-    def run_here(self, *command):
+    def run_here(self, *command, status=0):
         environment = dict(os.environ)
-        for name in ("GRADIFF_PYTHON", "PYTHONPATH"):
+        for name in ("GRADIFF_BINARY", "GRADIFF_PYTHON", "PYTHONPATH"):
             environment.pop(name, None)
         result = subprocess.run(
             command, cwd=self.folder, env=environment, capture_output=True, text=True
         )
-        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        self.assertEqual(result.returncode, status, result.stdout + result.stderr)
         return result.stdout
 
     def make_environment(self):
@@ -63,6 +73,17 @@ class Install(CommandTest):
         for line in self.run_here("ldd", binary).splitlines():
             self.assertNotIn(str(ROOT), line)
             self.assertTrue("libfmt" not in line or str(self.folder) in line, line)
+        self.run_here(*pip, "install", "pytest")
+        self.run_the_manuals_test(programs / "python")
+
+    def run_the_manuals_test(self, python):
+        manual = (ROOT / "docs/python-api.md").read_text()
+        self.write("test_layers.py", re.search("```python\n(.*?)```", manual, re.DOTALL)[1])
+        pytest = (python, "-m", "pytest", "test_layers.py")
+        self.write("my_layers.py", LAYERS.format(""))
+        self.assertIn("1 passed", self.run_here(*pytest))
+        self.write("my_layers.py", LAYERS.format(" * (1 + torch.compiler.is_compiling())"))
+        self.assertRegex(self.run_here(*pytest, status=1), r"(?s)Origin: .*my_layers\.py:5")
 
     def test_cmake_installs_a_binary_that_needs_no_checkout(self):
         self.run_here("cmake", "--install", Path(GRADIFF).parent, "--prefix", "prefix")

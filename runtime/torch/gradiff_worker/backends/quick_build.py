@@ -10,7 +10,7 @@ import ctypes
 import dataclasses
 import re
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -65,6 +65,18 @@ class QuickBuild:
             return build_as_usual(compiler, types, source)
 
         AsyncCompile.cpp_pybinding = cpp_pybinding
+        self._uninstall: Callable[[], None] = lambda: setattr(
+            AsyncCompile, "cpp_pybinding", build_as_usual
+        )
+
+    @contextlib.contextmanager
+    def for_a_while(self) -> Iterator[None]:
+        """Enables the quick build inside the context, and removes it from PyTorch afterwards."""
+        self.enabled = True
+        try:
+            yield
+        finally:
+            self._uninstall()
 
     def forget_waiting(self) -> None:
         """Keeps kernels that an earlier program never called out of the next build."""

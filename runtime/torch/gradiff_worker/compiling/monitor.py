@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dataclasses
 import functools
 import inspect
 import sys
@@ -22,10 +23,19 @@ from gradiff_worker.compiling.options import CompileOptions
 from gradiff_worker.wire import Message, text
 
 Function = Callable[..., Any]
-# A callback that wraps each call of a compiled function or module. It receives what was given to
-# `torch.compile`, a function that performs the call, and the call's args and kwargs. It returns the
-# call's result.
-CallHandler = Callable[[Any, Callable[[], Any], tuple[Any, ...], dict[str, Any]], Any]
+
+
+@dataclasses.dataclass
+class CompiledFunction:
+    # What the user gave to `torch.compile`, its keyword arguments, and the function to call.
+    model: Any
+    options: dict[str, Any]
+    function: Function
+
+
+# A callback that wraps each call of a compiled function or module. It receives the function, a
+# closure that performs the call, and the call's args and kwargs. It returns the call's result.
+CallHandler = Callable[[CompiledFunction, Callable[[], Any], tuple[Any, ...], dict[str, Any]], Any]
 
 
 class CompileMonitor:
@@ -38,7 +48,7 @@ class CompileMonitor:
         # While `enabled` is False, `torch.compile` returns code that runs eagerly.
         self.enabled = False
         self.options = options
-        self.on_call: CallHandler = lambda _model, call, _args, _kwargs: call()
+        self.on_call: CallHandler = lambda _compiled, call, _args, _kwargs: call()
         # Dynamo compiles each frame inside the context that `around_compile` returns.
         self.around_compile: Callable[[], contextlib.AbstractContextManager[None]] = (
             contextlib.nullcontext
@@ -103,12 +113,13 @@ class CompileMonitor:
         if inspect.isclass(model) or options.get("disable"):
             return self._compile(model, **options) if self.enabled else model
         if not isinstance(model, torch.nn.Module):
-            return self._watch(self._compiled(model, options) if self.enabled else model, model)
+            function = self.compile_unwatched(model, **options) if self.enabled else model
+            return self._watch(CompiledFunction(model, options, function))
         # The eager run also gets PyTorch's wrapper around a module, so that attribute and parameter
         # names match those in the compiled run.
-        return self._watch_module(self._compiled(model, options), model)
+        return self._watch_module(self.compile_unwatched(model, **options), model, options)
 
-    def _compiled(self, model: Any, options: dict[str, Any]) -> Any:
+    def compile_unwatched(self, model: Any, **options: Any) -> Any:
         backend = options.get("backend")
         if isinstance(backend, str) and backend_named(backend).exports:
             return compile_by_export(model, on_export=self._count_export, **options)
@@ -118,27 +129,30 @@ class CompileMonitor:
         self.graphs_built += 1
         self.graphs_run += 1
 
-    def _watch_module(self, wrapper: Any, model: torch.nn.Module) -> Any:
-        wrapper.forward = self._watch(wrapper.forward if self.enabled else model.__call__, model)
+    def _watch_module(self, wrapper: Any, model: torch.nn.Module, options: dict[str, Any]) -> Any:
+        function = wrapper.forward if self.enabled else model.__call__
+        wrapper.forward = self._watch(CompiledFunction(model, options, function))
 
         # `deepcopy` of a compiled module would lose gradiff's wrapper around `forward`, so this
         # wraps the copy too. Scripts do copy models, for instance to average their weights.
         def watched_copy(memo: dict[int, Any]) -> Any:
             build, arguments = wrapper.__reduce__()
             copied = build(*copy.deepcopy(arguments, memo))
-            return self._watch_module(copied, copied._orig_mod)
+            return self._watch_module(copied, copied._orig_mod, options)
 
         vars(wrapper)["__deepcopy__"] = watched_copy
         return wrapper
 
-    def _watch(self, function: Function, model: Any) -> Function:
+    def _watch(self, compiled: CompiledFunction) -> Function:
+        function = compiled.function
+
         # `functools.wraps` is required here. It copies the attribute by which Dynamo finds the
         # original function when a compiled function is compiled again or called from another.
         @functools.wraps(function)
         def watched(*args: Any, **kwargs: Any) -> Any:
             if self.is_inside_step():
                 return function(*args, **kwargs)
-            return self.on_call(model, lambda: self._call(function, args, kwargs), args, kwargs)
+            return self.on_call(compiled, lambda: self._call(function, args, kwargs), args, kwargs)
 
         _hide_from_dynamo(watched)
         return watched

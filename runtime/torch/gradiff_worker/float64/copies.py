@@ -65,6 +65,7 @@ class Float64Copies:
 
     def __init__(self, runs: int) -> None:
         self._runs = runs
+        self.bytes_per_run = 0
 
     def has(self, tensor: torch.Tensor) -> bool:
         return self._find(tensor) is not None
@@ -101,6 +102,7 @@ class Float64Copies:
             storage, dtype = tensor.untyped_storage(), tensor.dtype.to_real()
             length = storage.nbytes() // dtype.itemsize
             block = tensor.new_empty((self._runs, length + length % 2), dtype=copy_dtype(dtype))
+            self.bytes_per_run += block[0].nbytes
             if tensor.nbytes < storage.nbytes():
                 block[:, :length].copy_(tensor.new_empty(0, dtype=dtype).set_(storage))
             storage.gradiff_copies = (self, dtype, storage.nbytes(), block)

@@ -29,11 +29,11 @@ REFUSALS = (RuntimeError, TypeError, ValueError, AssertionError, IndexError)
 class OpRepeater:
     """Computes an op's results in each float64 run from its operands' values in that run."""
 
-    def __init__(self, runs: range, copies: Float64Copies) -> None:
+    def __init__(self, runs: range, copies: Float64Copies, has_light_noise: bool) -> None:
         """`runs` numbers the float64 runs to compute, and `copies` stores their values."""
         self._runs = runs
         self._copies = copies
-        self._noise = NoiseSampler(runs)
+        self._noise = NoiseSampler(runs, has_light_noise)
         # Maps each float that `item()` has returned in eager to its value in each float64 run. When
         # a later op is given that float, each run uses its own value instead.
         self._numbers: dict[float, list[float]] = {}
@@ -87,7 +87,8 @@ class OpRepeater:
                     if ran_in_float64
                     else _amounts_for_rounded_result(noise_class, result_dtype)
                 )
-                values = self._noise.perturb_result(values, own, first_operand)
+                if not self._noise.only_rounds(values, result_dtype):
+                    values = self._noise.perturb_result(values, own, first_operand)
                 # An op that only moves or selects values, without changing their dtype, is not
                 # rounded. Its result must stay equal to its operand in every float64 run.
                 if noise_class != "copy" or call.converts_to(result_dtype):
@@ -119,7 +120,9 @@ class OpRepeater:
                 and noise_class != "copy"
             ):
                 rows = self._noise.round(rows, dtype)
-            call.rows[id(tensor)] = self._noise.perturb_operand(rows, amounts, is_factor)
+            if not self._noise.only_rounds(rows, tensor.dtype):
+                rows = self._noise.perturb_operand(rows, amounts, is_factor)
+            call.rows[id(tensor)] = rows
 
     def _stack(self, call: OpCall, tensor: torch.Tensor, column: list[Any]) -> torch.Tensor | None:
         """Stacks `column`, which holds each float64 run's value of the eager result `tensor`.

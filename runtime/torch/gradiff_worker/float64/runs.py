@@ -32,11 +32,14 @@ class Float64Runs(TorchDispatchMode):
 
     supports_higher_order_operators = True
 
-    def __init__(self, runs: range, in_compiled_call: Callable[[], bool]) -> None:
+    def __init__(
+        self, runs: range, in_compiled_call: Callable[[], bool], has_light_noise: bool = False
+    ) -> None:
+        """`NoiseSampler` explains `has_light_noise`."""
         super().__init__()
         self._in_compiled_call = in_compiled_call
         self._copies = Float64Copies(len(runs))
-        self._repeater = OpRepeater(runs, self._copies)
+        self._repeater = OpRepeater(runs, self._copies, has_light_noise)
         self._paused = False
         # While `is_skipping` is set, ops run only eagerly and are not repeated in float64.
         self.is_skipping = False
@@ -63,6 +66,10 @@ class Float64Runs(TorchDispatchMode):
         return torch.stack(
             [torch.sparse_coo_tensor(indices, row, tensor.shape).to_dense() for row in rows]
         )
+
+    def bytes_per_run(self) -> int:
+        """Returns the memory that each run's copies would take if none had been freed."""
+        return self._copies.bytes_per_run
 
     def has_copies(self, tensor: torch.Tensor) -> bool:
         return self._copies.has(tensor)

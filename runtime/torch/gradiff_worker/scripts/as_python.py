@@ -72,3 +72,16 @@ def shut_down() -> None:
     """Waits for the script's threads and runs its `atexit` handlers."""
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
+
+
+def undo_shut_down() -> None:
+    """Allows pools of threads and processes again, which PyTorch needs to compile a replay."""
+    for module, flag in [
+        ("threading", "_SHUTTING_DOWN"),
+        ("concurrent.futures.thread", "_shutdown"),
+        ("concurrent.futures.process", "_global_shutdown"),
+    ]:
+        if module in sys.modules:
+            setattr(sys.modules[module], flag, False)
+    if inductor := sys.modules.get("torch._inductor.async_compile"):
+        inductor.AsyncCompile.pool.cache_clear()

@@ -4,17 +4,14 @@ gradiff undoes such settings one by one to learn which of them a divergence need
 """
 
 import builtins
-import contextlib
-import importlib
 import os
 import reprlib
-import warnings
 from collections.abc import Callable
 from typing import Any
 
+from gradiff_worker.settings import current_values
 from gradiff_worker.wire import Message, text
 
-_MODULES = ("torch._dynamo.config", "torch._functorch.config", "torch._inductor.config")
 # PyTorch and its libraries read environment variables with these prefixes when they are imported.
 _READ_AT_IMPORT = ("TORCH", "PYTORCH_", "TRITON_", "INDUCTOR_", "AOT_", "ATEN_", "OMP_", "MKL_")
 # The launcher sets these environment variables itself, and a script's values for them are ignored.
@@ -26,16 +23,14 @@ def stock_settings() -> dict[str, str]:
 
     Only settings that hold None, a bool, a number or a string are included.
     """
-    names = [f"{m}.{key}" for m in _MODULES for key in importlib.import_module(m)._config]
-    values = _read(names)
-    return {name: repr(value) for name, value in values.items() if _is_literal(value)}
+    return {name: repr(value) for name, value in current_values().items() if _is_literal(value)}
 
 
 def changed_from(stock: dict[str, str]) -> list[Message]:
     return [
         {"name": name, "value": text(reprlib.repr(value)), "stock": stock[name]}
-        for name, value in _read(list(stock)).items()
-        if not _is_literal(value) or repr(value) != stock[name]
+        for name, value in current_values().items()
+        if name in stock and (not _is_literal(value) or repr(value) != stock[name])
     ]
 
 
@@ -59,18 +54,6 @@ def on_variables_before_import(notify: Callable[[dict[str, str]], None]) -> None
         return real_import(name, *args, **kwargs)
 
     builtins.__import__ = watching_import  # type: ignore[assignment]
-
-
-def _read(names: list[str]) -> dict[str, Any]:
-    values = {}
-    with warnings.catch_warnings():
-        # Reading a deprecated setting would print a warning into the script's output.
-        warnings.simplefilter("ignore")
-        for name in names:
-            package, _, key = name.partition(".config.")
-            with contextlib.suppress(AttributeError, ImportError):
-                values[name] = getattr(importlib.import_module(f"{package}.config"), key)
-    return values
 
 
 def _is_literal(value: Any) -> bool:

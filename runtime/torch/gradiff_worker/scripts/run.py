@@ -22,11 +22,13 @@ from gradiff_worker.float64.optimizers import optimizer_steps_in_tensors
 from gradiff_worker.float64.runs import Float64Runs
 from gradiff_worker.observing import gpu
 from gradiff_worker.observing.failures import describe_failure
+from gradiff_worker.replay.server import ReplayServer
 from gradiff_worker.scripts import as_python, own_settings, python_numbers, streams, user_code
 from gradiff_worker.scripts.first_run import FirstRunFacts
 from gradiff_worker.scripts.own_checks import OwnChecks
 from gradiff_worker.scripts.steps.backward import BackwardWatcher
 from gradiff_worker.scripts.steps.calls import CallWatcher
+from gradiff_worker.scripts.steps.captures import Captures, free_optimizers
 from gradiff_worker.scripts.steps.ending import report_end
 from gradiff_worker.scripts.steps.recorder import StepRecorder
 from gradiff_worker.scripts.steps.saved_steps import SavedSteps
@@ -59,6 +61,7 @@ class ScriptRun:
         self._recorder = StepRecorder(
             wire, request, sender, self._scheduler, lambda why: self._end({"stopped": why})
         )
+        self._captures = Captures(monitor, request) if request["is_captured"] else None
         self._own_checks = OwnChecks(
             None if request["is_first_run"] else request["failing_in_eager"]
         )
@@ -112,7 +115,7 @@ class ScriptRun:
 
     def _watch_steps(self) -> None:
         variables = ScriptVariables()
-        calls = CallWatcher(self._recorder, self._monitor, variables)
+        calls = CallWatcher(self._recorder, self._monitor, variables, self._captures)
 
         def on_call(*call: Any) -> Any:
             self._facts.note_settings()
@@ -124,7 +127,7 @@ class ScriptRun:
         self._monitor.on_call = on_call
         if self._monitor.enabled:
             self._monitor.around_compile = calls.around_compile
-        BackwardWatcher(self._recorder, self._monitor, variables).install()
+        BackwardWatcher(self._recorder, self._monitor, variables, self._captures).install()
 
     def _prepare(self) -> None:
         """Gives each run of the script the same seeds and stdin, and applies gradiff's settings."""
@@ -176,11 +179,22 @@ class ScriptRun:
         summary = {**self._monitor.counts(), "failed_comparisons": self._own_checks.failures}
         if self._request["is_first_run"]:
             summary |= self._facts.summary()
+        server = ReplayServer(self._wire)
+        if self._captures:
+            summary |= self._captures.offer_to(server)
         self._wire.send({"type": "done", **summary, **fields})
-        # The worker keeps answering after the script has ended. If a C++ build failed, gradiff will
-        # ask it to test the C++ compiler that the script chose.
-        while request := self._wire.receive():
-            self._wire.send({"type": "done", **validate(request)})
+        self._stop_recording()
+        triton_interpreter.switch(None)
+        # The worker keeps answering after the script has ended. gradiff may ask it for replays or,
+        # if a C++ build failed, to test the C++ compiler that the script chose.
+        for count, request in enumerate(iter(self._wire.receive, None)):
+            if count == 0:
+                free_optimizers()
+                as_python.undo_shut_down()
+            is_replay = request["op"] == "replay"
+            self._wire.send(
+                {"type": "done", **(server.answer(request) if is_replay else validate(request))}
+            )
         # The process exits without raising, because the script could catch an exception and go on.
         hard_exit(0)
 

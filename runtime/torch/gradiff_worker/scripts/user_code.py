@@ -7,11 +7,12 @@ import os
 import sys
 import traceback
 import types
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 _INSTALLED = ("/site-packages/", "/dist-packages/", os.path.dirname(os.__file__) + "/")
-_NEVER_THE_USERS = ("gradiff_worker", "torch", "triton", "triton_on_cpu")
+_NEVER_THE_USERS = ("gradiff", "gradiff_worker", "torch", "triton", "triton_on_cpu")
 
 
 @functools.cache
@@ -57,6 +58,19 @@ def identifiers() -> set[str]:
             for node in ast.walk(ast.parse(Path(_file_of(module)).read_bytes())):
                 found |= {getattr(node, field, None) for field in ("id", "attr", "arg")}
     return {name for name in found if isinstance(name, str)}
+
+
+def names_in(objects: Iterable[Any]) -> set[str]:
+    """Returns the global and attribute names that the functions among `objects` use."""
+    functions = (each for each in objects if issubclass(type(each), types.FunctionType))
+    return {name for each in functions for name in names_used_by(each.__code__)}
+
+
+def names_used_by(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from names_used_by(constant)
 
 
 def _file_of(module: Any) -> str:

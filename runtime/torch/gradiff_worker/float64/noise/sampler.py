@@ -31,6 +31,7 @@ _ROUNDING_ALIKE_RUN = 3
 # rounding makes equal then stay equal, so a normalization sees zero variance as it would in a real
 # kernel.
 _NOISELESS_RUN = 4
+_FEWEST_FOR_LIGHT_NOISE = 1 << 14
 
 
 def allow_chance_equality(results: torch.Tensor, left: Any, right: Any, equal: bool) -> None:
@@ -76,10 +77,22 @@ class NoiseSampler:
     It is deterministic: the same `runs` and the same sequence of calls give the same errors.
     """
 
-    def __init__(self, runs: range) -> None:
+    def __init__(self, runs: range, is_light: bool = False) -> None:
+        """Light noise rounds large tensors plainly, and adds nothing to those of half precision.
+
+        It is several times quicker on a real model. It can only make an envelope narrower, so a
+        result that is inside needs no runs with the full noise.
+        """
         self._runs = runs
+        self._is_light = is_light
         self._random = random.Random(runs.start)
         self._pools: dict[torch.device, torch.Tensor] = {}
+
+    def only_rounds(self, values: torch.Tensor, dtype: torch.dtype) -> bool:
+        return dtype.itemsize < 4 and self._is_lightened(values)
+
+    def _is_lightened(self, values: torch.Tensor) -> bool:
+        return self._is_light and values.numel() >= _FEWEST_FOR_LIGHT_NOISE * len(self._runs)
 
     def perturb_operand(
         self, values: torch.Tensor, amounts: Amounts, is_factor: bool
@@ -195,6 +208,8 @@ class NoiseSampler:
             return values
         if values.is_complex():
             return _on_parts(lambda parts: self.round(parts, dtype), values)
+        if self._is_lightened(values):
+            return self._round_plainly(values, dtype)
         info = torch.finfo(dtype)
         magnitude = values.abs()
         step = (magnitude.view(torch.int64) & _EXPONENT_BITS).view(torch.float64)
@@ -218,6 +233,13 @@ class NoiseSampler:
         ]
         rounded.masked_fill_(rounded > self._column(limits, values, torch.float64), math.inf)
         return self._except_in_exact_run(values, rounded.copysign_(values))
+
+    def _round_plainly(self, values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+        rows = [
+            row if run == 0 or self._is_fused(run, dtype) else row.to(dtype).double()
+            for run, row in zip(self._runs, values, strict=True)
+        ]
+        return torch.stack(rows) if len(rows) > 1 else rows[0][None]
 
     def _is_fused(self, run: int, dtype: torch.dtype) -> bool:
         # A float64 run skips a rounding at random, as a fused kernel would. One run in eight skips

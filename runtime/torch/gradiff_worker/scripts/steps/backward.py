@@ -1,5 +1,6 @@
 """Reports the gradients from each `backward()` and `autograd.grad()` that a script runs."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from torch._dynamo.eval_frame import skip_code
 
 from gradiff_worker.compiling.monitor import CompileMonitor
+from gradiff_worker.scripts.steps.captures import Captures
 from gradiff_worker.scripts.steps.effects import Item, keeps_grad
 from gradiff_worker.scripts.steps.reachable import reachable_from, without_transforms
 from gradiff_worker.scripts.steps.recorder import StepRecorder
@@ -17,8 +19,13 @@ class BackwardWatcher:
     """Reports the gradients that each backward pass computes."""
 
     def __init__(
-        self, recorder: StepRecorder, monitor: CompileMonitor, variables: ScriptVariables
+        self,
+        recorder: StepRecorder,
+        monitor: CompileMonitor,
+        variables: ScriptVariables,
+        captures: Captures | None,
     ) -> None:
+        self._captures = captures
         self._recorder = recorder
         self._monitor = monitor
         self._variables = variables
@@ -44,8 +51,10 @@ class BackwardWatcher:
             recorder.backward_autocasts.add(_autocast_state())
             graphs_before = monitor.graphs_run
             monitor.depth += 1
+            capturing = self._captures and self._captures.around_backward(recorder.steps_done)
             try:
-                result = recorder.run(run, step)
+                with capturing or contextlib.nullcontext():
+                    result = recorder.run(run, step)
             finally:
                 monitor.depth -= 1
             # A backward pass that ran a graph of compiled autograd counts as a compiled call.

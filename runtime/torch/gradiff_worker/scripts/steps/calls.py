@@ -4,25 +4,35 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import torch
-
-from gradiff_worker.compiling.monitor import CompileMonitor
+from gradiff_worker.compiling.monitor import CompiledFunction, CompileMonitor
 from gradiff_worker.observing.tensor_data import digest
 from gradiff_worker.observing.torch_state import get_random_state
 from gradiff_worker.scripts.steps import effects, python_values
+from gradiff_worker.scripts.steps.captures import Captures
 from gradiff_worker.scripts.steps.effects import Item
 from gradiff_worker.scripts.steps.python_values import PythonValue
 from gradiff_worker.scripts.steps.reachable import reachable_from
 from gradiff_worker.scripts.steps.recorder import Step, StepRecorder
-from gradiff_worker.scripts.steps.variables import ScriptVariables, Variables, global_variables
+from gradiff_worker.scripts.steps.variables import (
+    ScriptVariables,
+    Variables,
+    global_variables,
+    name_of_callable,
+    named_arguments,
+)
 
 
 class CallWatcher:
     """Reports what each compiled call returns, and what the call changes in the script's state."""
 
     def __init__(
-        self, recorder: StepRecorder, monitor: CompileMonitor, variables: ScriptVariables
+        self,
+        recorder: StepRecorder,
+        monitor: CompileMonitor,
+        variables: ScriptVariables,
+        captures: Captures | None,
     ) -> None:
+        self._captures = captures
         self._recorder = recorder
         self._monitor = monitor
         self._variables = variables
@@ -31,24 +41,30 @@ class CallWatcher:
         self._changed_by_compiler: set[str] = set()
 
     def on_call(
-        self, model: Any, call: Callable[[], Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        compiled: CompiledFunction,
+        call: Callable[[], Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
     ) -> Any:
         """Runs a script's compiled call, reports its effects to gradiff, and returns its result."""
-        recorder, name = self._recorder, _name_of(model)
+        recorder, name = self._recorder, name_of_callable(compiled.model)
         with recorder.step(f"the call of {name}", "call") as step:
             with recorder.hidden_from_script():
-                given = [
-                    (f"argument {key} of {name}", arg)
-                    for key, arg in (*enumerate(args), *kwargs.items())
-                ]
-                self._variables.keep_arguments([*given, (name, model)])
+                given = named_arguments(name, args, kwargs)
+                self._variables.keep_arguments([*given, (name, compiled.model)])
                 arguments = reachable_from(given).tensors
                 self._variables_before_call = self._variables.current()
                 before = effects.Snapshot(reachable_from(self._variables_before_call))
                 random_before = digest(get_random_state())
+                capture = self._captures and self._captures.before_call(
+                    recorder.steps_done, compiled, (args, kwargs), self._variables_before_call
+                )
             uncompiled_before = self._monitor.calls_without_graph
             result = recorder.run(call, step)
             with recorder.hidden_from_script():
+                if capture:
+                    capture.note_result(result)
                 returned = reachable_from([(f"the result of {name}", result)], once=False)
                 step.message.update(
                     ran_graph=self._monitor.calls_without_graph == uncompiled_before,
@@ -101,10 +117,3 @@ class CallWatcher:
             for label, role in in_eager.items()
             if role == "variable" and label not in reported
         ]
-
-
-def _name_of(model: Any) -> str:
-    owner = getattr(model, "__self__", model)
-    if isinstance(owner, torch.nn.Module):
-        return type(owner).__name__
-    return str(getattr(model, "__name__", type(model).__name__))

@@ -8,6 +8,7 @@ import torch
 from torch.autograd import forward_ad
 
 from gradiff_worker.observing import gpu
+from gradiff_worker.observing.sampling import is_large
 from gradiff_worker.observing.tensor_data import dense, find_aliases, is_plain, same_bits
 from gradiff_worker.scripts.steps import python_values
 from gradiff_worker.scripts.steps.python_values import PythonValue
@@ -148,11 +149,14 @@ class _TensorSnapshot:
 
 
 def _contents(tensor: torch.Tensor) -> torch.Tensor:
-    """Returns a copy of the tensor's values, or a checksum for a parameter to save memory."""
-    if not (keeps_grad(tensor) and tensor.is_floating_point()):
+    """Returns a copy of the tensor's values, or a checksum of a parameter or large tensor."""
+    if not ((keeps_grad(tensor) or is_large(tensor)) and tensor.is_floating_point()):
         return dense(tensor).clone()
     bits = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()]
-    return tensor.detach().resolve_neg().view(bits).sum().cpu()
+    values = tensor.detach().resolve_neg().view(bits)
+    # `sum` first widens its operand to int64, which is much quicker in parts that fit in the cache.
+    parts = values.view(-1).split(1 << 18) if values.is_contiguous() and values.is_cpu else [values]
+    return torch.stack([part.sum() for part in parts]).sum().cpu()
 
 
 def _identity(tensor: torch.Tensor | None) -> tuple[int, int]:

@@ -110,7 +110,7 @@ class _Walk:
 
     def _visit_children(self, name: str, value: Any, depth: int) -> None:
         self._seen[id(value)] = value
-        value = _unwrapped(value)
+        value = unwrapped(value)
         children = list(_children(value))
         if not isinstance(value, types.FunctionType | types.ModuleType):
             attributes = [suffix[1:] for suffix, _ in children if suffix.startswith(".")]
@@ -174,11 +174,12 @@ def without_transforms(tensor: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
-def _unwrapped(value: Any) -> Any:
+def unwrapped(value: Any) -> Any:
+    """Returns the object behind a method, a decorated function or a compiled module."""
     if isinstance(value, types.MethodType):
-        return _unwrapped(value.__self__)
+        return unwrapped(value.__self__)
     if isinstance(value, types.FunctionType) and hasattr(value, "__wrapped__"):
-        return _unwrapped(value.__wrapped__)
+        return unwrapped(value.__wrapped__)
     return value._modules.get("_orig_mod", value) if isinstance(value, torch.nn.Module) else value
 
 
@@ -202,7 +203,7 @@ def _children(value: Any) -> Children:
         yield from _captured(value)
     elif isinstance(value, functools.partial):
         yield from ((f".{name}", getattr(value, name)) for name in ("func", "args", "keywords"))
-    elif _holds_state(value):
+    elif holds_state(value):
         yield from _attributes(value)
 
 
@@ -226,7 +227,7 @@ def _captured(function: types.FunctionType) -> Children:
     yield from _attributes(function)
 
 
-def _holds_state(value: Any) -> bool:
+def holds_state(value: Any) -> bool:
     """Whether the object's attributes should be compared between eager and compiled runs.
 
     Those of the user's own objects should. Those of most objects from PyTorch or the standard

@@ -62,7 +62,8 @@ class StepRecorder:
         self._sender = sender
         self._stop = stop
         self._saved = SavedSteps(request["trace"])
-        self._steps_done = 0
+        self.steps_done = 0
+        self._reason_to_stop: str | None = None
         self._occurrences: collections.Counter[str] = collections.Counter()
 
     @contextlib.contextmanager
@@ -80,7 +81,13 @@ class StepRecorder:
             suffix = f" ({noun} {count})" if count > 1 else ""
             thread = f" in thread {number}" if (number := self.scheduler.thread_number()) else ""
             message = {"label": text(label + suffix + thread), "line": user_code.line_in_main()}
-            yield Step(message, suffix)
+            try:
+                yield Step(message, suffix)
+            finally:
+                # The script is stopped only here, where PyTorch's modes are the script's own again,
+                # because its calls may be replayed afterwards.
+                if self._reason_to_stop is not None:
+                    self._stop(self._reason_to_stop)
 
     def run(self, work: Callable[[], Any], step: Step) -> Any:
         """Runs `work`, which is a compiled call or a backward pass, and returns its result.
@@ -109,16 +116,16 @@ class StepRecorder:
             random_state=digest(get_random_state()),
             backward_autocast=sorted(self.backward_autocasts),
         )
+        picked = self._saved.samples(self.steps_done, items, self._request["picks_samples"])
         with self._wire.batch():
             self._wire.send({"type": "step", **step.message})
             for item in items:
-                self._sender.send(item)
+                self._sender.send(item, picked.get(item.label))
         restored = self._save_or_restore(items, is_call="ran_graph" in step.message)
-        self._steps_done += 1
-        if (reason := self._sender.end_step(self._steps_done, restored)) is not None:
-            self._stop(reason)
-        if self._steps_done >= self._request["max_steps"]:
-            self._stop("limit")
+        self.steps_done += 1
+        self._reason_to_stop = self._sender.end_step(self.steps_done, restored)
+        if self._reason_to_stop is None and self.steps_done >= self._request["max_steps"]:
+            self._reason_to_stop = "limit"
 
     def roles_in_eager(self) -> dict[str, str] | None:
         """Returns what the script's first eager run reported for the current call or backward pass.
@@ -126,7 +133,7 @@ class StepRecorder:
         The result maps each value's label, with any suffix such as " (call 2)", to a role such as
         "value" or "gradient". It is None during the first eager run itself.
         """
-        return None if self._request["is_first_run"] else self._saved.roles(self._steps_done)
+        return None if self._request["is_first_run"] else self._saved.roles(self.steps_done)
 
     @contextlib.contextmanager
     def hidden_from_script(self) -> Iterator[None]:
@@ -153,7 +160,7 @@ class StepRecorder:
 
     def _save_or_restore(self, items: list[Item], is_call: bool) -> list[torch.Tensor]:
         if self._request["is_first_run"]:
-            self._saved.save(self._steps_done, items, is_call)
+            self._saved.save(self.steps_done, items, is_call)
             return []
         chosen = [item for item in items if item.is_restored or self._request["replaces_results"]]
-        return self._saved.restore(self._steps_done, chosen)
+        return self._saved.restore(self.steps_done, chosen)

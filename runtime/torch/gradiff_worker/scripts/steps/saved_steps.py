@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from gradiff_worker.float64.copies import without_repeats
+from gradiff_worker.observing.sampling import Sample, is_large, pick_samples
 from gradiff_worker.observing.tensor_data import is_plain
 from gradiff_worker.observing.torch_state import get_random_state, set_random_state
 from gradiff_worker.scripts.steps.effects import Item
@@ -21,12 +22,25 @@ class SavedSteps:
 
     def save(self, step: int, items: list[Item], is_call: bool) -> None:
         saved = {
-            "tensors": {label: t.detach().clone() for label, t in _tensors_of(items).items()},
+            "tensors": {
+                label: _without_spare_memory(t) for label, t in tensors_by_label(items).items()
+            },
             "roles": {item.label: item.role for item in items},
             "random": get_random_state(),
             "ends_iteration": not is_call and any(item.is_restored for item in items),
         }
         torch.save(saved, self._file(step))
+
+    def samples(self, step: int, items: list[Item], picks_anew: bool) -> dict[str, Sample]:
+        """Returns the elements at which each large tensor of a step is compared, by its label.
+
+        The compiled run that is to be judged picks them, and later runs report the same ones.
+        """
+        file = self._folder / f"{step}.samples.pt"
+        large = {label: t for label, t in tensors_by_label(items).items() if is_large(t)}
+        if large and picks_anew:
+            torch.save(pick_samples(self._load(step).get("tensors", {}), large), file)
+        return torch.load(file, weights_only=False) if large and file.exists() else {}
 
     def roles(self, step: int) -> dict[str, str]:
         """Maps the label of each saved value to its role, such as "value" or "gradient".
@@ -43,7 +57,7 @@ class SavedSteps:
         """
         saved = self._load(step)
         restored = []
-        for label, tensor in _tensors_of(items).items():
+        for label, tensor in tensors_by_label(items).items():
             eager = saved.get("tensors", {}).get(label)
             if eager is not None and (tensor.dtype, tensor.shape) == (eager.dtype, eager.shape):
                 once = without_repeats(tensor)
@@ -80,7 +94,13 @@ class SavedSteps:
         return torch.load(self._file(step), mmap=True) if self._file(step).exists() else {}
 
 
-def _tensors_of(items: list[Item]) -> dict[str, torch.Tensor]:
+def _without_spare_memory(tensor: torch.Tensor) -> torch.Tensor:
+    # `torch.save` writes a tensor's whole storage, which for a view may be a whole data set.
+    is_whole = tensor.nbytes == tensor.untyped_storage().nbytes() and not tensor._is_view()
+    return tensor.detach() if is_whole else tensor.detach().clone()
+
+
+def tensors_by_label(items: list[Item]) -> dict[str, torch.Tensor]:
     return {
         item.label: item.value
         for item in items

@@ -7,6 +7,7 @@ import torch
 
 from gradiff_worker.float64.runs import NUMPY, Float64Runs
 from gradiff_worker.observing.messages import send_float64_runs, send_tensor
+from gradiff_worker.observing.sampling import Sample, sample_for
 from gradiff_worker.scripts.steps.effects import Item
 from gradiff_worker.scripts.steps.python_values import PythonValue
 from gradiff_worker.wire import Wire
@@ -15,7 +16,8 @@ from gradiff_worker.wire import Wire
 class Sender(Protocol):
     """Sends a script's results: tensors in eager and compiled runs, and else float64 copies."""
 
-    def send(self, item: Item) -> None: ...
+    def send(self, item: Item, picked: Sample | None) -> None:
+        """`picked` is the sample that the compiled run picked for a large tensor, if any."""
 
     def paused(self) -> contextlib.AbstractContextManager[None]:
         """Returns a context for gradiff's own tensor ops, which the float64 runs do not repeat."""
@@ -36,13 +38,13 @@ class ValueSender:
         self._wire = wire
         self._bytes_left = max_bytes
 
-    def send(self, item: Item) -> None:
+    def send(self, item: Item, picked: Sample | None) -> None:
         fields = {"label": item.label, "role": item.role, "aliases": item.aliases}
         tensor = item.value
         if isinstance(tensor, PythonValue):
             fields.update(dtype=tensor.kind, text=str(tensor))
             tensor = tensor.as_tensor()
-        send_tensor(self._wire, tensor, **fields)
+        send_tensor(self._wire, tensor, sample_for(tensor, picked), **fields)
         self._bytes_left -= 0 if tensor is None else tensor.numel() * tensor.element_size()
 
     def paused(self) -> contextlib.AbstractContextManager[None]:
@@ -66,7 +68,7 @@ class Float64Sender:
         self._first_step = first_step
         runs.is_skipping = first_step > 0
 
-    def send(self, item: Item) -> None:
+    def send(self, item: Item, picked: Sample | None) -> None:
         if item.label not in self._wanted or item.value is None:
             return
         runs = self._runs
@@ -76,7 +78,8 @@ class Float64Sender:
             unfollowed = (
                 NUMPY if item.value.numpy_dtype else "the clock" if self.has_read_clock else ""
             )
-        send_float64_runs(self._wire, item.label, runs.copies_of(tensor), unfollowed)
+        sample = sample_for(tensor, picked)
+        send_float64_runs(self._wire, item.label, runs.copies_of(tensor), unfollowed, sample)
         self._wanted.remove(item.label)
 
     def paused(self) -> contextlib.AbstractContextManager[None]:

@@ -33,6 +33,17 @@ class ScriptVariables:
         return [*local, *global_variables(), *self._arguments.items()]
 
 
+def name_of_callable(model: Any) -> str:
+    owner = getattr(model, "__self__", model)
+    if isinstance(owner, torch.nn.Module):
+        return type(owner).__name__
+    return str(getattr(model, "__name__", type(model).__name__))
+
+
+def named_arguments(function: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variables:
+    return [(f"argument {key} of {function}", x) for key, x in (*enumerate(args), *kwargs.items())]
+
+
 def global_variables() -> Variables:
     """Returns the globals of the script and of the user's other modules."""
     names = [

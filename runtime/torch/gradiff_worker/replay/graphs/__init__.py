@@ -1,0 +1,1 @@
+"""Captures the graphs that Dynamo gives to a backend, and cuts them into pieces."""

@@ -1,0 +1,152 @@
+"""Writes the types, arguments and input tensors of a program, as docs/language.md has them."""
+
+import itertools
+import math
+from typing import Any
+
+import torch
+
+_DTYPES = {
+    torch.float64: "f64",
+    torch.float32: "f32",
+    torch.bfloat16: "bf16",
+    torch.float16: "f16",
+    torch.int64: "i64",
+    torch.int32: "i32",
+    torch.int16: "i16",
+    torch.int8: "i8",
+    torch.uint8: "u8",
+    torch.bool: "bool",
+    torch.complex64: "c64",
+    torch.complex128: "c128",
+    torch.float8_e4m3fn: "f8e4m3",
+    torch.float8_e5m2: "f8e5m2",
+}
+
+
+class CannotWrite(Exception):
+    """The language has no way to say this."""
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    if dtype not in _DTYPES:
+        raise CannotWrite(dtype)
+    return _DTYPES[dtype]
+
+
+class Spelling:
+    def __init__(self, sizes: dict[int, int]) -> None:
+        """`sizes` replaces some sizes by smaller ones, wherever they occur."""
+        self._sizes = sizes
+
+    def shape(self, shape: Any) -> str:
+        return str([self._sizes.get(size, size) for size in shape])
+
+    def highest_index(self, high: int) -> int:
+        """Returns a bound for indices that still holds if the indexed size was made smaller."""
+        return min([high, *self._sizes.values()])
+
+    def type(self, value: Any) -> str:
+        if isinstance(value, torch.Tensor):
+            return dtype_name(value.dtype) + self.shape(value.shape)
+        if isinstance(value, tuple | list):
+            return f"[{', '.join(map(self.type, value))}]"
+        return "none"
+
+    def constant(self, value: Any) -> str:
+        if value is None or isinstance(value, bool):
+            return str(value).lower()
+        if isinstance(value, int):
+            return str(self._sizes.get(value, value))
+        if isinstance(value, float | torch.dtype | torch.memory_format | torch.layout):
+            return str(value)
+        if isinstance(value, torch.device):
+            return "target.device"
+        if isinstance(value, str):
+            return f'"{value}"'
+        raise CannotWrite(value)
+
+
+class InputWriter:
+    """Writes statements that make tensors like the given ones, with seeded or the same values."""
+
+    def __init__(self, spelling: Spelling, has_real_values: bool) -> None:
+        self.lines: list[str] = []
+        self._spelling = spelling
+        self._has_real_values = has_real_values
+        self._numbers = itertools.count(1)
+        # The flat tensor that stands for each storage which is viewed with `as_strided`.
+        self._bases: dict[int, str] = {}
+
+    def write(self, tensor: torch.Tensor, requires_grad: bool, is_shared: bool = False) -> str:
+        """Returns the new tensor's name. `is_shared` says that another input shares its memory."""
+        layout = _layout_of(tensor)
+        if layout is not None and not is_shared:
+            return self._new(tensor, [*layout, *["requires_grad"] * requires_grad])
+        order = sorted(range(tensor.dim()), key=lambda dim: -tensor.stride(dim))
+        if not is_shared and tensor.permute(order).is_contiguous():
+            base = self._new(tensor.permute(order), ["requires_grad"] * requires_grad)
+            return self._bind(f"permute({base}, {[order.index(dim) for dim in range(len(order))]})")
+        if not is_shared and 0 in tensor.stride():
+            return self._new(tensor, ["requires_grad"] * requires_grad)
+        storage = tensor.untyped_storage()
+        if storage.data_ptr() not in self._bases:
+            flat = tensor.new_empty(0).set_(storage)
+            self._bases[storage.data_ptr()] = self._new(flat, ["requires_grad"] * requires_grad)
+        return self._bind(
+            f"torch.as_strided({self._bases[storage.data_ptr()]}, {list(tensor.shape)}, "
+            f"{list(tensor.stride())}, {tensor.storage_offset()}) -> {Spelling({}).type(tensor)}"
+        )
+
+    def make_owned(self, name: str) -> bool:
+        """Makes a tensor fit to be a module's own. Returns False for a view, which cannot be."""
+        index = next(at for at, line in enumerate(self.lines) if line.startswith(f"{name} ="))
+        if not self.lines[index].startswith((f"{name} = tensor(", f"{name} = literal(")):
+            return False
+        self.lines[index] = self.lines[index].replace("requires_grad)", "requires_grad, parameter)")
+        return True
+
+    def _new(self, tensor: torch.Tensor, options: list[str]) -> str:
+        start = [dtype_name(tensor.dtype), self._spelling.shape(tensor.shape)]
+        if not self._has_real_values:
+            return self._bind(f"tensor({', '.join([*start, self._like(tensor), *options])})")
+        parts = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+        values = [
+            int(each) if isinstance(each, bool) else each for each in parts.flatten().tolist()
+        ]
+        return self._bind(f"literal({', '.join([*start, str(values), *options])})")
+
+    def _like(self, tensor: torch.Tensor) -> str:
+        """Describes seeded values of the same rough size. One digit gives nothing of them away."""
+        seed = f"seed={len(self.lines) + 1}"
+        if not tensor.numel():
+            return "zeros"
+        if not (tensor.is_floating_point() or tensor.is_complex()):
+            high = max(int(tensor.max()) + 1, 1)
+            return f"integers, {seed}, high={self._spelling.highest_index(high)}"
+        values = (tensor.abs() if tensor.is_complex() else tensor).double().nan_to_num(0, 0, 0)
+        spread, mean = (_one_digit(each) for each in torch.std_mean(values, correction=0))
+        if spread == 0:
+            return f"ones, scale={mean}"
+        if values.min() >= 0 and not tensor.is_complex():
+            return f"unit, {seed}, scale={_one_digit(values.max())}"
+        return f"normal, {seed}, scale={spread}"
+
+    def _bind(self, expression: str) -> str:
+        name = f"x{next(self._numbers)}"
+        self.lines.append(f"{name} = {expression}")
+        return name
+
+
+def _layout_of(tensor: torch.Tensor) -> list[str] | None:
+    if tensor.is_contiguous():
+        return []
+    if tensor.dim() > 1 and tensor.mT.is_contiguous():
+        return ["layout=transposed"]
+    if tensor.dim() == 4 and tensor.is_contiguous(memory_format=torch.channels_last):
+        return ["layout=channels_last"]
+    return None
+
+
+def _one_digit(number: torch.Tensor) -> float:
+    return float(f"{float(number):.0e}") if math.isfinite(number) else 1.0

@@ -1,0 +1,145 @@
+"""`gradiff.check` and `gradiff.assert_same` judge a call in the caller's own process."""
+
+import copy
+import inspect
+import linecache
+import random
+import unittest
+
+import torch
+from planted import Blocks, scaling
+from torch import nn
+from torch.nn import functional
+
+import gradiff
+
+
+def line_at(origin):
+    return linecache.getline(origin.file, origin.line).strip()
+
+
+class Verdicts(unittest.TestCase):
+    def setUp(self):
+        torch.manual_seed(0)
+        self.x = torch.randn(16, 32, requires_grad=True)
+
+    def test_a_healthy_function_passes_with_its_keyword_arguments(self):
+        def shifted(x, *, by, mode):
+            return x.sin() + by * len(mode)
+
+        result = gradiff.check(shifted, self.x, by=2, kwargs={"mode": "a"}, backend="aot_eager")
+        self.assertEqual((result.verdict, result.origin, bool(result)), ("agree", None, True))
+
+    def test_a_wrong_gradient_fails_with_the_explanation_unless_backward_is_off(self):
+        def gated(x):
+            return functional.silu(x) * x
+
+        backend = scaling(functional.silu, backward=1.001)
+        with self.assertRaisesRegex(
+            AssertionError, r"(?s)diverge.*gradient of argument 0.*backward of silu"
+        ):
+            gradiff.assert_same(gated, self.x, backend=backend)
+        gradiff.assert_same(gated, self.x, backend=backend, backward=False)
+
+    def test_what_was_not_tested_does_not_pass(self):
+        self.assertEqual(
+            gradiff.check(lambda x: x, self.x, backend="eager").verdict, "not_compiled"
+        )
+        with self.assertRaisesRegex(AssertionError, r"(?s)invalid.*cannot be multiplied"):
+            gradiff.assert_same(lambda x: x @ x, self.x, backend="eager")
+
+    def test_bad_arguments_are_named(self):
+        with self.assertRaisesRegex(TypeError, "not Tensor"):
+            gradiff.check(self.x)
+        with self.assertRaisesRegex(Exception, "indcutor"):
+            gradiff.check(torch.sin, self.x, backend="indcutor")
+        with self.assertRaisesRegex(RuntimeError, "missing.json"):
+            gradiff.check(torch.sin, self.x, backend="eager", known="missing.json")
+
+    def test_a_backend_that_raises_is_a_divergence(self):
+        def refusing(graph, _):
+            if any(node.target is torch.cos for node in graph.graph.nodes):
+                raise NotImplementedError("no kernel for cos")
+            return graph
+
+        def wave(x):
+            y = x.sin() + 1
+            y = torch.cos(y)
+            return y * 2
+
+        result = gradiff.check(wave, self.x, backend=refusing)
+        self.assertIn("no kernel for cos", result.reason)
+        self.assertEqual(line_at(result.origin), "y = torch.cos(y)")
+
+    def test_the_model_its_gradients_and_the_generators_are_left_as_they_were(self):
+        model = nn.Sequential(nn.Linear(32, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.SiLU())
+        model(self.x).sum().backward()
+        pending = model(self.x).sum()
+        tensors = [self.x, *model.parameters()]
+
+        def state():
+            gradients = [each.grad for each in tensors]
+            return copy.deepcopy([model.state_dict(), gradients, torch.get_rng_state()])
+
+        before, python_state = state(), random.getstate()
+        result = gradiff.check(model, self.x, backend=scaling(functional.silu, forward=2))
+        self.assertEqual(result.origin.module, "3")
+        torch.testing.assert_close(state(), before, rtol=0, atol=0)
+        self.assertEqual(random.getstate(), python_state)
+        self.assertTrue(inspect.ismethod(model[3].forward))
+        pending.backward()
+
+
+class Origins(unittest.TestCase):
+    def check(self, model, backend):
+        torch.manual_seed(0)
+        with torch.autocast("cpu", dtype=torch.bfloat16):
+            return gradiff.check(model, torch.randn(64, 32), backend=backend)
+
+    def test_a_healthy_model_has_each_op_judged(self):
+        result = self.check(Blocks(nn.SiLU()), "aot_eager_decomp_partition")
+        self.assertEqual(result.verdict, "rounding")
+        self.assertIn("judged one by one", result.notes[0])
+
+    def test_an_error_of_one_percent_in_one_layer_is_found_and_worked_round(self):
+        for phase in ("forward", "backward"):
+            with self.subTest(phase):
+                model = Blocks(nn.SiLU())
+                backend = scaling(functional.silu, **{phase: 1.01})
+                result = self.check(model, backend)
+                origin = result.origin
+                self.assertEqual((origin.module, origin.op), ("layers.3.act", "silu"))
+                self.assertEqual((origin.phase, origin.confirmed), (phase, True))
+                self.assertIn("self.act(", line_at(origin))
+                exec("\n".join(result.workaround), {"torch": torch, "model": model})
+                self.assertTrue(self.check(model, backend))
+
+    def test_a_fault_that_needs_two_ops_is_placed_at_them(self):
+        def fusing(graph, _):
+            for node in graph.graph.find_nodes(op="call_function", target=torch.exp):
+                if node.args[0].target is torch.neg:
+                    node.args = node.args[0].args
+            graph.recompile()
+            return graph
+
+        def decay(x):
+            x = torch.exp(x * 0.1)
+            x = torch.exp(torch.neg(x))
+            return torch.neg(x + 1)
+
+        result = gradiff.check(decay, torch.randn(8), backend=fusing)
+        self.assertEqual(line_at(result.origin), "x = torch.exp(torch.neg(x))")
+        self.assertIn("2 ops together", " ".join(result.explanation))
+
+    def test_a_graph_that_differs_from_its_python_is_placed_in_its_module(self):
+        class Traced(nn.Module):
+            def forward(self, x):
+                return x * (1.5 if torch.compiler.is_compiling() else 1.0)
+
+        result = self.check(Blocks(Traced()), "aot_eager")
+        self.assertEqual((result.origin.module, result.first_backend), ("layers.3.act", "eager"))
+        self.assertIn("is_compiling", line_at(result.origin))
+
+
+if __name__ == "__main__":
+    unittest.main()

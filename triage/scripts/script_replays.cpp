@@ -1,0 +1,136 @@
+#include "triage/scripts/script_replays.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <regex>
+
+#include "support/containers.h"
+#include "support/text.h"
+
+namespace gradiff {
+namespace {
+
+// A call that was not replayed passes if it is at most this many times as far from eager as
+// rounding took the replayed ones.
+constexpr double kTimesReplayedRounding = 4;
+
+// How far rounding moves each tensor of the replayed calls, relative to its norm.
+class RoundingLevels {
+ public:
+  void add(const Comparison& replayed) {
+    for (const Difference& each : replayed.differences()) {
+      if (!each.assessment) continue;
+      const Figures& figures = each.assessment->figures;
+      const double level =
+          std::max({each.relative_distance(), figures.eager_error, figures.spread});
+      levels_[each.eager->label] = std::max(levels_[each.eager->label], level);
+      all_.insert(std::ranges::upper_bound(all_, level), level);
+    }
+  }
+
+  bool explains(const Difference& difference) const {
+    static const std::regex numbering(R"( \((call|pass) \d+\)$)");
+    // What is left at the end was computed from the calls' results, by the same eager code.
+    if (difference.unrepeatable || difference.eager->role == Role::kLeftover) return true;
+    const auto own = levels_.find(std::regex_replace(difference.eager->label, numbering, ""));
+    const double typical = all_.empty() ? 0 : all_[all_.size() / 2];
+    return difference.relative_distance() <=
+           kTimesReplayedRounding * std::max(typical, own == levels_.end() ? 0 : own->second);
+  }
+
+ private:
+  std::map<std::string, double> levels_;
+  std::vector<double> all_;
+};
+
+}  // namespace
+
+ScriptReplays::ScriptReplays(const JudgedScript& judged, const ScriptChanges& changes,
+                             const Target& effective)
+    : judged_(judged),
+      changes_(changes),
+      effective_(effective),
+      run_(judged.script.capture(judged.target, changes)),
+      observed_(std::move(run_.observed)) {}
+
+bool ScriptReplays::has_model() const { return std::ranges::any_of(run_.calls, is_model); }
+
+std::unique_ptr<CallCheck> ScriptReplays::check(const CapturedCall& call) {
+  return std::make_unique<CallCheck>(replayer(), call, effective_, judged_.script.on_progress);
+}
+
+std::vector<CapturedCall> ScriptReplays::calls_in(size_t step) const {
+  return filter(run_.calls, [&](const CapturedCall& call) {
+    return call.ops > 0 && (call.step == step || call.backward_step == step);
+  });
+}
+
+void ScriptReplays::capture_up_to(size_t step) {
+  run_ = {};
+  run_ = judged_.script.capture(judged_.target, changes_, step);
+}
+
+std::optional<Judgement> ScriptReplays::judge(const Comparison& comparison,
+                                              std::vector<std::string>& notes) {
+  constexpr int kMostCaptures = 3;
+  RoundingLevels levels;
+  std::vector<std::string> tested;
+  std::optional<Figures> figures;
+  size_t replayed = 0;
+  std::vector<CapturedCall> calls =
+      filter(run_.calls, [](const auto& call) { return call.ops > 0; });
+  for (int captures = 1;; ++captures) {
+    for (const CapturedCall& call : calls) {
+      std::unique_ptr<CallCheck> checked = check(call);
+      const Judgement judgement = checked->judgement();
+      if (judgement.diverges()) diverging_ = std::move(checked);
+      if (judgement.diverges() || judgement.verdict == Verdict::kInconclusive) return judgement;
+      if (!judgement.agrees()) return std::nullopt;
+      levels.add(checked->comparison());
+      if (std::string how = checked->how_it_was_tested(); !how.empty()) append_unique(tested, how);
+      if (!figures) figures = judgement.figures;
+      ++replayed;
+    }
+    const auto& differences = comparison.differences();
+    const auto unexplained = std::ranges::find_if(
+        differences, [&](const Difference& each) { return !levels.explains(each); });
+    if (unexplained == differences.end()) break;
+    if (captures == kMostCaptures || !calls_in(unexplained->step).empty()) return std::nullopt;
+    capture_up_to(unexplained->step);
+    calls = calls_in(unexplained->step);
+    if (calls.empty()) return std::nullopt;
+  }
+  append(notes, tested);
+  if (std::cmp_less(replayed, observed_.calls)) {
+    notes.push_back(fmt::format(
+        "{} of the {} {} replayed and judged against float64. No other is more than {:g} times as "
+        "far from eager.",
+        replayed, counted(observed_.calls, "compiled call"), replayed == 1 ? "was" : "were",
+        kTimesReplayedRounding));
+  }
+  return Judgement{Verdict::kRounding, comparison.rounding_in_words(), {}, figures};
+}
+
+CallCheck* ScriptReplays::find_call_behind(size_t step, const Divergence& divergence) {
+  std::vector<size_t> tried;
+  // The script is run again only if the calls that it captured by itself do not show it.
+  for (const bool captures_again : {false, true}) {
+    if (captures_again && contains(tried, step)) break;
+    if (captures_again) capture_up_to(step);
+    for (const CapturedCall& call : run_.calls) {
+      if ((call.step != step && call.backward_step != step) || contains(tried, call.step)) continue;
+      tried.push_back(call.step);
+      suspect_ = call.place;
+      std::unique_ptr<CallCheck> checked = check(call);
+      const std::optional<Divergence>& shown = checked->judgement().divergence;
+      if (!shown || !may_be_one_bug(divergence, *shown)) continue;
+      diverging_ = std::move(checked);
+      return diverging_.get();
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace gradiff
