@@ -136,10 +136,18 @@ bool Envelope::is_near_a_pole(size_t index) const {
 Assessment Envelope::assess(const Array& candidate, ExcessByChance chance) const {
   Assessment assessment;
   assess_elements(candidate, chance.of_element, assessment);
+  // In a large model, a few float64 runs leave some widths tiny by chance, and may all miss the
+  // bias from a rounded constant. So there the tensor's error must also stand out from eager's own.
+  const auto is_faint = [&] {
+    if (chance.in_bulk == 1) return false;
+    Assessment norms;
+    measure(candidate, norms);
+    return norms.figures.compiled_error <= kBiasFactor * norms.figures.eager_error;
+  };
   if (assessment.fit == Fit::kInside && is_float(candidate.type.dtype) &&
       !assessment.is_ill_conditioned) {
     assess_in_bulk(candidate, assessment);
-    if (assessment.excess <= chance.in_bulk) assessment.fit = Fit::kInside;
+    if (assessment.excess <= chance.in_bulk || is_faint()) assessment.fit = Fit::kInside;
     if (assessment.fit == Fit::kInside) assess_precision(candidate, assessment);
   }
   measure(candidate, assessment);

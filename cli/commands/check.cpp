@@ -86,6 +86,8 @@ int check_command(Options& options) {
   const std::optional<Path> folder = read_reduction_folder(options);
   Output output(options);
 
+  // With huge pages, glibc's allocator makes a real model's float64 runs about twice as fast.
+  ::setenv("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1", 0);
   const Stopwatch clock;
   std::string activity;
   std::optional<PyTorch> started;

@@ -99,6 +99,23 @@ TEST(Envelope, TestsSuspectsOneByOneButLeavesThemOutOfItsStatistics) {
   EXPECT_EQ(with_last_half_scaled(1.1, 100), Fit::kOutlier);
 }
 
+TEST(Envelope, InAWholeModelIgnoresABiasThatIsSmallerThanEagersError) {
+  const Values truth(1000, 1.0);
+  const TensorType type{DType::kF32, {1000}};
+  const auto scattered = [&](double bias) {
+    Values values = truth;
+    for (size_t i = 0; i < values.size(); ++i) values[i] += bias + (i % 2 == 0 ? 0.01 : -0.01);
+    return values;
+  };
+  const Array eager = Array::from(type, scattered(0));
+  Envelope envelope(eager);
+  envelope.add_run(truth);
+  envelope.add_run(scattered(0));
+  EXPECT_EQ(envelope.assess(Array::from(type, scattered(0.002))).fit, Fit::kBiased);
+  EXPECT_EQ(envelope.assess(Array::from(type, scattered(0.002)), {4, 4}).fit, Fit::kInside);
+  EXPECT_EQ(envelope.assess(Array::from(type, scattered(0.02)), {4, 4}).fit, Fit::kBiased);
+}
+
 TEST(Envelope, AcceptsAHugeRelativeErrorWhereTermsCancel) {
   const NoisyEnvelope tensor(DType::kF32, {1, 1e-9, -2}, 0, 1e-6);
   EXPECT_EQ(tensor.with(1, -5e-7).fit, Fit::kInside);

@@ -117,6 +117,8 @@ Origin CallCheck::locate() {
     if (!has_tested_each_op_ && divergence.kind != DivergenceKind::kException)
       wrong_piece_ = pieces().find_wrong_op(divergence);
     if (!wrong_piece_) wrong_piece_ = pieces().find_wrong_range(divergence);
+    if (!wrong_piece_ && divergence.symptom.in_gradient && pieces().stop_forgiving_autocast())
+      wrong_piece_ = pieces().find_wrong_op(divergence);
   }
   if (wrong_frame_) return origin_in_dynamo();
   if (wrong_piece_) return origin_in_piece();
@@ -209,7 +211,7 @@ std::vector<CapturedProgram> CallCheck::programs() {
   std::vector<Piece> pieces{wrong_piece_->piece};
   // A backend may go wrong at an op only because of what comes before it.
   if (!wrong_piece_->is_wrong_alone) {
-    const Cut cut = replayer_.cut(call_.id, {{0, wrong_piece_->piece.ops.end}}, false);
+    const Cut cut = replayer_.cut(call_.id, {{0, wrong_piece_->piece.ops.end}}, {});
     if (!cut.differing.empty()) pieces.push_back(cut.differing.back());
   }
   std::vector<CapturedProgram> programs;

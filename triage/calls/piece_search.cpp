@@ -59,6 +59,11 @@ std::optional<WrongPiece> PieceSearch::find_wrong_range(const Divergence& like) 
   }
 }
 
+bool PieceSearch::stop_forgiving_autocast() {
+  return std::exchange(forgives_autocast_, false) &&
+         std::ranges::any_of(ops_, &GraphOp::is_under_autocast);
+}
+
 std::vector<std::vector<OpRange>> PieceSearch::in_batches(
     const std::vector<OpRange>& ranges) const {
   std::vector<std::vector<OpRange>> batches;
@@ -100,7 +105,7 @@ std::vector<WrongPiece> PieceSearch::test(const std::vector<OpRange>& ranges,
   const std::string which =
       fmt::format("ops {} to {} of {}", ranges.front().first + 1, ranges.back().end, ops_.size());
   progress_(fmt::format("compiling {} in {}", which, counted(ranges.size(), "piece")));
-  const Cut cut = replayer_.cut(call_, ranges, quick_build);
+  const Cut cut = replayer_.cut(call_, ranges, {quick_build, forgives_autocast_});
   untested_ += cut.untested;
   std::vector<WrongPiece> found;
   for (const Piece& piece : cut.differing) {

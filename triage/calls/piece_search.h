@@ -34,6 +34,9 @@ class PieceSearch {
   std::optional<WrongPiece> find_wrong_op(const std::optional<Divergence>& like);
   // Finds a short range of ops that is wrong only together, as when a fusion is at fault.
   std::optional<WrongPiece> find_wrong_range(const Divergence& like);
+  // Ends what `CutOptions::forgives_autocast` describes. Returns whether that can make a
+  // difference.
+  bool stop_forgiving_autocast();
   // Compiles a piece in a graph of its own, and judges it.
   Judgement judge_alone(const Piece& piece, const CompilerChange& change);
 
@@ -54,6 +57,7 @@ class PieceSearch {
   OnProgress progress_;
   std::vector<GraphOp> ops_;
   int untested_ = 0;
+  bool forgives_autocast_ = true;
 };
 
 }  // namespace gradiff

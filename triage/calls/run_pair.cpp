@@ -17,7 +17,7 @@ RunPair::RunPair(Replayer& replayer, SubjectId subject, bool is_single_op)
       eager_(trial_->run(Side::kEager)),
       compiled_(trial_->run(Side::kCompiled)),
       comparison_(eager_, compiled_,
-                  {.rounds = {kQuickRuns},
+                  {.rounds = is_single_op ? std::vector{kQuickRuns} : std::vector{2, kQuickRuns},
                    .enough_when_clear = kQuickRuns,
                    .is_strict_in_bulk = is_single_op}) {}
 

@@ -86,7 +86,9 @@ class ScriptCheck {
       report_.explanation.interpreter = {judged_.target.block_sizes};
     say_how_far("the eager run has ended, and the compiled run has not");
     compare({});
-    if (judgement().agrees() && facts().draws) compare_with_inductors_random_numbers();
+    // For a real model, this would double the time that is spent compiling.
+    if (judgement().agrees() && facts().draws && !has_model_)
+      compare_with_inductors_random_numbers();
     if (judgement().agrees()) require_whole_script_was_compared();
     if (facts().stopped_at_limit) {
       report_.notes.push_back(fmt::format(
@@ -117,6 +119,7 @@ class ScriptCheck {
 
   void compare(const ScriptChanges& changes) {
     CompiledRun compiled(judged_, changes, effective_target());
+    has_model_ = compiled.replays.has_model();
     for (const CapturedCall& call : compiled.replays.calls()) {
       if (compiled.replays.has_custom_ops() &&
           blame_custom_op(compiled.replays.replayer(), call, report_))
@@ -301,6 +304,7 @@ class ScriptCheck {
   const KnownCauses& known_;
   const ScriptCheckOptions& options_;
   CheckReport report_;
+  bool has_model_ = false;
   bool is_past_own_check_ = false;
   // Whether the compiled run ended in an error after the same number of compiled calls and backward
   // passes as the eager run made.

@@ -147,19 +147,22 @@ SubjectId Replayer::with_errors_of(SubjectId call, const Piece& piece) {
 
 std::vector<GraphOp> Replayer::ops(SubjectId call) {
   return map_to_vector(ask("ops", call, {}).at("ops"), [](const Json& op) {
-    return GraphOp{read_place(op), op.at("bytes")};
+    return GraphOp{read_place(op), op.at("bytes"), op.at("is_under_autocast")};
   });
 }
 
-Cut Replayer::cut(SubjectId call, const std::vector<OpRange>& ranges, bool quick_build) {
+Cut Replayer::cut(SubjectId call, const std::vector<OpRange>& ranges, CutOptions options) {
   Json pairs = Json::array();
   for (const OpRange& range : ranges) pairs.push_back({range.first, range.end});
-  return read_cut(ask("cut", call, {{"ranges", pairs}, {"quick_build", quick_build}}));
+  return read_cut(ask("cut", call,
+                      {{"ranges", pairs},
+                       {"quick_build", options.quick_build},
+                       {"forgives_autocast", options.forgives_autocast}}));
 }
 
 Cut Replayer::compile_alone(SubjectId call, const Piece& piece, const CompilerChange& change) {
   Json fields = fields_of(change);
-  fields.update({{"piece", piece.id}, {"quick_build", false}});
+  fields["piece"] = piece.id;
   return read_cut(ask("compile_alone", call, fields));
 }
 

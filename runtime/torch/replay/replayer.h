@@ -52,6 +52,7 @@ struct CapturedCall {
 struct GraphOp {
   ModelPlace place;
   uint64_t result_bytes = 0;
+  bool is_under_autocast = false;
 };
 
 // Ops are numbered in the order in which a call runs them, over all its graphs.
@@ -67,6 +68,15 @@ struct OpRange {
 struct Piece {
   SubjectId id;
   OpRange ops;
+};
+
+struct CutOptions {
+  bool quick_build = false;
+  // PyTorch compiles a backward pass under the forward's autocast, so an op that computes in
+  // float32 inside, as attention may, gets a backward in half precision. If this is true, the ops
+  // that run under autocast are compiled without that assumption, so that it is not taken for their
+  // fault.
+  bool forgives_autocast = false;
 };
 
 struct Cut {
@@ -131,7 +141,7 @@ class Replayer {
 
   std::vector<GraphOp> ops(SubjectId call);
   // Compiles all the ranges in one graph, in which none of them feeds another.
-  Cut cut(SubjectId call, const std::vector<OpRange>& ranges, bool quick_build);
+  Cut cut(SubjectId call, const std::vector<OpRange>& ranges, CutOptions options);
   // Compiles a piece again, in a graph that has nothing else.
   Cut compile_alone(SubjectId call, const Piece& piece, const CompilerChange& change);
   // Returns the op that computes the piece's result of this label, or gets its gradient.

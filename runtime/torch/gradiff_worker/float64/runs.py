@@ -24,6 +24,7 @@ from gradiff_worker.observing.torch_state import get_random_state
 
 NUMPY = "NumPy"
 _DIRECT_WRITE = "code that writes to a tensor's memory directly, as a Triton kernel does"
+_UNDEFINED_CAST = "a cast of a float to an integer dtype that cannot hold it"
 _FLIPPED_BRANCH = "a branch whose condition rounding can flip"
 
 
@@ -33,13 +34,24 @@ class Float64Runs(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(
-        self, runs: range, in_compiled_call: Callable[[], bool], has_light_noise: bool = False
+        self,
+        runs: range,
+        in_compiled_call: Callable[[], bool],
+        has_light_noise: bool = False,
+        varies_undefined_casts: bool = False,
     ) -> None:
-        """`NoiseSampler` explains `has_light_noise`."""
+        """`NoiseSampler` explains `has_light_noise`.
+
+        A cast of infinity to an integer is undefined, and marks all that follows as unfollowed. A
+        model such as T5 makes one and discards those elements. With `varies_undefined_casts`, each
+        run gives them another value instead, which widens an envelope only if they are used.
+        """
         super().__init__()
         self._in_compiled_call = in_compiled_call
         self._copies = Float64Copies(len(runs))
         self._repeater = OpRepeater(runs, self._copies, has_light_noise)
+        self._runs = runs
+        self._varies_undefined_casts = varies_undefined_casts
         self._paused = False
         # While `is_skipping` is set, ops run only eagerly and are not repeated in float64.
         self.is_skipping = False
@@ -212,4 +224,14 @@ class Float64Runs(TorchDispatchMode):
         unspecified, reason = non_unique.unspecified_results(name, call.named, call.results)
         for tensor in unspecified:
             self._copies.mark_unfollowed(tensor, reason)
+        if (undefined := non_unique.undefined_in_cast(name, call.named, call.results)) is not None:
+            self._note_undefined_cast(call.results[0], undefined)
         return call.real
+
+    def _note_undefined_cast(self, result: torch.Tensor, undefined: torch.Tensor) -> None:
+        if not self._varies_undefined_casts or undefined.shape != result.shape:
+            self._copies.mark_unfollowed(result, _UNDEFINED_CAST)
+            return
+        rows = zip(self._runs, self._copies.read(result), strict=True)
+        varied = [row.masked_fill(undefined, run % 128) for run, row in rows]
+        self._copies.write(result, torch.stack(varied))

@@ -57,12 +57,16 @@ def pick_samples(
 def _pick(eager: torch.Tensor, compiled: torch.Tensor) -> Sample:
     expected, actual = dense(eager).view(-1), dense(compiled).view(-1)
     # An embedding's gradient is nearly all zeros, which would crowd out the elements that count.
-    candidates = _evenly(len(expected), 16 * _EVEN_ELEMENTS)
-    nonzero = candidates[(expected[candidates] != 0) | (actual[candidates] != 0)]
+    for count in (_EVEN_ELEMENTS, 16 * _EVEN_ELEMENTS):
+        candidates = _evenly(len(expected), count)
+        nonzero = candidates[(expected[candidates] != 0) | (actual[candidates] != 0)]
+        if 2 * len(nonzero) > _EVEN_ELEMENTS:
+            break
     even = nonzero[_evenly(len(nonzero), _EVEN_ELEMENTS)] if len(nonzero) else candidates[:1]
     typical = float(expected[even].double().abs().nan_to_num(0, 0).mean())
     suspects = _most_different(expected, actual, typical)
-    indices = torch.cat([even, suspects[~torch.isin(suspects, even)]])
+    places = torch.searchsorted(even, suspects).clamp_(max=len(even) - 1)
+    indices = torch.cat([even, suspects[even[places] != suspects]])
     return Sample(indices, len(indices) - len(even), expected[indices], (eager.dtype, eager.shape))
 
 

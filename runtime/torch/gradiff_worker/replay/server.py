@@ -11,12 +11,12 @@ import torch
 from gradiff_worker.backends.quick_build import QuickBuild
 from gradiff_worker.backends.records import as_argument
 from gradiff_worker.replay import backend_source, custom_ops, disabling, submodules
-from gradiff_worker.replay.compiled_call import CompiledCall, Compiler
-from gradiff_worker.replay.graphs import cutting, program_text
+from gradiff_worker.replay.compiled_call import CompiledCall
+from gradiff_worker.replay.graphs import cutting, program_text, repeats
+from gradiff_worker.replay.graphs.compiler import PieceCompiler
 from gradiff_worker.replay.graphs.cutting import CompiledPiece
 from gradiff_worker.replay.graphs.ops import OpTable
 from gradiff_worker.replay.graphs.piece import Piece
-from gradiff_worker.replay.graphs.piece_graph import Backend
 from gradiff_worker.replay.places import place_of_callable
 from gradiff_worker.wire import Message, Wire, text
 
@@ -86,42 +86,43 @@ class ReplayServer:
         return self._tables[call]
 
     def _ops(self, call: CompiledCall, _request: Message) -> Message:
-        ops = self._table(call).ops
-        return {"ops": [op.place.describe(call.names) | {"bytes": op.result_bytes} for op in ops]}
+        return {
+            "ops": [
+                op.place.describe(call.names)
+                | {"bytes": op.result_bytes, "is_under_autocast": op.is_under_autocast}
+                for op in self._table(call).ops
+            ]
+        }
 
     def _cut(self, call: CompiledCall, request: Message) -> Message:
         table = self._table(call)
         pieces = cutting.record_pieces(call, table, [range(*each) for each in request["ranges"]])
-        return self._compile(call.compiler, table, pieces, request)
+        with call.compiler.configured(), contextlib.ExitStack() as stack:
+            if request["quick_build"]:
+                stack.enter_context(QuickBuild().for_a_while())
+            shares_code = repeats.is_stock(call.compiler.options.get("backend"))
+            compiler = PieceCompiler(table, None, request["forgives_autocast"], shares_code)
+            return self._compile(compiler, pieces)
 
     def _compile_alone(self, call: CompiledCall, request: Message) -> Message:
         piece: CompiledPiece = self._subjects[request["piece"]]
-        backend = None
-        if request["backend"]:
-            backend = torch._dynamo.lookup_backend(as_argument(request["backend"]))
-        compiler = call.compiler.varied(request)
-        return self._compile(compiler, piece.table, [piece.piece], request, backend)
+        name = request["backend"]
+        backend = torch._dynamo.lookup_backend(as_argument(name)) if name else None
+        with call.compiler.varied(request).configured():
+            return self._compile(PieceCompiler(piece.table, backend), [piece.piece])
 
-    def _compile(
-        self,
-        compiler: Compiler,
-        table: OpTable,
-        pieces: list[Piece],
-        request: Message,
-        backend: Backend | None = None,
-    ) -> Message:
-        with compiler.configured(), contextlib.ExitStack() as stack:
-            if request["quick_build"]:
-                stack.enter_context(QuickBuild().for_a_while())
-            differing, untested = cutting.compile_pieces(table, pieces, backend)
+    def _compile(self, compiler: PieceCompiler, pieces: list[Piece]) -> Message:
+        compiler.compile(pieces)
         described = [
             {
-                "id": self._number(each),
-                "first": each.piece.indices.start,
-                "end": each.piece.indices.stop,
+                "id": self._number(CompiledPiece(compiler.table, piece, compiler.differing[piece])),
+                "first": piece.indices.start,
+                "end": piece.indices.stop,
             }
-            for each in differing
+            for piece in pieces
+            if piece in compiler.differing
         ]
+        untested = sum(len(piece.ops) for piece in pieces if piece not in compiler.tested)
         return {"pieces": described, "untested": untested}
 
     def _op_behind(self, piece: CompiledPiece, request: Message) -> Message:

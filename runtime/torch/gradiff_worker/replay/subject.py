@@ -76,7 +76,9 @@ class Subject:
         first, end = request["runs"]
         size = self._bytes_per_float64_run
         end = min(end, first + (1 if size is None else max(1, _BYTES_FOR_FLOAT64_RUNS // size)))
-        runs = Float64Runs(range(first, end), lambda: True, request["has_light_noise"])
+        runs = Float64Runs(
+            range(first, end), lambda: True, request["has_light_noise"], varies_undefined_casts=True
+        )
         wire.send({"type": "runs", "end": end})
         wanted = set(request["labels"])
         sender = Float64Sender(wire, runs, wanted, 0)

@@ -58,12 +58,28 @@ def unspecified_results(
             return results, f"the order of an unsorted {name}"
         if _is_tied(results[0], arguments["self"], arguments.get("dim", -1)):
             return results[1:], f"the order in which {name} takes equal elements"
-    is_cast = name == "copy" or arguments.get("dtype") is not None
-    source = arguments.get("src" if name == "copy" else "self")
-    reads_values = not (name.startswith("new_") or name.endswith("_like"))
-    if is_cast and reads_values and results and _overflows(source, results[0].dtype):
-        return results, "a cast of a float to an integer dtype that cannot hold it"
     return [], ""
+
+
+def undefined_in_cast(
+    name: str, arguments: dict[str, Any], results: list[torch.Tensor]
+) -> torch.Tensor | None:
+    """If a call casts floats to integers that cannot hold them, returns a mask of those elements.
+
+    Such a cast is undefined in C++, and so in PyTorch.
+    """
+    is_cast = name == "copy" or arguments.get("dtype") is not None
+    if not (is_cast and results) or name.startswith("new_") or name.endswith("_like"):
+        return None
+    source, dtype = arguments.get("src" if name == "copy" else "self"), results[0].dtype
+    is_integer = not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool)
+    if not (is_integer and isinstance(source, torch.Tensor)):
+        return None
+    if not (source.is_floating_point() or source.is_complex()) or source.is_sparse:
+        return None
+    values, limits = source.real.double().trunc(), torch.iinfo(dtype)
+    undefined = ~((values >= limits.min) & (values <= limits.max))
+    return undefined if undefined.any() else None
 
 
 def _is_tied(picked: torch.Tensor, operand: torch.Tensor, dim: int) -> bool:
@@ -79,14 +95,3 @@ def _is_tied(picked: torch.Tensor, operand: torch.Tensor, dim: int) -> bool:
     ordered = rows.sort().values
     counts = torch.searchsorted(ordered, values, right=True) - torch.searchsorted(ordered, values)
     return bool((counts > 1).any())
-
-
-def _overflows(source: Any, dtype: torch.dtype) -> bool:
-    """Whether casting `source` to `dtype` is undefined in C++, and so in PyTorch."""
-    is_integer = not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool)
-    if not (is_integer and isinstance(source, torch.Tensor)):
-        return False
-    if not (source.is_floating_point() or source.is_complex()) or source.is_sparse:
-        return False
-    values, limits = source.real.double().trunc(), torch.iinfo(dtype)
-    return not bool(((values >= limits.min) & (values <= limits.max)).all())

@@ -78,18 +78,23 @@ class NoiseSampler:
     """
 
     def __init__(self, runs: range, is_light: bool = False) -> None:
-        """Light noise rounds large tensors plainly, and adds nothing to those of half precision.
+        """With `is_light`, large tensors get a simpler noise, which is several times quicker.
 
-        It is several times quicker on a real model. It can only make an envelope narrower, so a
-        result that is inside needs no runs with the full noise.
+        They are rounded plainly. Once one has had half precision, whose rounding dwarfs the other
+        noise, none gets any other. That can only make an envelope narrower, so a result that is
+        inside needs no runs with the full noise.
         """
         self._runs = runs
         self._is_light = is_light
+        self._has_seen_half = False
         self._random = random.Random(runs.start)
         self._pools: dict[torch.device, torch.Tensor] = {}
 
     def only_rounds(self, values: torch.Tensor, dtype: torch.dtype) -> bool:
-        return dtype.itemsize < 4 and self._is_lightened(values)
+        if not self._is_lightened(values):
+            return False
+        self._has_seen_half |= dtype.itemsize < 4
+        return self._has_seen_half
 
     def _is_lightened(self, values: torch.Tensor) -> bool:
         return self._is_light and values.numel() >= _FEWEST_FOR_LIGHT_NOISE * len(self._runs)

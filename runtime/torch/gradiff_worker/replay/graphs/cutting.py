@@ -1,4 +1,4 @@
-"""Compiles pieces of a call's graphs, and makes each a subject for the oracle."""
+"""Cuts a call's graphs into pieces, and makes each a subject for the oracle."""
 
 import contextlib
 import functools
@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+import torch._functorch.config
 from torch.fx import Node
 
-from gradiff_worker.observing.failures import describe_failure
-from gradiff_worker.observing.tensor_data import dense, same_bits
 from gradiff_worker.replay.compiled_call import CompiledCall
 from gradiff_worker.replay.graphs.capture import GraphRunner
+from gradiff_worker.replay.graphs.compiler import run_eagerly
 from gradiff_worker.replay.graphs.ops import GraphInterpreter, OpTable
 from gradiff_worker.replay.graphs.piece import Key, Piece, PieceRecorder, tensors_of
-from gradiff_worker.replay.graphs.piece_graph import Backend, Outcome, PieceGraph, Tensors
+from gradiff_worker.replay.graphs.piece_graph import Outcome, PieceGraph, Tensors
 from gradiff_worker.replay.subject import Context, Results, Subject
 from gradiff_worker.scripts.steps.effects import Item
 from gradiff_worker.wire import Message, text
@@ -79,69 +79,10 @@ def record_pieces(call: CompiledCall, table: OpTable, ranges: list[range]) -> li
     return pieces
 
 
-def compile_pieces(
-    table: OpTable, pieces: list[Piece], backend: Backend | None
-) -> tuple[list[CompiledPiece], int]:
-    """Returns the pieces that differ from eager when compiled, and how many ops could not be run.
-
-    Without `backend`, each piece gets the backend that compiled its graph.
-    """
-    differing, untested = [], 0
-    for run, group in itertools.groupby(pieces, lambda piece: piece.graph_run):
-        of_graph = list(group)
-        runnable = [piece for piece in of_graph if piece.can_run]
-        outcomes = _compile(table, runnable, backend or run.captured.backend) if runnable else {}
-        for piece in of_graph:
-            compiled = outcomes.pop(piece, None)
-            eager = None if compiled is None else _run_eagerly(table, piece)
-            if compiled is None or eager is None:
-                untested += len(piece.ops)
-            elif not (isinstance(compiled, Outcome) and _are_equal(eager, compiled)):
-                differing.append(CompiledPiece(table, piece, compiled))
-    return differing, untested
-
-
-def _compile(
-    table: OpTable, pieces: list[Piece], backend: Backend
-) -> dict[Piece, Outcome | Message]:
-    try:
-        *_, outcomes = PieceGraph(table, pieces).run(backend, contextlib.nullcontext())
-    except Exception as error:
-        # A piece that fails in eager too, as one with an `autograd.grad` does, is left out.
-        sound = [piece for piece in pieces if _run_eagerly(table, piece) is not None]
-        if len(sound) < len(pieces):
-            return _compile(table, sound, backend) if sound else {}
-        return dict.fromkeys(pieces, describe_failure(error, "") | {"own_check": False})
-    return dict(outcomes)
-
-
-def _run_eagerly(table: OpTable, piece: Piece) -> Outcome | None:
-    try:
-        *_, outcomes = PieceGraph(table, [piece]).run(None, contextlib.nullcontext())
-    except Exception:
-        return None
-    return outcomes[piece]
-
-
-def _are_equal(eager: Outcome, compiled: Outcome) -> bool:
-    def are_same(left: torch.Tensor, right: torch.Tensor) -> bool:
-        if (left.dtype, left.shape) != (right.dtype, right.shape):
-            return False
-        return torch.equal(left, right) or same_bits(dense(left), dense(right))
-
-    return all(
-        left.keys() == right.keys() and all(are_same(left[key], right[key]) for key in left)
-        for left, right in [
-            (eager.results, compiled.results),
-            (eager.gradients, compiled.gradients),
-        ]
-    )
-
-
 def runner_with_errors_of(subject: CompiledPiece, hooks: contextlib.ExitStack) -> GraphRunner:
     """Returns a runner that runs the call's graphs eagerly, but adds one piece's errors."""
     piece, compiled = subject.piece, subject.compiled
-    eager = _run_eagerly(subject.table, piece)
+    eager = run_eagerly(subject.table, piece)
     assert eager is not None and isinstance(compiled, Outcome)
     forward = _errors(eager.results, compiled.results)
     backward = _errors(eager.gradients, compiled.gradients)

@@ -47,6 +47,11 @@ class Op:
     written: set[StorageWeakRef]
     draws: int
     can_run_alone: bool
+    modes: Modes
+
+    @property
+    def is_under_autocast(self) -> bool:
+        return self.modes.autocast_dtype() is not None
 
 
 class OpTable:
@@ -119,9 +124,8 @@ class _Recorder(GraphInterpreter):
             run.indices[node] = len(self._ops)
             size = sum(each.numel() * each.element_size() for each in results)
             place = self._frame.place_of(node)
-            self._ops.append(
-                Op(run, node, place, size, effects.written, effects.draws, not effects.hides_draws)
-            )
+            traits = (not effects.hides_draws, Modes.current())
+            self._ops.append(Op(run, node, place, size, effects.written, effects.draws, *traits))
         elif operands or node.op == "placeholder" or _is_computed_number(node, value):
             run.constants[node] = value
         else:

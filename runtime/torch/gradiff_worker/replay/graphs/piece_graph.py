@@ -32,6 +32,12 @@ class Outcome:
     results: Tensors
     gradients: Tensors = dataclasses.field(default_factory=dict)
 
+    def copy(self) -> "Outcome":
+        results, gradients = tree_map_only(
+            torch.Tensor, lambda each: each.detach().clone(), (self.results, self.gradients)
+        )
+        return Outcome(results, gradients)
+
 
 class PieceGraph:
     def __init__(self, table: OpTable, pieces: list[Piece]) -> None:
@@ -39,6 +45,7 @@ class PieceGraph:
         self._table = table
         self._pieces = pieces
         self._run = pieces[0].graph_run
+        self._compiled: Callable[..., Any] | None = None
         self.graph = Graph()
         # What each of the captured graph's nodes has become, in a piece or else in all of them.
         self._copies: dict[Piece | None, dict[Node, Any]] = {None: {}}
@@ -52,15 +59,21 @@ class PieceGraph:
             self._copies[piece][node] = copy
         self.graph.output(tuple(self._output(p, key) for p in pieces for key in returned_by(p)))
 
-    def run(self, backend: Backend | None, around: Context) -> Iterator[dict[Piece, Outcome]]:
-        """Yields the outcomes after the forward pass, and again after the backward pass."""
-        fresh = {piece: piece.fresh_inputs() for piece in self._pieces}
+    def run(
+        self, backend: Backend | None, around: Context, pieces: list[Piece] | None = None
+    ) -> Iterator[dict[Piece, Outcome]]:
+        """Yields the outcomes after the forward pass, and again after the backward pass.
+
+        Only the first run compiles. `pieces` may replace the graph's own with others of their kind.
+        """
+        fresh = {piece: piece.fresh_inputs() for piece in pieces or self._pieces}
         arguments = [each for given, _ in fresh.values() for each in given.values()]
         with self._run.modes.applied():
-            function = backend(self._as_module(), arguments) if backend else self._interpret
+            if backend and self._compiled is None:
+                self._compiled = backend(self._as_module(), arguments)
             set_random_state(self._table.random_state)
             with around, self._reseeding():
-                returned = iter(function(*arguments))
+                returned = iter((self._compiled or self._interpret)(*arguments))
         outcomes = {
             piece: Outcome(
                 {key: next(returned) for key in returned_by(piece)}
@@ -77,7 +90,7 @@ class PieceGraph:
     def _run_backward(
         self, outcomes: dict[Piece, Outcome], leaves: dict[Piece, Tensors], around: Context
     ) -> None:
-        pieces = [piece for piece in self._pieces if piece.cotangents and leaves[piece]]
+        pieces = [piece for piece in leaves if piece.cotangents and leaves[piece]]
         pairs = [
             (outcomes[piece].results[key], cotangent)
             for piece in pieces
