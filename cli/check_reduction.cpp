@@ -69,7 +69,7 @@ std::variant<Case, std::string> reduce_first(const CheckReport& report, Engines&
       if (captured.has_real_values && print(found.program).find("literal(") != std::string::npos) {
         found.finding.explanation.emplace_back(kRealValues);
         found.repro.insert(0, wrap(kRealValues, 100, "# ") + "\n");
-        if (!found.issue.empty()) found.issue.insert(0, fmt::format("<!-- {} -->\n", kRealValues));
+        if (!found.issue.empty()) found.issue.insert(0, fmt::format("> **{}**\n\n", kRealValues));
       }
       return found;
     } catch (const ProgramError& error) {
@@ -112,7 +112,9 @@ nlohmann::json reduce_checked_call(const CheckReport& report, Target target,
   output.say_paragraphs(
       {has_real_values ? std::string(kRealValues) : "It holds none of your weights or data."});
   if (!report.source_of_backend.empty())
-    output.say_paragraphs({"It holds the source of your backend, since that is what it tests."});
+    output.say_paragraphs(
+        {"It holds the source of your backend and the variables that this reads, since that is "
+         "what it tests. Read it before you share it."});
   output.say("Next, see it for yourself:\n  " + command_to_see(folder, engines->python()));
   nlohmann::json json = found.finding;
   json.update({{"folder", folder}, {"has_real_values", has_real_values}});

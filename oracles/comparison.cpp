@@ -88,13 +88,8 @@ void Comparison::walk_steps() {
 
 void Comparison::extend_plan(const std::vector<int>& rounds) { append(plan_.rounds, rounds); }
 
-bool Comparison::is_clear() const {
-  return std::ranges::any_of(differences_, [&](const Difference& each) { return is_clear(each); });
-}
-
-bool Comparison::is_clear(const Difference& difference) const {
-  return plan_.enough_when_clear && difference.envelope.runs() >= *plan_.enough_when_clear &&
-         !difference.unrepeatable && difference.is_far_outside();
+bool Comparison::has_large_error() const {
+  return std::ranges::any_of(differences_, &Difference::is_far_outside);
 }
 
 Assessment Comparison::assess(const Difference& difference, const Array& candidate) const {
@@ -108,7 +103,11 @@ std::optional<Float64Request> Comparison::next_request() {
     if (difference.envelope.runs() > 0 && !difference.assessment)
       difference.assessment = assess(difference, *difference.compiled->array);
   }
-  if (is_clear()) return std::nullopt;
+  const auto is_clear = [&](const Difference& each) {
+    return plan_.enough_when_clear && each.envelope.runs() >= *plan_.enough_when_clear &&
+           each.is_far_outside();
+  };
+  if (std::ranges::any_of(differences_, is_clear)) return std::nullopt;
   std::optional<Float64Request> request;
   size_t step = 0;
   for (Difference& difference : differences_) {

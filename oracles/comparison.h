@@ -18,9 +18,12 @@ namespace gradiff {
 
 // How many float64 runs a comparison asks for. The default suits code that is cheap to run.
 struct RunPlan {
+  static constexpr int kEnoughForBranches = 33;
+
   // The total number of runs after each round: one exact run, and the rest with noise.
   std::vector<int> rounds = {9, 33, 129};
-  // If set, the runs end once there are this many and a tensor is far outside its envelope.
+  // If set, the runs end once there are this many and a tensor is far outside its envelope. A few
+  // are not enough for a call of many ops, in which rounding may flip a branch such as an argmax.
   std::optional<int> enough_when_clear = {};
   // If true, the tests of a whole tensor make no allowance for chance, however large the tensor is.
   // That suits a single op, whose errors are independent and so average out.
@@ -62,8 +65,8 @@ class Comparison {
   // values.
   Judgement retest(const Observations& other) const;
 
-  // Whether a tensor is so far outside its envelope that no more float64 runs are needed.
-  bool is_clear() const;
+  // Whether a tensor is far outside its envelope, as `Difference::is_far_outside` defines that.
+  bool has_large_error() const;
   const std::vector<Difference>& differences() const { return differences_; }
 
   bool has_python_differences() const;
@@ -78,7 +81,6 @@ class Comparison {
 
  private:
   void walk_steps();
-  bool is_clear(const Difference& difference) const;
   Assessment assess(const Difference& difference, const Array& candidate) const;
 
   Judgement judgement_without_sides() const;

@@ -132,11 +132,11 @@ std::optional<Judgement> Comparison::judge_invalid() const {
 
 std::optional<Judgement> Comparison::judge_outside() const {
   std::optional<Judgement> unfollowed;
-  const bool stopped_early = is_clear();
+  const bool stopped_early = plan_.enough_when_clear && has_large_error();
   for (const Difference& difference : differences_) {
     const TensorObservation& tensor = *difference.eager;
     // A tensor that is only a little outside might have come inside with the runs that were saved.
-    if (stopped_early && !is_clear(difference)) continue;
+    if (stopped_early && !difference.is_far_outside()) continue;
     const std::string subject = tensor.label + at_line(tensor.line);
     if (difference.unrepeatable) {
       if (difference.is_incidental()) continue;

@@ -11,7 +11,7 @@ bool Difference::is_far_outside() const {
   // A few runs can all be accurate by luck, but not in this many elements at once.
   constexpr size_t kFewestElements = 64;
   constexpr int kRunsForAnySize = 9;
-  if (!is_outside() || !unfollowed.empty()) return false;
+  if (!is_outside() || unrepeatable || !unfollowed.empty()) return false;
   const Figures& measured = assessment.value().figures;
   if (measured.outside < kFewestElements && envelope.runs() < kRunsForAnySize) return false;
   if (assessment->fit == Assessment::Fit::kNonFinite) return envelope.runs() >= kRunsForAnySize;

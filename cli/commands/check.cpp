@@ -126,12 +126,12 @@ int check_command(Options& options) {
     CheckPrinter printer(output, name, torch.info().version, !script.facts().backends.empty());
     CheckReport& report = reports.emplace_back();
     report.explanation = {inconclusive("the eager run has ended, and nothing has been compiled")};
-    const auto on_news = [&](const CheckReport& so_far) {
+    const auto on_update = [&](const CheckReport& so_far) {
       report = so_far;
       if (report.explanation.judgement.diverges()) printer.show(report);
     };
     try {
-      report = check_script(torch, known, script, eager, target, {folder.has_value(), on_news});
+      report = check_script(torch, known, script, eager, target, {folder.has_value(), on_update});
     } catch (const Interrupted&) {
       report.notes.push_back("The check was interrupted during: " + activity + ".");
       is_interrupted = true;

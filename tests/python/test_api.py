@@ -48,7 +48,44 @@ class Verdicts(unittest.TestCase):
         with self.assertRaisesRegex(AssertionError, r"(?s)invalid.*cannot be multiplied"):
             gradiff.assert_same(lambda x: x @ x, self.x, backend="eager")
 
+    def test_a_backward_that_fails_in_eager_too_does_not_pass(self):
+        result = gradiff.check(lambda x: x.exp().add_(1), self.x, backend="eager")
+        self.assertEqual(result.verdict, "invalid")
+
+    def test_arguments_that_other_code_computed_keep_their_writes_and_their_overlap(self):
+        def on_copies(graph, _):
+            return lambda *inputs: graph(*(each.clone() for each in inputs))
+
+        hidden = self.x * 1
+        lost = gradiff.check(lambda h: h.mul_(2) + 1, hidden, backend=on_copies, backward=False)
+        self.assertIn("argument 0", lost.reason)
+        overlap = gradiff.check(
+            lambda a, b: a.mul_(2).sum() + b, hidden, hidden[1], backend=on_copies
+        )
+        self.assertIn("the result of", overlap.reason)
+
+    def test_a_branch_that_rounding_flips_is_no_divergence(self):
+        def route(x, weight, experts):
+            for _ in range(32):
+                x = x.neg()
+            return experts[functional.linear(x, weight).argmax(-1)] * 2
+
+        def rounding(graph, _):
+            (node,) = graph.graph.find_nodes(op="call_function", target=functional.linear)
+            node.target = lambda x, weight: x @ weight.T * torch.tensor([1 + 2**-22, 1])
+            return torch.fx.Interpreter(graph).run
+
+        weight = torch.tensor([[0.25, 0.75], [0.5, 0.5 + 2**-23]])
+        arguments = (torch.ones(1, 2), weight, self.x.view(2, -1))
+        self.assertIn(
+            gradiff.check(route, *arguments, backend=rounding).verdict, ("rounding", "inconclusive")
+        )
+
     def test_bad_arguments_are_named(self):
+        with self.assertRaisesRegex(TypeError, "compiled already"):
+            gradiff.check(torch.compile(lambda x: x + 1), self.x)
+        with self.assertRaisesRegex(ValueError, "lazy module"):
+            gradiff.check(nn.LazyLinear(2), self.x, backend="eager")
         with self.assertRaisesRegex(TypeError, "not Tensor"):
             gradiff.check(self.x)
         with self.assertRaisesRegex(Exception, "indcutor"):

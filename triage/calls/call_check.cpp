@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "oracles/outcome.h"
 #include "support/containers.h"
 #include "support/text.h"
 
@@ -24,6 +25,12 @@ std::optional<ModelPlace> likeliest_op(const std::vector<GraphOp>& ops, bool is_
   const auto custom = std::ranges::find(ops, "autograd_function_apply",
                                         [](const GraphOp& each) { return each.place.op; });
   return (is_in_backward && custom != ops.end() ? *custom : ops.back()).place;
+}
+
+bool are_on_one_line(const std::vector<GraphOp>& ops) {
+  return !ops.empty() && std::ranges::all_of(ops, [&](const GraphOp& op) {
+    return op.place.file == ops.back().place.file && op.place.line == ops.back().place.line;
+  });
 }
 
 Judgement seen_only_in_part(Judgement part, const CapturedCall& call, const std::string& which) {
@@ -51,12 +58,37 @@ CallCheck::CallCheck(Replayer& replayer, CapturedCall call, const Target& target
   call_.ops = std::max(call_.ops, whole_.ops_run());
   progress_("float64 runs of the call of " + call_.name);
   judgement_ = whole_.judge_quickly();
-  if (comparison().differences().empty() || comparison().is_clear()) return;
+  const std::optional<Failure>& failure = whole_.eager().failure();
+  if (judgement_.agrees() && failure) {
+    judgement_ = {Verdict::kInvalid, "the backward fails in eager too: " + describe(*failure)};
+    return;
+  }
+  if (comparison().differences().empty()) return;
   // The ops come before more float64 runs of the whole call, which are slower and show less.
-  if (hides_small_errors()) look_for_small_errors();
+  if (call_.ops >= kFewestOpsInModel && comparison().has_large_error()) {
+    if (is_corroborated()) return;
+  } else if (hides_small_errors()) {
+    look_for_small_errors();
+  }
   if (is_hidden_in_whole_ || judgement_.agrees()) return;
   progress_("more float64 runs of the call of " + call_.name);
   judgement_ = whole_.judge_fully();
+}
+
+// A large error after a few float64 runs may be a branch that rounding flipped. It is none if some
+// part of the call is wrong on eager's values too.
+bool CallCheck::is_corroborated() {
+  if (!judgement_.diverges()) return false;
+  progress_ = [report = std::move(progress_),
+               label = judgement_.divergence->label](const std::string& doing) {
+    report(fmt::format("{} ({} is far from eager)", doing, label));
+  };
+  try {
+    search();
+  } catch (const ReplayError&) {
+    return false;
+  }
+  return wrong_piece_ || is_in_dynamo_;
 }
 
 bool CallCheck::hides_small_errors() const {
@@ -108,29 +140,35 @@ std::string CallCheck::how_it_was_tested() const {
                      counted(count, "op"), call_.name);
 }
 
-Origin CallCheck::locate() {
+void CallCheck::search() {
+  if (is_hidden_in_whole_ || has_searched_) return;
   const Divergence divergence = judgement_.divergence.value();
   progress_("looking for the origin");
-  if (!is_hidden_in_whole_) {
-    const Observations graphs = replayer_.run_compiled(replayer_.without_backend(call_.id));
-    if (comparison().retest(graphs).diverges()) return origin_in_dynamo();
+  const Observations graphs = replayer_.run_compiled(replayer_.without_backend(call_.id));
+  is_in_dynamo_ = comparison().retest(graphs).diverges();
+  if (!is_in_dynamo_) {
     if (!has_tested_each_op_ && divergence.kind != DivergenceKind::kException)
       wrong_piece_ = pieces().find_wrong_op(divergence);
     if (!wrong_piece_) wrong_piece_ = pieces().find_wrong_range(divergence);
-    if (!wrong_piece_ && divergence.symptom.in_gradient && pieces().stop_forgiving_autocast())
+    if (!wrong_piece_ && divergence.symptom.in_gradient && pieces().stop_allowing_half_backward())
       wrong_piece_ = pieces().find_wrong_op(divergence);
   }
-  if (wrong_frame_) return origin_in_dynamo();
+  has_searched_ = true;
+}
+
+Origin CallCheck::locate() {
+  search();
+  if (is_in_dynamo_ || wrong_frame_) return origin_in_dynamo();
   if (wrong_piece_) return origin_in_piece();
-  // If all the ops are on one line, that line is as good as certain.
+  const bool is_in_backward = judgement_.divergence.value().symptom.in_gradient;
   const std::vector<GraphOp>& ops = pieces().ops();
-  const auto is_on_last_line = [&](const GraphOp& op) {
-    return op.place.file == ops.back().place.file && op.place.line == ops.back().place.line;
-  };
-  ModelPlace place =
-      !ops.empty() && std::ranges::all_of(ops, is_on_last_line) ? ops.back().place : call_.place;
+  // The pieces have the ops of each checkpoint, but do not recompute them.
+  const auto recomputed = std::ranges::find_if(ops, &GraphOp::is_in_checkpoint);
+  if (is_in_backward && recomputed != ops.end() && shows_when_compiled_afresh())
+    return {recomputed->place, Origin::Evidence::kCheckpoint, true};
+  ModelPlace place = are_on_one_line(ops) ? ops.back().place : call_.place;
   place.op.clear();
-  return {place, Origin::Evidence::kNone, divergence.symptom.in_gradient};
+  return {place, Origin::Evidence::kNone, is_in_backward};
 }
 
 Origin CallCheck::origin_in_dynamo() {
@@ -140,7 +178,7 @@ Origin CallCheck::origin_in_dynamo() {
     // These come first, because tracing the modules discards the graphs that the user's call ran.
     if (judgement_.divergence.value().kind != DivergenceKind::kException) {
       ops = pieces().ops();
-      own.op = replayer_.first_foreign_op(call_.id);
+      own.op = replayer_.first_op_unlike_eager(call_.id);
     }
     wrong_frame_ = find_wrong_module(replayer_, call_.id, true, progress_).value_or(own);
   }
@@ -155,6 +193,7 @@ Origin CallCheck::origin_in_dynamo() {
   } else if (const std::optional<ModelPlace> suspect = likeliest_op(ops, origin.is_in_backward)) {
     origin.place.file = suspect->file;
     origin.place.line = suspect->line;
+    origin.is_line_guessed = !are_on_one_line(ops);
   }
   return origin;
 }
@@ -170,6 +209,15 @@ Origin CallCheck::origin_in_piece() const {
 }
 
 Judgement CallCheck::retest(const CompilerChange& change) {
+  try {
+    if (shows_when_compiled_afresh()) return judge_with(change);
+    return inconclusive("any change would seem to cure it, since a fresh compile does");
+  } catch (const ReplayError& error) {
+    return inconclusive(error.what());
+  }
+}
+
+Judgement CallCheck::judge_with(const CompilerChange& change) {
   const bool has_other_backend = !change.backend.empty();
   if (wrong_frame_ && has_other_backend) return judgement_;
   // A piece compiles in a moment. If it is still wrong, the whole call need not be compiled again.
@@ -185,8 +233,9 @@ Judgement CallCheck::retest(const CompilerChange& change) {
 }
 
 bool CallCheck::shows_when_compiled_afresh() {
-  return wrong_piece_ || (wrong_frame_ && wrong_frame_->call.id != call_.id) ||
-         retest({}).diverges();
+  if (wrong_piece_ || (wrong_frame_ && wrong_frame_->call.id != call_.id)) return true;
+  if (!shows_afresh_) shows_afresh_ = judge_with({}).diverges();
+  return *shows_afresh_;
 }
 
 bool CallCheck::is_healthy_with(const CompilerChange& change) {

@@ -32,7 +32,7 @@ class CallCheck {
 
   // The remaining methods are for a call that diverges, and `locate` must come first.
   Origin locate();
-  // Judges whether the divergence is still there with a changed compiler.
+  // Judges whether the divergence is still there with a changed compiler. This does not throw.
   Judgement retest(const CompilerChange& change);
   // Whether a fresh compile shows the divergence. If not, any change would seem to cure it.
   bool shows_when_compiled_afresh();
@@ -42,6 +42,9 @@ class CallCheck {
   std::vector<CapturedProgram> programs();
 
  private:
+  bool is_corroborated();
+  void search();
+  Judgement judge_with(const CompilerChange& change);
   bool hides_small_errors() const;
   void look_for_small_errors();
   PieceSearch& pieces();
@@ -60,6 +63,10 @@ class CallCheck {
   std::string why_not_each_op_;
   // Whether the divergence is too small to show in the whole call.
   bool is_hidden_in_whole_ = false;
+  bool has_searched_ = false;
+  // Whether Dynamo's graphs show the divergence even when they run eagerly.
+  bool is_in_dynamo_ = false;
+  std::optional<bool> shows_afresh_;
   // At most one of these two is set.
   std::optional<WrongPiece> wrong_piece_;
   std::optional<WrongFrame> wrong_frame_;

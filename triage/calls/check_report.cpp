@@ -52,8 +52,14 @@ std::string origin_in_words(const Origin& origin) {
     case Origin::Evidence::kDynamo:
       return fmt::format(
           "Origin: {}{}. The graph that Dynamo captures there is wrong even when it runs eagerly, "
-          "so no backend is to blame.",
-          place.op.empty() ? "" : "the " + op_and_pass + ", ", where);
+          "so no backend is to blame.{}",
+          place.op.empty() ? "" : "the " + op_and_pass + ", ", where,
+          origin.is_line_guessed ? " The line within that function is a guess." : "");
+    case Origin::Evidence::kCheckpoint:
+      return fmt::format(
+          "Origin: probably a checkpoint, since the ops are right without theirs. The first op in "
+          "one is {}, {}.",
+          place.op, where);
     case Origin::Evidence::kCustomOp:
       return fmt::format("Origin: the {} of your op {}, {}.", origin.part, place.op, where);
     default:
@@ -74,7 +80,9 @@ nlohmann::json origin_json(const Origin& origin) {
           {"file", or_null(place.file)},
           {"line", place.line},
           {"phase", origin.is_in_backward ? "backward" : "forward"},
-          {"confirmed", origin.evidence != Origin::Evidence::kNone}};
+          {"confirmed", origin.evidence != Origin::Evidence::kNone &&
+                            origin.evidence != Origin::Evidence::kCheckpoint &&
+                            !origin.is_line_guessed}};
 }
 
 }  // namespace

@@ -22,6 +22,8 @@ struct Origin {
     kDynamo,
     // One of the user's custom ops fails a check.
     kCustomOp,
+    // Only the whole call shows it, and not its ops without their checkpoints.
+    kCheckpoint,
     // No experiment narrowed it down, and the place is that of the compiled call.
     kNone,
   };
@@ -33,6 +35,8 @@ struct Origin {
   std::vector<ModelPlace> together = {};
   // For a custom op, the part that is wrong, such as "fake kernel".
   std::string part = {};
+  // Whether an experiment showed only the frame, and not the line in it.
+  bool is_line_guessed = false;
 };
 
 // A change that made the verdict healthy when gradiff tried it.

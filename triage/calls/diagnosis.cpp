@@ -16,11 +16,13 @@ constexpr size_t kMostExclusionsTried = 3;
 Workaround leaving_out(const Exclusion& exclusion) {
   const std::string also = exclusion.breaks_fullgraph ? ", and drop fullgraph=True" : "";
   if (exclusion.function.empty()) {
-    return {fmt::format("leave the module {} out of compilation{}. Put this before the first call",
-                        exclusion.module, also),
-            {fmt::format("module = {}.get_submodule({})", exclusion.owner,
-                         python_quote(exclusion.module)),
-             "module.forward = torch.compiler.disable(module.forward)"}};
+    const bool has_name = !exclusion.owner.empty();
+    return {
+        fmt::format("leave the module {} out of compilation{}. Put this before the first call{}",
+                    exclusion.module, also, has_name ? "" : ", where model is your model"),
+        {fmt::format("module = {}.get_submodule({})", has_name ? exclusion.owner : "model",
+                     python_quote(exclusion.module)),
+         "module.forward = torch.compiler.disable(module.forward)"}};
   }
   return {
       fmt::format("leave the function {} out of compilation{}. Put this above its def, at {}:{}",
@@ -91,6 +93,12 @@ bool blame_custom_op(Replayer& replayer, const CapturedCall& call, CheckReport& 
                      found->fault.check == CustomOpFault::Check::kBackward,
                      {},
                      found->part};
+    if (report.origin->is_in_backward) {
+      report.notes.push_back(
+          fmt::format("If that backward is meant to differ from the derivative, put "
+                      "gradiff_inexact_backward = [{}] at the top level of your file.",
+                      python_quote(found->place.op)));
+    }
     return true;
   } catch (const ReplayError& error) {
     report.notes.push_back(fmt::format("Your custom ops could not be checked: {}.", error.what()));

@@ -28,7 +28,7 @@ struct ModuleSearch {
     const bool differs_inside = search_below(call.id);
     if (found || (differs_inside && !is_thorough)) return true;
     if (Judgement judgement = replayed.judge_fully(); judgement.diverges())
-      found = {call, std::move(judgement), replayer.first_foreign_op(call.id)};
+      found = {call, std::move(judgement), replayer.first_op_unlike_eager(call.id)};
     return true;
   }
 };

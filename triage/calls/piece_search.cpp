@@ -59,8 +59,8 @@ std::optional<WrongPiece> PieceSearch::find_wrong_range(const Divergence& like) 
   }
 }
 
-bool PieceSearch::stop_forgiving_autocast() {
-  return std::exchange(forgives_autocast_, false) &&
+bool PieceSearch::stop_allowing_half_backward() {
+  return std::exchange(allows_half_backward_, false) &&
          std::ranges::any_of(ops_, &GraphOp::is_under_autocast);
 }
 
@@ -105,7 +105,7 @@ std::vector<WrongPiece> PieceSearch::test(const std::vector<OpRange>& ranges,
   const std::string which =
       fmt::format("ops {} to {} of {}", ranges.front().first + 1, ranges.back().end, ops_.size());
   progress_(fmt::format("compiling {} in {}", which, counted(ranges.size(), "piece")));
-  const Cut cut = replayer_.cut(call_, ranges, {quick_build, forgives_autocast_});
+  const Cut cut = replayer_.cut(call_, ranges, {quick_build, allows_half_backward_});
   untested_ += cut.untested;
   std::vector<WrongPiece> found;
   for (const Piece& piece : cut.differing) {
@@ -147,13 +147,17 @@ bool PieceSearch::confirm(WrongPiece& wrong, const std::vector<OpRange>& batch,
     if (!is_wrong_again) return false;
   }
   // If the call diverges by itself, a wrong piece needs no proof that it matters.
-  return whole_.comparison().is_clear() || !is_numeric(like.kind) || is_felt_in_the_call(wrong);
+  if (whole_.comparison().has_large_error() || !is_numeric(like.kind) ||
+      accounts_for_the_call(wrong))
+    return true;
+  untested_ += wrong.piece.ops.size();
+  return false;
 }
 
 // Cutting a graph changes what is fused, so a piece can be wrong where the user's call is not. To
 // tell, the piece's errors are put into an eager run. They must change the call's results, and not
 // by far more than the real compiled call differs from eager.
-bool PieceSearch::is_felt_in_the_call(const WrongPiece& wrong) {
+bool PieceSearch::accounts_for_the_call(const WrongPiece& wrong) {
   constexpr double kTimesAsFar = 8;
   constexpr size_t kFewestElements = 64;
   const Observations with_errors =

@@ -34,9 +34,9 @@ class PieceSearch {
   std::optional<WrongPiece> find_wrong_op(const std::optional<Divergence>& like);
   // Finds a short range of ops that is wrong only together, as when a fusion is at fault.
   std::optional<WrongPiece> find_wrong_range(const Divergence& like);
-  // Ends what `CutOptions::forgives_autocast` describes. Returns whether that can make a
+  // Ends what `CutOptions::allows_half_backward` describes. Returns whether that can make a
   // difference.
-  bool stop_forgiving_autocast();
+  bool stop_allowing_half_backward();
   // Compiles a piece in a graph of its own, and judges it.
   Judgement judge_alone(const Piece& piece, const CompilerChange& change);
 
@@ -47,7 +47,7 @@ class PieceSearch {
   std::vector<std::vector<OpRange>> in_batches(const std::vector<OpRange>& ranges) const;
   std::optional<WrongPiece> find_among(const std::vector<OpRange>& ranges, const Divergence& like);
   bool confirm(WrongPiece& wrong, const std::vector<OpRange>& batch, const Divergence& like);
-  bool is_felt_in_the_call(const WrongPiece& wrong);
+  bool accounts_for_the_call(const WrongPiece& wrong);
   WrongPiece narrowed(WrongPiece wrong, const Divergence& like);
 
   Replayer& replayer_;
@@ -57,7 +57,7 @@ class PieceSearch {
   OnProgress progress_;
   std::vector<GraphOp> ops_;
   int untested_ = 0;
-  bool forgives_autocast_ = true;
+  bool allows_half_backward_ = true;
 };
 
 }  // namespace gradiff

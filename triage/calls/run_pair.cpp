@@ -18,7 +18,7 @@ RunPair::RunPair(Replayer& replayer, SubjectId subject, bool is_single_op)
       compiled_(trial_->run(Side::kCompiled)),
       comparison_(eager_, compiled_,
                   {.rounds = is_single_op ? std::vector{kQuickRuns} : std::vector{2, kQuickRuns},
-                   .enough_when_clear = kQuickRuns,
+                   .enough_when_clear = is_single_op ? kQuickRuns : RunPlan::kEnoughForBranches,
                    .is_strict_in_bulk = is_single_op}) {}
 
 Judgement RunPair::judge_quickly() { return judge(*trial_, comparison_); }
@@ -29,7 +29,8 @@ Judgement RunPair::judge_fully() {
     const bool is_large = std::ranges::any_of(
         comparison_.differences(),
         [](const Difference& each) { return each.compiled->sampling != nullptr; });
-    comparison_.extend_plan(is_large ? std::vector{kLightRuns, 33} : RunPlan().rounds);
+    comparison_.extend_plan(is_large ? std::vector{kLightRuns, RunPlan::kEnoughForBranches}
+                                     : RunPlan().rounds);
   }
   return judge(*trial_, comparison_);
 }

@@ -19,8 +19,8 @@ class RunPair {
   RunPair(const RunPair&) = delete;
   RunPair& operator=(const RunPair&) = delete;
 
-  // Judges from up to three float64 runs. Agreement is final, and so is a divergence if the
-  // comparison `is_clear`. Any other verdict may still change in `judge_fully`.
+  // Judges from up to three float64 runs. Agreement is final, and any other verdict may still
+  // change in `judge_fully`.
   Judgement judge_quickly();
   Judgement judge_fully();
 

@@ -38,7 +38,7 @@ struct CompiledRun {
       : trial(judged.script.trial(judged.target, changes)),
         replays(judged, changes, effective),
         own_failure(failed_own_check(judged.script, judged.eager, observed())),
-        comparison(judged.eager, observed(), {.enough_when_clear = replays.has_model() ? 9 : 33}) {}
+        comparison(judged.eager, observed(), {.enough_when_clear = RunPlan::kEnoughForBranches}) {}
 
   const Observations& observed() const { return replays.observed(); }
 
@@ -114,7 +114,7 @@ class ScriptCheck {
   }
 
   void say_how_far(const std::string& state) {
-    options_.on_news({{inconclusive(state)}, report_.backend});
+    options_.on_update({{inconclusive(state)}, report_.backend});
   }
 
   void compare(const ScriptChanges& changes) {
@@ -145,7 +145,7 @@ class ScriptCheck {
                          judgement().reason};
       return;
     }
-    options_.on_news(report_);
+    options_.on_update(report_);
     CallCheck* const replayed = compiled.replays.diverging_call();
     CallCheck* call = locate(compiled);
     // Other backends and settings are tried to explain the divergence. Those runs are judged
@@ -155,7 +155,7 @@ class ScriptCheck {
       more.replaces_results = changes.replaces_results;
       return compiled.comparison.retest(judged_.script.trial(target, more)->run(Side::kCompiled));
     });
-    options_.on_news(report_);
+    options_.on_update(report_);
     if (call == nullptr) return;
     if (options_.wants_programs) add_programs(*call, compiled.replays.replayer());
     add_workaround(*call, report_);
@@ -178,18 +178,14 @@ class ScriptCheck {
     if (const auto& suspect = compiled.replays.suspect(); call == nullptr && suspect)
       report_.origin = {*suspect, Origin::Evidence::kNone, divergence.symptom.in_gradient};
     if (call != nullptr && !add_origin(*call, report_)) call = nullptr;
-    options_.on_news(report_);
+    options_.on_update(report_);
     return call;
   }
 
   Judgement retest(CallCheck& call, const Target& target, const ScriptChanges& changes) const {
     const bool has_other_backend = target.backend != judged_.target.backend;
-    try {
-      return call.retest({has_other_backend ? target.backend : "", target.settings,
-                          changes.dropped_compile_options});
-    } catch (const ReplayError& error) {
-      return inconclusive(error.what());
-    }
+    return call.retest({has_other_backend ? target.backend : "", target.settings,
+                        changes.dropped_compile_options});
   }
 
   void add_programs(CallCheck& call, Replayer& replayer) {

@@ -14,7 +14,7 @@ struct ScriptCheckOptions {
   bool wants_programs = false;
   // This listener gets the report each time that more is known. If its verdict is `diverge`, that
   // is final. Any other verdict only says how far the check has got.
-  std::function<void(const CheckReport&)> on_news = [](const CheckReport&) {};
+  std::function<void(const CheckReport&)> on_update = [](const CheckReport&) {};
 };
 
 // Runs the script compiled, judges that run against `eager`, and explains any divergence. An empty

@@ -16,33 +16,56 @@ namespace {
 // rounding took the replayed ones.
 constexpr double kTimesReplayedRounding = 4;
 
-// How far rounding moves each tensor of the replayed calls, relative to its norm.
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values.empty() ? 0 : values[values.size() / 2];
+}
+
+// How far rounding moves each of a script's tensors, relative to its norm. A tensor's level comes
+// only from a replayed step that has it, so that a model's noise excuses nothing in an optimizer.
 class RoundingLevels {
  public:
-  void add(const Comparison& replayed) {
+  // `script` compares the script's two runs, and `replayed` the replays of `call`.
+  void add(const CapturedCall& call, const Comparison& replayed, const Comparison& script) {
+    std::map<std::string, double> own;
+    std::vector<double> all;
     for (const Difference& each : replayed.differences()) {
       if (!each.assessment) continue;
       const Figures& figures = each.assessment->figures;
-      const double level =
-          std::max({each.relative_distance(), figures.eager_error, figures.spread});
-      levels_[each.eager->label] = std::max(levels_[each.eager->label], level);
-      all_.insert(std::ranges::upper_bound(all_, level), level);
+      all.push_back(std::max({each.relative_distance(), figures.eager_error, figures.spread}));
+      own[each.eager->label] = all.back();
+    }
+    const double typical = median(all);
+    noisiest_ = std::max(noisiest_, typical);
+    for (const auto& [label, level] : own) raise(label, std::max(level, typical));
+    // In the script, a call also inherits the rounding of the calls that feed it.
+    for (const Difference& each : script.differences()) {
+      if (each.step != call.step && each.step != call.backward_step) continue;
+      if (!explains(each)) raise(without_number(each), noisiest_);
     }
   }
 
   bool explains(const Difference& difference) const {
-    static const std::regex numbering(R"( \((call|pass) \d+\)$)");
     // What is left at the end was computed from the calls' results, by the same eager code.
     if (difference.unrepeatable || difference.eager->role == Role::kLeftover) return true;
-    const auto own = levels_.find(std::regex_replace(difference.eager->label, numbering, ""));
-    const double typical = all_.empty() ? 0 : all_[all_.size() / 2];
-    return difference.relative_distance() <=
-           kTimesReplayedRounding * std::max(typical, own == levels_.end() ? 0 : own->second);
+    const auto own = levels_.find(without_number(difference));
+    return own != levels_.end() &&
+           difference.relative_distance() <= kTimesReplayedRounding * own->second;
   }
 
  private:
+  static std::string without_number(const Difference& difference) {
+    static const std::regex numbering(R"( \((call|pass) \d+\)$)");
+    return std::regex_replace(difference.eager->label, numbering, "");
+  }
+
+  void raise(const std::string& label, double level) {
+    levels_[label] = std::max(levels_[label], level);
+  }
+
   std::map<std::string, double> levels_;
-  std::vector<double> all_;
+  // The typical level of the noisiest call so far.
+  double noisiest_ = 0;
 };
 
 }  // namespace
@@ -88,7 +111,7 @@ std::optional<Judgement> ScriptReplays::judge(const Comparison& comparison,
       if (judgement.diverges()) diverging_ = std::move(checked);
       if (judgement.diverges() || judgement.verdict == Verdict::kInconclusive) return judgement;
       if (!judgement.agrees()) return std::nullopt;
-      levels.add(checked->comparison());
+      levels.add(call, checked->comparison(), comparison);
       if (std::string how = checked->how_it_was_tested(); !how.empty()) append_unique(tested, how);
       if (!figures) figures = judgement.figures;
       ++replayed;

@@ -63,6 +63,7 @@ _NAMES = {
         torch.autograd._get_sequence_nr
         torch.multiprocessing.reductions.StorageWeakRef
         torch.nn.Module._call_impl
+        torch.nn.attention._cur_sdpa_kernel_backends
     """,
     "watching backward": """
         torch._C.DisableTorchFunction

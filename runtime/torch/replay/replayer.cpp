@@ -147,7 +147,8 @@ SubjectId Replayer::with_errors_of(SubjectId call, const Piece& piece) {
 
 std::vector<GraphOp> Replayer::ops(SubjectId call) {
   return map_to_vector(ask("ops", call, {}).at("ops"), [](const Json& op) {
-    return GraphOp{read_place(op), op.at("bytes"), op.at("is_under_autocast")};
+    return GraphOp{read_place(op), op.at("bytes"), op.at("is_under_autocast"),
+                   op.at("is_in_checkpoint")};
   });
 }
 
@@ -157,7 +158,7 @@ Cut Replayer::cut(SubjectId call, const std::vector<OpRange>& ranges, CutOptions
   return read_cut(ask("cut", call,
                       {{"ranges", pairs},
                        {"quick_build", options.quick_build},
-                       {"forgives_autocast", options.forgives_autocast}}));
+                       {"allows_half_backward", options.allows_half_backward}}));
 }
 
 Cut Replayer::compile_alone(SubjectId call, const Piece& piece, const CompilerChange& change) {
@@ -178,8 +179,8 @@ std::vector<CapturedCall> Replayer::calls_of_submodules(SubjectId call) {
   return map_to_vector(ask("submodules", call, {}).at("calls"), read_captured_call);
 }
 
-std::optional<int> Replayer::first_foreign_op(SubjectId call) {
-  return unless_null<int>(ask("foreign_op", call, {}), "op");
+std::optional<int> Replayer::first_op_unlike_eager(SubjectId call) {
+  return unless_null<int>(ask("op_unlike_eager", call, {}), "op");
 }
 
 std::vector<Exclusion> Replayer::exclusions(SubjectId call, SubjectId inner,

@@ -53,6 +53,7 @@ struct GraphOp {
   ModelPlace place;
   uint64_t result_bytes = 0;
   bool is_under_autocast = false;
+  bool is_in_checkpoint = false;
 };
 
 // Ops are numbered in the order in which a call runs them, over all its graphs.
@@ -76,7 +77,7 @@ struct CutOptions {
   // float32 inside, as attention may, gets a backward in half precision. If this is true, the ops
   // that run under autocast are compiled without that assumption, so that it is not taken for their
   // fault.
-  bool forgives_autocast = false;
+  bool allows_half_backward = false;
 };
 
 struct Cut {
@@ -88,7 +89,8 @@ struct Cut {
 
 // A module or a function for `torch.compiler.disable`.
 struct Exclusion {
-  // For a module: its name, the user's variable for the model that has it, and its Python id.
+  // For a module: its name, the user's variable for the model that has it, if any, and its Python
+  // id.
   std::string module = {};
   std::string owner = {};
   uint64_t identity = 0;
@@ -152,7 +154,7 @@ class Replayer {
   // Captures the calls that `call` makes to modules. They are compiled by Dynamo alone.
   std::vector<CapturedCall> calls_of_submodules(SubjectId call);
   // Returns the first op in Dynamo's graphs that computes a tensor which eager never does.
-  std::optional<int> first_foreign_op(SubjectId call);
+  std::optional<int> first_op_unlike_eager(SubjectId call);
   // Lists what could be left out of `call` to avoid an op of `inner`, or all of `inner`, the
   // smallest first. `inner` is `call` itself or the call of one of its submodules.
   std::vector<Exclusion> exclusions(SubjectId call, SubjectId inner, std::optional<int> op);

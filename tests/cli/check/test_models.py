@@ -101,7 +101,7 @@ class Models(CommandTest):
             """
             import pathlib, time
             def backend(graph, inputs):
-                # Only a piece of the model has so few nodes, so the verdict is in by now.
+                # Only a piece of the model has so few nodes, so the search is under way by now.
                 if len(graph.graph.nodes) < 10:
                     pathlib.Path("waiting").touch()
                     time.sleep(300)
@@ -115,8 +115,8 @@ class Models(CommandTest):
             wait_until(lambda: (self.folder / "waiting").exists() or process.poll() is not None)
             process.send_signal(signal.SIGINT)
             report = json.load(process.stdout)
-        self.assertEqual((process.returncode, report["verdict"]), (130, "diverge"))
-        self.assertIn("interrupted during: confirming silu", report["notes"][-1])
+        self.assertEqual((process.returncode, report["verdict"]), (130, "inconclusive"))
+        self.assertRegex(report["notes"][-1], "during: confirming silu .* is far from eager")
 
     def test_a_custom_op_is_named_with_its_faulty_part(self):
         for part, line, fake, factor in [
@@ -128,6 +128,21 @@ class Models(CommandTest):
                 report = self.json("check", script, status=1)
                 self.assertEqual(report["origin"]["line"], line)
                 self.assertIn(f"the {part} of your op ours::cube", report["explanation"][-1])
+
+    def test_a_models_noise_does_not_excuse_a_later_call_of_another_function(self):
+        script = self.training(
+            """
+            layer, backend = nn.SiLU(), "aot_eager_decomp_partition"
+            total = torch.ones(8)
+            def stale(graph, _):
+                results = []
+                return lambda *inputs: (results.append(graph(*inputs)), results[0])[1]
+            average = torch.compile(lambda total: total * 1.0001, backend=stale)
+            for _ in range(2):
+                total = average(total)
+            """
+        )
+        self.assertIn("(call 2)", self.json("check", script, status=1)["tensor"])
 
     def test_out_needs_reduce(self):
         result = self.gradiff("check", self.write("a.py", ""), "--out=x", status=2)

@@ -19,6 +19,9 @@ class FallbackReasons:
         self._suppressed_error = ""
         logging.getLogger("torch._dynamo.convert_frame").addFilter(self._read)
 
+    def close(self) -> None:
+        logging.getLogger("torch._dynamo.convert_frame").removeFilter(self._read)
+
     def reason(self) -> str:
         for variable in ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE"):
             if os.environ.get(variable) == "1":

@@ -5,6 +5,7 @@ import ast
 import contextlib
 import functools
 import inspect
+import re
 import symtable
 import sys
 import textwrap
@@ -29,16 +30,24 @@ def extract(backend: Any) -> str:
         backend = torch._dynamo.lookup_backend(backend)
         if not _homes_of(backend):
             return ""
-    writer = _SourceWriter()
+    if backend is None:
+        return ""
+    # Each pass learns which options the source reads, and the next one writes those.
+    source, names = "", None
     try:
-        last = f"backend = {writer.expression(backend)}"
+        while names != (names := set(re.findall(r"\.(\w+)", source))):
+            writer = _SourceWriter(names)
+            last = f"backend = {writer.expression(backend)}"
+            source = "\n".join([*writer.statements, last])
     except (_CannotExtract, OSError):
         return ""
-    return "\n".join([*writer.statements, last]) if backend is not None else ""
+    return source
 
 
 class _SourceWriter:
-    def __init__(self) -> None:
+    def __init__(self, options: set[str]) -> None:
+        """Of a parsed command line, which may hold secrets, only `options` are written."""
+        self._options = options
         self.statements: list[str] = []
         self._values: dict[str, Any] = {}
 
@@ -51,7 +60,8 @@ class _SourceWriter:
         if type(value) is dict:
             return f"dict({self.expression(list(value.items()))})"
         if isinstance(value, argparse.Namespace):
-            return f"{self.expression(type(value))}(**{self.expression(vars(value))})"
+            used = {name: each for name, each in vars(value).items() if name in self._options}
+            return f"{self.expression(type(value))}(**{self.expression(used)})"
         if isinstance(value, functools.partial):
             parts = map(self.expression, (type(value), value.func, value.args, value.keywords))
             return "{}({}, *{}, **{})".format(*parts)

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map
 
 from gradiff_worker.observing import gpu
 from gradiff_worker.observing.failures import describe_failure
-from gradiff_worker.observing.tensor_data import digest
+from gradiff_worker.observing.tensor_data import digest, is_plain
 from gradiff_worker.observing.torch_state import get_random_state, global_state
 from gradiff_worker.replay.modes import Modes
 from gradiff_worker.replay.state import SavedState
@@ -22,6 +22,8 @@ from gradiff_worker.scripts.steps.python_values import PythonValue
 from gradiff_worker.scripts.steps.reachable import Named, reachable_from, unwrapped
 from gradiff_worker.scripts.steps.variables import Variables, name_of_callable, named_arguments
 from gradiff_worker.wire import Message, text
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 @dataclasses.dataclass
@@ -47,16 +49,11 @@ class CapturedCall:
         self.line = 0
         self.backward: Backward | None = None
         self.modes = Modes.current()
-        # An argument that earlier code computed is cut off from that code's autograd graph. This
-        # maps its id to a leaf that stands in for it.
-        self._leaves = {
-            id(each): each.detach().clone().requires_grad_()
-            for each in tree_leaves((args, kwargs))
-            if isinstance(each, torch.Tensor) and each.grad_fn is not None
-        }
         self._arguments = (args, kwargs)
-        if self._leaves:
-            self._arguments = _map_tensors(lambda t: self._leaves.get(id(t), t), self._arguments)
+        # An argument that earlier code computed is cut off from that code's autograd graph. This
+        # maps the id of the tensor whose memory it views to a leaf that stands in for that tensor.
+        bases = (_base_of(each) for each in tree_leaves(self._arguments) if _is_computed(each))
+        self._leaves = {id(each): each.detach().clone().requires_grad_() for each in bases}
         self.state = SavedState([model, self._arguments])
         self._variables = [
             (name, value) for name, value in variables if id(unwrapped(value)) in self.state.objects
@@ -67,10 +64,10 @@ class CapturedCall:
     def result_labels(self, result: Any) -> Named:
         return reachable_from([(f"the result of {self.name}", result)], once=False).tensors
 
-    def roots(self) -> Variables:
+    def _roots(self, arguments: Arguments) -> Variables:
         """Names the objects in which the call's effects are looked for."""
         named_globals = [(name, scope[name]) for scope, name in self.state.named_globals]
-        given = named_arguments(self.name, *self._arguments)
+        given = named_arguments(self.name, *arguments)
         return [*self._variables, *named_globals, *given, (self.name, self.model)]
 
     def replay(self, function: Callable[..., Any], around: Context) -> Iterator[Results]:
@@ -80,10 +77,10 @@ class CapturedCall:
         """
         self.state.restore()
         step: Message = {"label": text(f"the call of {self.name}"), "line": self.line}
-        before = effects.Snapshot(reachable_from(self.roots()))
         first_node = torch.autograd._get_sequence_nr()
         with self.modes.applied():
             args, kwargs = self.fresh_arguments()
+            before = effects.Snapshot(reachable_from(self._roots((args, kwargs))))
             given = reachable_from(named_arguments(self.name, args, kwargs)).tensors
             with _failure_noted_in(step), around:
                 result = function(*args, **kwargs)
@@ -92,19 +89,32 @@ class CapturedCall:
             yield Results(step, [])
             return
         returned = reachable_from([(f"the result of {self.name}", result)], once=False)
-        yield Results(step, effects.results(returned, given) + self._changes(before))
+        if returned.unreadable:
+            why = f"the call returns a {returned.unreadable}, whose values cannot be read"
+            step["failure"] = {"unsupported": text(why)}
+        changes = self._changes(before, (args, kwargs))
+        yield Results(step, effects.results(returned, given) + changes)
         if self.backward:
             yield self._run_backward(self.backward, returned.tensors, first_node, around)
 
-    def fresh_arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def fresh_arguments(self) -> Arguments:
         # The call may write to an argument that was no leaf, which autograd forbids for a leaf.
-        clones = {id(leaf): leaf.clone() for leaf in self._leaves.values()}
-        if not clones:
-            return self._arguments
-        return _map_tensors(lambda tensor: clones.get(id(tensor), tensor), self._arguments)
+        with torch.enable_grad():
+            copies = {key: leaf.clone() for key, leaf in self._leaves.items()}
+            return self._with_stand_ins(lambda each: _view_like(each, copies[id(_base_of(each))]))
 
-    def _changes(self, before: effects.Snapshot) -> list[Item]:
-        after, in_eager = reachable_from(self.roots()), self._changed_in_eager
+    def _with_stand_ins(self, stand_in: Callable[[torch.Tensor], torch.Tensor]) -> Arguments:
+        def replaced(argument: Any) -> Any:
+            # Any other container is passed as it is, since the call may change it.
+            if not any(map(_is_computed, tree_leaves(argument))):
+                return argument
+            return tree_map(lambda x: stand_in(x) if _is_computed(x) else x, argument)
+
+        args, kwargs = self._arguments
+        return tuple(map(replaced, args)), {key: replaced(each) for key, each in kwargs.items()}
+
+    def _changes(self, before: effects.Snapshot, arguments: Arguments) -> list[Item]:
+        after, in_eager = reachable_from(self._roots(arguments)), self._changed_in_eager
         if in_eager is None:
             items = before.changes(after, None)
             self._changed_in_eager = {item.label for item in items}
@@ -143,7 +153,8 @@ class CapturedCall:
         return Results(step, [] if "failure" in step else items)
 
     def _named_leaves(self, found: list[torch.Tensor]) -> Named:
-        reachable = reachable_from(self.roots()).tensors
+        arguments = self._with_stand_ins(lambda each: self._leaves[id(_base_of(each))])
+        reachable = reachable_from(self._roots(arguments)).tensors
         named = {name: t for name, t in reachable.items() if t.is_leaf and t.requires_grad}
         known = set(map(id, named.values()))
         for leaf in found:
@@ -157,8 +168,26 @@ def _gradient_of(name: str) -> str:
     return f"the gradient of {name}" if " " in name else f"{name}.grad"
 
 
-def _map_tensors(change: Callable[[torch.Tensor], torch.Tensor], arguments: Any) -> Any:
-    return tree_map_only(torch.Tensor, change, arguments)
+def _is_computed(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.grad_fn is not None
+
+
+def _base_of(tensor: torch.Tensor) -> torch.Tensor:
+    """Returns the tensor that this one views, if a clone of that can be viewed in the same way."""
+    base = tensor._base
+    if base is None or not is_plain(base) or tensor.is_conj() or tensor.is_neg():
+        return tensor
+    keeps_strides = torch.empty_like(base, device="meta").stride() == base.stride()
+    return base if keeps_strides and base.dtype == tensor.dtype else tensor
+
+
+def _view_like(tensor: torch.Tensor, copy: torch.Tensor) -> torch.Tensor:
+    """Returns the view of `copy` that `tensor` is of its base, so that arguments still overlap."""
+    base = _base_of(tensor)
+    if base is tensor:
+        return copy
+    offset = tensor.storage_offset() - base.storage_offset()
+    return copy.as_strided(tensor.shape, tensor.stride(), offset)
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ from gradiff_worker.replay.graphs.capture import GraphRunner, GraphWatcher
 from gradiff_worker.replay.places import ModuleNames
 from gradiff_worker.replay.subject import Context, Results, Subject
 from gradiff_worker.settings import settings_applied, values_applied
-from gradiff_worker.wire import Message
+from gradiff_worker.wire import Message, text
 
 
 @dataclasses.dataclass(eq=False)
@@ -114,7 +114,8 @@ class CompiledCall(Subject):
             "graphs_built": self._graphs_run,
             "ops_run": self._ops_run,
             "calls_without_graph": int(self._graphs_run == 0),
-            "why_uncompiled": "Dynamo captured no op",
+            "hit_recompile_limit": self.watcher.fallbacks.hit_recompile_limit,
+            "why_uncompiled": text(self.watcher.fallbacks.reason()),
         }
 
     def _compiled(self) -> Callable[..., Any]:

@@ -34,13 +34,19 @@ def prepared_call(
 ) -> Iterator[CompiledCall]:
     """Captures the call. When the context ends, the state from before the call is back."""
     if isinstance(function, torch._dynamo.eval_frame.OptimizedModule):
-        function = function._orig_mod
+        raise TypeError("this module is compiled already; pass its `_orig_mod`, and the backend")
+    if hasattr(function, "get_compiler_config"):
+        raise TypeError(
+            "this function is compiled already; pass its `__wrapped__`, and the backend"
+        )
     if options["backend"] == INDUCTOR_TRITON.name:
         raise ValueError(f"only the gradiff command has the backend {INDUCTOR_TRITON.name}")
     # This raises PyTorch's own error for an unknown backend, mode or option.
     torch.compile(_nothing, **options)
     variables = _callers_variables()
     call = CapturedCall(function, args, kwargs, variables)
+    if any(map(torch.nn.parameter.is_lazy, call.state.objects.values())):
+        raise ValueError("a lazy module has no weights yet; call it once before you check it")
     if with_backward:
         call.backward = Backward(Modes.current().without_autocast(), None)
     watcher = GraphWatcher(torch.compile)

@@ -1,10 +1,11 @@
-"""Captures the grad mode and autocast under which code ran, so that a replay can use the same."""
+"""Captures the modes under which code ran, such as autocast, so that a replay can use the same."""
 
 import contextlib
 import dataclasses
 from collections.abc import Iterator
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,6 +15,8 @@ class Modes:
     # For each device type: its name, whether autocast is on, and autocast's dtype.
     autocast: tuple[tuple[str, bool, torch.dtype], ...]
     caches_casts: bool
+    # The kernels that `sdpa_kernel` allows for attention.
+    attention: tuple[SDPBackend, ...] = ()
 
     @classmethod
     def current(cls) -> "Modes":
@@ -25,6 +28,7 @@ class Modes:
                 for device in ("cpu", "cuda")
             ),
             torch.is_autocast_cache_enabled(),
+            tuple(torch.nn.attention._cur_sdpa_kernel_backends()),
         )
 
     def without_autocast(self) -> "Modes":
@@ -40,6 +44,7 @@ class Modes:
             if self.inference != torch.is_inference_mode_enabled():
                 stack.enter_context(torch.inference_mode(self.inference))
             stack.enter_context(torch.set_grad_enabled(self.grad))
+            stack.enter_context(sdpa_kernel(list(self.attention)))
             for device, enabled, dtype in self.autocast:
                 stack.enter_context(torch.autocast(device, dtype, enabled, self.caches_casts))
             # Autocast keeps its casts of weights until the outermost context ends, and that may be

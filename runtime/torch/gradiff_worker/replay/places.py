@@ -32,15 +32,19 @@ class ModuleNames:
         modules.sort(key=lambda module: -len(list(module.modules())))
         if isinstance(root := unwrapped(model), torch.nn.Module):
             modules.insert(0, root)
-        variable_names = {id(value): name for name, value in reversed(variables)}
+        variable_names = {
+            id(unwrapped(value)): name
+            for name, value in reversed(variables)
+            # gradiff itself lists a compiled model under the name of its class.
+            if name.isidentifier() and name != type(unwrapped(value)).__name__
+        }
         # Maps a module's id to the module, its name, and the user's variable for its model.
         self._entries: dict[int, tuple[torch.nn.Module, str, str]] = {}
         for outer in modules:
             if id(outer) not in self._entries:
                 owner = variable_names.get(id(outer), "")
                 for name, module in outer.named_modules():
-                    entry = (module, name, owner if owner.isidentifier() else "model")
-                    self._entries.setdefault(id(module), entry)
+                    self._entries.setdefault(id(module), (module, name, owner))
 
     def name_of(self, module: torch.nn.Module) -> str | None:
         return self._entries[id(module)][1] if id(module) in self._entries else None

@@ -86,13 +86,7 @@ class ReplayServer:
         return self._tables[call]
 
     def _ops(self, call: CompiledCall, _request: Message) -> Message:
-        return {
-            "ops": [
-                op.place.describe(call.names)
-                | {"bytes": op.result_bytes, "is_under_autocast": op.is_under_autocast}
-                for op in self._table(call).ops
-            ]
-        }
+        return {"ops": [op.describe(call.names) for op in self._table(call).ops]}
 
     def _cut(self, call: CompiledCall, request: Message) -> Message:
         table = self._table(call)
@@ -101,7 +95,7 @@ class ReplayServer:
             if request["quick_build"]:
                 stack.enter_context(QuickBuild().for_a_while())
             shares_code = repeats.is_stock(call.compiler.options.get("backend"))
-            compiler = PieceCompiler(table, None, request["forgives_autocast"], shares_code)
+            compiler = PieceCompiler(table, None, request["allows_half_backward"], shares_code)
             return self._compile(compiler, pieces)
 
     def _compile_alone(self, call: CompiledCall, request: Message) -> Message:
@@ -141,8 +135,8 @@ class ReplayServer:
         ]
         return {"calls": list(map(self.add, inner))}
 
-    def _foreign_op(self, call: CompiledCall, _request: Message) -> Message:
-        return {"op": submodules.first_foreign_op(call, self._table(call))}
+    def _op_unlike_eager(self, call: CompiledCall, _request: Message) -> Message:
+        return {"op": submodules.first_op_unlike_eager(call, self._table(call))}
 
     def _exclusions(self, call: CompiledCall, request: Message) -> Message:
         index = request["index"]

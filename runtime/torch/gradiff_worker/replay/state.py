@@ -12,13 +12,15 @@ from typing import Any
 import torch
 
 from gradiff_worker.float64.copies import without_repeats
-from gradiff_worker.observing.tensor_data import is_plain
+from gradiff_worker.observing.tensor_data import dense, is_plain, same_bits
 from gradiff_worker.observing.torch_state import get_random_state, set_random_state
 from gradiff_worker.scripts import user_code
-from gradiff_worker.scripts.steps.reachable import holds_state
+from gradiff_worker.scripts.steps.reachable import DATA_SET_BYTES, holds_state
 
-# The search ends after this many objects, because a call's closure may lead to a whole data set.
+# The search has limits, because a call's closure may lead to a whole data set. The modules that it
+# has found by then are saved whole.
 _MOST_OBJECTS = 200_000
+_MOST_ITEMS = 10_000
 _ABSENT = object()
 
 
@@ -38,16 +40,25 @@ class SavedState:
         self._save_generators()
         waiting = collections.deque(roots)
         while waiting and len(self.objects) < _MOST_OBJECTS:
-            value = waiting.popleft()
-            if id(value) not in self.objects and not isinstance(value, str | bytes | int | float):
-                self.objects[id(value)] = value
-                # A weak proxy whose object is gone raises even in `isinstance`.
-                with contextlib.suppress(ReferenceError):
-                    waiting.extend(self._save(value))
+            waiting.extend(self._visit(waiting.popleft())[:_MOST_ITEMS])
 
     def restore(self) -> None:
         for restorer in self._restorers:
             restorer()
+
+    def _visit(self, value: Any) -> list[Any]:
+        """Saves an object unless it is saved already, and returns the objects that it refers to."""
+        if id(value) in self.objects or issubclass(type(value), str | bytes | int | float):
+            return []
+        self.objects[id(value)] = value
+        try:
+            found = self._save(value)
+        except ReferenceError:  # A weak proxy whose object is gone raises even in `isinstance`.
+            return []
+        if isinstance(value, torch.nn.Module):
+            own = (*value.parameters(False), *value.buffers(False), *value.children())
+            found += [further for each in own for further in self._visit(each)]
+        return found
 
     def _on_restore(self, function: Callable[..., object], *arguments: Any) -> None:
         self._restorers.append(functools.partial(function, *arguments))
@@ -59,11 +70,20 @@ class SavedState:
             self._on_restore(numpy.random.set_state, numpy.random.get_state())
 
     def _save(self, value: Any) -> list[Any]:
-        """Saves one object, and returns the objects that it refers to."""
+        numpy = sys.modules.get("numpy")
         if isinstance(value, torch.Tensor):
             return self._save_tensor(value)
         if isinstance(value, torch.Generator):
             self._on_restore(value.set_state, value.get_state())
+        elif type(value) is random.Random:
+            self._on_restore(value.setstate, value.getstate())
+        elif numpy and isinstance(value, numpy.random.RandomState):
+            self._on_restore(value.set_state, value.get_state(legacy=False))
+        elif numpy and isinstance(value, numpy.random.Generator):
+            self._on_restore(setattr, value.bit_generator, "state", value.bit_generator.state)
+        elif numpy and isinstance(value, numpy.ndarray):
+            if value.flags.writeable and value.nbytes <= DATA_SET_BYTES:
+                self._on_restore(numpy.copyto, value, value.copy())
         elif isinstance(value, dict):
             self._on_restore(_restore_dict, value, list(value.items()))
             return [*value.values(), *self._attributes(value)]
@@ -94,12 +114,14 @@ class SavedState:
         return [vars(value), *methods] if type(value).__dictoffset__ else methods
 
     def _save_tensor(self, tensor: torch.Tensor) -> list[Any]:
+        if torch.nn.parameter.is_lazy(tensor):
+            return []
         if is_plain(tensor) and not tensor._is_zerotensor():
             self.elements += tensor.numel()
             memory = tensor.data
-            self._on_restore(
-                _restore_values, tensor, memory, memory[without_repeats(memory)].clone()
-            )
+            if tensor.nbytes <= DATA_SET_BYTES or isinstance(tensor, torch.nn.Parameter):
+                values = memory[without_repeats(memory)].clone()
+                self._on_restore(_restore_values, tensor, memory, values)
         # A backward pass that the user has yet to run must not take the tensor for modified.
         if not tensor.is_inference():
             set_versions = torch._C._autograd._unsafe_set_version_counter
@@ -143,7 +165,10 @@ def _restore_values(tensor: torch.Tensor, memory: torch.Tensor, values: torch.Te
     with torch.inference_mode(tensor.is_inference()):
         if not tensor.is_set_to(memory):
             tensor.data = memory
-        memory[without_repeats(memory)].copy_(values)
+        # Memory that is unchanged is left alone, since it may be read-only, as a mapped file's is.
+        now = memory[without_repeats(memory)]
+        if not (torch.equal(now, values) or same_bits(dense(now), dense(values))):
+            now.copy_(values)
 
 
 def _restore_leaf(tensor: torch.Tensor, requires_grad: bool, grad: torch.Tensor | None) -> None:

@@ -53,10 +53,10 @@ def _note_cotangent(call: CapturedCall, label: str, gradient: torch.Tensor | Non
         call.backward.cotangents[label] = gradient.detach().clone()
 
 
-def first_foreign_op(subject: CompiledCall, table: OpTable) -> int | None:
+def first_op_unlike_eager(subject: CompiledCall, table: OpTable) -> int | None:
     """Returns the first op of the call's graphs that computes a tensor which eager never does."""
     seen: set[str] = set()
-    foreign: list[int] = []
+    unlike_eager: list[int] = []
 
     class Recorder(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -66,12 +66,12 @@ def first_foreign_op(subject: CompiledCall, table: OpTable) -> int | None:
 
     class Finder(GraphInterpreter):
         def after_op(self, index: int, node: torch.fx.Node) -> None:
-            if not foreign and not seen.issuperset(_digests(self.env[node])):
-                foreign.append(index)
+            if not unlike_eager and not seen.issuperset(_digests(self.env[node])):
+                unlike_eager.append(index)
 
     subject.run_eagerly(Recorder())
     subject.run_graphs_with(table.runner(Finder))
-    return foreign[0] if foreign else None
+    return unlike_eager[0] if unlike_eager else None
 
 
 def _digests(value: Any) -> list[str]:

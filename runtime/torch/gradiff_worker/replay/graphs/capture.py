@@ -10,6 +10,8 @@ from unittest import mock
 import torch
 import torch._dynamo.output_graph
 
+from gradiff_worker.compiling.fallbacks import FallbackReasons
+
 
 @dataclasses.dataclass(eq=False)
 class CapturedGraph:
@@ -39,11 +41,13 @@ class GraphWatcher:
         self.graphs_run = 0
         self.ops_run = 0
         self.custom_ops_run: set[str] = set()
+        self.fallbacks = FallbackReasons()
         self._runner: GraphRunner | None = None
         self._owner: object = None
         self._has_skipped_backend = False
 
-    def installed(self) -> contextlib.AbstractContextManager[Any]:
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[None]:
         output_graph = torch._dynamo.output_graph.OutputGraph
         build = output_graph.call_user_compiler
 
@@ -57,7 +61,9 @@ class GraphWatcher:
             compiled = module.forward if self._runner else build(output, module, *args, **kwargs)
             return self._watched(captured, compiled)
 
-        return mock.patch.object(output_graph, "call_user_compiler", build_and_keep)
+        patch = mock.patch.object(output_graph, "call_user_compiler", build_and_keep)
+        with patch, contextlib.closing(self.fallbacks):
+            yield
 
     @contextlib.contextmanager
     def replaying(self, owner: object, runner: GraphRunner | None) -> Iterator[None]:
@@ -65,6 +71,7 @@ class GraphWatcher:
         if owner is not self._owner or (self._has_skipped_backend and runner is None):
             torch._dynamo.reset()
             self._owner, self._has_skipped_backend = owner, False
+            self.fallbacks.hit_recompile_limit = False
         self._runner = runner
         try:
             yield

@@ -21,8 +21,9 @@ class PieceCompiler:
     table: OpTable
     # If this is None, each piece gets the backend that compiled its graph.
     backend: Backend | None = None
-    # The binary's `CutOptions` explains this.
-    forgives_autocast: bool = False
+    # PyTorch compiles a backward pass under the forward's autocast. If this is true, the ops that
+    # run under autocast get a backward without it, provided that the real backward has none.
+    allows_half_backward: bool = False
     # Whether pieces that are alike may share their compiled code.
     shares_code: bool = False
     # Maps each piece that differs from eager to its outcome, or to the failure that it ended in.
@@ -34,10 +35,10 @@ class PieceCompiler:
         runnable = (piece for piece in pieces if piece.can_run)
         for _, group in itertools.groupby(runnable, lambda piece: piece.graph_run):
             of_graph = list(group)
-            forgiven = _forgiven_among(of_graph) if self.forgives_autocast else {}
-            self._compile_together([piece for piece in of_graph if piece not in forgiven])
+            outside = _with_backward_outside_autocast(of_graph) if self.allows_half_backward else {}
+            self._compile_together([piece for piece in of_graph if piece not in outside])
             with torch._functorch.config.patch(backward_pass_autocast="off"):
-                self._compile_together(list(forgiven))
+                self._compile_together(list(outside))
 
     def _compile_together(self, pieces: list[Piece]) -> None:
         for rounds in repeats.in_rounds(pieces) if self.shares_code else [[pieces]]:
@@ -74,8 +75,8 @@ class PieceCompiler:
             self.differing[piece] = compiled.copy()
 
 
-def _forgiven_among(pieces: list[Piece]) -> dict[Piece, None]:
-    """Returns the pieces to compile for a backward pass outside autocast, if theirs is outside."""
+def _with_backward_outside_autocast(pieces: list[Piece]) -> dict[Piece, None]:
+    """Returns the pieces whose backward pass is to be compiled with autocast off."""
     if not any(
         piece.graph_run.modes.autocast_dtype() and not piece.backward_modes.autocast_dtype()
         for piece in pieces

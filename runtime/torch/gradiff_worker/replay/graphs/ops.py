@@ -16,8 +16,10 @@ from gradiff_worker.observing.tensor_data import digest, is_plain
 from gradiff_worker.observing.torch_state import get_random_state
 from gradiff_worker.replay.graphs.capture import CapturedGraph, GraphRunner
 from gradiff_worker.replay.modes import Modes
-from gradiff_worker.replay.places import Place, RunningFrame
+from gradiff_worker.replay.places import ModuleNames, Place, RunningFrame
+from gradiff_worker.wire import Message
 
+_IN_CHECKPOINT = "gradiff_in_checkpoint"
 _PLAIN_VALUES = (bool, int, float, complex, str, tuple, list, torch.dtype, torch.device)
 
 
@@ -52,6 +54,13 @@ class Op:
     @property
     def is_under_autocast(self) -> bool:
         return self.modes.autocast_dtype() is not None
+
+    def describe(self, names: ModuleNames) -> Message:
+        return self.place.describe(names) | {
+            "bytes": self.result_bytes,
+            "is_under_autocast": self.is_under_autocast,
+            "is_in_checkpoint": self.node.meta.get(_IN_CHECKPOINT, False),
+        }
 
 
 class OpTable:
@@ -195,6 +204,7 @@ def _without_checkpoints(captured: CapturedGraph) -> Graph:
                 values[node] = copy(inner, body.target + ".", operands)
             elif node not in values:
                 values[node] = flat.node_copy(node, values.__getitem__)
+                values[node].meta[_IN_CHECKPOINT] = inputs is not None
                 if node.op == "get_attr":
                     values[node].target = prefix + node.target
         raise ValueError("a graph has no output")

@@ -14,7 +14,8 @@ from gradiff_worker.observing.tensor_data import is_plain
 from gradiff_worker.replay.graphs.ops import GraphInterpreter, GraphRun, Op, OpTable
 from gradiff_worker.replay.modes import Modes
 
-Storages = dict[int, torch.UntypedStorage]
+# Maps the address of a storage to the first copy that was made of a tensor in it.
+Storages = dict[int, torch.Tensor]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,10 +103,15 @@ class Piece:
 def _copy_with_storage(tensor: torch.Tensor, copies: Storages) -> torch.Tensor:
     """Copies a tensor so that its copy shares memory with other copies where the originals do."""
     storage = tensor.untyped_storage()
-    if storage.data_ptr() not in copies:
-        copies[storage.data_ptr()] = storage.clone()
-    layout = (tensor.storage_offset(), tensor.shape, tensor.stride())
-    return tensor.new_empty(0).set_(copies[storage.data_ptr()], *layout)
+    layout = (tensor.shape, tensor.stride(), tensor.storage_offset())
+    first = copies.get(storage.data_ptr())
+    # AOTAutograd treats a view of another input differently from a tensor that only overlaps it.
+    if first is not None and first.dtype == tensor.dtype:
+        return first.as_strided(*layout)
+    memory = storage.clone() if first is None else first.untyped_storage()
+    copy = tensor.new_empty(0).set_(memory, layout[2], *layout[:2])
+    copies.setdefault(storage.data_ptr(), copy)
+    return copy
 
 
 class PieceRecorder(GraphInterpreter):

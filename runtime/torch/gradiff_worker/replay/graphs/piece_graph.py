@@ -164,7 +164,9 @@ class PieceGraph:
         if key.position is not None:
             node = self.graph.call_function(operator.getitem, (node, key.position))
         # A compiled backward takes a missing gradient for zeros, and 0 times infinity is NaN.
-        return node if key in piece.cotangents else self.graph.call_method("detach", (node,))
+        if key not in piece.cotangents and any(i.requires_grad for i in piece.inputs.values()):
+            return self.graph.call_method("detach", (node,))
+        return node
 
 
 def returned_by(piece: Piece) -> list[Key]:

@@ -6,6 +6,10 @@ from typing import Any
 
 import torch
 
+from gradiff_worker.float64.copies import without_repeats
+
+# A program's file may take 1 MiB, which holds about this many values.
+_MOST_REAL_VALUES = 40_000
 _DTYPES = {
     torch.float64: "f64",
     torch.float32: "f32",
@@ -70,7 +74,12 @@ class Spelling:
 class InputWriter:
     """Writes statements that make tensors like the given ones, with seeded or the same values."""
 
-    def __init__(self, spelling: Spelling, has_real_values: bool) -> None:
+    def __init__(
+        self, spelling: Spelling, has_real_values: bool, tensors: list[torch.Tensor]
+    ) -> None:
+        """`tensors` lists all that will be written. Memory that none of them views is left out."""
+        self._tensors = tensors
+        self._values_left = _MOST_REAL_VALUES
         self.lines: list[str] = []
         self._spelling = spelling
         self._has_real_values = has_real_values
@@ -89,13 +98,16 @@ class InputWriter:
             return self._bind(f"permute({base}, {[order.index(dim) for dim in range(len(order))]})")
         if not is_shared and 0 in tensor.stride():
             return self._new(tensor, ["requires_grad"] * requires_grad)
-        storage = tensor.untyped_storage()
-        if storage.data_ptr() not in self._bases:
-            flat = tensor.new_empty(0).set_(storage)
-            self._bases[storage.data_ptr()] = self._new(flat, ["requires_grad"] * requires_grad)
+        address = tensor.untyped_storage().data_ptr()
+        views = [each for each in self._tensors if each.untyped_storage().data_ptr() == address]
+        start = min(each.storage_offset() for each in views)
+        if address not in self._bases:
+            flat = _viewed_memory(views, start)
+            self._bases[address] = self._new(flat, ["requires_grad"] * requires_grad)
         return self._bind(
-            f"torch.as_strided({self._bases[storage.data_ptr()]}, {list(tensor.shape)}, "
-            f"{list(tensor.stride())}, {tensor.storage_offset()}) -> {Spelling({}).type(tensor)}"
+            f"torch.as_strided({self._bases[address]}, {list(tensor.shape)}, "
+            f"{list(tensor.stride())}, {tensor.storage_offset() - start}) "
+            f"-> {Spelling({}).type(tensor)}"
         )
 
     def make_owned(self, name: str) -> bool:
@@ -110,6 +122,9 @@ class InputWriter:
         start = [dtype_name(tensor.dtype), self._spelling.shape(tensor.shape)]
         if not self._has_real_values:
             return self._bind(f"tensor({', '.join([*start, self._like(tensor), *options])})")
+        self._values_left -= tensor.numel()
+        if self._values_left < 0:
+            raise CannotWrite(tensor.shape)
         parts = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
         values = [
             int(each) if isinstance(each, bool) else each for each in parts.flatten().tolist()
@@ -136,6 +151,20 @@ class InputWriter:
         name = f"x{next(self._numbers)}"
         self.lines.append(f"{name} = {expression}")
         return name
+
+
+def _viewed_memory(views: list[torch.Tensor], start: int) -> torch.Tensor:
+    """Returns the views' memory from the element `start` on, with zeros between their elements."""
+    end = max(
+        each.storage_offset()
+        + sum((n - 1) * s for n, s in zip(each.shape, each.stride(), strict=True))
+        for each in views
+    )
+    flat = views[0].new_zeros(max(end + 1 - start, 0))
+    for each in views:
+        once = without_repeats(each)
+        flat.as_strided(each.shape, each.stride(), each.storage_offset() - start)[once] = each[once]
+    return flat
 
 
 def _layout_of(tensor: torch.Tensor) -> list[str] | None:

@@ -31,26 +31,22 @@ _OPERATORS = {
 _MOST_ELEMENTS = 1 << 22
 _LARGEST_SIZE = 8192
 _SMALLER_SIZE = 500
-# A program's file may take 1 MiB, which holds about this many values.
-_MOST_REAL_VALUES = 40_000
 
 
 def write(table: OpTable, piece: Piece, has_real_values: bool) -> str:
     """Returns the program's text, or "" if the piece cannot be written as one."""
     tensors = [each.value for each in piece.inputs.values()] + list(piece.cotangents.values())
-    if has_real_values and sum(each.numel() for each in tensors) > _MOST_REAL_VALUES:
-        return ""
     huge = {size for t in tensors if t.numel() > _MOST_ELEMENTS for size in t.shape}
     huge = {size for size in huge if size > _LARGEST_SIZE}
     spelling = Spelling(dict(zip(sorted(huge), itertools.count(_SMALLER_SIZE))))
+    inputs = InputWriter(spelling, has_real_values, tensors)
     try:
-        return "\n".join(["gradiff 1", *_lines(table, piece, spelling, has_real_values), ""])
+        return "\n".join(["gradiff 1", *_lines(table, piece, spelling, inputs), ""])
     except CannotWrite:
         return ""
 
 
-def _lines(table: OpTable, piece: Piece, spelling: Spelling, has_real_values: bool) -> list[str]:
-    inputs = InputWriter(spelling, has_real_values)
+def _lines(table: OpTable, piece: Piece, spelling: Spelling, inputs: InputWriter) -> list[str]:
     memory = {key: each.value.untyped_storage().data_ptr() for key, each in piece.inputs.items()}
     users = collections.Counter(memory.values())
     names = {

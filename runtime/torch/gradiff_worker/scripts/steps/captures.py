@@ -55,7 +55,9 @@ class Captures:
         """
         self._request = request
         self._watcher = GraphWatcher(monitor.compile_unwatched)
-        self._watcher.installed().__enter__()
+        # The watcher stays installed until the worker ends.
+        self._installed = self._watcher.installed()
+        self._installed.__enter__()
         self._captures: list[Capture] = []
         self._kinds: set[Any] = set()
 
