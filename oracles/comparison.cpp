@@ -28,18 +28,17 @@ bool equal_values(const Array& a, const Array& b) {
   return true;
 }
 
-// Returns the factor by which an element may exceed its rounding limit without counting as a
-// divergence. It is 1 below about a million elements. Among more, some exceed a limit from eight
-// noisy runs by chance, and more runs would take hours. The chance of exceeding the limit by a
-// factor f falls as f^-8, hence the eighth root.
-double excess_by_chance(size_t elements) {
-  constexpr size_t kFewestInModel = size_t{1} << 20U;
-  return elements < kFewestInModel ? 1 : std::pow(static_cast<double>(elements) / 100, 1.0 / 8);
-}
+// Below about a million elements, a rare excess is settled by more float64 runs. Among more, those
+// would take hours.
+constexpr size_t kFewestElementsInModel = size_t{1} << 20U;
 
 bool fails_own_check(const Step& step) { return step.failure && step.failure->own_check; }
 
 }  // namespace
+
+double excess_by_chance(size_t count) {
+  return std::max(1.0, std::pow(static_cast<double>(count) / 100, 1.0 / 8));
+}
 
 Comparison::Comparison(const Observations& eager, const Observations& compiled, RunPlan plan)
     : eager_(eager), compiled_(compiled), plan_(std::move(plan)) {
@@ -93,7 +92,8 @@ bool Comparison::has_large_error() const {
 }
 
 Assessment Comparison::assess(const Difference& difference, const Array& candidate) const {
-  const double chance = excess_by_chance(differing_elements_);
+  const double chance =
+      differing_elements_ < kFewestElementsInModel ? 1 : excess_by_chance(differing_elements_);
   return difference.envelope.assess(candidate, {chance, plan_.is_strict_in_bulk ? 1 : chance});
 }
 

@@ -103,4 +103,9 @@ class Comparison {
   size_t differing_elements_ = 0;
 };
 
+// Returns the factor by which the largest of `count` errors may exceed its rounding limit by
+// chance. For a limit from eight noisy runs, the chance of exceeding it by a factor f falls as
+// f^-8.
+double excess_by_chance(size_t count);
+
 }  // namespace gradiff

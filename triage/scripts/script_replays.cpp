@@ -13,8 +13,11 @@ namespace gradiff {
 namespace {
 
 // A call that was not replayed passes if it is at most this many times as far from eager as
-// rounding took the replayed ones.
-constexpr double kTimesReplayedRounding = 4;
+// rounding took the replayed ones. The more tensors differ, the larger is the largest by chance,
+// and so the multiple grows in the way that the oracle's own allowance does.
+double allowed_multiple(const Comparison& script) {
+  return 4 * excess_by_chance(script.differences().size());
+}
 
 double median(std::vector<double> values) {
   std::ranges::sort(values);
@@ -25,6 +28,8 @@ double median(std::vector<double> values) {
 // only from a replayed step that has it, so that a model's noise excuses nothing in an optimizer.
 class RoundingLevels {
  public:
+  explicit RoundingLevels(double multiple) : multiple_(multiple) {}
+
   // `script` compares the script's two runs, and `replayed` the replays of `call`.
   void add(const CapturedCall& call, const Comparison& replayed, const Comparison& script) {
     std::map<std::string, double> own;
@@ -49,8 +54,7 @@ class RoundingLevels {
     // What is left at the end was computed from the calls' results, by the same eager code.
     if (difference.unrepeatable || difference.eager->role == Role::kLeftover) return true;
     const auto own = levels_.find(without_number(difference));
-    return own != levels_.end() &&
-           difference.relative_distance() <= kTimesReplayedRounding * own->second;
+    return own != levels_.end() && difference.relative_distance() <= multiple_ * own->second;
   }
 
  private:
@@ -63,6 +67,7 @@ class RoundingLevels {
     levels_[label] = std::max(levels_[label], level);
   }
 
+  double multiple_;
   std::map<std::string, double> levels_;
   // The typical level of the noisiest call so far.
   double noisiest_ = 0;
@@ -98,7 +103,7 @@ void ScriptReplays::capture_up_to(size_t step) {
 std::optional<Judgement> ScriptReplays::judge(const Comparison& comparison,
                                               std::vector<std::string>& notes) {
   constexpr int kMostCaptures = 3;
-  RoundingLevels levels;
+  RoundingLevels levels(allowed_multiple(comparison));
   std::vector<std::string> tested;
   std::optional<Figures> figures;
   size_t replayed = 0;
@@ -127,11 +132,12 @@ std::optional<Judgement> ScriptReplays::judge(const Comparison& comparison,
   }
   append(notes, tested);
   if (std::cmp_less(replayed, observed_.calls)) {
-    notes.push_back(fmt::format(
-        "{} of the {} {} replayed and judged against float64. No other is more than {:g} times as "
-        "far from eager.",
-        replayed, counted(observed_.calls, "compiled call"), replayed == 1 ? "was" : "were",
-        kTimesReplayedRounding));
+    notes.push_back(
+        fmt::format("{} of the {} {} replayed and judged against float64. No other is more than "
+                    "{:.2g} times as "
+                    "far from eager.",
+                    replayed, counted(observed_.calls, "compiled call"),
+                    replayed == 1 ? "was" : "were", allowed_multiple(comparison)));
   }
   return Judgement{Verdict::kRounding, comparison.rounding_in_words(), {}, figures};
 }

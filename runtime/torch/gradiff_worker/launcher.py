@@ -18,7 +18,11 @@ from gradiff_worker.backends import cpp_compiler, precompiled_headers
 from gradiff_worker.samples import cache
 from gradiff_worker.wire import Message, Wire, text
 
-_USERS_TMPDIR = os.environ.get("TMPDIR")
+# The launcher overrides these variables, but a script gets the user's values. It may keep files in
+# TMPDIR between runs, and its worker is never forked, so it may compile on all cores.
+_USERS_VARIABLES = {
+    name: os.environ.get(name) for name in ("TMPDIR", "TORCHINDUCTOR_COMPILE_THREADS")
+}
 
 
 class Launcher:
@@ -53,7 +57,7 @@ class Launcher:
                 line_coverage()
             from gradiff_worker.compiling import warm_up
 
-            precompiled_headers.keep_headers_in_cache()
+            _use_cache_folder()
             if request["with_compiler"]:
                 warm_up.import_compiler()
         except Exception as error:
@@ -89,22 +93,29 @@ class Launcher:
 
 
 class _WorkerWire(Wire):
-    """A worker's connection to gradiff, which restores the user's TMPDIR before a script runs."""
+    """A worker's connection to gradiff, which restores the user's variables for a script."""
 
     def receive(self) -> Message | None:
         request = super().receive()
-        # A script gets the user's TMPDIR, because the script may keep files there between runs.
         if request and request["op"] == "script":
-            _set_tmpdir(_USERS_TMPDIR)
+            _set_variables(_USERS_VARIABLES)
         return request
 
 
-def _set_tmpdir(folder: str | None) -> None:
-    if folder is None:
-        os.environ.pop("TMPDIR", None)
-    else:
-        os.environ["TMPDIR"] = folder
+def _set_variables(variables: dict[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
     tempfile.tempdir = None
+
+
+def _use_cache_folder() -> None:
+    from gradiff_worker.backends import isa_probes
+
+    precompiled_headers.keep_headers_in_cache()
+    isa_probes.remember_probes()
 
 
 def _freeze() -> None:
@@ -124,12 +135,12 @@ def _become_worker(descriptor: int, folder: Path, imports: list[Message]) -> Non
         os.dup2(log, 2)
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "cache")
         os.environ["TRITON_CACHE_DIR"] = str(folder / "cache" / "triton")
-        _set_tmpdir(str(folder))
+        _set_variables({"TMPDIR": str(folder)})
         is_preloaded = "gradiff_worker.compiling.warm_up" in sys.modules
         from gradiff_worker import worker
 
         if not is_preloaded:
-            precompiled_headers.keep_headers_in_cache()
+            _use_cache_folder()
         cpp_compiler.watch_compiler()
         # The connection must outlive an exception, or gradiff would kill the worker before it has
         # printed the traceback.
@@ -151,7 +162,7 @@ def main() -> None:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(scratch, "cache")
     # TMPDIR is set to gradiff's scratch folder, so that the temporary files of a killed C++
     # compiler are deleted with that folder.
-    _set_tmpdir(scratch)
+    _set_variables({"TMPDIR": scratch})
     # Inductor compiles in-process, because its pool of compile processes would not survive a fork.
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     # This makes `torch.cuda.is_available()`, which some imports call, answer without starting CUDA.

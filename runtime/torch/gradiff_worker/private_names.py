@@ -26,6 +26,8 @@ _NAMES = {
         torch._dynamo.symbolic_convert._import_module.cache_clear
         torch._dynamo.utils.counters
         torch._inductor.config._config
+        torch._inductor.config.compile_threads
+        torch._inductor.config.decide_compile_threads
         torch._inductor.config.fallback_random
     """,
     "checking opaque ops": """
@@ -124,6 +126,8 @@ _NAMES = {
         torch._inductor.codecache._HEADER_DIR
         torch._inductor.codecache._HEADER_LOCK_DIR
         torch._inductor.cpp_builder.cpp_compiler_search
+        torch._inductor.cpu_vec_isa.VecISA.check_build
+        torch._inductor.cpu_vec_isa._get_isa_dry_compile_fingerprint
     """,
     "the quick build of kernels": """
         torch._inductor.async_compile.AsyncCompile.cpp_pybinding

@@ -11,6 +11,7 @@ from gradiff_worker.observing.tensor_data import is_plain
 
 # No kernel needs its data aligned to more than this many elements.
 _WIDEST_ALIGNMENT = 256
+_FEWEST_WORTH_KEEPING = 1 << 14
 
 
 def copy_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -95,20 +96,31 @@ class Float64Copies:
         return exact.expand(self._runs, *tensor.shape)
 
     def write(self, tensor: torch.Tensor, values: torch.Tensor) -> None:
+        """Stores the tensor's values in every run. It may keep `values`, so do not change them."""
         if not is_plain(tensor) or not tensor.numel() or tensor._is_zerotensor():
             return
         block = self._find(tensor)
+        if block is None and _can_be_block(values, tensor):
+            self._attach(
+                tensor, values.as_strided((self._runs, tensor.numel()), (tensor.numel(), 1))
+            )
+            return
         if block is None:
             storage, dtype = tensor.untyped_storage(), tensor.dtype.to_real()
             length = storage.nbytes() // dtype.itemsize
             block = tensor.new_empty((self._runs, length + length % 2), dtype=copy_dtype(dtype))
-            self.bytes_per_run += block[0].nbytes
             if tensor.nbytes < storage.nbytes():
                 block[:, :length].copy_(tensor.new_empty(0, dtype=dtype).set_(storage))
-            storage.gradiff_copies = (self, dtype, storage.nbytes(), block)
+            self._attach(tensor, block)
         window = self._window(block, tensor)
         once = (slice(None), *without_repeats(tensor))
         window[once].copy_(values[once].conj() if tensor.is_conj() else values[once])
+
+    def _attach(self, tensor: torch.Tensor, block: torch.Tensor) -> None:
+        self.bytes_per_run += block[0].nbytes
+        storage = _memory_of(tensor)
+        storage.gradiff_copies = (self, tensor.dtype.to_real(), storage.nbytes(), block)
+        _memory_of(block).gradiff_is_block = True
 
     def mark_unfollowed(self, tensor: torch.Tensor, op: str) -> None:
         """Records that the float64 runs could not simulate `op`, on which `tensor` depends.
@@ -143,6 +155,24 @@ class Float64Copies:
         return block.as_strided(
             (self._runs, *tensor.shape), (block.shape[1], *tensor.stride()), tensor.storage_offset()
         )
+
+
+def _can_be_block(values: torch.Tensor, tensor: torch.Tensor) -> bool:
+    """Whether `values` can hold the tensor's copies as it is, which saves copying them."""
+    return (
+        tensor.numel() >= _FEWEST_WORTH_KEEPING
+        and tensor.numel() % 2 == 0
+        and tensor.dtype in (torch.float32, torch.bfloat16, torch.float16)
+        and values.dtype == torch.float64
+        and values.shape[1:] == tensor.shape
+        and values.stride()[1:] == tensor.stride()
+        and (len(values) == 1 or values.stride(0) == tensor.numel())
+        and all(
+            each.nbytes == each.untyped_storage().nbytes() and not each.is_neg()
+            for each in (values, tensor)
+        )
+        and not hasattr(values.untyped_storage(), "gradiff_is_block")
+    )
 
 
 def _memory_of(tensor: torch.Tensor) -> Any:

@@ -15,7 +15,7 @@ from gradiff_worker.wire import Message, text
 # PyTorch and its libraries read environment variables with these prefixes when they are imported.
 _READ_AT_IMPORT = ("TORCH", "PYTORCH_", "TRITON_", "INDUCTOR_", "AOT_", "ATEN_", "OMP_", "MKL_")
 # The launcher sets these environment variables itself, and a script's values for them are ignored.
-_RESERVED = ("TORCHINDUCTOR_CACHE_DIR", "TORCHINDUCTOR_COMPILE_THREADS", "TRITON_CACHE_DIR")
+_RESERVED = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 
 
 def stock_settings() -> dict[str, str]:

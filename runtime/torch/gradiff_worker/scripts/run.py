@@ -4,6 +4,7 @@ A worker runs one script and is then discarded.
 """
 
 import contextlib
+import gc
 import math
 import os
 import random
@@ -50,6 +51,7 @@ class ScriptRun:
         )
         monitor.enabled = request["side"] == "compiled"
         self._facts = FirstRunFacts(monitor)
+        torch._inductor.config.compile_threads = torch._inductor.config.decide_compile_threads()
         triton_interpreter.switch(request["interpreter"] if monitor.enabled else None)
         self._float64 = (
             Float64Runs(range(*request["runs"]), lambda: monitor.depth > 0)
@@ -190,6 +192,8 @@ class ScriptRun:
         for count, request in enumerate(iter(self._wire.receive, None)):
             if count == 0:
                 free_optimizers()
+                # Otherwise each full garbage collection would visit all the script's objects.
+                gc.freeze()
                 as_python.undo_shut_down()
             is_replay = request["op"] == "replay"
             self._wire.send(

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-_POLL_SECONDS = 0.01
+_POLL_SECONDS = 0.004
 # Before a compiled call, a script's thread waits for the other threads to block. A thread that
 # stays busy for longer than this may be in a spin loop, and is never waited for again.
 _LONGEST_BUSY_SECONDS = 10

@@ -7,6 +7,7 @@ import itertools
 from pathlib import Path
 
 import torch
+from torch.utils.serialization import config as serialization_config
 
 from gradiff_worker.float64.copies import without_repeats
 from gradiff_worker.observing.sampling import Sample, is_large, pick_samples
@@ -29,7 +30,8 @@ class SavedSteps:
             "random": get_random_state(),
             "ends_iteration": not is_call and any(item.is_restored for item in items),
         }
-        torch.save(saved, self._file(step))
+        with serialization_config.patch("save.compute_crc32", False):
+            torch.save(saved, self._file(step))
 
     def samples(self, step: int, items: list[Item], picks_anew: bool) -> dict[str, Sample]:
         """Returns the elements at which each large tensor of a step is compared, by its label.
