@@ -264,10 +264,12 @@ std::vector<CapturedProgram> CallCheck::programs() {
     if (!cut.differing.empty()) pieces.push_back(cut.differing.back());
   }
   std::vector<CapturedProgram> programs;
-  for (const bool has_real_values : {false, true}) {
+  using enum ProgramInputs;
+  for (const ProgramInputs inputs : {kSeeded, kSeededInFloat32, kReal}) {
     for (const Piece& piece : pieces) {
-      std::string text = replayer_.program_text(piece, has_real_values);
-      if (!text.empty()) programs.push_back({std::move(text), has_real_values});
+      std::string text = replayer_.program_text(piece, inputs);
+      if (!text.empty() && std::ranges::count(programs, text, &CapturedProgram::text) == 0)
+        programs.push_back({std::move(text), inputs == kReal});
     }
   }
   return programs;

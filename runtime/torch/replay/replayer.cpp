@@ -171,8 +171,10 @@ int Replayer::op_behind(const Piece& piece, const std::string& label) {
   return ask("op_behind", piece.id, {{"label", label}}).at("op");
 }
 
-std::string Replayer::program_text(const Piece& piece, bool has_real_values) {
-  return ask("program", piece.id, {{"has_real_values", has_real_values}}).at("text");
+std::string Replayer::program_text(const Piece& piece, ProgramInputs inputs) {
+  const Json fields{{"has_real_values", inputs == ProgramInputs::kReal},
+                    {"widens", inputs == ProgramInputs::kSeededInFloat32}};
+  return ask("program", piece.id, fields).at("text");
 }
 
 std::vector<CapturedCall> Replayer::calls_of_submodules(SubjectId call) {

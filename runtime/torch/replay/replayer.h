@@ -118,6 +118,9 @@ struct PlacedCustomOpFault {
   ModelPlace place;
 };
 
+// The inputs with which a piece is written as a program.
+enum class ProgramInputs { kSeeded, kSeededInFloat32, kReal };
+
 // Every method throws ReplayError if the Python process reports an error or has died.
 class Replayer {
  public:
@@ -148,8 +151,8 @@ class Replayer {
   Cut compile_alone(SubjectId call, const Piece& piece, const CompilerChange& change);
   // Returns the op that computes the piece's result of this label, or gets its gradient.
   int op_behind(const Piece& piece, const std::string& label);
-  // Returns the text of a program that does what the piece does, on seeded or on the real values.
-  std::string program_text(const Piece& piece, bool has_real_values);
+  // Returns the text of a program that does what the piece does, or nothing if there is none.
+  std::string program_text(const Piece& piece, ProgramInputs inputs);
 
   // Captures the calls that `call` makes to modules. They are compiled by Dynamo alone.
   std::vector<CapturedCall> calls_of_submodules(SubjectId call);

@@ -66,6 +66,15 @@ class Models(CommandTest):
         self.assertNotIn("Blocks", (self.folder / "out/repro.py").read_text())
         self.assert_repro_fails_alone(self.folder / "out")
 
+    def test_an_error_that_half_precision_hides_in_a_program_is_reduced_in_float32(self):
+        script = self.training(
+            "layer, backend = nn.GELU('tanh'), scaling(nn.functional.gelu, forward=1.01)"
+        )
+        finding = self.json("check", script, "--reduce", "--out=out", status=1)["finding"]
+        self.assertEqual((finding["op_count"], finding["has_real_values"]), (1, False))
+        self.assertNotIn("bfloat16", (self.folder / "out/repro.py").read_text())
+        self.assert_repro_fails_alone(self.folder / "out")
+
     def test_a_repro_says_so_if_it_needs_the_users_values(self):
         script = self.write(
             "script.py",

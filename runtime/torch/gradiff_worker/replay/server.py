@@ -123,7 +123,8 @@ class ReplayServer:
         return {"op": piece.ops_by_label.get(request["label"], piece.piece.indices[-1])}
 
     def _program(self, piece: CompiledPiece, request: Message) -> Message:
-        return {"text": program_text.write(piece.table, piece.piece, request["has_real_values"])}
+        choices = request["has_real_values"], request["widens"]
+        return {"text": program_text.write(piece.table, piece.piece, *choices)}
 
     def _submodules(self, call: CompiledCall, _request: Message) -> Message:
         only_dynamo = {"backend": "eager", "interpreter": None, "dropped_options": ["fullgraph"]}

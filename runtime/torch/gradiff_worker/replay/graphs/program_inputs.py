@@ -1,5 +1,6 @@
 """Writes the types, arguments and input tensors of a program, as docs/language.md has them."""
 
+import dataclasses
 import itertools
 import math
 from typing import Any
@@ -38,21 +39,26 @@ def dtype_name(dtype: torch.dtype) -> str:
     return _DTYPES[dtype]
 
 
+@dataclasses.dataclass
 class Spelling:
-    def __init__(self, sizes: dict[int, int]) -> None:
-        """`sizes` replaces some sizes by smaller ones, wherever they occur."""
-        self._sizes = sizes
+    # Replaces some sizes by smaller ones, wherever they occur.
+    sizes: dict[int, int]
+    # Whether half precision is replaced by float32, in which a small error stands out.
+    widens: bool
+
+    def dtype(self, dtype: torch.dtype) -> torch.dtype:
+        return torch.float32 if self.widens and dtype in (torch.bfloat16, torch.float16) else dtype
 
     def shape(self, shape: Any) -> str:
-        return str([self._sizes.get(size, size) for size in shape])
+        return str([self.sizes.get(size, size) for size in shape])
 
     def highest_index(self, high: int) -> int:
         """Returns a bound for indices that still holds if the indexed size was made smaller."""
-        return min([high, *self._sizes.values()])
+        return min([high, *self.sizes.values()])
 
     def type(self, value: Any) -> str:
         if isinstance(value, torch.Tensor):
-            return dtype_name(value.dtype) + self.shape(value.shape)
+            return dtype_name(self.dtype(value.dtype)) + self.shape(value.shape)
         if isinstance(value, tuple | list):
             return f"[{', '.join(map(self.type, value))}]"
         return "none"
@@ -61,8 +67,10 @@ class Spelling:
         if value is None or isinstance(value, bool):
             return str(value).lower()
         if isinstance(value, int):
-            return str(self._sizes.get(value, value))
-        if isinstance(value, float | torch.dtype | torch.memory_format | torch.layout):
+            return str(self.sizes.get(value, value))
+        if isinstance(value, torch.dtype):
+            return str(self.dtype(value))
+        if isinstance(value, float | torch.memory_format | torch.layout):
             return str(value)
         if isinstance(value, torch.device):
             return "target.device"
@@ -107,7 +115,7 @@ class InputWriter:
         return self._bind(
             f"torch.as_strided({self._bases[address]}, {list(tensor.shape)}, "
             f"{list(tensor.stride())}, {tensor.storage_offset() - start}) "
-            f"-> {Spelling({}).type(tensor)}"
+            f"-> {Spelling({}, self._spelling.widens).type(tensor)}"
         )
 
     def make_owned(self, name: str) -> bool:
@@ -119,7 +127,7 @@ class InputWriter:
         return True
 
     def _new(self, tensor: torch.Tensor, options: list[str]) -> str:
-        start = [dtype_name(tensor.dtype), self._spelling.shape(tensor.shape)]
+        start = [dtype_name(self._spelling.dtype(tensor.dtype)), self._spelling.shape(tensor.shape)]
         if not self._has_real_values:
             return self._bind(f"tensor({', '.join([*start, self._like(tensor), *options])})")
         self._values_left -= tensor.numel()

@@ -33,12 +33,12 @@ _LARGEST_SIZE = 8192
 _SMALLER_SIZE = 500
 
 
-def write(table: OpTable, piece: Piece, has_real_values: bool) -> str:
+def write(table: OpTable, piece: Piece, has_real_values: bool, widens: bool) -> str:
     """Returns the program's text, or "" if the piece cannot be written as one."""
     tensors = [each.value for each in piece.inputs.values()] + list(piece.cotangents.values())
     huge = {size for t in tensors if t.numel() > _MOST_ELEMENTS for size in t.shape}
     huge = {size for size in huge if size > _LARGEST_SIZE}
-    spelling = Spelling(dict(zip(sorted(huge), itertools.count(_SMALLER_SIZE))))
+    spelling = Spelling(dict(zip(sorted(huge), itertools.count(_SMALLER_SIZE))), widens)
     inputs = InputWriter(spelling, has_real_values, tensors)
     try:
         return "\n".join(["gradiff 1", *_lines(table, piece, spelling, inputs), ""])
@@ -77,13 +77,13 @@ def _lines(table: OpTable, piece: Piece, spelling: Spelling, inputs: InputWriter
         *body.lines,
         f"return {', '.join(body.returned)}",
         "}",
-        *_in_modes([call], modes, plain),
+        *_in_modes([call], modes, plain, spelling),
     ]
     pairs = [(results[key], name) for key, name in cotangents.items()]
     if not (pairs and any(each.requires_grad for each in piece.inputs.values())):
         return lines
     plain = Modes(piece.backward_modes.grad, piece.backward_modes.inference, plain.autocast, True)
-    return lines + _in_modes(_backward(pairs), piece.backward_modes, plain)
+    return lines + _in_modes(_backward(pairs), piece.backward_modes, plain, spelling)
 
 
 def _backward(pairs: list[tuple[str, str]]) -> list[str]:
@@ -98,13 +98,13 @@ def _backward(pairs: list[tuple[str, str]]) -> list[str]:
     return [*lines, f"backward(loss{len(pairs) - 1})"]
 
 
-def _in_modes(lines: list[str], wanted: Modes, outer: Modes) -> list[str]:
+def _in_modes(lines: list[str], wanted: Modes, outer: Modes, spelling: Spelling) -> list[str]:
     scopes = []
     if wanted.inference and not outer.inference:
         scopes.append("inference_mode")
     elif wanted.grad != outer.grad:
         scopes.append("enable_grad" if wanted.grad else "no_grad")
-    if (dtype := wanted.autocast_dtype()) != outer.autocast_dtype():
+    if (dtype := wanted.autocast_dtype()) != outer.autocast_dtype() and not spelling.widens:
         scopes.append(f"autocast({dtype_name(dtype) if dtype else 'off'})")
     return [*(f"{scope} {{" for scope in scopes), *lines, *"}" * len(scopes)]
 
@@ -139,9 +139,8 @@ class _BodyWriter(torch.fx.Interpreter):
         if node.op == "placeholder":
             self._names[id(value)] = (value, next(self._input_names))
         elif aten.calls:
-            self.lines += _in_modes(
-                self._statements(node, args, kwargs, value, aten), Modes.current(), self._modes
-            )
+            statements = self._statements(node, args, kwargs, value, aten)
+            self.lines += _in_modes(statements, Modes.current(), self._modes, self._spelling)
         return value
 
     def _statements(self, node: Node, args: Any, kwargs: Any, value: Any, aten: Any) -> list[str]:
