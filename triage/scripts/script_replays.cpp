@@ -113,8 +113,11 @@ std::optional<Judgement> ScriptReplays::judge(const Comparison& comparison,
     for (const CapturedCall& call : calls) {
       std::unique_ptr<CallCheck> checked = check(call);
       const Judgement judgement = checked->judgement();
-      if (judgement.diverges()) diverging_ = std::move(checked);
-      if (judgement.diverges() || judgement.verdict == Verdict::kInconclusive) return judgement;
+      if (judgement.diverges()) {
+        diverging_ = std::move(checked);
+        return judgement;
+      }
+      if (judgement.verdict == Verdict::kInconclusive) return judgement;
       if (!judgement.agrees()) return std::nullopt;
       levels.add(call, checked->comparison(), comparison);
       if (std::string how = checked->how_it_was_tested(); !how.empty()) append_unique(tested, how);
