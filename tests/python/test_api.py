@@ -45,7 +45,7 @@ class Verdicts(unittest.TestCase):
         self.assertEqual(
             gradiff.check(lambda x: x, self.x, backend="eager").verdict, "not_compiled"
         )
-        with self.assertRaisesRegex(AssertionError, r"(?s)invalid.*cannot be multiplied"):
+        with self.assertRaisesRegex(AssertionError, r"(?s)invalid.*cannot\s+be\s+multiplied"):
             gradiff.assert_same(lambda x: x @ x, self.x, backend="eager")
 
     def test_a_backward_that_fails_in_eager_too_does_not_pass(self):
