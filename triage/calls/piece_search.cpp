@@ -24,6 +24,12 @@ std::vector<OpRange> windows(int end, int width, int offset) {
   return ranges;
 }
 
+RunPair::Scope scope_of(const Piece& piece, bool is_inside_wrong_piece) {
+  using enum RunPair::Scope;
+  if (piece.ops.size() == 1) return kOneOp;
+  return is_inside_wrong_piece ? kInsideWrongPiece : kManyOps;
+}
+
 bool is_in_backward(const WrongPiece& wrong) {
   return wrong.judgement.divergence.value().symptom.in_gradient;
 }
@@ -99,7 +105,8 @@ std::optional<WrongPiece> PieceSearch::find_among(const std::vector<OpRange>& ra
 }
 
 std::vector<WrongPiece> PieceSearch::test(const std::vector<OpRange>& ranges,
-                                          const Divergence& like, bool quick_build) {
+                                          const Divergence& like, bool quick_build,
+                                          bool is_inside_wrong_piece) {
   // Once this many pieces are wrong in the forward pass, the later ones cannot be the origin.
   constexpr int kEnoughInForward = 3;
   const std::string which =
@@ -112,7 +119,8 @@ std::vector<WrongPiece> PieceSearch::test(const std::vector<OpRange>& ranges,
     progress_(fmt::format("judging op {} of {}", piece.ops.end, ops_.size()));
     Judgement judgement;
     if (std::ssize(found) - std::ranges::count_if(found, is_in_backward) < kEnoughInForward)
-      judgement = RunPair(replayer_, piece.id, piece.ops.size() == 1).judge_fully();
+      judgement =
+          RunPair(replayer_, piece.id, scope_of(piece, is_inside_wrong_piece)).judge_fully();
     if (judgement.diverges() && may_be_one_bug(like, *judgement.divergence)) {
       const int op = replayer_.op_behind(piece, judgement.divergence->label);
       found.push_back({piece, std::move(judgement), op});
@@ -129,7 +137,7 @@ Judgement PieceSearch::judge_alone(const Piece& piece, const CompilerChange& cha
   if (cut.untested > 0) return inconclusive("the piece cannot run by itself");
   if (cut.differing.empty()) return {Verdict::kAgree, "the piece gives eager's values"};
   Judgement judgement =
-      RunPair(replayer_, cut.differing[0].id, piece.ops.size() == 1).judge_fully();
+      RunPair(replayer_, cut.differing[0].id, scope_of(piece, true)).judge_fully();
   replayer_.forget({cut.differing[0].id});
   return judgement;
 }
@@ -178,7 +186,7 @@ bool PieceSearch::accounts_for_the_call(const WrongPiece& wrong) {
 // Finds by bisection how early the range can end, and then how late it can start.
 WrongPiece PieceSearch::narrowed(WrongPiece wrong, const Divergence& like) {
   const auto try_range = [&](OpRange range) {
-    std::vector<WrongPiece> found = test({range}, like, false);
+    std::vector<WrongPiece> found = test({range}, like, false, true);
     if (found.empty()) return false;
     wrong = std::move(found[0]);
     wrong.is_wrong_alone = true;

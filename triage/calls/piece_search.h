@@ -43,7 +43,7 @@ class PieceSearch {
  private:
   // Compiles the ranges together, and returns the pieces that are wrong.
   std::vector<WrongPiece> test(const std::vector<OpRange>& ranges, const Divergence& like,
-                               bool quick_build);
+                               bool quick_build, bool is_inside_wrong_piece = false);
   std::vector<std::vector<OpRange>> in_batches(const std::vector<OpRange>& ranges) const;
   std::optional<WrongPiece> find_among(const std::vector<OpRange>& ranges, const Divergence& like);
   bool confirm(WrongPiece& wrong, const std::vector<OpRange>& batch, const Divergence& like);

@@ -10,16 +10,22 @@ namespace {
 constexpr int kQuickRuns = 3;
 constexpr int kLightRuns = 9;
 
+RunPlan plan_for(RunPair::Scope scope) {
+  using enum RunPair::Scope;
+  if (scope == kOneOp)
+    return {.rounds = {kQuickRuns}, .enough_when_clear = kQuickRuns, .is_strict_in_bulk = true};
+  return {
+      .rounds = {2, kQuickRuns},
+      .enough_when_clear = scope == kInsideWrongPiece ? kLightRuns : RunPlan::kEnoughForBranches};
+}
+
 }  // namespace
 
-RunPair::RunPair(Replayer& replayer, SubjectId subject, bool is_single_op)
+RunPair::RunPair(Replayer& replayer, SubjectId subject, Scope scope)
     : trial_(replayer.trial(subject, kLightRuns)),
       eager_(trial_->run(Side::kEager)),
       compiled_(trial_->run(Side::kCompiled)),
-      comparison_(eager_, compiled_,
-                  {.rounds = is_single_op ? std::vector{kQuickRuns} : std::vector{2, kQuickRuns},
-                   .enough_when_clear = is_single_op ? kQuickRuns : RunPlan::kEnoughForBranches,
-                   .is_strict_in_bulk = is_single_op}) {}
+      comparison_(eager_, compiled_, plan_for(scope)) {}
 
 Judgement RunPair::judge_quickly() { return judge(*trial_, comparison_); }
 

@@ -14,8 +14,12 @@ using OnProgress = std::function<void(const std::string&)>;
 
 class RunPair {
  public:
-  // Makes the two runs. `is_single_op` says that the subject is a piece of one op.
-  RunPair(Replayer& replayer, SubjectId subject, bool is_single_op = false);
+  // Among many ops, a large error may be a branch that rounding flipped, which takes many float64
+  // runs to rule out. Fewer will do for ops that are part of a piece which is known to be wrong.
+  enum class Scope { kManyOps, kInsideWrongPiece, kOneOp };
+
+  // Makes the two runs.
+  RunPair(Replayer& replayer, SubjectId subject, Scope scope = Scope::kManyOps);
   RunPair(const RunPair&) = delete;
   RunPair& operator=(const RunPair&) = delete;
 
