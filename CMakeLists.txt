@@ -13,6 +13,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 option(GRADIFF_TESTS "Build the tests and benchmarks" OFF)
 option(GRADIFF_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(GRADIFF_CUDA "Build the CUDA kernels, if there is a toolkit with cuDNN" ON)
+option(GRADIFF_UNITY "Compile each folder as one unit, which makes a full build quicker" ON)
 option(GRADIFF_WERROR "Treat warnings as errors" OFF)
 
 if(GRADIFF_SANITIZE)
@@ -62,6 +63,10 @@ gradiff_layer(triage PUBLIC gradiff_oracles)
 gradiff_layer(fuzz PUBLIC gradiff_triage gradiff_generators PRIVATE gradiff::libfuzzer)
 gradiff_layer(cli PUBLIC gradiff_fuzz PRIVATE Boost::program_options)
 target_compile_definitions(gradiff_cli PRIVATE GRADIFF_VERSION="${PROJECT_VERSION}")
+
+# The fuzzer in tests/parsers replaces these files' objects by instrumented ones.
+set_source_files_properties(support/text.cpp runtime/torch/replies.cpp triage/identify/known_causes.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 gradiff_embed(runtime runtime/torch/gradiff_worker runtime/torch/worker_files.h worker_files)
 gradiff_embed(runtime runtime/torch/triton_on_cpu runtime/torch/worker_files.h triton_on_cpu_files)

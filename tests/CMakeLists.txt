@@ -19,10 +19,12 @@ endfunction()
 
 # Importing PyTorch takes seconds, so all the C++ tests that need it run in one process.
 gradiff_test(torch_tests ${torch_sources})
+gradiff_unity_build(torch_tests)
 add_test(NAME torch_tests COMMAND torch_tests)
 set_tests_properties(torch_tests PROPERTIES LABELS torch)
 
 gradiff_test(unit_tests ${unit_sources})
+gradiff_unity_build(unit_tests)
 gtest_discover_tests(unit_tests PROPERTIES LABELS unit TIMEOUT 300 DISCOVERY_MODE PRE_TEST)
 
 # The tests of the native engines' kernels have their own binary, which scripts/gpu-check carries to

@@ -12,16 +12,9 @@ set(sanitized -O0 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sa
 add_library(instrumented_readers OBJECT ${readers} ${others})
 target_compile_options(instrumented_readers PRIVATE ${sanitized} -fsanitize-coverage=trace-pc)
 target_link_libraries(instrumented_readers PRIVATE gradiff_triage gradiff::xxhash Eigen3::Eigen)
-# Most of the compile time goes to headers, so each folder's files are compiled as one unit. They
-# are left out of compile_commands.json, because the ordinary build already lists them and
-# clang-tidy would check them twice.
-set_target_properties(instrumented_readers PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
-                      EXPORT_COMPILE_COMMANDS OFF)
-foreach(file IN LISTS readers others)
-  cmake_path(GET file PARENT_PATH folder)
-  cmake_path(GET folder FILENAME folder)
-  set_source_files_properties("${file}" PROPERTIES UNITY_GROUP ${folder})
-endforeach()
+gradiff_unity_build(instrumented_readers)
+# The ordinary build already lists these files, and clang-tidy would check them twice.
+set_target_properties(instrumented_readers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_executable(parser_fuzzer main.cpp targets.cpp)
 target_compile_options(parser_fuzzer PRIVATE ${sanitized})

@@ -54,6 +54,7 @@ class SavedState:
         try:
             found = self._save(value)
         except ReferenceError:  # A weak proxy whose object is gone raises even in `isinstance`.
+            del self.objects[id(value)]
             return []
         if isinstance(value, torch.nn.Module):
             own = (*value.parameters(False), *value.buffers(False), *value.children())

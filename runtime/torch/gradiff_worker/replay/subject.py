@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from gradiff_worker.float64.optimizers import optimizer_steps_in_tensors
 from gradiff_worker.float64.runs import Float64Runs
 from gradiff_worker.observing.sampling import Sample, is_large, pick_samples
 from gradiff_worker.scripts.steps.effects import Item
@@ -82,10 +83,11 @@ class Subject:
         wire.send({"type": "runs", "end": end})
         wanted = set(request["labels"])
         sender = Float64Sender(wire, runs, wanted, 0)
-        for results in self.run(False, runs):
-            wire.send({"type": "step", **results.message})
-            for item in results.items:
-                sender.send(item, self.samples.get(item.label))
-            if not wanted:
-                break
+        with optimizer_steps_in_tensors(lambda: True):
+            for results in self.run(False, runs):
+                wire.send({"type": "step", **results.message})
+                for item in results.items:
+                    sender.send(item, self.samples.get(item.label))
+                if not wanted:
+                    break
         self._bytes_per_float64_run = max(size or 1, runs.bytes_per_run())

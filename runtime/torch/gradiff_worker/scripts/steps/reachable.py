@@ -176,11 +176,13 @@ def without_transforms(tensor: torch.Tensor) -> torch.Tensor:
 
 def unwrapped(value: Any) -> Any:
     """Returns the object behind a method, a decorated function or a compiled module."""
-    if isinstance(value, types.MethodType):
+    # `isinstance` would raise for a weak proxy whose object is gone.
+    kind = type(value)
+    if kind is types.MethodType:
         return unwrapped(value.__self__)
-    if isinstance(value, types.FunctionType) and hasattr(value, "__wrapped__"):
+    if kind is types.FunctionType and hasattr(value, "__wrapped__"):
         return unwrapped(value.__wrapped__)
-    return value._modules.get("_orig_mod", value) if isinstance(value, torch.nn.Module) else value
+    return value._modules.get("_orig_mod", value) if issubclass(kind, torch.nn.Module) else value
 
 
 def _children(value: Any) -> Children:
