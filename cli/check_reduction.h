@@ -11,7 +11,8 @@ namespace gradiff {
 
 // Reduces the first of the report's programs that diverges on `target`, and writes the finding into
 // `folder`. Prints what it did, or why there is no finding, and returns the same as JSON.
-nlohmann::json reduce_checked_call(const CheckReport& report, Target target, EngineOptions engines,
-                                   const Path& folder, Output& output);
+nlohmann::json reduce_checked_call(const CheckReport& report, Target target,
+                                   EngineOptions engine_options, const Path& folder,
+                                   Output& output);
 
 }  // namespace gradiff
