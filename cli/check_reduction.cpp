@@ -68,7 +68,8 @@ std::variant<Case, std::string> reduce_first(const CheckReport& report, Engines&
       Case found = std::get<Case>(std::move(result));
       if (captured.has_real_values && print(found.program).find("literal(") != std::string::npos) {
         found.finding.explanation.emplace_back(kRealValues);
-        found.repro.insert(0, wrap(kRealValues, 100, "# ") + "\n");
+        found.program_comment = wrap(kRealValues, 100, "# ") + "\n";
+        found.repro.insert(0, found.program_comment);
         if (!found.issue.empty()) found.issue.insert(0, fmt::format("> **{}**\n\n", kRealValues));
       }
       return found;

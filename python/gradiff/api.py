@@ -9,6 +9,7 @@ import json
 import os
 import socket
 import subprocess
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -84,7 +85,10 @@ def check(
                 report, errors = oracle.communicate()
     if oracle.returncode != 0:
         raise RuntimeError(errors.decode(errors="replace").strip() or "gradiff stopped")
-    return Result.from_json(json.loads(report))
+    fields = json.loads(report)
+    for warning in fields.get("warnings", ()):
+        warnings.warn(warning, RuntimeWarning, stacklevel=2)
+    return Result.from_json(fields)
 
 
 def assert_same(function: Callable[..., Any], /, *args: Any, **options: Any) -> None:

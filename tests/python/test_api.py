@@ -5,13 +5,16 @@ import inspect
 import linecache
 import random
 import unittest
+from unittest import mock
 
 import torch
 from planted import Blocks, scaling
 from torch import nn
 from torch.nn import functional
+from torch.testing._internal.two_tensor import TwoTensor
 
 import gradiff
+from gradiff_worker.replay.graphs.ops import OpTable
 
 
 def line_at(origin):
@@ -126,6 +129,28 @@ class Verdicts(unittest.TestCase):
         self.assertTrue(inspect.ismethod(model[3].forward))
         pending.backward()
 
+    def test_class_attributes_slots_and_retained_gradients_are_left_as_they_were(self):
+        class Counted:
+            __slots__ = ("last",)
+            calls = 0
+
+            def __call__(self, x):
+                Counted.calls += 1
+                self.last = self.last + 1
+                return x * hidden * Counted.calls * self.last
+
+        hidden = self.x * 2
+        hidden.retain_grad()
+        counted = Counted()
+        counted.last = 5
+        gradiff.assert_same(counted, self.x, backend="eager")
+        self.assertEqual((Counted.calls, counted.last, hidden.grad), (0, 5, None))
+
+    def test_the_tensors_inside_a_wrapper_subclass_are_left_as_they_were(self):
+        pair = TwoTensor(torch.ones(2), torch.ones(2))
+        gradiff.check(lambda t, x: (t.add_(1), x * 2)[1], pair, self.x, backend="eager")
+        self.assertEqual((pair.a.tolist(), pair.b.tolist()), ([1, 1], [1, 1]))
+
 
 class Origins(unittest.TestCase):
     def check(self, model, backend):
@@ -137,6 +162,11 @@ class Origins(unittest.TestCase):
         result = self.check(Blocks(nn.SiLU()), "aot_eager_decomp_partition")
         self.assertEqual(result.verdict, "rounding")
         self.assertIn("judged one by one", result.notes[0])
+
+    def test_a_model_whose_ops_cannot_be_judged_one_by_one_passes_with_a_warning(self):
+        failing = mock.patch.object(OpTable, "__init__", side_effect=MemoryError("no room"))
+        with failing, self.assertWarnsRegex(RuntimeWarning, "not all be judged.*no room"):
+            self.assertTrue(self.check(Blocks(nn.SiLU()), "aot_eager_decomp_partition"))
 
     def test_an_error_of_one_percent_in_one_layer_is_found_and_worked_round(self):
         for phase in ("forward", "backward"):

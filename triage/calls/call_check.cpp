@@ -127,7 +127,7 @@ PieceSearch& CallCheck::pieces() {
 }
 
 std::string CallCheck::how_it_was_tested() const {
-  if (!why_not_each_op_.empty()) {
+  if (was_tested_in_part()) {
     return fmt::format(
         "The ops of {} could not all be judged one by one ({}), so a small error in one of them "
         "would not be seen.",

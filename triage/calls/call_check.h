@@ -29,6 +29,8 @@ class CallCheck {
   const Comparison& comparison() const { return whole_.comparison(); }
   // Returns a sentence on how thoroughly a healthy call was tested, or "" if it was tested whole.
   std::string how_it_was_tested() const;
+  // Whether the ops should have been judged one by one, but a failure prevented that.
+  bool was_tested_in_part() const { return !why_not_each_op_.empty(); }
 
   // The remaining methods are for a call that diverges, and `locate` must come first.
   Origin locate();

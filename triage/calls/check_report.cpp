@@ -105,6 +105,7 @@ void to_json(nlohmann::json& json, const CheckReport& report) {
                {"steps", report.steps}});
   if (report.explanation.judgement.diverges())
     json["origin"] = report.origin ? origin_json(*report.origin) : nlohmann::json();
+  if (!report.warnings.empty()) json["warnings"] = report.warnings;
   if (report.workaround) {
     json["workaround"] = {{"description", report.workaround->description},
                           {"lines", report.workaround->lines}};

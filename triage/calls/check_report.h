@@ -61,6 +61,8 @@ struct CheckReport {
   // Sentences to print after the verdict, such as a warning that only part of the script was
   // compared.
   std::vector<std::string> notes = {};
+  // The notes that the Python API also issues as warnings, since a passing test prints nothing.
+  std::vector<std::string> warnings = {};
   int steps = 0;
   std::optional<Origin> origin = {};
   std::optional<Workaround> workaround = {};

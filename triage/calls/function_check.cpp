@@ -13,6 +13,7 @@ CheckReport check_function(Replayer& replayer, const KnownCauses& known,
   if (blame_custom_op(replayer, function.call, report)) return report;
   if (!check.judgement().diverges()) {
     if (std::string how = check.how_it_was_tested(); !how.empty()) report.notes = {std::move(how)};
+    if (check.was_tested_in_part()) report.warnings = report.notes;
     return report;
   }
   if (!add_origin(check, report)) return report;

@@ -10,7 +10,7 @@
 namespace gradiff {
 
 void write_case(const Path& folder, const Case& found) {
-  write_file(folder / "case.prog", print(found.program));
+  write_file(folder / "case.prog", found.program_comment + print(found.program));
   std::string errors = found.samples.empty() ? "" : "limit\teager\tcompiled\n";
   for (const Sample& each : found.samples)
     errors +=

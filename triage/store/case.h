@@ -19,6 +19,8 @@ struct Case {
   std::string issue = {};
   std::string graphs = {};
   std::vector<Sample> samples = {};
+  // Comment lines for the top of `case.prog`.
+  std::string program_comment = {};
 };
 
 // Writes a case's files into `folder`. `finding.json` comes last, so a folder that has it is

@@ -88,7 +88,7 @@ class Models(CommandTest):
         )
         words = self.gradiff("check", script, "--reduce", status=1).stdout
         folder = self.folder / "gradiff-reduced/script"
-        for text in (words, (folder / "repro.py").read_text()):
+        for text in (words, *((folder / name).read_text() for name in ("repro.py", "case.prog"))):
             self.assertIn("your own weights", text)
         self.assert_repro_fails_alone(folder)
 

@@ -103,16 +103,29 @@ class SavedState:
 
     def _attributes(self, value: Any) -> list[Any]:
         is_pytorchs = isinstance(value, torch.nn.Module | torch.optim.Optimizer)
-        if isinstance(value, type) or not (is_pytorchs or holds_state(value)):
+        if not (is_pytorchs or holds_state(value)):
             return []
-        methods = [
-            method
-            for base in type(value).__mro__
-            if user_code.is_users(base.__module__)
-            for method in vars(base).values()
-            if isinstance(method, types.FunctionType)
-        ]
-        return [vars(value), *methods] if type(value).__dictoffset__ else methods
+        if isinstance(value, type):
+            return self._save_class(value)
+        found = [vars(value)] if type(value).__dictoffset__ else []
+        for base in type(value).__mro__:
+            found.append(base)
+            for slot in vars(base).values() if "__slots__" in vars(base) else ():
+                if isinstance(slot, types.MemberDescriptorType):
+                    with contextlib.suppress(AttributeError):  # The slot may be unassigned.
+                        found.append(slot.__get__(value))
+                        self._on_restore(slot.__set__, value, found[-1])
+        return found
+
+    def _save_class(self, owner: type) -> list[Any]:
+        # Python keeps its own data under names such as `__dict__` and `_abc_impl`.
+        kept = {
+            name: each
+            for name, each in vars(owner).items()
+            if isinstance(each, types.FunctionType) or not name.startswith(("__", "_abc_"))
+        }
+        self._on_restore(_restore_class, owner, kept)
+        return [*kept.values(), *owner.__bases__]
 
     def _save_tensor(self, tensor: torch.Tensor) -> list[Any]:
         if torch.nn.parameter.is_lazy(tensor):
@@ -127,10 +140,15 @@ class SavedState:
         if not tensor.is_inference():
             set_versions = torch._C._autograd._unsafe_set_version_counter
             self._on_restore(set_versions, (tensor,), (tensor._version,))
-        if not tensor.is_leaf:
-            return []
-        self._on_restore(_restore_leaf, tensor, tensor.requires_grad, tensor.grad)
-        return [tensor.grad]
+        # A wrapper subclass keeps its values in the tensors among its attributes.
+        inner = [] if is_plain(tensor) else [vars(tensor)]
+        if tensor.is_leaf:
+            self._on_restore(_restore_leaf, tensor, tensor.requires_grad, tensor.grad)
+        elif tensor.retains_grad:
+            self._on_restore(setattr, tensor, "grad", tensor.grad)
+        else:
+            return inner
+        return [tensor.grad, *inner]
 
     def _save_function(self, function: types.FunctionType) -> list[Any]:
         found = [vars(function).get("__wrapped__")]
@@ -154,6 +172,12 @@ def _restore_dict(target: dict[Any, Any], items: list[tuple[Any, Any]]) -> None:
     target.clear()
     for key, value in items:
         target[key] = value
+
+
+def _restore_class(owner: type, attributes: dict[str, Any]) -> None:
+    for name, old in attributes.items():
+        if vars(owner).get(name, _ABSENT) is not old:
+            setattr(owner, name, old)
 
 
 def _restore_collection(target: Any, items: list[Any]) -> None:
