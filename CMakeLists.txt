@@ -65,12 +65,13 @@ gradiff_layer(cli PUBLIC gradiff_fuzz PRIVATE Boost::program_options)
 target_compile_definitions(gradiff_cli PRIVATE GRADIFF_VERSION="${PROJECT_VERSION}")
 
 # The fuzzer in tests/parsers replaces these files' objects by instrumented ones.
-set_source_files_properties(support/text.cpp runtime/torch/replies.cpp triage/identify/known_causes.cpp
+set_source_files_properties(support/text.cpp runtime/torch/replies.cpp triage/identify/cause_files.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 gradiff_embed(runtime runtime/torch/gradiff_worker runtime/torch/worker_files.h worker_files)
 gradiff_embed(runtime runtime/torch/triton_on_cpu runtime/torch/worker_files.h triton_on_cpu_files)
 gradiff_embed(triage triage/assets triage/assets.h triage_assets)
+gradiff_embed(triage corpus/findings triage/identify/known_causes.h catalogue_files)
 # These three folders are built with only -O1. They are the slowest to compile, and at run time
 # their code mostly waits for PyTorch or for files.
 foreach(layer triage fuzz cli)

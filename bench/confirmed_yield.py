@@ -10,7 +10,6 @@ import argparse
 import collections
 import dataclasses
 import json
-import re
 import subprocess
 import time
 from pathlib import Path
@@ -48,9 +47,9 @@ class Finding:
 
     @property
     def blame(self) -> str:
-        """What the bisector names, if that is one op or pattern, without the node's number."""
+        """What is blamed, if that is one op or pattern."""
         blame: str = self.fields["blame"]
-        return re.sub(r"_\d+$", "", blame) if blame.startswith(("lowerings:", "decomp")) else ""
+        return blame if blame.startswith(("lowerings:", "decomp")) else ""
 
     def may_share_cause_with(self, other: "Finding") -> bool:
         """Errs towards yes, so that one bug is not counted twice."""

@@ -26,7 +26,7 @@ struct Command {
   int (*run)(Options&);
 };
 
-constexpr std::array<Command, 10> kCommands{{
+constexpr std::array<Command, 11> kCommands{{
     {"fuzz", "", "Search for programs on which torch.compile and eager disagree",
      "--backend all --time 600", fuzz_command},
     {"check", "SCRIPT.py [-- ARGS...]",
@@ -41,6 +41,8 @@ constexpr std::array<Command, 10> kCommands{{
      "gradiff-out --html findings.html", triage_command},
     {"coverage", "DIR", "Show which lines of PyTorch's compiler a campaign has reached",
      "gradiff-out --focus torch/_inductor/scheduler.py", coverage_command},
+    {"known", "[NAME]", "List the bugs and limits of PyTorch that gradiff knows, or show one",
+     "zeros-for-none", known_command},
     {"merge", "DIR...", "Combine several campaign folders into one", "--out all shard-0 shard-1",
      merge_command},
     {"generate", "", "Print or save random programs", "--seed 1 --format python", generate_command},

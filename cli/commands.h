@@ -36,6 +36,7 @@ int coverage_command(Options& options);
 int doctor_command(Options& options);
 int fuzz_command(Options& options);
 int generate_command(Options& options);
+int known_command(Options& options);
 int merge_command(Options& options);
 int ops_command(Options& options);
 int reduce_command(Options& options);

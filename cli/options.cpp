@@ -81,7 +81,7 @@ void Options::parse(const std::string& operand, size_t most_operands) {
   }
   if (operands_.size() > most_operands)
     throw InputError(fmt::format("unexpected argument '{}'", printable(operands_[most_operands])));
-  if (operands_.empty() && most_operands > 0)
+  if (operands_.empty() && most_operands > 0 && !operand.empty())
     throw InputError(fmt::format("expected {}; see --help", operand));
 }
 

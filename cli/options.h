@@ -27,7 +27,8 @@ class Options {
   void abbreviate(const std::string& short_form, const std::string& long_form);
   // Adds `--json` and `--help`, and parses the arguments. The command takes from 1 to
   // `most_operands` positional arguments, or none if that is 0. `operand` describes one for error
-  // messages, as in "a .prog file". For `--help`, this prints the help and throws HelpShown.
+  // messages, as in "a .prog file", and is empty if all may be left out. For `--help`, this prints
+  // the help and throws HelpShown.
   void parse(const std::string& operand = "", size_t most_operands = 0);
 
   bool has(const std::string& name) const;

@@ -98,13 +98,20 @@ TorchOptions read_torch_options(const Options& options) {
 }
 
 void add_known_option(Options& options) {
-  options.add_repeatable("known", "FILE",
-                         "a JSON file of known causes, whose divergences do not count as new");
+  options
+      .add_repeatable("known", "FILE",
+                      "a JSON file of known causes, or a .prog file that describes one; their "
+                      "divergences do not count as new")
+      .add_repeatable("ignore-known", "NAME",
+                      "treat a known cause as unknown, so that its divergences count as new");
 }
 
 KnownCauses read_known_causes(const Options& options) {
   KnownCauses known;
   for (const std::string& file : options.texts("known")) known.add_file(file);
+  std::vector<std::string> ignored;
+  for (const std::string& name : options.texts("ignore-known")) append_unique(ignored, name);
+  for (const std::string& name : ignored) known.remove(name);
   return known;
 }
 

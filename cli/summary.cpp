@@ -33,6 +33,11 @@ std::string describe_declines(const Counts& counts) {
 
 }  // namespace
 
+std::string title_with_cause(const Finding& finding) {
+  const bool names_it = finding.causes.empty() || finding.title.ends_with(finding.causes[0]);
+  return names_it ? finding.title : fmt::format("{} [{}]", finding.title, finding.causes[0]);
+}
+
 Run total_of(const Store& store) {
   Run total;
   for (const Run& run : store.runs()) {
@@ -90,17 +95,26 @@ void say_summary(Output& output, const Store& store, const Run& run,
         output.results.paint(is_new(finding) ? Colour::kRed : Colour::kNone,
                              fmt::format("{:<11}", printable(finding.state())));
     table += fmt::format(kRow, printable(finding.id), state, printable(finding.kind),
-                         finding.op_count, finding.hits, printable(finding.title));
+                         finding.op_count, finding.hits, printable(title_with_cause(finding)));
   }
   output.say(table + (findings.size() > most
                           ? fmt::format("\n  and {} more", findings.size() - most)
                           : ""));
 }
 
-std::string command_to_see(const Path& folder, const std::string& python) {
-  if (std::filesystem::exists(folder / "repro.py"))
-    return shell_quote(python) + " " + shell_quote((folder / "repro.py").string());
-  return own_command() + " replay " + shell_quote((folder / "case.prog").string());
+std::string command_to_see(const Path& folder, const Finding& finding, const std::string& python) {
+  std::error_code unreadable;
+  const bool is_there = std::filesystem::exists(finding.python, unreadable);
+  const std::string chosen =
+      shell_quote(printable(python.empty() && is_there ? finding.python : choose_python(python)));
+  if (!std::filesystem::exists(folder / "repro.py")) {
+    return fmt::format("{} replay {}{}", own_command(),
+                       shell_quote((folder / "case.prog").string()),
+                       finding.torch.empty() ? "" : " --python " + chosen);
+  }
+  const std::string command = chosen + " " + shell_quote((folder / "repro.py").string());
+  if (is_there || !python.empty()) return command;
+  return fmt::format("{}  # It was found with PyTorch {}.", command, printable(finding.torch));
 }
 
 std::string own_command() { return shell_quote(program_invocation_name); }

@@ -20,8 +20,13 @@ nlohmann::json summary_json(const Store& store, const Run& run,
 void say_summary(Output& output, const Store& store, const Run& run,
                  const std::vector<Finding>& findings, size_t most);
 
-// Returns a shell command that reproduces the finding in `folder`, to suggest to the user.
-std::string command_to_see(const Path& folder, const std::string& python);
+// Returns the finding's title, and the name of its known cause if it has one.
+std::string title_with_cause(const Finding& finding);
+
+// Returns a shell command that reproduces the finding in `folder`, to suggest to the user. The
+// command uses `python` if that is given, and otherwise the Python that showed the finding.
+std::string command_to_see(const Path& folder, const Finding& finding,
+                           const std::string& python = "");
 
 // Returns the path by which gradiff was started, quoted for use in a suggested shell command.
 std::string own_command();

@@ -99,6 +99,13 @@ Focus find_focus(EnginePool& pool, const Plan& plan) {
   return {plan.focus, list_source_lines(*pool.torch(), paths)};
 }
 
+// Stores how many lines each file of the compiler has, so that a report needs no PyTorch.
+void note_compiler_files(PyTorch& torch, const Store& store) {
+  const TorchInfo& info = torch.info();
+  if (info.can_trace_lines() && !store.has_compiler_files(info.version))
+    store.add_compiler_files(count_source_lines(torch), info.version);
+}
+
 // One of a campaign's parallel searches. It has no loop of its own: libFuzzer calls `next_input`
 // and `run` in turn until `is_done` is true.
 class Job {
@@ -119,7 +126,8 @@ class Job {
         corpus_(store, engines_.pool().device(), engines_.pool().torch_version()),
         reporter_(supervisor) {
     EnginePool& pool = engines_.pool();
-    job_message::Ready ready{.engines = pool.describe(), .focus_lines = focus_.lines()};
+    job_message::Ready ready{
+        .torch = pool.torch_version(), .engines = pool.describe(), .focus_lines = focus_.lines()};
     for (const Target& target : plan.targets) {
       Selection selection = plan.selection(pool.device());
       selection.aim_at(target, installed_ ? &*installed_ : nullptr);
@@ -140,6 +148,7 @@ class Job {
       ready.backends.push_back(target.backend);
     }
     require_users_code_is_tested(pool, plan, custom_ops_, supervisor);
+    if (plan.job == 0 && pool.torch() != nullptr) note_compiler_files(*pool.torch(), store);
     corpus_.import_stored();
     for (const Program& seed : plan.seeds) corpus_.queue_seed(seed);
 

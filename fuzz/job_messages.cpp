@@ -11,7 +11,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SourceLine, file, number, id)
 
 namespace job_message {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, engines, lacks_line_coverage, backends, focus_lines)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, torch, engines, lacks_line_coverage, backends,
+                                   focus_lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, counts, new_lines, pending, activity)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Remark, text, finding)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(End, error, is_bad_input, is_fatal)

@@ -17,7 +17,8 @@ namespace job_message {
 
 // A job sends this message once its engines have started.
 struct Ready {
-  // A description of the engines for the user, such as "PyTorch 2.14.1 on cpu".
+  // The version of PyTorch, and a description for the user, such as "PyTorch 2.14.1 on cpu".
+  std::string torch;
   std::string engines;
   // True if PyTorch is under test but its Python is older than 3.12, so that the worker cannot
   // report which lines of PyTorch's compiler ran.

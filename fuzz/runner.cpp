@@ -108,7 +108,10 @@ bool Runner::compile_if_rejected(const Program& program, Trial& trial, const Obs
   const Observations compiled = trial.run(Side::kCompiled);
   append(result.lines, compiled.lines);
   Judgement judgement = judge(trial, eager, compiled);
-  if (judgement.diverges()) result.diverged = {program, std::move(judgement), recent_};
+  // Where both runs raise the error, the state that it leaves behind says nothing about the op.
+  // Programs with a `try` test that.
+  if (judgement.diverges() && judgement.divergence->kind != DivergenceKind::kState)
+    result.diverged = {program, std::move(judgement), recent_};
   return true;
 }
 

@@ -140,6 +140,7 @@ class Supervisor {
     if (clock_) return;
     clock_.emplace();
     result_.backends = ready.backends;
+    result_.run.tested = {ready.torch, ready.engines, ready.backends};
     result_.focus_lines = ready.focus_lines;
     console_.say(fmt::format(
         "Fuzzing {} against {}, {}, {}, seed {}, into {}", join(ready.backends),

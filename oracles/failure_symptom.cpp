@@ -37,9 +37,11 @@ bool varies_between_cases(const std::string& word) {
 // dtypes. Findings' ids are hashes of the result, so a change here would give known bugs new ids.
 std::string normalized_message(const Failure& failure) {
   constexpr size_t kMostWords = 16;
+  constexpr size_t kMostCharacters = 4000;
   // Brackets are removed before `describe` truncates the message, so that the result does not
   // depend on the length of the bracketed text.
-  const Failure bare{failure.kind, failure.type, without_bracketed(failure.message)};
+  const Failure bare{failure.kind, failure.type,
+                     without_bracketed(failure.message.substr(0, kMostCharacters))};
   std::vector<std::string> words;
   for (const std::string& word : split(describe(bare), ' ')) {
     if (word.empty() || words.size() == kMostWords) continue;

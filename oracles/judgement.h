@@ -98,6 +98,15 @@ using Witness = std::variant<witness::Outcome, witness::Element, witness::Scale,
                              witness::Precision, witness::Property, witness::Alias, witness::State,
                              witness::CustomOpCheck>;
 
+// An exception that only one of the two runs raised.
+struct RaisedError {
+  std::string type;
+  std::string message;
+  std::string traceback = {};
+  // Where it was raised, as "file.py:function".
+  std::string function = {};
+};
+
 struct Divergence {
   DivergenceKind kind;
   Symptom symptom = {};
@@ -105,6 +114,7 @@ struct Divergence {
   std::string label = {};
   int line = 0;
   Witness witness = {};
+  std::optional<RaisedError> error = {};
 };
 
 // A sample holds one element's distances from its float64 value, and the largest distance that

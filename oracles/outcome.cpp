@@ -72,9 +72,11 @@ std::optional<Judgement> compare_outcomes(const Step& eager, const Step& compile
             : "");
   Symptom symptom = symptom_of(failure);
   symptom.eager_fails = eager_fails;
-  return Judgement{
-      Verdict::kDiverge, reason,
-      Divergence{kind_of(failure), std::move(symptom), "", line, witness::Outcome{eager_fails}}};
+  Divergence divergence{kind_of(failure), std::move(symptom), "", line,
+                        witness::Outcome{eager_fails}};
+  if (failure.kind == Failure::Kind::kException)
+    divergence.error = {failure.type, failure.message, failure.traceback, failure.function};
+  return Judgement{Verdict::kDiverge, reason, std::move(divergence)};
 }
 
 }  // namespace gradiff

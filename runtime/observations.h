@@ -97,6 +97,8 @@ struct Failure {
   bool own_check = false;
   // The op that a third party's backend says it does not support, such as "aten.sin", or "".
   std::string declined_op = {};
+  // The exception as Python would print it, without gradiff's own frames.
+  std::string traceback = {};
 };
 
 // A call in which one of the user's custom ops does not do what it declares.
@@ -122,6 +124,8 @@ struct Step {
   std::string random_state = {};
   // Whether the step ran a compiled graph. It is false for a compiled call that fell back to eager.
   bool ran_graph = true;
+  // False if the step is known to have drawn no random number.
+  bool drew_random = true;
 };
 
 // A line of PyTorch's source.
@@ -149,6 +153,8 @@ struct Observations {
   // The lines of PyTorch's compiler that no earlier run in the same worker had reached, and all
   // lines that this run reached in the files of `Tracing::focus_files`.
   std::vector<SourceLine> lines = {};
+  // The parts of the compiler that the run used, if `Target::skipped_parts` was set.
+  std::vector<std::string> parts = {};
   // Explains why no compiled call was made, or why the first call that fell back to eager did so.
   std::string why_uncompiled = {};
   // What messages call this run, such as "native eager". If it is empty, they say "eager" or

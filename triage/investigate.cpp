@@ -4,11 +4,11 @@
 #include <utility>
 #include <vector>
 
-#include "program/ir/edit.h"
 #include "program/target/block_sizes.h"
 #include "support/interrupt.h"
 #include "triage/explain/explain.h"
 #include "triage/identify/signature.h"
+#include "triage/report/short_names.h"
 #include "triage/report/write_up.h"
 
 namespace gradiff {
@@ -58,10 +58,7 @@ std::vector<CaseCandidate> case_candidates(const Reduction& reduction) {
 
 Program as_stored(Program program, bool with_new_names) {
   program.expectations.clear();
-  if (with_new_names) {
-    make_names_unique(program);
-    renumber(program);
-  }
+  if (with_new_names) give_short_names(program);
   // Line numbers in the original file would mislead a reader of the reduced program.
   for_each_statement(program, [](Statement& statement) { statement.location = {}; });
   return program;
@@ -93,7 +90,8 @@ std::optional<Case> explain_and_write_up(Engines& engines, Engine& engine,
       const Program program = as_stored(candidate.found.program, options.renumber);
       const Explanation explanation = explain(engines, engine, program, candidate.target);
       if (!explanation.judgement.diverges()) continue;
-      Case found = write_up(engines, {program, candidate.target, explanation}, options.with_same);
+      Case found =
+          write_up(engines, engine, {program, candidate.target, explanation}, options.with_same);
       found.finding.reduced = candidate.is_reduced;
       return found;
     } catch (const Interrupted&) {

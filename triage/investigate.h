@@ -4,7 +4,7 @@
 // store. Each folder here includes only the folders before it in this list:
 //
 //   identify/  signatures, ids and known causes; runs no program
-//   confirm/   judging in a fresh process, the first backend, and the experiments for known causes
+//   confirm/   judging in a fresh process, the first backend, and matching known causes
 //   reduce/    shrinking a program while it fails in the same way
 //   explain/   the experiments on the reduced program
 //   store/     findings and campaign folders
@@ -29,7 +29,7 @@ struct InvestigationOptions {
   // If true, repro scripts also print whether PyTorch's own accuracy check,
   // `torch._dynamo.utils.same`, accepts the compiled result given a float64 reference.
   bool with_same = false;
-  // If set, the names in the reduced program become x0, t0 and so on.
+  // If set, the names in the reduced program become x, f, out and so on.
   bool renumber = true;
   // If true, a program whose reduction was cut short still becomes a finding, although further
   // reduction could give it another id. If false, it is returned as `Unfinished`.

@@ -143,8 +143,7 @@ Plan read_plan(const Options& options) {
   return plan;
 }
 
-void say_what_is_next(Output& output, const Store& store, const std::vector<Finding>& findings,
-                      const Plan& plan) {
+void say_what_is_next(Output& output, const Store& store, const std::vector<Finding>& findings) {
   const std::string folder = shell_quote(store.folder().string());
   if (findings.empty()) {
     return output.say(fmt::format(
@@ -152,10 +151,9 @@ void say_what_is_next(Output& output, const Store& store, const std::vector<Find
   }
   output.say(fmt::format("\n{}:", findings[0].id));
   output.say_paragraphs(findings[0].explanation);
-  output.say(
-      fmt::format("\nNext, see it for yourself, or go through them all:\n  {}\n  {} triage {}",
-                  command_to_see(store.folder_of(findings[0].id), plan.engines.torch.python),
-                  own_command(), folder));
+  output.say(fmt::format(
+      "\nNext, see it for yourself, or go through them all:\n  {}\n  {} triage {}",
+      command_to_see(store.folder_of(findings[0].id), findings[0]), own_command(), folder));
 }
 
 // Whether the campaign folder holds a finding of the sort that `--fail-on` names ("new" or "any").
@@ -226,7 +224,7 @@ int fuzz_command(Options& options) {
   if (result.error) std::rethrow_exception(result.error);
   const std::string not_tested = why_not_tested(plan, store, result, findings);
   if (!not_tested.empty()) output.say(printable("Not tested: " + not_tested));
-  say_what_is_next(output, store, findings, plan);
+  say_what_is_next(output, store, findings);
   const LineReport focus(result.focus_lines, result.lines);
   if (!plan.focus.empty())
     output.say(fmt::format("\nThe focus: {} reached.\n{}", focus.total(), focus.text(true)));

@@ -71,9 +71,10 @@ int reduce_command(Options& options) {
     const Case& found = std::get<Case>(result);
     write_case(folder, found);
     output.say(printable(fmt::format("Reduced from {} to {}: {}", op_count(program),
-                                     counted(found.finding.op_count, "op"), found.finding.title)));
+                                     counted(found.finding.op_count, "op"),
+                                     title_with_cause(found.finding))));
     output.say_paragraphs(found.finding.explanation);
-    output.say("Next, see it for yourself:\n  " + command_to_see(folder, engines.python()));
+    output.say("Next, see it for yourself:\n  " + command_to_see(folder, found.finding));
     if (output.json) {
       nlohmann::json json = found.finding;
       json["folder"] = folder;

@@ -152,7 +152,8 @@ std::string versions_of(const Finding& finding) {
 
 void show(Output& output, const Store& store, const Finding& finding, const Options& options) {
   const Path folder = store.folder_of(finding.id);
-  output.say(printable(fmt::format("{} ({}): {}", finding.id, finding.state(), finding.title)));
+  output.say(printable(
+      fmt::format("{} ({}): {}", finding.id, finding.state(), title_with_cause(finding))));
   output.say_paragraphs(
       {fmt::format("Found on {}, {}{}; {}, {}.", finding.backend, finding.device,
                    finding.torch.empty() ? "" : ", PyTorch " + finding.torch,
@@ -162,12 +163,17 @@ void show(Output& output, const Store& store, const Finding& finding, const Opti
     output.say_paragraphs({"Other versions: " + versions_of(finding) + "."});
   for (const Mark& each : finding.marks)
     output.say_paragraphs({fmt::format("Marked {}. {}", each.state, each.note)});
+  if (finding.error) {
+    output.say("");
+    for (const std::string& line : split(finding.error->traceback, '\n'))
+      if (!line.empty()) output.say("  " + printable(line));
+  }
   output.say("\n" + print(load_program(folder / "case.prog")));
   const auto names =
       map_to_vector(list_folder(folder), [](const Path& file) { return file.filename().string(); });
   const std::string python = options.has("python") ? options.texts("python")[0] : "";
   output.say(fmt::format("In {}: {}\nNext, see it for yourself:\n  {}", folder.string(),
-                         join(names), command_to_see(folder, choose_python(python))));
+                         join(names), command_to_see(folder, finding, python)));
 }
 
 }  // namespace
@@ -199,7 +205,10 @@ int triage_command(Options& options) {
     }
   }
   if (options.has("html")) {
-    write_file(options.text("html"), render_page(store, findings, output.warner()));
+    const auto command_for = [](const Path& folder, const Finding& finding) {
+      return command_to_see(folder, finding);
+    };
+    write_file(options.text("html"), render_page(store, findings, command_for, output.warner()));
     output.say("Wrote " + options.text("html"));
   }
   if (output.json) print_json(summary_json(store, total, findings));

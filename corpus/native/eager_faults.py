@@ -1,6 +1,6 @@
 """Shows, with PyTorch alone, four ways in which eager on the CPU contradicts itself.
 
-Each is a known cause in triage/assets/known_causes.json, and has a program in this folder.
+Each has an entry in ../findings/ whose name starts with eager_.
 """
 
 import torch

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 #include <utility>
 
 #include "program/constructs/values/opaque.h"
@@ -12,6 +13,7 @@
 #include "support/error.h"
 #include "support/interrupt.h"
 #include "support/text.h"
+#include "triage/confirm/catalogue.h"
 #include "triage/confirm/first_backend.h"
 #include "triage/confirm/judge.h"
 #include "triage/identify/frozen_key.h"
@@ -109,6 +111,22 @@ void Triager::add_hit(const std::string& id, const Program& hit) {
   repeats_.add_hit(id);
 }
 
+const KnownCause* Triager::catalogue_entry_of(const Finding& finding) const {
+  if (finding.causes.empty()) return nullptr;
+  const KnownCause* known = engines_.known().find(finding.causes[0]);
+  return known != nullptr && !known->priority && !known->pattern.empty() ? known : nullptr;
+}
+
+std::string Triager::finding_repeated_by(Engine& engine, const Diverging& found,
+                                         const Target& target, const std::string& id) {
+  if (is_reduced_finding(id)) return id;
+  const auto [first, end] = catalogued_.equal_range(id);
+  for (const auto& [key, each] : std::ranges::subrange(first, end)) {
+    if (fits_and_is_cured(engine, *each.known, found, target)) return each.id;
+  }
+  return "";
+}
+
 bool Triager::take(Engine& search, Diverging found, const Target& seen_on,
                    const std::deque<Program>& before) {
   const Stopwatch watch;
@@ -121,10 +139,12 @@ bool Triager::take(Engine& search, Diverging found, const Target& seen_on,
       has_id ? signature_of(found.program, seen_on, divergence, found.cause_name(), "")
                    .id(seen_on.device)
              : frozen_key(divergence.symptom);
-  const bool is_hit = has_id && is_reduced_finding(similarity_key);
+  const std::string repeated =
+      has_id ? finding_repeated_by(search, found, seen_on, similarity_key) : "";
+  const bool is_hit = !repeated.empty();
   const size_t alike = queue_.count(similarity_key);
   if (is_hit) {
-    add_hit(similarity_key, found.program);
+    add_hit(repeated, found.program);
   } else if (alike < kMostWaitingAlike) {
     const auto baseline = engines_.on_baseline(found.program, seen_on, found.judgement);
     const bool is_old = baseline && baseline->diverges();
@@ -205,11 +225,14 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
     activity_ = "explaining a finding";
     allow(std::numeric_limits<double>::infinity());
   };
-  const auto is_known = [&](const std::string& id) { return is_reduced_finding(id); };
+  const auto duplicate_of = [&](const Diverging& kept, const Target& shown_on,
+                                const std::string& id) {
+    return finding_repeated_by(*engine_, kept, shown_on, id);
+  };
   const InvestigationOptions options{.reduction = {.seeks_source = true,
                                                    .saves_compiles = true,
                                                    .on_progress = on_progress,
-                                                   .is_known = is_known},
+                                                   .duplicate_of = duplicate_of},
                                      .with_same = plan_.with_same,
                                      .keeps_unfinished = false,
                                      .on_reduced = on_reduced};
@@ -229,7 +252,13 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
                  job_message::Remark{fmt::format(
                      "internal error, please report it with the case in flaky/: {}", bug.what())});
   }
-  if (const auto* found = std::get_if<Case>(&result)) return store_case(entry, *found);
+  if (const auto* found = std::get_if<Case>(&result)) {
+    // A release whose catalogue lacked the cause may have stored this bug, and a user marked it.
+    const bool is_stored = catalogue_entry_of(found->finding) != nullptr &&
+                           is_reduced_finding(found->id_without_cause);
+    if (!is_stored) return store_case(entry, *found);
+    result = Duplicate{found->id_without_cause};
+  }
   if (const auto* duplicate = std::get_if<Duplicate>(&result)) {
     add_hit(duplicate->id, suspect.program);
   } else if (const auto* unfinished = std::get_if<Unfinished>(&result)) {
@@ -247,6 +276,8 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
 
 void Triager::store_case(const TriageQueue::Entry& entry, const Case& found) {
   const Finding& finding = found.finding;
+  if (const KnownCause* known = catalogue_entry_of(finding); known != nullptr && finding.reduced)
+    catalogued_.emplace(found.id_without_cause, Catalogued{known, finding.id});
   queue_.learn(entry.similarity_key, finding.id, found.program);
   repeats_.add_hit(finding.id);
   if (finding.reduced) repeats_.add_finding(finding.id, found.program);

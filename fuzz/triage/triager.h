@@ -4,6 +4,7 @@
 // the findings.
 
 #include <deque>
+#include <map>
 #include <set>
 
 #include "fuzz/job_messages.h"
@@ -46,10 +47,22 @@ class Triager {
   bool has_seen_false_assumption() const { return has_seen_false_assumption_; }
 
  private:
+  // A stored finding whose reduced case matched an entry of the catalogue.
+  struct Catalogued {
+    const KnownCause* known;
+    std::string id;
+  };
+
   bool has_time() const;
   TriageQueue::Scope affordable() const;
   void add_hit(const std::string& id, const Program& hit);
   bool is_reduced_finding(const std::string& id);
+  // Returns the finding's cause if that is matched only after reduction, and otherwise null.
+  const KnownCause* catalogue_entry_of(const Finding& finding) const;
+  // Returns the id of the stored finding that the divergence repeats, or "". `id` is the one that
+  // the divergence would get by itself.
+  std::string finding_repeated_by(Engine& engine, const Diverging& found, const Target& target,
+                                  const std::string& id);
   const Target& cheapest_target(const TriageQueue::Entry& entry);
   void investigate_one(TriageQueue::Entry entry);
   void store_case(const TriageQueue::Entry& entry, const Case& found);
@@ -66,6 +79,9 @@ class Triager {
   TriageQueue queue_;
   Repeats repeats_;
   std::set<std::string> reduced_ids_;
+  // The key is the id that the reduced case would have had without its entry. Another divergence
+  // with that id needs no reduction if the entry's pattern and cure hold for it too.
+  std::multimap<std::string, Catalogued> catalogued_;
   std::optional<double> deadline_;
   std::string activity_;
   double seconds_ = 0;

@@ -196,6 +196,10 @@ void renumber(Program& program, const std::string& stem) {
     assign(defined_names(function.body), 't');
   }
   assign(defined_names(program.main), 't');
+  rename_everywhere(program, renaming);
+}
+
+void rename_everywhere(Program& program, const Renaming& renaming) {
   rename(program.declarations, renaming);
   rename(program.main, renaming);
   for (Function& function : program.functions) {

@@ -56,6 +56,9 @@ void freshen_locals(Function& function, NameSource& names);
 // Maps old names to new ones.
 using Renaming = std::unordered_map<Name, Name>;
 
+// Changes the definitions of names as well as their uses.
+void rename_everywhere(Program& program, const Renaming& renaming);
+
 // `replace_uses` changes the operands and returns that refer to a name, but not its definition.
 void replace_uses(Block& block, const Name& from, const Name& to);
 void replace_uses(Function& function, const Name& from, const Name& to);

@@ -108,6 +108,11 @@ Op& Op::identified(decltype(signature_terms) function) {
   return *this;
 }
 
+Op& Op::titled(std::string phrase) {
+  title_phrase = std::move(phrase);
+  return *this;
+}
+
 Op& Op::has_one_result() {
   return counts_results([](const Statement&, const Checker&) { return size_t{1}; });
 }

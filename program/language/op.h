@@ -176,6 +176,8 @@ struct Op {
   // Lists what a construct adds to a finding's signature. The default is the construct's name.
   // Findings' ids are hashes of these words, so the words of a released construct must not change.
   std::function<std::vector<std::string>(const Statement&, const Program&)> signature_terms;
+  // What a finding's title calls the construct, if its signature's words would not be understood.
+  std::string title_phrase;
 
   // Adds the first operand, named `x`.
   Op& input(DTypes dtypes, Ranks ranks = {}, Range range = Range::kAny);
@@ -202,6 +204,7 @@ struct Op {
   Op& compiles(decltype(compilation) function);
   Op& simplified(decltype(simplifications) function);
   Op& identified(decltype(signature_terms) function);
+  Op& titled(std::string phrase);
   // Leaves this construct out of findings' signatures. Use it for one that is too common to tell
   // findings apart, such as an input's declaration.
   Op& not_in_signatures();

@@ -9,8 +9,10 @@ const std::vector<Distribution>& distributions() {
       {"normal", "normal({seed}, {shape})",
        "def normal(seed, shape):\n"
        "    return torch.special.ndtri(rand(seed, shape) + 2**-25).float().double()\n"},
-      {"uniform", "rand({seed}, {shape}).mul(2).sub(1)", ""},
-      {"unit", "rand({seed}, {shape})", ""},
+      {"uniform", "rand({seed}, {shape}).mul(2).sub(1)", "",
+       "torch.rand({sizes}, generator=torch.Generator().manual_seed({seed})).mul(2).sub(1)"},
+      {"unit", "rand({seed}, {shape})", "",
+       "torch.rand({sizes}, generator=torch.Generator().manual_seed({seed}))"},
       {"integers", "rand({seed}, {shape}).mul({high}).floor()", ""},
       {"permutation", "permutation({seed}, {shape}, {high}, {dim})",
        "def permutation(seed, shape, high, dim):\n"
@@ -31,8 +33,10 @@ const std::vector<Distribution>& distributions() {
        "    value, pick = rand(seed, [2, *shape])\n"
        "    special = torch.tensor([torch.inf, -torch.inf, torch.nan])[pick.mul(24).long() % 3]\n"
        "    return torch.where(pick < 0.125, special, 4 * value - 2)\n"},
-      {"zeros", "torch.zeros({shape}, dtype=torch.float64)", ""},
-      {"ones", "torch.ones({shape}, dtype=torch.float64)", ""},
+      {"zeros", "torch.zeros({shape}, dtype=torch.float64)", "", "torch.zeros({sizes})", true},
+      {"ones", "torch.ones({shape}, dtype=torch.float64)", "", "torch.ones({sizes})", true},
+      {"sequence", "torch.ones({shape}, dtype=torch.float64).flatten().cumsum(0).view({shape})", "",
+       "torch.arange(1.0, {end}).view({sizes})"},
   };
   return all;
 }

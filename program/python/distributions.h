@@ -18,6 +18,12 @@ struct Distribution {
   // The source of the Python function that the distribution's expression `call` uses, or empty if
   // it needs none. The function may use `rand(seed, shape)`.
   std::string helper;
+  // A shorter expression that gives the same values in float32 without a helper, or empty if there
+  // is none. `{sizes}` stands for the shape without brackets, and `{end}` for its number of
+  // elements plus one.
+  std::string plain_call = {};
+  // True if `plain_call` is one call of a factory, which also takes a dtype and a device.
+  bool takes_dtype = false;
 };
 
 const std::vector<Distribution>& distributions();

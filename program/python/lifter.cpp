@@ -57,10 +57,14 @@ std::vector<Name> shared_names(const PythonWriter& out) {
   return shared;
 }
 
+bool needs_seed(const PythonWriter& out) {
+  return uses(out.program(), Trait::kRandom) && !out.target().omits_seed;
+}
+
 void write_set_up(PythonWriter& out) {
   if (const auto shared = shared_names(out); !shared.empty())
     out.line("global " + out.list(shared));
-  if (uses(out.program(), Trait::kRandom)) out.line("torch.manual_seed(0)");
+  if (needs_seed(out)) out.line("torch.manual_seed(0)");
   for (const Statement& declaration : out.program().declarations) {
     if (!declaration.has(Trait::kSetting)) out.write(declaration);
   }
@@ -73,13 +77,19 @@ void write_set_up(PythonWriter& out) {
   if (out.target().has_torch_reference()) out.line("inputs_are_made()");
 }
 
-std::string dictionary_entry(const Observed& observed) {
-  const std::vector<std::string> parts = split(observed.label, '.');
-  return fmt::format("\"{}\": {}{}", observed.label, python_name(parts[0]),
-                     parts.size() > 1 ? ".grad" : "");
+std::string value_labelled(const std::string& label) {
+  const std::vector<std::string> parts = split(label, '.');
+  return python_name(parts[0]) + (parts.size() > 1 ? ".grad" : "");
 }
 
-std::string write_run(PythonWriter& out, const std::vector<Observed>& observed) {
+std::string dictionary_of(const std::vector<Observed>& observed) {
+  const auto entry = [](const Observed& each) {
+    return fmt::format("\"{}\": {}", each.label, value_labelled(each.label));
+  };
+  return "{" + join(map_to_vector(observed, entry)) + "}";
+}
+
+std::string write_run(PythonWriter& out, const std::string& returned) {
   const Target& target = out.target();
   const bool may_use_gpu = target.device == Device::kCuda || target.picks_device;
   const bool has_cuda_graphs = may_use_gpu && may_use_cuda_graphs(out.program(), target);
@@ -94,7 +104,7 @@ std::string write_run(PythonWriter& out, const std::vector<Observed>& observed) 
     // then.
     if (may_use_gpu)
       out.line(fmt::format("torch.get_device_module({}).synchronize()", target.device_in_python()));
-    out.line("return {" + join(map_to_vector(observed, dictionary_entry)) + "}");
+    if (!returned.empty()) out.line("return " + returned);
   });
   return out.take() + (repeats ? kRepeatForCudaGraphs : "");
 }
@@ -110,8 +120,7 @@ std::string write_functions(PythonWriter& out) {
 // Adds the assignments of compiler settings to the top of the script. The user's `--config` comes
 // last, so that it overrides the program's own settings.
 void add_settings(PythonWriter& out) {
-  if (uses(out.program(), Trait::kRandom))
-    out.add_setting("torch._inductor.config.fallback_random = True");
+  if (needs_seed(out)) out.add_setting("torch._inductor.config.fallback_random = True");
   for (const Statement& declaration : out.program().declarations) {
     if (declaration.has(Trait::kSetting)) out.write(declaration);
   }
@@ -163,11 +172,11 @@ Lifted lift(const Program& program, const Target& target,
   for (const Function& function : program.functions) {
     if (contains(finished.facts().called_functions, function.name)) called.push_back(&function);
   }
-  const auto is_wanted = [&](const Observed& each) { return !only || contains(*only, each.label); };
 
   PythonWriter out(program, target, std::move(called));
   out.checks_opaque_ops = target.runs_in_worker;
-  const std::string run = write_run(out, filter(observed_tensors(finished, program), is_wanted));
+  const std::string run = write_run(out, only ? join(map_to_vector(*only, value_labelled))
+                                              : dictionary_of(observed_tensors(finished, program)));
   const std::string functions = write_functions(out);
   add_settings(out);
   const bool uses_functional = (functions + run).find(" F.") != std::string::npos;

@@ -33,8 +33,8 @@ struct Lifted {
   std::string run;
 };
 
-// Translates a program that passes `check` to Python. The Python function `run()` returns every
-// observed tensor, or, if `only` is given, just those that it names, such as "y" or "w.grad".
+// Translates a program that passes `check` to Python. If `only` is given, `run()` returns no dict
+// but the tensors that `only` names, such as "y" or "w.grad": nothing, one tensor or a tuple.
 Lifted lift(const Program& program, const Target& target,
             const std::optional<std::vector<std::string>>& only = std::nullopt);
 

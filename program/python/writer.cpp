@@ -65,10 +65,24 @@ void PythonWriter::write_def(const std::string& def_name, const std::string& rec
                              const Function& function,
                              const std::vector<std::string>& closing_lines) {
   suite(def_header(def_name, receiver, function.params), [&] {
+    if (closing_lines.empty() && write_with_result_inlined(function)) return;
     write(function.body);
     for (const std::string& closing : closing_lines) line(closing);
     if (!function.returns.empty()) line("return " + list(function.returns));
   });
+}
+
+bool PythonWriter::write_with_result_inlined(const Function& function) {
+  if (function.body.empty() || function.returns.size() != 1) return false;
+  const Statement& last = function.body.back();
+  if (last.op->form != Form::kTensorOp || last.op->lift || last.results != function.returns)
+    return false;
+  const std::string expression = spell(last).text();
+  if (contains(expression, '\n')) return false;
+  std::for_each(function.body.begin(), function.body.end() - 1,
+                [&](const Statement& each) { write(each); });
+  line("return " + expression);
+  return true;
 }
 
 std::string PythonWriter::take() { return std::exchange(text_, ""); }

@@ -81,6 +81,10 @@ class PythonWriter {
   bool checks_opaque_ops = false;
 
  private:
+  // Writes a body that ends in `y = op(x)` and `return y` so that it ends in `return op(x)`. For
+  // any other body, writes nothing and returns false.
+  bool write_with_result_inlined(const Function& function);
+
   const Program& program_;
   const Target& target_;
   std::vector<const Function*> functions_;

@@ -11,6 +11,7 @@ namespace {
 
 constexpr Backend kEager{.name = "eager",
                          .stage = "Dynamo's tracing",
+                         .short_stage = "Dynamo",
                          .stage_key = "dynamo",
                          .share_of_all = 0.03,
                          .traces_backward = false};
@@ -18,48 +19,54 @@ constexpr Backend kEager{.name = "eager",
 constexpr Backend kAotEager{.name = "aot_eager",
                             .simpler = &kEager,
                             .stage = "AOTAutograd",
+                            .short_stage = "AOTAutograd",
                             .stage_key = "aot_autograd",
                             .share_of_all = 0.08};
 
 constexpr Backend kDecomposed{.name = "aot_eager_decomp_partition",
                               .simpler = &kAotEager,
                               .stage = "Inductor's decompositions or the partitioner",
+                              .short_stage = "decompositions",
                               .stage_key = "decompositions",
                               .share_of_all = 0.04,
-                              .can_be_bisected = true};
+                              .has_parts = true};
 
 // gradiff's worker registers this backend, which runs the graph that Inductor's passes leave op by
 // op. It only shows where to look: a divergence counts once Inductor itself shows it.
 constexpr Backend kInductorPasses{.name = "inductor_passes",
                                   .simpler = &kDecomposed,
                                   .stage = "Inductor's passes",
+                                  .short_stage = "Inductor",
                                   .stage_key = "inductor",
                                   .is_tried_by_doctor = false};
 
 constexpr Backend kInductor{.name = "inductor",
                             .simpler = &kDecomposed,
                             .stage = "Inductor's passes or code generation",
+                            .short_stage = "Inductor",
                             .stage_key = "inductor",
                             .cost = {.subgraphs = 3, .reduction_seconds = 120},
                             .share_of_all = 0.55,
                             .passes_only = &kInductorPasses,
                             .is_inductor = true,
-                            .can_be_bisected = true};
+                            .has_parts = true};
 
 constexpr Backend kInductorTriton{.name = "inductor_triton",
                                   .torch_alias = kInductor.name,
                                   .simpler = &kInductor,
                                   .stage = "Inductor's Triton code or its choices for a GPU",
+                                  .short_stage = "Inductor with Triton",
                                   .stage_key = "inductor",
                                   .setup = WorkerSetup::kTritonInterpreter,
                                   .cost = {.graph_in_ops = 1, .batched_subgraphs = 2},
                                   .share_of_all = 0.3,
                                   .is_inductor = true,
-                                  .can_be_bisected = true};
+                                  .has_parts = true};
 
 constexpr Backend kCudaGraphs{.name = "cudagraphs",
                               .simpler = &kDecomposed,
                               .stage = "the recording or replay of CUDA graphs",
+                              .short_stage = "CUDA graphs",
                               .stage_key = "inductor",
                               .always_uses_cuda_graphs = true,
                               .is_tried_by_doctor = false};
@@ -67,6 +74,7 @@ constexpr Backend kCudaGraphs{.name = "cudagraphs",
 constexpr Backend kExport{.name = "export",
                           .simpler = &kDecomposed,
                           .stage = "torch.export",
+                          .short_stage = "torch.export",
                           .stage_key = "export",
                           .exports = true,
                           .traces_backward = false,
@@ -76,6 +84,7 @@ constexpr Backend kAotInductor{
     .name = "aot_inductor",
     .simpler = &kInductor,
     .stage = "torch.export or AOTInductor",
+    .short_stage = "AOTInductor",
     .stage_key = "export",
     .cost = {.graph_in_ops = 40, .subgraphs = 4, .reduction_seconds = 240},
     .is_inductor = true,
@@ -90,6 +99,7 @@ constexpr Backend kNative{.name = "native", .cost = {.batched_subgraphs = 1}, .i
 constexpr Backend kAotDefaults{.name = "aot_defaults",
                                .simpler = &kDecomposed,
                                .stage = "AOTAutograd with its default settings",
+                               .short_stage = "AOTAutograd",
                                .stage_key = "aot_autograd",
                                .is_tried_by_doctor = false};
 

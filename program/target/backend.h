@@ -39,6 +39,8 @@ struct Backend {
   // A phrase for the compiler stage that this backend adds, such as "AOTAutograd". The stage is
   // blamed for a divergence that this backend shows and the next simpler backend does not.
   std::string_view stage = {};
+  // A word or two for that stage in a finding's title.
+  std::string_view short_stage = {};
   // The name of that stage in `finding.json`.
   std::string_view stage_key = {};
   WorkerSetup setup = WorkerSetup::kNone;
@@ -62,8 +64,8 @@ struct Backend {
   // True if the backend traces the backward pass ahead of time, and so must assume the autocast
   // state under which that pass will run.
   bool traces_backward = true;
-  // True if PyTorch's `CompilerBisector` can switch parts of this backend off to locate a bug.
-  bool can_be_bisected = false;
+  // True if parts of this backend, such as decompositions, can be turned off to locate a bug.
+  bool has_parts = false;
   bool always_uses_cuda_graphs = false;
   // `gradiff doctor` compiles a small program with the backend. This is false for a backend that is
   // internal or that needs a GPU.

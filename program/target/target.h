@@ -31,6 +31,12 @@ struct Target {
   // If set, the worker builds Inductor's C++ kernels in its own, quicker way. A divergence that is
   // seen in this way counts only once Inductor's own build shows it.
   bool quick_build = false;
+  // If set, the Python source does not seed the random generators, because the program was seen to
+  // draw nothing from them.
+  bool omits_seed = false;
+  // If this is set, the worker skips these parts of PyTorch's compiler, and reports the parts that
+  // it used. triage/confirm/compiler_parts.h explains their names.
+  std::optional<std::vector<std::string>> skipped_parts = {};
   // A standalone script imports these first. A worker has them already.
   std::vector<Import> imports = {};
 

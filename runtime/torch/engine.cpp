@@ -51,6 +51,7 @@ class TorchEngine::ProgramTrial final : public Trial {
                 {"random", uses(program, Trait::kRandom)},
                 {"tracing", nullptr},
                 {"quick_build", target.quick_build},
+                {"skipped_parts", target.skipped_parts ? Json(*target.skipped_parts) : Json()},
                 {"may_decline", target.is_third_party()},
                 {"compares_aliases", !target.exports()},
                 {"gradients", Json::array()}};

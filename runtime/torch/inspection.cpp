@@ -80,4 +80,8 @@ SourceListing list_source_lines(PyTorch& torch, const std::vector<std::string>& 
   return {reply.at("root").get<std::string>(), read_source_lines(reply.at("lines"))};
 }
 
+std::map<std::string, int> count_source_lines(PyTorch& torch) {
+  return torch.ask_worker({{"op", "count_lines"}}).at("counts");
+}
+
 }  // namespace gradiff

@@ -1,8 +1,9 @@
 #pragma once
 
-// Asks the installed PyTorch about its own compiler. Both functions throw EnvironmentError if the
+// Asks the installed PyTorch about its own compiler. These functions throw EnvironmentError if the
 // worker fails.
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,9 @@ struct SourceListing {
 // Lists the lines that have code and lie inside a function, in files or folders such as
 // "torch/_inductor/fx_passes". With no paths, it lists every package that a campaign traces.
 SourceListing list_source_lines(PyTorch& torch, const std::vector<std::string>& paths);
+
+// Counts those lines for each file of the packages that a campaign traces.
+std::map<std::string, int> count_source_lines(PyTorch& torch);
 
 // Finds calls that each of the user's imported ops accepts. Throws InputError if one of the user's
 // sample functions fails.

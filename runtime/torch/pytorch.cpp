@@ -111,8 +111,11 @@ void PyTorch::start(Preload preload) {
     if (!error.empty()) throw EnvironmentError(error);
   }
   const Json reply = ask_worker({{"op", "describe"}, {"thorough", false}});
-  info_ = {reply.at("torch"), reply.at("python"),   reply.at("cuda"),
-           reply.at("gpu"),   reply.at("backends"), reply.at("triton")};
+  info_ = {reply.at("torch"),    reply.at("python"), reply.at("cuda"),      reply.at("gpu"),
+           reply.at("backends"), reply.at("triton"), reply.at("executable")};
+  // A path that the user gave may be a script that sets up the environment, so it is preferred.
+  if (Path(options_.python).has_parent_path())
+    info_.executable = std::filesystem::absolute(options_.python);
 }
 
 bool TorchInfo::can_trace_lines() const { return release_of(python_version) >= std::vector{3, 12}; }

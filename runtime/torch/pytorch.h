@@ -40,6 +40,8 @@ struct TorchInfo {
   // Triton's version is empty unless both Triton and NumPy, which its interpreter needs, can be
   // imported.
   std::string triton_version;
+  // A path that starts this Python from any folder.
+  std::string executable = {};
   // The names of the ops that the user's imports define, such as "myops::swish".
   std::vector<std::string> custom_ops = {};
 

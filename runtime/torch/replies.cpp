@@ -16,6 +16,7 @@ Step read_step(const Json& json) {
   }
   step.random_state = json.value("random_state", "");
   step.ran_graph = json.value("ran_graph", true);
+  step.drew_random = json.value("drew_random", true);
   return step;
 }
 
@@ -89,7 +90,8 @@ Failure read_failure(const Json& json) {
             json.at("function"),
             json.at("declined"),
             json.at("own_check"),
-            json.value("declined_op", "")};
+            json.value("declined_op", ""),
+            json.value("traceback", "")};
   });
 }
 
@@ -139,6 +141,7 @@ void read_summary(const Json& done, Observations& observed) {
     observed.graphs_built = done.value("graphs_built", 0);
     observed.ops_run = done.value("ops_run", 0);
     observed.seconds = done.value("seconds", 0.0);
+    observed.parts = done.value("parts", observed.parts);
     if (done.contains("lines")) observed.lines = read_source_lines(done["lines"]);
   });
 }

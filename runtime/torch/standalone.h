@@ -11,7 +11,7 @@ namespace gradiff {
 
 // Returns a Python script that runs without gradiff: the lifted program, followed by the statements
 // in `ending`. For `inductor_triton`, the script uses a GPU if there is one, and Triton's
-// interpreter if not. If `only` is given, the program returns only the tensors with those labels.
+// interpreter if not. If `only` is given, `run()` returns only the tensors with those labels.
 std::string standalone_script(const Program& program, const Target& target,
                               const std::string& ending,
                               const std::optional<std::vector<std::string>>& only = std::nullopt);

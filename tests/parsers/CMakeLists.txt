@@ -4,7 +4,7 @@ file(GLOB_RECURSE readers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/program/*.cpp
 file(GLOB others CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/oracles/*.cpp"
      "${PROJECT_SOURCE_DIR}/triage/store/*.cpp")
 foreach(file support/text.cpp runtime/array.cpp runtime/torch/replies.cpp
-             triage/identify/known_causes.cpp)
+             triage/identify/cause_files.cpp)
   list(APPEND others "${PROJECT_SOURCE_DIR}/${file}")
 endforeach()
 set(sanitized -O0 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -23,7 +23,7 @@ target_link_options(parser_fuzzer PRIVATE -fsanitize=address,undefined
 target_link_libraries(parser_fuzzer PRIVATE instrumented_readers gradiff_triage gradiff::libfuzzer)
 set_target_properties(parser_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
-foreach(target programs replies findings)
+foreach(target programs replies findings catalogue)
   add_test(NAME fuzz_${target} COMMAND "${PROJECT_SOURCE_DIR}/scripts/fuzz-parser" ${target}
                                        -runs=1000 -seed=1)
   set_tests_properties(fuzz_${target} PROPERTIES LABELS unit

@@ -1,5 +1,5 @@
 // Runs libFuzzer on one of gradiff's own parsers. scripts/fuzz-parser runs it with seed inputs.
-// Usage: parser_fuzzer programs|replies|findings [LIBFUZZER FLAGS...] [FOLDERS...]
+// Usage: parser_fuzzer programs|replies|findings|catalogue [LIBFUZZER FLAGS...] [FOLDERS...]
 #include <cstdint>
 #include <cstdio>
 #include <map>
@@ -38,11 +38,14 @@ __wrap___sanitizer_cov_trace_pc() {
 }
 
 int main(int argc, char** argv) {
-  const std::map<std::string_view, decltype(target)> targets{{"programs", gradiff::fuzz_programs},
-                                                             {"replies", gradiff::fuzz_replies},
-                                                             {"findings", gradiff::fuzz_findings}};
+  const std::map<std::string_view, decltype(target)> targets{
+      {"programs", gradiff::fuzz_programs},
+      {"replies", gradiff::fuzz_replies},
+      {"findings", gradiff::fuzz_findings},
+      {"catalogue", gradiff::fuzz_catalogue}};
   if (argc < 2 || !targets.contains(argv[1])) {
-    std::fputs("usage: parser_fuzzer programs|replies|findings [LIBFUZZER FLAGS...]\n", stderr);
+    std::fputs("usage: parser_fuzzer programs|replies|findings|catalogue [LIBFUZZER FLAGS...]\n",
+               stderr);
     return 2;
   }
   target = targets.at(argv[1]);

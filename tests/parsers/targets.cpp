@@ -11,6 +11,8 @@
 #include "runtime/torch/standalone.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "triage/confirm/compiler_parts.h"
+#include "triage/identify/cause_files.h"
 #include "triage/report/wording.h"
 #include "triage/store/store.h"
 
@@ -81,15 +83,29 @@ void fuzz_replies(std::string_view input) {
   }
 }
 
+void fuzz_catalogue(std::string_view input) {
+  try {
+    const KnownCause known = read_catalogue_entry(input, "entry.prog").known;
+    known.pattern.fits({Verdict::kDiverge, "a reason", Divergence{DivergenceKind::kValue}},
+                       {"sum"});
+    without_parts({}, known.cure.skipped_parts);
+    cause_in_words(known.with_tried_cure());
+  } catch (const InputError&) {
+  }
+}
+
 void fuzz_findings(std::string_view input) {
   static const TemporaryFolder folder;
   static const Store store = Store::create(folder.path(), [](const std::string&) {});
-  for (const char* file : {"findings/a/finding.json", "findings/a/notes/b.json", "runs/c.json"})
+  for (const char* file :
+       {"findings/a/finding.json", "findings/a/notes/b.json", "runs/c.json", "coverage/d.json"})
     write_file(folder.path() / file, input);
   for (const Finding& finding : store.findings()) json_text(finding);
   json_text(store.runs());
+  write_file(folder.path() / "coverage" / ("files-" + content_name("2.14") + ".json"), input);
+  store.reach_by_file("2.14");
   try {
-    KnownCauses().add_file(folder.path() / "runs/c.json");
+    read_json_causes(input, "known.json");
   } catch (const InputError&) {
   }
 }

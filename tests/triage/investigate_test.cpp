@@ -50,9 +50,11 @@ TEST(Investigation, CallsAProgramThatDoesNotDivergeFlaky) {
 
 TEST(Investigation, StopsReducingAtTheIdOfAStoredFinding) {
   const std::string id = investigated("dropped_cast", with_a_cast(), false).id;
-  const auto is_known = [&](const std::string& each) { return each == id; };
-  const Investigation result =
-      investigate_planted("dropped_cast", with_a_cast(), {.reduction = {.is_known = is_known}});
+  const auto duplicate_of = [&](const Diverging&, const Target&, const std::string& each) {
+    return each == id ? id : "";
+  };
+  const Investigation result = investigate_planted("dropped_cast", with_a_cast(),
+                                                   {.reduction = {.duplicate_of = duplicate_of}});
   EXPECT_EQ(std::get<Duplicate>(result).id, id);
 }
 

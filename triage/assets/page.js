@@ -1,28 +1,87 @@
 // Fills in the table of findings from the JSON that triage/report/page.cpp puts into the page.
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
-const COLUMNS = {id: "id", state: "state", kind: "kind", first_backend: "first backend", op_count: "ops", hits: "hits", title: "title"};
-const FILTERS = ["state", "kind", "first_backend"];
+const COLUMNS = {state: "state", title: "title", harm: "harm", stage: "stage", op_count: "ops", hits: "hits", id: "id"};
+const FILTERS = ["state", "harm", "stage"];
 const PAGE = 200;
 const view = {column: null, direction: 1, limit: PAGE, open: new Set([location.hash.slice(1)])};
+
+const count = (number) => number.toLocaleString("en");
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+const shownValue = (value) => String(value ?? "native").replaceAll("_", " ");
+
+// Only a web address becomes a link, because the text comes from a file that anyone may have written.
+const withLinks = (text) => text.split(/(https:\/\/[^\s)]*[^\s).,])/).map((part, i) => i % 2 ? html("a", {href: part}, part) : part);
 
 function details(finding) {
   const versions = Object.entries(finding.versions).map(([version, verdict]) => `${verdict} on ${version}`);
   const source = (name, text) => text ? [html("h3", {}, name), html("pre", {}, text)] : [];
-  return html("tr", {class: "details"}, html("td", {colspan: Object.keys(COLUMNS).length},
-    finding.explanation.map((paragraph) => html("p", {}, paragraph)),
-    html("p", {class: "hint"}, [`Found on ${finding.backend}, ${finding.device} ${finding.torch}`.trim(), ...versions].join("; ")),
+  const folded = (name, text) => text ? html("details", {}, html("summary", {}, name), html("pre", {}, text)) : null;
+  const [repro, interpreter] = (finding.repro ?? "").split(/\n(?=# Everything from here to the last line)/);
+  const found = `Found on ${finding.backend}, ${finding.device}${finding.torch ? `, PyTorch ${finding.torch}` : ""}`;
+  return html("tr", {class: "details"}, html("td", {colspan: shownColumns()},
+    finding.explanation.map((paragraph) => html("p", {}, withLinks(paragraph))),
+    html("p", {class: "hint"}, `${[found, ...versions].join("; ")}. Its id is ${finding.id}.`),
     finding.marks.map((mark) => html("p", {}, html("b", {}, `Marked ${mark.state}. `), mark.note)),
+    source("To see it for yourself", finding.command),
+    // The script's docstring repeats the explanation above.
+    source("repro.py", repro.replace(/^"""[^]*?\n"""\n/, "")),
+    folded("The rest of repro.py, which runs Triton's interpreter", interpreter),
+    source("Traceback", finding.exception?.traceback),
     html("div", {class: "side-by-side"},
       finding.outline ? dataflow(finding.outline, finding.tensor) : null,
       finding.errors ? errorPlot(finding.errors) : null),
-    source("repro.py", finding.repro), source("case.prog", finding.program)));
+    folded("case.prog", finding.program)));
+}
+
+// A narrow window hides some columns, and a cell that spans more than are left would add others.
+function shownColumns() {
+  return [...byId("columns").children].filter((header) => header.offsetParent !== null).length;
+}
+
+function titleOf(finding) {
+  const parts = finding.title.split("`").map((part, i) => i % 2 ? html("code", {}, part) : part);
+  return [...parts, ...finding.causes.map((name) => html("span", {class: "cause"}, name))];
+}
+
+function showTested() {
+  const backends = new Map();
+  for (const run of data.runs) {
+    const engines = run.tested.engines || "an earlier release of gradiff";
+    const totals = backends.get(engines) ?? new Map(run.tested.backends.map((name) => [name, 0]));
+    for (const [name, comparisons] of Object.entries(run.counts.conclusive)) totals.set(name, (totals.get(name) ?? 0) + comparisons);
+    backends.set(engines, totals);
+  }
+  for (const [engines, totals] of backends) {
+    const listed = [...totals].map(([name, comparisons]) => `${name} (${count(comparisons)})`).join(", ");
+    byId("tested").append("Tested with ", html("b", {}, engines), `. Comparisons by backend: ${listed || "none"}.`, html("br", {}));
+  }
+}
+
+function showReach() {
+  const SHOWN = 15, SMALLEST = 200;
+  const files = data.reach.files.filter((each) => each.lines >= SMALLEST)
+    .sort((a, b) => a.reached / a.lines - b.reached / b.lines || b.lines - a.lines);
+  if (!files.length) return;
+  const table = (rows) => html("table", {class: "reach"}, rows.map(({file, lines, reached}) => html("tr", {},
+    html("td", {}, html("code", {}, file.replace(/^torch\//, ""))),
+    html("td", {class: "lines"}, `${count(reached)} of ${count(lines)}`),
+    html("td", {class: "share"}, html("meter", {value: reached, max: lines}), ` ${Math.floor(100 * reached / lines)}%`))));
+  const folded = (caption, rows) => rows.length ? html("details", {}, html("summary", {}, caption), table(rows)) : "";
+  const entered = files.filter((each) => each.reached), others = files.filter((each) => !each.reached);
+  byId("reach").hidden = false;
+  byId("reach").append(
+    html("p", {class: "hint"}, `The lines that ran in each file of PyTorch ${data.reach.torch} that has at least ${SMALLEST}. ` +
+      "To aim a campaign at a file, give it to --focus."),
+    table(entered.slice(0, SHOWN)),
+    folded(`The other ${counted(entered.length - SHOWN, "file")}`, entered.slice(SHOWN)),
+    folded(`${counted(others.length, "file")} in which no line ran, such as those for other devices`, others));
 }
 
 function row(finding) {
   const isOpen = view.open.has(finding.id);
   const cells = Object.keys(COLUMNS).map((column) => html("td", {class: column},
-    column === "title" ? html("button", {type: "button", "aria-expanded": isOpen}, finding.title) : String(finding[column])));
+    column === "title" ? html("button", {type: "button", "aria-expanded": isOpen}, titleOf(finding)) : shownValue(finding[column])));
   const line = html("tr", {class: `finding${finding.state === "new" ? " new" : ""}${isOpen ? " open" : ""}`}, cells);
   line.onclick = () => {
     const opens = line.classList.toggle("open");
@@ -35,8 +94,8 @@ function row(finding) {
 }
 
 function matches(finding) {
-  const text = [finding.id, finding.title, finding.blame, finding.program, ...finding.marks.map((mark) => mark.note)];
-  return FILTERS.every((field) => !byId(field).value || finding[field] === byId(field).value) &&
+  const text = [finding.id, finding.title, finding.blame, ...finding.causes, finding.program, ...finding.marks.map((mark) => mark.note)];
+  return FILTERS.every((field) => !byId(field).value || shownValue(finding[field]) === byId(field).value) &&
     text.join("\n").toLowerCase().includes(byId("search").value.toLowerCase());
 }
 
@@ -56,13 +115,15 @@ function start() {
   const total = (field) => data.runs.reduce((sum, run) => sum + run.counts[field], 0).toLocaleString("en");
   const fresh = data.findings.filter((finding) => finding.state === "new").length;
   document.title = byId("heading").textContent = `gradiff: ${data.name}`;
-  byId("totals").textContent = `${data.findings.length} findings, ${fresh} of them new, from ${total("programs")} programs ` +
+  byId("totals").textContent = `${counted(data.findings.length, "finding")}, ${fresh} of them new, from ${total("programs")} programs ` +
     `and ${total("comparisons")} comparisons.${data.flaky ? ` ${data.flaky} more did not repeat, and are in flaky/.` : ""}`;
+  showTested();
+  showReach();
   for (const [caption, field] of [["Programs", "programs"], ["Compiler lines reached", "lines"], ["Findings", "findings"]]) {
     if (data.runs.some((run) => run.history.some((moment) => moment[field]))) byId("progress").append(overTime(caption, data.runs, field));
   }
   for (const field of FILTERS) {
-    const values = [...new Set(data.findings.map((finding) => finding[field]))].sort();
+    const values = [...new Set(data.findings.map((finding) => shownValue(finding[field])))].sort();
     byId(field).append(html("option", {value: ""}, "all"), ...values.map((value) => html("option", {value}, value)));
   }
   for (const [column, name] of Object.entries(COLUMNS)) {
@@ -80,6 +141,7 @@ function start() {
     view.limit += PAGE;
     render();
   };
+  matchMedia("(max-width: 50rem)").onchange = render;
   render();
 }
 

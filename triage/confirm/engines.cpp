@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "program/check/checker.h"
+#include "program/text/text.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "triage/confirm/judge.h"
@@ -66,6 +68,20 @@ std::vector<VersionVerdict> Engines::on_other_versions(const Program& program,
                                                        const Target& target) {
   return map_to_vector(others_,
                        [&](const auto& other) { return judge_on(*other, program, target); });
+}
+
+bool Engines::repro_diverges(const Repro& repro, const Target& target) {
+  const std::scoped_lock lock(repro_mutex_);
+  const std::pair key(repro.text, target.backend);
+  if (const auto found = repro_diverges_.find(key); found != repro_diverges_.end())
+    return found->second;
+  const Program program = parse(repro.text);
+  const auto diverges_on = [&](const Target& each) {
+    return judge(*pool_.make_engine(), program, each).diverges();
+  };
+  const Target quick = with_quick_build(target);
+  return repro_diverges_[key] = passes(program, target.device, Strictness::kLenient) &&
+                                (diverges_on(quick) || (quick != target && diverges_on(target)));
 }
 
 }  // namespace gradiff

@@ -3,7 +3,9 @@
 // The engines that one command runs programs on, including those of other PyTorch versions.
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -49,13 +51,16 @@ class Engines {
   // Says for each backend that `skips_unusable_backends` removed from the targets why it did so.
   const std::vector<std::string>& skipped_backends() const { return skipped_backends_; }
   const KnownCauses& known() const { return options_.known; }
-  const std::string& python() const { return options_.torch.python; }
 
   // Runs the program on the baseline PyTorch and returns the verdict, or nothing if --baseline was
   // not given. `seen` is the program's judgement on the PyTorch under test.
   std::optional<VersionVerdict> on_baseline(const Program& program, const Target& target,
                                             const Judgement& seen);
   std::vector<VersionVerdict> on_other_versions(const Program& program, const Target& target);
+
+  // Whether a known cause's repro diverges on the PyTorch under test. Each repro runs only once on
+  // each backend, in a fresh process.
+  bool repro_diverges(const Repro& repro, const Target& target);
 
  private:
   std::unique_ptr<EnginePool> start_beside(const std::string& python,
@@ -66,6 +71,9 @@ class Engines {
   std::vector<std::string> skipped_backends_;
   std::unique_ptr<EnginePool> baseline_;
   std::vector<std::unique_ptr<EnginePool>> others_;
+  std::mutex repro_mutex_;
+  // The keys are a repro's text and a backend.
+  std::map<std::pair<std::string, std::string>, bool> repro_diverges_;
 };
 
 }  // namespace gradiff

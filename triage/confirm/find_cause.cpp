@@ -11,6 +11,7 @@
 #include "program/python/lifter.h"
 #include "support/containers.h"
 #include "support/text.h"
+#include "triage/confirm/catalogue.h"
 #include "triage/confirm/eager_causes.h"
 #include "triage/confirm/judge.h"
 #include "triage/identify/program_terms.h"
@@ -20,6 +21,11 @@ namespace {
 
 bool compares_eager_engines(const Target& target) {
   return target.is_native() && uses_torch(target);
+}
+
+bool is_in_effect(Engines& engines, std::string_view name, const Target& target) {
+  const KnownCause* known = engines.known().find(name);
+  return known != nullptr && is_still_there(engines, *known, target);
 }
 
 // Returns the program with compiled functions that return only the results that some caller uses.
@@ -104,32 +110,30 @@ std::optional<Cause> recognise_cause(Engines& engines, Engine& engine, const Pro
   if (judgement.blames_custom_op()) return std::nullopt;
   if (compares_eager_engines(target)) {
     const auto name = eager_inconsistency(engine, program, judgement, target);
-    return name ? std::optional(engines.known().tried(*name)) : std::nullopt;
+    return name && is_in_effect(engines, *name, target) ? engines.known().tried(*name)
+                                                        : std::nullopt;
   }
   // The known causes that remain to be tried all lie between PyTorch's compiler and its eager
   // engine, so they cannot explain a divergence that involves a native engine.
   if (uses_native(target)) return std::nullopt;
-  return engines.known().recognise(judgement, names_used(program), engines.pool().torch_version(),
-                                   [&](const Cure& cure) {
-                                     Target cured = target;
-                                     append(cured.settings, cure.settings);
-                                     const Program changed = cure.applied_to(program);
-                                     if (!passes(changed, target.device, Strictness::kLenient))
-                                       return Judgement{Verdict::kInvalid};
-                                     return judge(engine, changed, cured);
-                                   });
+  return engines.known().recognise(
+      judgement, names_used(program), engines.pool().torch_version(),
+      [&](const Cure& cure) { return judge_with_cure(engine, program, target, cure); },
+      [&](const KnownCause& known) { return is_still_there(engines, known, target); });
 }
 
 Diverging find_cause(Engines& engines, Engine& engine, Diverging found, const Target& target) {
   if (found.judgement.blames_custom_op()) return found;
   found.cause = recognise_cause(engines, engine, found.program, found.judgement, target);
-  if (!found.cause && comes_from_unused_results(engine, found, target))
+  if (!found.cause && comes_from_unused_results(engine, found, target) &&
+      is_in_effect(engines, kZerosCause, target))
     found.cause = engines.known().unused_outputs();
   // The autocast assumption is tested only if no cause has been found and the assumption may be
   // false. A comparison of native eager with PyTorch eager compiles nothing, and so has no such
   // assumption.
   if (found.cause || compares_eager_engines(target) ||
-      !may_assume_falsely(found.program, target.device))
+      !may_assume_falsely(found.program, target.device) ||
+      !is_in_effect(engines, kAssumptionCause, target))
     return found;
   return with_assumptions_tested(engines, engine, std::move(found), target);
 }

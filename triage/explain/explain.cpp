@@ -5,6 +5,7 @@
 #include "program/target/block_sizes.h"
 #include "runtime/native/engine.h"
 #include "runtime/paired_trial.h"
+#include "triage/confirm/catalogue.h"
 #include "triage/confirm/first_backend.h"
 #include "triage/confirm/judge.h"
 
@@ -51,6 +52,13 @@ Explanation explain(Engines& engines, Engine& engine, const Program& program,
                     });
   const Diverging found = find_cause(engines, engine, {program, explanation.judgement}, target);
   if (found.cause && found.program == program) explanation.causes.push_back(*found.cause);
+  if (explanation.causes.empty()) {
+    Target simplest = target;
+    simplest.backend = explanation.first_backend;
+    if (auto cause = match_catalogue(engines, engine, {program, explanation.judgement}, simplest))
+      explanation.causes.push_back(*std::move(cause));
+  }
+  explanation.draws_random = eager.steps[0].drew_random || compiled.steps[0].drew_random;
   if (!uses_native(target))
     explanation.native_agrees_with = native_opinion(program, target.device, eager, compiled);
   explanation.versions = engines.on_other_versions(program, target);

@@ -17,8 +17,8 @@ struct Explanation {
   // The simplest of PyTorch's backends that shows the divergence.
   std::string first_backend = {};
   std::vector<Cause> causes = {};
-  // `blame` is the pass, decomposition or lowering that PyTorch's bisector names, or empty.
-  std::string blame = {};
+  // The parts of the compiler that `find_blame` names.
+  std::vector<std::string> blame = {};
   // The run that the native eager engine agrees with: "eager", "compiled" or "neither". Empty if
   // that engine could not tell.
   std::string native_agrees_with = {};
@@ -31,6 +31,8 @@ struct Explanation {
     int64_t block_sizes;
   };
   std::optional<Interpreter> interpreter = {};
+  // False if the program is known to draw no random number.
+  bool draws_random = true;
 
   std::string cause_name() const { return causes.empty() ? "" : causes[0].name; }
 };

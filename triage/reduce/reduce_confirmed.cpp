@@ -32,17 +32,17 @@ std::optional<Target> faster_target(Engine& engine, const Confirmed& confirmed) 
   return std::nullopt;
 }
 
-// Computes the finding id that `program` would get. Returns that id if a finding with it is already
-// stored, and otherwise an empty string.
-std::string known_id(const Program& program, const Confirmed& confirmed,
+// Returns the id of the stored finding that `kept` repeats, or an empty string.
+std::string known_id(const Diverging& kept, const Target& shown_on, const Confirmed& confirmed,
                      const ReductionOptions& options) {
   const Diverging& found = confirmed.found;
-  if (!options.is_known || is_identified_before_reduction(found.divergence(), found.cause_name()))
+  if (!options.duplicate_of ||
+      is_identified_before_reduction(found.divergence(), found.cause_name()))
     return "";
-  const std::string id =
-      signature_of(program, confirmed.target, found.divergence(), "", confirmed.simplest.backend)
-          .id(confirmed.target.device);
-  return options.is_known(id) ? id : "";
+  const std::string id = signature_of(kept.program, confirmed.target, found.divergence(), "",
+                                      confirmed.simplest.backend)
+                             .id(confirmed.target.device);
+  return options.duplicate_of(kept, shown_on, id);
 }
 
 Reduction reduce_while(SameFailure& same, std::span<const std::unique_ptr<Engine>> workers,
@@ -53,7 +53,7 @@ Reduction reduce_while(SameFailure& same, std::span<const std::unique_ptr<Engine
   std::string duplicate_of;
   const auto goes_on = [&](const Program& kept) {
     if (options.on_progress) options.on_progress(op_count(kept));
-    duplicate_of = known_id(kept, confirmed, options);
+    duplicate_of = known_id({kept, same.judgement_of(kept)}, same.target(), confirmed, options);
     return duplicate_of.empty();
   };
   const bool is_quick = options.saves_compiles &&

@@ -23,9 +23,10 @@ struct ReductionOptions {
   // `on_progress` is called with the new number of ops each time that the reducer simplifies the
   // program.
   std::function<void(int)> on_progress = {};
-  // `is_known` tells whether a finding with the given id is already stored. Reduction stops as soon
-  // as the shrinking program would get such an id, since it is then a duplicate.
-  std::function<bool(const std::string&)> is_known = {};
+  // `duplicate_of` gets the shrinking program, a target that shows its divergence, and the id that
+  // it would get without a known cause. It returns the id of the stored finding that the program
+  // repeats, which stops the reduction, or else "".
+  std::function<std::string(const Diverging&, const Target&, const std::string&)> duplicate_of = {};
 };
 
 struct Reduction {

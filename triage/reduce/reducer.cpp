@@ -96,7 +96,9 @@ class Reducer {
       } else {
         simplify_quickly(structure);
       }
-      reach_fixpoint({spell_out_inputs});
+      for (const Pass pass : {fill_inputs_with_ones, spell_out_inputs, fill_inputs_with_sequences,
+                              draw_inputs_uniformly})
+        apply(pass);
     } catch (const Interrupted&) {
       result_.complete = false;
     }

@@ -95,6 +95,8 @@ Judgement SameFailure::judge_natively(const Program& program) const {
 bool SameFailure::rules_out_failure(const Observations& eager) const {
   const Divergence& divergence = original_.divergence();
   if (divergence.symptom.blames_custom_op()) return !eager.custom_op_fault;
+  // An error can leave the global state changed whether or not eager raises it too.
+  if (divergence.kind == DivergenceKind::kState) return false;
   if (eager.failure().has_value() != divergence.symptom.eager_fails) return true;
   return divergence.kind == DivergenceKind::kGradient &&
          std::ranges::none_of(eager.steps[0].tensors, [](const TensorObservation& tensor) {

@@ -33,6 +33,8 @@ class SameFailure {
   // dtype behind a wrong value.
   std::optional<Program> source_of(const Program& reduced, Engine& engine) const;
 
+  const Target& target() const { return target_; }
+
  private:
   Judgement judge_natively(const Program& program) const;
   bool rules_out_failure(const Observations& eager) const;

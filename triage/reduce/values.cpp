@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <functional>
 #include <optional>
@@ -31,18 +32,31 @@ void copy_values(const Statement& from, Statement& to) {
   for (const char* param : {"values", "scale", "shift", "high"}) to[param] = from[param];
 }
 
-// Returns a random input rewritten as a literal with `digits` significant digits, or with exact
-// values if `digits` is 0. Returns nothing if a literal would be no easier to read, as for a tensor
-// of more than 8 elements.
-std::optional<Statement> as_literal(const Statement& input, int digits) {
-  constexpr int64_t kMostListed = 8;
-  if (!is_float_tensor(input)) return std::nullopt;
-  const int64_t count = element_count(
+int64_t elements_in(const Statement& input) {
+  return element_count(
       map_to_vector(input["shape"].items(), [](const Value& size) { return size.as<int64_t>(); }));
-  if (count == 0 || count > kMostListed || input["values"] == "ones" ||
+}
+
+// Whether the input's Python needs random numbers, which a reader cannot see.
+bool is_drawn(const Statement& input) {
+  return input.has(Trait::kSeeded) &&
+         !contains(std::array{"ones", "zeros", "sequence"}, input["values"].word());
+}
+
+// Returns a random input rewritten as a literal with `digits` significant digits, or with exact
+// values if `digits` is 0. Returns nothing if a literal would be no easier to read.
+std::optional<Statement> as_literal(const Statement& input, int digits) {
+  constexpr int64_t kMostListed = 16;
+  if (!is_drawn(input) || elements_in(input) == 0 || elements_in(input) > kMostListed ||
       input["values"] == "permutation")
     return std::nullopt;
-  const Value::List values = map_to_vector(native::input_values(input).values, [&](double value) {
+  const DType dtype = find_dtype(input["dtype"].word()).value();
+  if (!kCommonDTypes.has(dtype)) return std::nullopt;
+  // The native engines, which compute the values, have no integers but int64.
+  Statement wide = input;
+  if (kIntegers.has(dtype)) wide["dtype"] = DType::kI64;
+  const Value::List values = map_to_vector(native::input_values(wide).values, [&](double value) {
+    if (!is_float(dtype)) return Value(static_cast<int64_t>(value));
     return Value(digits == 0 ? value
                              : std::strtod(fmt::format("{:.{}g}", value, digits).c_str(), nullptr));
   });
@@ -50,6 +64,30 @@ std::optional<Statement> as_literal(const Statement& input, int digits) {
                                        input["requires_grad"], input["parameter"]});
   literal.results = input.results;
   return literal;
+}
+
+// Lists edits that apply `change` to all random inputs at once, and then to each alone.
+Edits change_drawn_inputs(const Program& program, const std::function<void(Statement&)>& change) {
+  Edits edits{[=](Program& p) {
+    for (Statement& input : p.declarations) {
+      if (is_drawn(input)) change(input);
+    }
+  }};
+  // Every edit costs a compile, and a program with many inputs is hard to read in any case.
+  constexpr int kMostChangedAlone = 6;
+  if (std::ranges::count_if(program.declarations, is_drawn) > kMostChangedAlone) return edits;
+  // There is an edit for each declaration, so that keeping one does not move the others.
+  for (size_t i = 0; i < program.declarations.size(); ++i) {
+    edits.emplace_back([=](Program& p) {
+      if (i < p.declarations.size() && is_drawn(p.declarations[i])) change(p.declarations[i]);
+    });
+  }
+  return edits;
+}
+
+void fill_with(Statement& input, const char* distribution) {
+  copy_values(make("tensor", {input["dtype"], input["shape"], distribution}), input);
+  input["dim"] = -1;
 }
 
 }  // namespace
@@ -143,24 +181,42 @@ Edits shrink_shapes(const Program& program, Device /*device*/) {
   return edits;
 }
 
-Edits spell_out_inputs(const Program& program, Device /*device*/) {
-  Edits edits;
-  const bool all_small = std::ranges::all_of(program.declarations, [](const Statement& input) {
-    return !input.has(Trait::kSeeded) || as_literal(input, 1);
+Edits fill_inputs_with_ones(const Program& program, Device /*device*/) {
+  return change_drawn_inputs(program, [](Statement& input) {
+    fill_with(input, "ones");
+    input["seed"] = 0;
   });
+}
+
+Edits spell_out_inputs(const Program& /*program*/, Device /*device*/) {
+  Edits edits;
   for (const int digits : {1, 3, 0}) {
     edits.emplace_back([=](Program& p) {
       for (Statement& input : p.declarations) {
-        // Normally distributed inputs become literals only if every random input can, because a
-        // program that mixes the two is no easier to read. They are never written out with all
-        // their digits.
-        const bool is_ordinary = input.has(Trait::kSeeded) && input["values"] == "normal";
-        if (is_ordinary && (!all_small || digits == 0)) continue;
+        // Normally distributed values are easier to read as a call than with all their digits.
+        if (digits == 0 && is_drawn(input) && !is_extreme(input) && is_float_input(input)) continue;
         input = as_literal(input, digits).value_or(input);
       }
     });
   }
   return edits;
+}
+
+Edits fill_inputs_with_sequences(const Program& program, Device /*device*/) {
+  return change_drawn_inputs(program, [](Statement& input) {
+    // Larger numbers could overflow, and so swap the bug for one about infinities.
+    constexpr int64_t kLongest = 256;
+    if (elements_in(input) > kLongest || kBools.has(find_dtype(input["dtype"].word()).value()))
+      return;
+    fill_with(input, "sequence");
+    input["seed"] = 0;
+  });
+}
+
+Edits draw_inputs_uniformly(const Program& program, Device /*device*/) {
+  return change_drawn_inputs(program, [](Statement& input) {
+    if (is_float_input(input) && input["values"] != "unit") fill_with(input, "uniform");
+  });
 }
 
 bool has_extreme_inputs(const Program& program) {

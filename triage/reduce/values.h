@@ -18,9 +18,16 @@ Edits simplify_inputs(const Program& program, Device device);
 // of a size such as 17 changes at once, so that the shapes of operands still match.
 Edits shrink_shapes(const Program& program, Device device);
 
+// The next four passes give random inputs values that are easier to read, and are applied in this
+// order. They come last, because the shape of a literal cannot shrink.
+Edits fill_inputs_with_ones(const Program& program, Device device);
 // `tensor(f32, [2], normal)` becomes `literal(f32, [2], [0.7, -0.6])`, with as few digits as the
-// failure allows. The shape of a literal cannot shrink, so this pass must come last.
+// failure allows.
 Edits spell_out_inputs(const Program& program, Device device);
+// Fills inputs with 1, 2, 3 and so on.
+Edits fill_inputs_with_sequences(const Program& program, Device device);
+// Uniform values are one call of `torch.rand`, while the other distributions need a helper.
+Edits draw_inputs_uniformly(const Program& program, Device device);
 
 // Whether some floating input has values other than ordinary normally distributed ones.
 bool has_extreme_inputs(const Program& program);

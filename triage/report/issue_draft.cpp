@@ -48,8 +48,9 @@ std::string draft_issue(const Program& program, const Target& target,
   text += fenced(
       write_repro(program, to_file, explanation, {torch.describe(), judgement.figures.has_value()}),
       "python");
+  const std::optional<RaisedError>& error = judgement.divergence.value().error;
   text += "\nThe captured graphs are in graphs.txt.\n\n### Error logs\n\n" +
-          fenced(judgement.reason, "");
+          fenced(error && !error->traceback.empty() ? error->traceback : judgement.reason, "");
   const TorchInfo& info = torch.info();
   return text + "\n### Versions\n\n" +
          fenced(fmt::format("{}\nPython {}\nCUDA {}", torch.describe(), info.python_version,

@@ -50,7 +50,8 @@ json outline(const Program& program, const Block& block) {
   return nodes;
 }
 
-json details(const Store& store, const Finding& finding, const Store::Warn& warn) {
+json details(const Store& store, const Finding& finding, const CommandFor& command_for,
+             const Store::Warn& warn) {
   constexpr size_t kMostBytes = 1U << 20U;
   json entry = finding;
   entry.update({{"state", finding.state()}, {"marks", finding.marks}});
@@ -60,6 +61,7 @@ json details(const Store& store, const Finding& finding, const Store::Warn& warn
   };
   try {
     entry["repro"] = text_of("repro.py");
+    entry["command"] = command_for(folder, finding);
     entry["errors"] = text_of("errors.tsv");
     Program program = load_program(folder / "case.prog");
     entry["program"] = print(program);
@@ -72,15 +74,27 @@ json details(const Store& store, const Finding& finding, const Store::Warn& warn
   return entry;
 }
 
+// Returns the reach of each compiler file in the PyTorch that the latest run tested.
+json reach_of_latest_run(const Store& store, const std::vector<Run>& runs) {
+  const std::string version = runs.empty() ? "" : runs.back().tested.torch;
+  json files = json::array();
+  for (const FileReach& each : store.reach_by_file(version))
+    files.push_back({{"file", each.file}, {"lines", each.lines}, {"reached", each.reached}});
+  return {{"torch", version}, {"files", files}};
+}
+
 }  // namespace
 
 std::string render_page(const Store& store, const std::vector<Finding>& findings,
-                        const Store::Warn& warn) {
+                        const CommandFor& command_for, const Store::Warn& warn) {
+  const std::vector<Run> runs = store.runs();
   json data{{"name", std::filesystem::weakly_canonical(store.folder()).filename().string()},
-            {"runs", store.runs()},
+            {"runs", runs},
+            {"reach", reach_of_latest_run(store, runs)},
             {"flaky", store.flaky().size()},
             {"findings", json::array()}};
-  for (const Finding& finding : findings) data["findings"].push_back(details(store, finding, warn));
+  for (const Finding& finding : findings)
+    data["findings"].push_back(details(store, finding, command_for, warn));
   std::string page(asset("page.html"));
   page = replace_all(page, "/* page.css */", asset("page.css"));
   page = replace_all(page, "/* scripts */",

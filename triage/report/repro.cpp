@@ -6,6 +6,7 @@
 #include "runtime/torch/standalone.h"
 #include "support/containers.h"
 #include "support/text.h"
+#include "triage/report/title.h"
 #include "triage/report/wording.h"
 
 namespace gradiff {
@@ -57,16 +58,12 @@ class Ending {
                     fmt::format("{} is rounded to {}", divergence_.label, dtype));
   }
   std::string operator()(const witness::Property& property) const {
-    return observed(fmt::format("    t = run()[\"{}\"]\n    return {}\n", divergence_.label,
-                                property.expression),
+    return observed(fmt::format("    t = run()\n    return {}\n", property.expression),
                     divergence_.label + property.expression.substr(1));
   }
   std::string operator()(const witness::Alias& alias) const {
-    return observed(
-        fmt::format("    results = run()\n"
-                    "    return torch._C._is_alias_of(results[\"{}\"], results[\"{}\"])\n",
-                    divergence_.label, alias.other),
-        fmt::format("{} shares memory with {}", divergence_.label, alias.other));
+    return observed("    return torch._C._is_alias_of(*run())\n",
+                    fmt::format("{} shares memory with {}", divergence_.label, alias.other));
   }
   std::string operator()(const witness::State& state) const {
     const bool picks_device = target_.picks_device || target_.is_interpreted();
@@ -138,7 +135,7 @@ class Ending {
 // Returns Python that runs the program and gives the labelled tensor as the oracle sees it, which
 // is with real and imaginary parts in a last dim, and with float8 widened.
 std::string values_of(const Program& program, const std::string& label) {
-  std::string tensor = fmt::format("run()[\"{}\"]", label);
+  std::string tensor = "run()";
   const Checker finished = check(program);
   const Name name = label.substr(0, label.find('.'));
   if (!contains(finished.visible_tensors(), name)) return tensor;
@@ -147,7 +144,7 @@ std::string values_of(const Program& program, const std::string& label) {
   return is_float8(finished.tensor(name).dtype) ? tensor + ".float()" : tensor;
 }
 
-std::string docstring(const Target& target, const Explanation& explanation,
+std::string docstring(const Program& program, const Target& target, const Explanation& explanation,
                       const ReproOptions& options) {
   // The repro's docstring does not say which run gradiff's native engine agrees with, because that
   // means nothing to someone who has only the script.
@@ -159,7 +156,7 @@ std::string docstring(const Target& target, const Explanation& explanation,
       target.is_interpreted() ? " It uses a GPU if there is one, and the interpreter if not."
                               : ""));
   constexpr size_t kWidth = 97;
-  std::string text;
+  std::string text = wrap(printable(title_of(program, target, explanation)), kWidth) + "\n\n";
   for (const std::string& paragraph : paragraphs) text += wrap(printable(paragraph), kWidth) + "\n";
   // Backslashes and quotes are escaped, because an exception's message could otherwise end the
   // docstring and inject code.
@@ -172,19 +169,24 @@ std::string docstring(const Target& target, const Explanation& explanation,
 std::string write_repro(const Program& program, const Target& target,
                         const Explanation& explanation, const ReproOptions& options) {
   const Divergence& divergence = explanation.judgement.divergence.value();
-  std::vector<std::string> labels{divergence.label};
+  std::vector<std::string> labels;
+  if (!divergence.label.empty()) labels.push_back(divergence.label);
   if (const auto* alias = std::get_if<witness::Alias>(&divergence.witness))
     labels.push_back(alias->other);
   Target stated = target;
   // A custom op is checked in eager, so its script need not carry Triton's interpreter.
   if (divergence.symptom.blames_custom_op()) stated.backend = default_backend().name;
-  if (options.with_same && !uses(program, Trait::kRandom))
+  // The interpreter takes a thousand lines, which a repro carries only if it needs them.
+  if (stated.is_interpreted() && !explanation.first_backend.empty())
+    stated.backend = explanation.first_backend;
+  stated.omits_seed = !explanation.draws_random;
+  if (options.with_same && (stated.omits_seed || !uses(program, Trait::kRandom)))
     stated.settings.push_back({"torch._inductor.config.fallback_random", "True"});
   const std::string ending =
-      std::visit(Ending(divergence, values_of(program, divergence.label), target, options),
+      std::visit(Ending(divergence, values_of(program, divergence.label), stated, options),
                  divergence.witness);
   const bool lacks_sys = target.imports.empty() && ending.find("sys.") != std::string::npos;
-  return docstring(stated, explanation, options) + (lacks_sys ? "import sys\n" : "") +
+  return docstring(program, stated, explanation, options) + (lacks_sys ? "import sys\n" : "") +
          standalone_script(program, stated, ending, labels);
 }
 

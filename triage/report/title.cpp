@@ -2,16 +2,26 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <stdexcept>
 #include <vector>
 
 #include "support/containers.h"
 #include "support/text.h"
+#include "triage/confirm/compiler_parts.h"
+#include "triage/identify/conditions.h"
 #include "triage/identify/program_terms.h"
 #include "triage/identify/signature.h"
 
 namespace gradiff {
 namespace {
+
+using Phrases = std::vector<std::string>;
+
+// A title is read in a table, so it names only this many ops, and counts the others.
+constexpr size_t kMostOpsNamed = 3;
+// An exception's first sentence goes into the title if it has at most this many characters.
+constexpr size_t kLongestSentence = 160;
 
 // Formats an op or construct for a title. A single word, such as "unfold", is put in backticks, and
 // a phrase, such as "a second call", is left as it is.
@@ -19,16 +29,73 @@ std::string shown_term(const std::string& term) {
   return contains(term, ' ') ? term : "`" + term + "`";
 }
 
-// Returns a phrase such as " of `a`, `b` and `c`", or an empty string if there are no terms.
-std::string term_phrase(std::string_view preposition, const std::vector<std::string>& terms) {
-  if (terms.empty()) return "";
-  std::vector<std::string> shown = map_to_vector(terms, shown_term);
-  const std::string last = shown.back();
-  shown.pop_back();
-  return fmt::format(" {} {}", preposition, shown.empty() ? last : join(shown) + " and " + last);
+// Returns a phrase such as " of a, b and c", or an empty string if there are no items.
+std::string term_phrase(std::string_view preposition, Phrases items) {
+  if (items.empty()) return "";
+  const std::string last = items.back();
+  items.pop_back();
+  return fmt::format(" {} {}", preposition, items.empty() ? last : join(items) + " and " + last);
 }
 
-std::string what_is_wrong(const Symptom& symptom, const std::vector<std::string>& ops) {
+// Returns an op's name with the flags and words that the statement chose, as in
+// `avg_pool1d(ceil_mode=True)`. Numbers such as a dim say little, and are left out.
+std::string shown_op(const Statement& statement, bool with_options) {
+  std::string name = replace_all(op_name(statement), "torch.nn.functional.", "");
+  for (const char* prefix : {"torch.Tensor.", "torch.ops.", "torch."})
+    name = replace_all(name, prefix, "");
+  Phrases options;
+  for (size_t i = 0; with_options && !statement.has(Trait::kOpaque) && i < statement.args.size();
+       ++i) {
+    const Param& param = statement.op->params[i];
+    const Value& value = statement.args[i];
+    if (!param.default_value || statement.has_default(i)) continue;
+    if (value.is<bool>()) options.push_back(param.name + (value == true ? "=True" : "=False"));
+    if (value.is<Word>()) options.push_back(param.name + "=" + value.word());
+  }
+  return fmt::format("`{}{}`", name, options.empty() ? "" : "(" + join(options) + ")");
+}
+
+// Lists the ops that matter, in the program's order. The reducer puts plain ops such as `mul` where
+// any op would do, so those are named only if they write, or if there are no others.
+Phrases ops_to_name(const Program& program, const Symptom& symptom) {
+  std::vector<const Statement*> all;
+  for_each_statement(program, [&](const Statement& each) {
+    if (each.op->form == Form::kTensorOp) all.push_back(&each);
+  });
+  std::vector<const Statement*> named = filter(all, [](const Statement* each) {
+    return !is_plain(*each->op) || each->has(Trait::kInPlace);
+  });
+  const bool has_constructs = !signature_terms(program, /*with_ops=*/false).empty();
+  if (named.empty() && !has_constructs && !symptom.is_bookkeeping()) named = all;
+  Phrases ops;
+  for (const Statement* each : named) append_unique(ops, shown_op(*each, named.size() <= 2));
+  if (ops.size() > kMostOpsNamed) {
+    const size_t others = ops.size() - (kMostOpsNamed - 1);
+    ops.resize(kMostOpsNamed - 1);
+    ops.push_back(counted(others, "other op"));
+  }
+  return ops;
+}
+
+// Returns a phrase such as " with a second call under `no_grad` in bfloat16".
+std::string under_which_conditions(const Program& program) {
+  Phrases scopes, constructs;
+  for_each_statement(program, [&](const Statement& statement) {
+    const Op& op = *statement.op;
+    if (op.form == Form::kTensorOp) return;
+    const Phrases terms =
+        op.signature_terms ? op.signature_terms(statement, program) : Phrases{op.name};
+    for (const std::string& term : terms) {
+      append_unique(op.form == Form::kScope ? scopes : constructs,
+                    op.title_phrase.empty() ? shown_term(term) : op.title_phrase);
+    }
+  });
+  std::string text = term_phrase("with", constructs) + term_phrase("under", scopes);
+  for (const Condition& condition : conditions_of(program)) text += " " + condition.phrase;
+  return text;
+}
+
+std::string what_is_wrong(const Symptom& symptom, const Phrases& ops) {
   using enum Symptom::Type;
   const std::string tensor = (symptom.in_gradient ? "gradient" : "result") + term_phrase("of", ops);
   const std::string a_tensor = (ops.empty() ? "a " : "the ") + tensor;
@@ -67,15 +134,13 @@ std::string what_is_wrong(const Symptom& symptom, const std::vector<std::string>
     case kExtraTensor:
       return "Unexpected new or written tensor" + in_ops;
     case kWrongPythonState:
-      return "Wrong Python state";
+      return "Wrong Python state" + in_ops;
     case kExtraPythonState:
       return "Unexpected change of Python state";
     case kGlobalStateChanged:
-      return "Wrong " + symptom.detail + " left behind";
+      return "Wrong " + symptom.detail + " left behind" + term_phrase("by", ops);
     case kException:
-      // The exception's message is the title. It may have been truncated, so a trailing colon or
-      // comma is removed.
-      return symptom.detail.substr(0, symptom.detail.find_last_not_of(":,") + 1);
+      return symptom.detail.substr(0, symptom.detail.find_first_of(": ")) + in_ops;
     case kCrash:
       return "Crash (" + symptom.detail + ")" + in_ops;
     case kHang:
@@ -96,38 +161,70 @@ std::string what_is_wrong(const Symptom& symptom, const std::vector<std::string>
   throw std::logic_error("a type of symptom has no title");
 }
 
-// Returns the part of a title that goes in parentheses: the compiler stage that is to blame and, if
-// `--reference` was given, the eager engine that it was compared with.
-std::string where_it_is_wrong(const Target& target, const std::string& first_backend) {
-  const Backend& backend = backend_named(first_backend);
+// For a NaN or an infinity that only one run has, says which run that is.
+std::string what_is_wrong(const Judgement& judgement, const Phrases& ops) {
+  const Symptom& symptom = judgement.divergence.value().symptom;
+  if (symptom.eager_fails) return "Missing error" + term_phrase("in", ops);
+  if (!symptom.is_non_finite() || !judgement.figures) return what_is_wrong(symptom, ops);
+  const auto described = [](double number) {
+    return std::isnan(number) ? "NaN" : std::isinf(number) ? "infinite" : "finite";
+  };
+  const std::string eager = described(judgement.figures->eager);
+  const std::string compiled = described(judgement.figures->compiled);
+  if (eager == compiled) return what_is_wrong(symptom, ops);
+  return fmt::format("{}{} is {} instead of {}", symptom.in_gradient ? "Gradient" : "Result",
+                     term_phrase("of", ops), compiled, eager);
+}
+
+// Returns the part of a title that goes in parentheses: the compiler stage and the part of it that
+// is to blame and, if `--reference` was given, the eager engine that it was compared with.
+std::string where_it_is_wrong(const Target& target, const Explanation& explanation) {
+  const Backend& backend = backend_named(explanation.first_backend);
   // gradiff does not know the stages of a third party's backend, so the title gives that backend's
   // name.
-  std::string place =
-      backend.name.empty() ? "backend " + first_backend : std::string(backend.stage);
+  std::string place = backend.name.empty() ? "backend " + explanation.first_backend
+                                           : std::string(backend.short_stage);
+  if (!explanation.blame.empty()) {
+    const std::string& part = explanation.blame[0];
+    const bool repeats_stage =
+        !backend.is_inductor && kind_of_part(part) == PartKind::kDecomposition;
+    place = (repeats_stage ? "" : place + ", ") + part_in_words(part);
+  }
   if (backend.is_native) place = "native engines";
   if (target.has_torch_reference()) place += ", against eager PyTorch";
   if (target.has_native_reference()) place += ", against the native eager engine";
   return place;
 }
 
+// Returns what a title adds for an exception: its first sentence if that is short, and otherwise
+// the function that raised it. The finding keeps the whole message.
+std::string about_error(const RaisedError& error) {
+  const Phrases lines =
+      filter(split(error.message, '\n'), [](const std::string& line) { return !line.empty(); });
+  std::string sentence = lines.empty() ? "" : printable(lines[0].substr(0, lines[0].find(". ")));
+  sentence.erase(sentence.find_last_not_of(" .:,") + 1);
+  if (!sentence.empty() && sentence.size() <= kLongestSentence) return ": " + sentence;
+  const bool is_programs_own = error.function.empty() || error.function.starts_with('<');
+  return is_programs_own ? "" : ": raised in " + error.function;
+}
+
 }  // namespace
 
 std::string title_of(const Program& program, const Target& target, const Explanation& explanation) {
   const std::string planted = has_planted_fault(target) ? "(planted) " : "";
-  if (!explanation.causes.empty()) return planted + explanation.cause_name();
-
+  const std::string place = where_it_is_wrong(target, explanation);
+  if (!explanation.causes.empty()) {
+    const Cause& cause = explanation.causes[0];
+    return planted +
+           (cause.title.empty() ? cause.name : fmt::format("{} ({})", cause.title, place));
+  }
   const Divergence& divergence = explanation.judgement.divergence.value();
   if (divergence.symptom.blames_custom_op())
     return what_is_wrong(divergence.symptom, {}) + " (custom op)";
-  const std::vector<std::string> all_constructs = signature_terms(program, /*with_ops=*/false);
-  std::vector<std::string> ops, constructs;
-  for (const std::string& term :
-       signature_of(program, target, divergence, "", explanation.first_backend).terms)
-    (contains(all_constructs, term) ? constructs : ops).push_back(term);
-  return fmt::format("{}{}{}{} ({})", planted,
-                     divergence.symptom.eager_fails ? "Only eager fails: " : "",
-                     what_is_wrong(divergence.symptom, ops), term_phrase("with", constructs),
-                     where_it_is_wrong(target, explanation.first_backend));
+  return fmt::format("{}{}{} ({}){}", planted,
+                     what_is_wrong(explanation.judgement, ops_to_name(program, divergence.symptom)),
+                     under_which_conditions(program), place,
+                     divergence.error ? about_error(*divergence.error) : "");
 }
 
 }  // namespace gradiff

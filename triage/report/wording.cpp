@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/containers.h"
 #include "support/text.h"
+#include "triage/confirm/compiler_parts.h"
 
 namespace gradiff {
 namespace {
@@ -163,6 +165,16 @@ std::string where_it_starts(const std::string& first_backend) {
 
 }  // namespace
 
+std::string cause_in_words(const Cause& cause) {
+  std::string text = fmt::format("Cause: {} ({}{}{}). {}", cause.name, cause.status,
+                                 cause.link.empty() ? "" : ", ", cause.link,
+                                 cause.description.empty() ? cause.title + "." : cause.description);
+  if (!cause.seen_in.empty()) text += fmt::format(" Seen in PyTorch {}.", join(cause.seen_in));
+  if (cause.link.empty() && !cause.seen_in.empty()) text += " We know of no public report.";
+  if (!cause.related.empty()) text += " Related: " + join(cause.related, " and ");
+  return text;
+}
+
 std::vector<std::string> in_words(const Explanation& explanation) {
   const Judgement& judgement = explanation.judgement;
   std::vector<std::string> paragraphs{judgement.reason +
@@ -178,8 +190,11 @@ std::vector<std::string> in_words(const Explanation& explanation) {
     paragraphs.push_back(advice_for_custom_op(judgement.divergence.value().symptom));
   if (!explanation.first_backend.empty() && !backend_named(explanation.first_backend).is_native)
     paragraphs.push_back(where_it_starts(explanation.first_backend));
-  if (!explanation.blame.empty())
-    paragraphs.back() += fmt::format(" PyTorch's bisector names {}.", explanation.blame);
+  if (!explanation.blame.empty()) {
+    paragraphs.back() +=
+        fmt::format(" It goes away without {}.",
+                    join(map_to_vector(explanation.blame, part_in_words), ", or without "));
+  }
   if (explanation.interpreter && (judgement.agrees() || judgement.diverges()))
     paragraphs.push_back(where_it_ran(explanation));
   if (const std::string& side = explanation.native_agrees_with; !side.empty()) {
@@ -191,9 +206,7 @@ std::vector<std::string> in_words(const Explanation& explanation) {
         fmt::format("On PyTorch {} the verdict is {}.", other.torch, name_of(other.verdict)));
   }
   for (const Cause& cause : explanation.causes) {
-    paragraphs.push_back(fmt::format("Cause: {} ({}{}{}). {}", cause.name, cause.status,
-                                     cause.link.empty() ? "" : ", ", cause.link,
-                                     cause.description));
+    paragraphs.push_back(cause_in_words(cause));
     if (cause.remedy.empty()) continue;
     paragraphs.push_back(fmt::format(
         "Remedy{}: {}", cause.remedy_was_tried ? ", tried and seen to work" : "", cause.remedy));

@@ -1,11 +1,14 @@
 #include "triage/report/write_up.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "program/target/expectation.h"
-#include "runtime/torch/diagnosis.h"
+#include "runtime/torch/compiler_logs.h"
 #include "support/containers.h"
+#include "triage/explain/blame.h"
+#include "triage/identify/conditions.h"
 #include "triage/identify/signature.h"
 #include "triage/report/issue_draft.h"
 #include "triage/report/repro.h"
@@ -30,16 +33,14 @@ Block expectations_for(const Target& target, const std::string& cause,
   return with_regression_guard({expect, make("expect", {"any"})});
 }
 
-// PyTorch's bisector runs the repro many times in one process, so it cannot be used on a divergence
-// that ends the process or leaves global state changed.
-bool is_worth_bisecting(const Explanation& explanation) {
-  const DivergenceKind kind = explanation.judgement.divergence.value().kind;
-  const bool spoils_its_process = kind == DivergenceKind::kState ||
-                                  kind == DivergenceKind::kCrash || kind == DivergenceKind::kHang;
-  // The bisector could only name the op whose error is missing, which the program shows already.
-  const bool is_missing_error = finding_kind(*explanation.judgement.divergence) == kMissingError;
-  return backend_named(explanation.first_backend).can_be_bisected && !spoils_its_process &&
-         !is_missing_error && explanation.causes.empty();
+Harm harm_of(const Program& program, const Target& target, const Explanation& explanation) {
+  if (!explanation.causes.empty() && explanation.causes[0].status == "documented")
+    return Harm::kDocumented;
+  if (std::ranges::any_of(conditions_of(program), &Condition::is_corner_case))
+    return Harm::kCornerCase;
+  const Harm harm = harm_of_kind(finding_kind(explanation.judgement.divergence.value()));
+  const bool has_settings = uses(program, Trait::kSetting) || !target.settings.empty();
+  return harm == Harm::kWrongNumber && has_settings ? Harm::kWrongNumberWithSettings : harm;
 }
 
 std::string stage_of(const Explanation& explanation) {
@@ -54,20 +55,19 @@ bool blames_users_code(const Explanation& explanation) {
 
 }  // namespace
 
-Case write_up(Engines& engines, Explained explained, bool with_same) {
+Case write_up(Engines& engines, Engine& engine, Explained explained, bool with_same) {
   EnginePool& pool = engines.pool();
   auto& [program, target, explanation] = explained;
   std::string graphs;
   if (!uses_native(target) && !explanation.judgement.blames_custom_op()) {
-    const std::string repro =
-        write_repro(program, target, explanation, {pool.describe(), with_same});
-    // The bisector compiles the repro dozens of times, which takes minutes with Inductor's own
-    // build.
-    const bool is_quick = with_quick_build(target).quick_build;
-    if (is_worth_bisecting(explanation))
-      explanation.blame = bisect(*pool.torch(), repro, explanation.first_backend, is_quick);
-    if (explanation.judgement.divergence.value().kind != DivergenceKind::kHang)
-      graphs = compiler_logs(*pool.torch(), repro, is_quick);
+    Target simplest = target;
+    simplest.backend = explanation.first_backend;
+    explanation.blame = find_blame(engine, {program, explanation.judgement}, simplest);
+    if (explanation.judgement.divergence.value().kind != DivergenceKind::kHang) {
+      graphs = compiler_logs(
+          *pool.torch(), write_repro(program, target, explanation, {pool.describe(), with_same}),
+          with_quick_build(target).quick_build);
+    }
   }
   const auto baseline = engines.on_baseline(program, target, explanation.judgement);
   Case found = write_up_without_running(pool, std::move(explained), with_same);
@@ -86,6 +86,10 @@ Case write_up_without_running(EnginePool& pool, Explained explained, bool with_s
       found.issue = draft_issue(program, target, explanation, *pool.torch());
   }
   found.finding = make_finding(program, target, explanation, pool.torch_version());
+  if (pool.torch() != nullptr) found.finding.python = pool.torch()->info().executable;
+  found.id_without_cause = signature_of(program, target, explanation.judgement.divergence.value(),
+                                        "", explanation.first_backend)
+                               .id(target.device);
   if (const auto& figures = explanation.judgement.figures) found.samples = figures->samples;
   program.expectations = expectations_for(target, explanation.cause_name(), pool.torch_version());
   found.program = std::move(program);
@@ -109,9 +113,14 @@ Finding make_finding(const Program& program, const Target& target, const Explana
       .device = std::string(name_of(target.device)),
       .torch = torch_version,
       .causes = map_to_vector(explanation.causes, [](const Cause& cause) { return cause.name; }),
+      .link = explanation.causes.empty() ? "" : explanation.causes[0].link,
+      .seen_in =
+          explanation.causes.empty() ? std::vector<std::string>{} : explanation.causes[0].seen_in,
+      .harm = harm_of(program, target, explanation),
       .op_count = op_count(program),
       .explanation = in_words(explanation),
-      .blame = explanation.blame,
+      .blame = explanation.blame.empty() ? "" : explanation.blame[0],
+      .error = divergence.error,
       .tensor = divergence.label,
       .signature_version = kSignatureVersion,
       .signature = signature.text,

@@ -17,10 +17,10 @@ struct Explained {
   Explanation explanation;
 };
 
-// Builds the case to store. It runs the repro to get the verdict of PyTorch's bisector and the
+// Builds the case to store. It finds the part of the compiler to blame, runs the repro to get the
 // compiler's graphs, and runs the program on the baseline PyTorch if there is one. `with_same`
 // makes the repro print PyTorch's own accuracy check too.
-Case write_up(Engines& engines, Explained explained, bool with_same);
+Case write_up(Engines& engines, Engine& engine, Explained explained, bool with_same);
 
 // Builds a case from the explanation alone, for a user who has pressed Ctrl-C and will not wait.
 Case write_up_without_running(EnginePool& pool, Explained explained, bool with_same);

@@ -21,6 +21,8 @@ struct Case {
   std::vector<Sample> samples = {};
   // Comment lines for the top of `case.prog`.
   std::string program_comment = {};
+  // The id that the finding would have if its cause were not known.
+  std::string id_without_cause = {};
 };
 
 // Writes a case's files into `folder`. `finding.json` comes last, so a folder that has it is

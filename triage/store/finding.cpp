@@ -16,11 +16,18 @@ Symptom non_finite_symptom(const Finding& finding) {
 }
 
 // Fills in `symptom` for a finding from an earlier release, which did not store that field. Only a
-// wrong NaN or infinity is recovered, from the start of the signature, because `rank` looks at no
-// other symptom.
+// wrong NaN or infinity is recovered, from the start of the signature, because no other
+// symptom bears on the finding's harm.
 void recover_symptom(Finding& finding) {
   const Symptom non_finite = non_finite_symptom(finding);
   if (finding.signature.starts_with(frozen_key(non_finite))) finding.symptom = name_of(non_finite);
+}
+
+// Estimates the harm of a finding from an earlier release, which did not store that field.
+Harm estimated_harm(const Finding& finding) {
+  const bool is_non_finite =
+      finding.causes.empty() && finding.symptom == name_of(non_finite_symptom(finding));
+  return is_non_finite ? Harm::kCornerCase : harm_of_kind(finding.kind);
 }
 
 }  // namespace
@@ -28,6 +35,7 @@ void recover_symptom(Finding& finding) {
 using nlohmann::json;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setting, name, value)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RaisedError, type, message, traceback, function)
 
 void Finding::note_baseline(const VersionVerdict& baseline) {
   versions[baseline.torch] = name_of(baseline.verdict);
@@ -42,13 +50,7 @@ std::string Finding::state() const {
 
 void rank(std::vector<Finding>& findings) {
   std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
-    const bool numeric = finding.kind == "gradient" || finding.kind == "value";
-    const bool is_failure =
-        finding.kind == "exception" || finding.kind == "crash" || finding.kind == "hang";
-    const bool non_finite =
-        finding.causes.empty() && finding.symptom == name_of(non_finite_symptom(finding));
-    return std::tuple(is_failure, finding.kind == kMissingError, finding.state() != "new", !numeric,
-                      non_finite, -finding.hits);
+    return std::tuple(finding.state() != "new", finding.harm, -finding.hits);
   });
 }
 
@@ -72,7 +74,11 @@ void to_json(json& json, const Finding& finding) {
           {"interpreted", finding.target().is_interpreted()},
           {"device", finding.device},
           {"torch", finding.torch},
+          {"python", finding.python},
           {"causes", finding.causes},
+          {"link", finding.link},
+          {"seen_in", finding.seen_in},
+          {"harm", name_of(finding.harm)},
           {"op_count", finding.op_count},
           {"hits", finding.hits},
           {"reduced", finding.reduced},
@@ -87,6 +93,7 @@ void to_json(json& json, const Finding& finding) {
           {"config", finding.settings},
           {"reference", finding.reference},
           {"imports", finding.imports}};
+  if (finding.error) json["exception"] = *finding.error;
 }
 
 void from_json(const json& json, Finding& finding) {
@@ -104,6 +111,10 @@ void from_json(const json& json, Finding& finding) {
   };
   optional("symptom", finding.symptom);
   optional("first_backend", finding.first_backend);
+  optional("python", finding.python);
+  optional("link", finding.link);
+  optional("seen_in", finding.seen_in);
+  if (json.contains("exception")) finding.error = json["exception"].get<RaisedError>();
   optional("reduced", finding.reduced);
   optional("reduction_seconds", finding.reduction_seconds);
   optional("explanation", finding.explanation);
@@ -121,10 +132,12 @@ void from_json(const json& json, Finding& finding) {
   } else if (!finding.first_backend.empty()) {
     finding.stage = backend_named(finding.first_backend).stage_key;
   }
-  if (!json.contains("signature")) return;
-  json["signature"].at("version").get_to(finding.signature_version);
-  json["signature"].at("text").get_to(finding.signature);
-  if (finding.symptom.empty()) recover_symptom(finding);
+  if (json.contains("signature")) {
+    json["signature"].at("version").get_to(finding.signature_version);
+    json["signature"].at("text").get_to(finding.signature);
+    if (finding.symptom.empty()) recover_symptom(finding);
+  }
+  finding.harm = find_harm(json.value("harm", "")).value_or(estimated_harm(finding));
 }
 
 }  // namespace gradiff

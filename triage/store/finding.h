@@ -10,6 +10,7 @@
 
 #include "triage/confirm/engines.h"
 #include "triage/store/formats.h"
+#include "triage/store/harm.h"
 
 namespace gradiff {
 
@@ -34,14 +35,22 @@ struct Finding {
   std::string stage;
   std::string device;
   std::string torch;
+  // The path of the Python that had this PyTorch. It is only shown, and never run.
+  std::string python;
   std::vector<std::string> causes;
+  // The known cause's public report, and the releases on which the cause has been seen.
+  std::string link;
+  std::vector<std::string> seen_in;
+  Harm harm = Harm::kWrongNumber;
   int op_count = 0;
   int hits = 1;
   // `reduced` is false if the reduction was cut short.
   bool reduced = true;
   double reduction_seconds = 0;
   std::vector<std::string> explanation;
+  // The part of the compiler that is to blame, such as "lowerings: aten.sum.default", or empty.
   std::string blame;
+  std::optional<RaisedError> error;
   // `versions` maps each other PyTorch version that was tried to its verdict.
   std::map<std::string, std::string> versions;
   // True if the `--baseline` PyTorch shows this divergence too.
@@ -72,8 +81,7 @@ struct Finding {
   Target target() const { return {backend, Device::kCpu, mode, settings, reference}; }
 };
 
-// Sorts findings for the reader: silent divergences before exceptions, crashes and hangs, then new
-// findings before others, and then wrong numbers before the rest.
+// Sorts findings for the reader: new ones before the others, and then the most harmful first.
 void rank(std::vector<Finding>& findings);
 
 void to_json(nlohmann::json& json, const Mark& mark);

@@ -29,6 +29,7 @@ void for_each_count(Visit visit) {
 }  // namespace
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Run::Moment, seconds, programs, lines, findings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tested, torch, engines, backends)
 
 Counts& Counts::operator+=(const Counts& other) {
   for_each_count([&](const char*, auto member) { this->*member += other.*member; });
@@ -57,12 +58,13 @@ void from_json(const nlohmann::json& json, Counts& counts) {
 
 void to_json(nlohmann::json& json, const Run& run) {
   json = {{"format", kJsonFormat},  {"id", run.id},         {"started", run.started},
-          {"seconds", run.seconds}, {"counts", run.counts}, {"history", run.history}};
+          {"seconds", run.seconds}, {"counts", run.counts}, {"history", run.history},
+          {"tested", run.tested}};
 }
 
 void from_json(const nlohmann::json& json, Run& run) {
-  run = {json.at("id"), json.at("started"), json.at("seconds"), json.at("counts"),
-         json.at("history")};
+  run = {json.at("id"),     json.at("started"), json.at("seconds"),
+         json.at("counts"), json.at("history"), json.value("tested", Tested{})};
 }
 
 }  // namespace gradiff

@@ -48,6 +48,15 @@ struct Counts {
   Counts& operator+=(const Counts& other);
 };
 
+// What a run tested. A run of an earlier release has none of this.
+struct Tested {
+  // The version of PyTorch, or empty for the native engines alone.
+  std::string torch;
+  // A phrase such as "PyTorch 2.14.1 on cpu".
+  std::string engines;
+  std::vector<std::string> backends;
+};
+
 // The statistics of one `gradiff fuzz` command, which saves them repeatedly as it runs. If a merge
 // finds two records with the same id, the one with more `seconds` is therefore the more recent.
 struct Run {
@@ -62,6 +71,7 @@ struct Run {
   double seconds = 0;
   Counts counts = {};
   std::vector<Moment> history = {};
+  Tested tested = {};
 };
 
 void to_json(nlohmann::json& json, const Counts& counts);

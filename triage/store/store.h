@@ -3,6 +3,7 @@
 // Reads and writes a campaign folder. docs/campaigns.md describes the folder's layout.
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,6 +31,13 @@ struct CorpusEntry {
   Program program;
   // `Store::load_entry` fills in only the ids of these lines.
   std::vector<SourceLine> lines = {};
+};
+
+struct FileReach {
+  // A path such as "torch/_inductor/ir.py".
+  std::string file;
+  int lines = 0;
+  int reached = 0;
 };
 
 // A store reads and writes one campaign folder. It caches nothing, so several processes may use the
@@ -77,6 +85,13 @@ class Store {
                                         const std::string& torch_version) const;
   // Saves a program and its coverage in the corpus, and returns the name to pass to `load_entry`.
   std::string add_to_corpus(const CorpusEntry& entry, const std::string& torch_version) const;
+
+  // These two store how many lines each file of the compiler has in a version of PyTorch.
+  bool has_compiler_files(const std::string& torch_version) const;
+  void add_compiler_files(const std::map<std::string, int>& lines,
+                          const std::string& torch_version) const;
+  // Lists those files with the number of lines that the campaign has reached in each.
+  std::vector<FileReach> reach_by_file(const std::string& torch_version) const;
 
   std::vector<Suspect> pending() const;
   void add_pending(const Suspect& suspect) const;

@@ -210,6 +210,7 @@ void declare_custom_function(Table& t) {
       .flag("amp")
       .flag("cast_inputs")
       .with(Trait::kCustomBackward)
+      .titled("a custom `autograd.Function`")
       .wraps({.enter = enter_custom,
               .invoke = invoke_custom,
               .define = define_custom,

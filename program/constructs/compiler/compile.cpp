@@ -113,7 +113,8 @@ void declare_compile(Table& t) {
               .call = state_assumption,
               .outlining = &kNestedCall})
       .compiles(summarize_compile)
-      .identified(compile_terms);
+      .identified(compile_terms)
+      .titled("dynamic shapes");
   t.offer(kCompileOptions);
   t.offer(kFalseAssumption);
 }

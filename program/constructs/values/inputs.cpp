@@ -2,78 +2,21 @@
 // defines the values.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "program/check/checker.h"
 #include "program/language/table.h"
 #include "program/python/distributions.h"
+#include "program/python/input_spelling.h"
 #include "program/python/writer.h"
 #include "support/containers.h"
-#include "support/text.h"
 
 namespace gradiff {
 namespace {
 
-DType dtype_of(const Spelling& s) { return find_dtype(s.value("dtype").word()).value(); }
-
-// Fills in a template for the input's real values. A complex input has two for each element, in a
-// further dim.
-std::string fill_for_parts(const Spelling& s, const std::string& pattern) {
-  if (!is_complex(dtype_of(s))) return s.fill(pattern);
-  Value::List shape = s.value("shape").items();
-  shape.emplace_back(2);
-  return s.fill(replace_all(pattern, "{shape}", to_string(shape)));
-}
-
-std::string layout_suffix(const Spelling& s) {
-  const std::string& layout = s.value("layout").word();
-  if (layout == "transposed") return ".mT.contiguous().mT";
-  if (layout == "strided") return ".repeat_interleave(2, -1)[..., ::2]";
-  if (layout == "expanded") return s.fill("[:1].expand({shape})");
-  if (layout == "contiguous") return "";
-  return fmt::format(".contiguous(memory_format=torch.channels_last{})",
-                     s.value("shape").items().size() == 5 ? "_3d" : "");
-}
-
-// `values` is a Python expression for a float64 tensor on the CPU. Returns it with the calls that
-// give the tensor its declared dtype, device, layout, `requires_grad` and `nn.Parameter` wrapping.
-std::string finish(const Spelling& s, std::string values, bool fits_float32) {
-  const DType dtype = dtype_of(s);
-  if (is_complex(dtype)) values = "torch.view_as_complex(" + values + ")";
-  // Values for narrower floats are rounded to float32 first, because PyTorch's releases differ in
-  // how they round float64 directly to those dtypes.
-  if ((is_half(dtype) || is_float8(dtype)) && !fits_float32) values += ".float()";
-  const bool stays = s.target().device == Device::kCpu && !s.target().picks_device;
-  values += s.fill(stays ? ".to({dtype})" : ".to({device}, {dtype})");
-  values += layout_suffix(s);
-  if (!s.flag("parameter")) return s.flag("requires_grad") ? values + ".requires_grad_()" : values;
-  return fmt::format("torch.nn.Parameter({}{})", values,
-                     s.flag("requires_grad") ? "" : ", requires_grad=False");
-}
-
-std::string spell_tensor(const Spelling& s) {
-  std::string values = fill_for_parts(s, distribution_named(s.value("values").word()).call);
-  const bool scaled = s.value("scale").number() != 1;
-  const bool shifted = s.value("shift").number() != 0;
-  if (scaled) values += s.fill(".mul({scale})");
-  if (shifted) values += s.fill(".add({shift})");
-  return finish(s, std::move(values), !scaled && !shifted);
-}
-
 void lift_tensor(PythonWriter& out, const Statement& input) {
-  const Distribution& distribution = distribution_named(input["values"].word());
-  if (!distribution.call.starts_with("torch.")) out.add_helper(std::string(rand_helper()));
-  if (!distribution.helper.empty()) out.add_helper(distribution.helper);
+  for (const std::string& helper : helpers_for_tensor(input)) out.add_helper(helper);
   out.assign(input, out.spell(input).text());
-}
-
-std::string spell_literal(const Spelling& s) {
-  // A literal's values are normally written as a float64 tensor and then converted. An int64
-  // literal is written directly, because float64 cannot hold every int64.
-  const bool exact = s.value("dtype") == Value(DType::kI64);
-  return finish(
-      s,
-      fill_for_parts(s, exact ? "torch.tensor({values}).view({shape})"
-                              : "torch.tensor({values}, dtype=torch.float64).view({shape})"),
-      false);
 }
 
 Tensor declare_input(Checker& checker, const Args& args) {
@@ -117,11 +60,22 @@ void declare_tensor(Checker& checker, const Statement& statement, const Args& ar
   bind(checker, statement, std::move(tensor));
 }
 
+// Records the bound of a literal whose values could be indices.
+void note_indices(Tensor& tensor, const Value::List& values) {
+  const auto is_index = [](const Value& value) {
+    return value.is<int64_t>() && value.number() >= 0 && value.number() <= limits::kTensorElements;
+  };
+  if (!kIntegers.has(tensor.dtype) || !std::ranges::all_of(values, is_index)) return;
+  for (const Value& value : values)
+    tensor.index_bound = std::max(tensor.index_bound, value.as<int64_t>() + 1);
+}
+
 void declare_literal(Checker& checker, const Statement& statement, const Args& args) {
   Tensor tensor = declare_input(checker, args);
   const auto count = std::ssize(args["values"].value.items());
   const int64_t wanted = tensor.numel() * (is_complex(tensor.dtype) ? 2 : 1);
   require(count == wanted, fmt::format("{} values, not {}", wanted, count));
+  note_indices(tensor, args["values"].value.items());
   bind(checker, statement, std::move(tensor));
 }
 

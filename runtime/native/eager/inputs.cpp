@@ -4,6 +4,7 @@
 
 #include <boost/math/special_functions/erf.hpp>
 #include <numbers>
+#include <numeric>
 #include <random>
 
 #include "runtime/array.h"
@@ -53,6 +54,11 @@ std::vector<double> draw(const Statement& input, size_t count) {
     return each([high = input["high"].number()](double unit) { return std::floor(unit * high); });
   }
   if (name == "zeros" || name == "ones") return std::vector(count, name == "ones" ? 1.0 : 0.0);
+  if (name == "sequence") {
+    std::vector<double> values(count);
+    std::iota(values.begin(), values.end(), 1.0);
+    return values;
+  }
   if (name != "wide" && name != "nonfinite") throw Unsupported("the distribution " + name);
   std::vector<double> values = rand(input, 2 * count);
   for (size_t i = 0; i < count; ++i) {

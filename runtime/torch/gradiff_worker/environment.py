@@ -3,6 +3,7 @@
 import ast
 import importlib
 import platform
+import sys
 
 import torch
 
@@ -17,6 +18,7 @@ def describe(thorough: bool) -> Message:
     description: Message = {
         "torch": str(torch.__version__),
         "python": platform.python_version(),
+        "executable": text(sys.executable),
         "cuda": torch.version.cuda or "",
         "gpu": _gpu_name(),
         "triton": triton_version(),

@@ -162,9 +162,12 @@ _NAMES = {
         torch.utils._python_dispatch._disable_current_modes
     """,
     "blame and logs": """
-        torch._inductor.compiler_bisector.BACKENDS
-        torch._inductor.compiler_bisector.CompilerBisector.do_bisect
+        torch._inductor.compiler_bisector.CompilerBisector.disable_subsystem
         torch._inductor.cpu_vec_isa.pick_vec_isa
+        torch._inductor.pattern_matcher.GraphPatternEntry.apply
+        torch._inductor.pattern_matcher.ReplacementPatternEntry.apply
+        torch.fx.passes.graph_transform_observer.GraphTransformObserver.apply_gm_pass
+        torch.fx.passes.graph_transform_observer.GraphTransformObserver.apply_graph_pass
         torch._logging.set_logs
     """,
 }

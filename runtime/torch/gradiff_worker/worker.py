@@ -4,7 +4,7 @@ import faulthandler
 
 import torch
 
-from gradiff_worker import diagnosis, environment, imports, private_names
+from gradiff_worker import compiler_logs, environment, imports, private_names
 from gradiff_worker.compiling import line_coverage, warm_up
 from gradiff_worker.custom_ops import samples
 from gradiff_worker.inspection import options, source_lines
@@ -48,12 +48,12 @@ def serve(wire: Wire, users_imports: list[Message]) -> None:
                 result = _inspect(request["with_patterns"])
             case "source_lines":
                 result = source_lines.list_lines(request["paths"])
+            case "count_lines":
+                result = source_lines.count_lines()
             case "script":
                 ScriptRun(wire, request).run()
             case "logs":
-                result = diagnosis.logs(request)
-            case "bisect":
-                result = diagnosis.bisect(wire, request)
+                result = compiler_logs.logs(request)
             case _:
                 programs = programs or ProgramRunner(wire, request["tracing"])
                 result = programs.run(request)

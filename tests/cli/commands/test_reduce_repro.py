@@ -37,6 +37,24 @@ class Repro(CommandTest):
         finding = json.loads((self.folder / "small/finding.json").read_text())
         self.assertRegex(finding["blame"], "decomposition: .*(std|var)")
 
+    def test_has_only_the_inputs_and_set_up_that_matter(self):
+        program = (ROOT / "corpus/reports/198102_unfold_gap_write.prog").read_text()
+        opaque = program.replace(
+            "unfold(x, 0, 2, 4)", "torch.Tensor.unfold(x, 0, 2, 4) -> f32[3, 2]"
+        )
+        source = self.reduce(self.write("case.prog", opaque)).read_text()
+        self.assertIn("torch.ones(10)", source)
+        for needless in ("def rand", "float64)", "manual_seed", "fallback_random"):
+            self.assertNotIn(needless, source)
+
+    def test_keeps_an_exceptions_whole_message_and_traceback(self):
+        self.reduce(ROOT / "corpus/findings/write_to_returned_view.prog")
+        error = json.loads((self.folder / "small/finding.json").read_text())["exception"]
+        self.assertGreater(len(error["message"]), 400)
+        self.assertIn(error["message"], error["traceback"])
+        self.assertNotIn("gradiff_worker", error["traceback"])
+        self.assertIn(error["traceback"], (self.folder / "small/issue.md").read_text())
+
     def test_shows_a_gradient_that_is_none_only_when_compiled(self):
         repro = self.reduce(ROOT / "corpus/reports/132929_grad_between_outputs.prog")
         self.assertIn(

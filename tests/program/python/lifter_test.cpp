@@ -28,7 +28,7 @@ def project(x, m):
         out = project(h, w)
     loss = torch.sum(out)
     loss.backward()
-    return {"w.grad": w.grad}
+    return w.grad
 )"));
 }
 

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <regex>
+
 #include <algorithm>
 #include <optional>
 #include <set>
@@ -142,8 +144,8 @@ backward(loss, retain_graph))");
   const Reduced reduced =
       reduce_with(program, [](const Program& p) { return has_gradient_through(p, "gelu"); });
   EXPECT_EQ(print(reduced.program), R"(gradiff 1
-x = literal(f32, [2], [0.7, -0.6], requires_grad)
-x0 = literal(f32, [2], [0.3, -0.3])
+x = tensor(f32, [2], ones, requires_grad)
+x0 = tensor(f32, [2], ones)
 
 def f(a) compile {
   b = gelu(a)
@@ -153,6 +155,22 @@ def f(a) compile {
 y = f(x)
 backward(y, gradient=x0)
 )");
+}
+
+TEST(Reducer, GivesInputsThePlainestValuesThatStillFail) {
+  const auto input_after = [](const std::string& shape, const std::string& harmless) {
+    const Program program =
+        program_of("x = tensor(f32, " + shape + ", normal, seed=1)\ny = erf(x)");
+    const StillFails fails = [&](const Program& p) {
+      const std::string text = print(p);
+      return uses(p, "erf") && text.find(shape) != std::string::npos &&
+             !std::regex_search(text, std::regex(harmless));
+    };
+    return print(reduce_with(program, fails).program.declarations.at(0));
+  };
+  EXPECT_EQ(input_after("[2]", "ones"), "x = literal(f32, [2], [0.7, -0.6])");
+  EXPECT_EQ(input_after("[40]", "ones"), "x = tensor(f32, [40], sequence)");
+  EXPECT_EQ(input_after("[40]", "ones|sequence"), "x = tensor(f32, [40], uniform, seed=1)");
 }
 
 TEST(Reducer, PutsPlainOpsWhereAnyWouldDoOnAnyNumberOfThreads) {

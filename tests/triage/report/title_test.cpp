@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -31,30 +32,69 @@ y = f(x))");
   return title_of(program, target, {{Verdict::kDiverge, "", divergence}, first_backend, causes});
 }
 
+std::string title_of_text(const std::string& text, const Explanation& explanation) {
+  return title_of(program_of(text), {}, explanation);
+}
+
+Explanation raising(const std::string& message, bool eager_fails = false) {
+  const Symptom symptom{
+      .type = Type::kException, .eager_fails = eager_fails, .detail = "KeyError: a _"};
+  const RaisedError error{"KeyError", message, "", "ir.py:freeze"};
+  return {
+      {Verdict::kDiverge, "", Divergence{DivergenceKind::kException, symptom, "", 0, {}, error}},
+      "inductor"};
+}
+
+constexpr const char* kSine = "x = tensor(f32, [2], ones)\ny = sin(x)";
+
 TEST(Title, NamesTheOpsThenTheConstructsThenTheStage) {
   EXPECT_EQ(title(kWrongGradient),
-            "Wrong gradient of `exp` and `unfold` with a write and `no_grad` (AOTAutograd)");
+            "Wrong gradient of `exp`, `mul_` and `unfold` under `no_grad` (AOTAutograd)");
 }
 
-TEST(Title, LeavesOutOpsThatAreNotPartOfTheSignature) {
-  EXPECT_EQ(title({DivergenceKind::kStructure, {Type::kLosesRequiresGrad}}, "eager"),
-            "Missing `requires_grad` on a result with a write and `no_grad` (Dynamo's tracing)");
+TEST(Title, NamesOptionsConditionsAndThePartToBlame) {
+  const Explanation blamed{
+      {Verdict::kDiverge, "", kWrongGradient}, "inductor", {}, {"lowerings: aten.pool.default"}};
+  EXPECT_EQ(title_of_text("x = tensor(bf16, [2, 5], nonfinite, layout=transposed)\n"
+                          "y = avg_pool1d(x, 2, ceil_mode)",
+                          blamed),
+            "Wrong gradient of `avg_pool1d(ceil_mode=True)` in bfloat16 for NaN or infinite inputs "
+            "for transposed inputs (Inductor, the lowering of aten.pool)");
 }
 
-TEST(Title, GivesAnExceptionsMessageAndAThirdPartysBackend) {
-  const Symptom raises{.type = Type::kException, .eager_fails = true, .detail = "KeyError: a key"};
-  EXPECT_EQ(title({DivergenceKind::kException, raises}, "tvm"),
-            "Only eager fails: KeyError: a key (backend tvm)");
+TEST(Title, SaysWhenInputsShareMemory) {
+  EXPECT_EQ(title_of_text("x = tensor(f32, [2, 2], ones)\ndef f(a, b) compile(dynamic) {\n"
+                          "mul_(a, b)\n}\ny = t(x)\nf(x, y)",
+                          {{Verdict::kDiverge, "", Divergence{DivergenceKind::kValue}}, "eager"}),
+            "Wrong result of `mul_` and `t` with dynamic shapes when inputs share memory (Dynamo)");
 }
 
-TEST(Title, IsTheNameOfAKnownCause) {
-  EXPECT_EQ(title(kWrongGradient, "aot_eager", {}, {{"zeros-for-none"}}), "zeros-for-none");
+TEST(Title, SaysWhichSideIsNaN) {
+  const Divergence differs{DivergenceKind::kValue, {Type::kNonFinite}};
+  const Figures figures{.eager = 1, .compiled = NAN};
+  EXPECT_EQ(title_of_text(kSine, {{Verdict::kDiverge, "", differs, figures}, "tvm"}),
+            "Result of `sin` is NaN instead of finite (backend tvm)");
+}
+
+TEST(Title, HasAWholeSentenceOfAnExceptionOrNone) {
+  EXPECT_EQ(title_of_text(kSine, raising("\nGot 3 keys. Try again.\nHint: don't")),
+            "KeyError in `sin` (Inductor): Got 3 keys");
+  EXPECT_EQ(title_of_text(kSine, raising(std::string(500, 'x'))),
+            "KeyError in `sin` (Inductor): raised in ir.py:freeze");
+  EXPECT_EQ(title_of_text(kSine, raising("No key", /*eager_fails=*/true)),
+            "Missing error in `sin` (Inductor): No key");
+}
+
+TEST(Title, IsThatOfAKnownCauseOrElseItsName) {
+  EXPECT_EQ(title(kWrongGradient, "aot_eager", {}, {{.name = "ours", .title = "It is wrong"}}),
+            "It is wrong (AOTAutograd)");
+  EXPECT_EQ(title(kWrongGradient, "aot_eager", {}, {{"ours"}}), "ours");
 }
 
 TEST(Title, MarksAPlantedFault) {
   const Target planted{.backend = "native", .settings = {{std::string(kPlantSetting), "all"}}};
   EXPECT_EQ(title({DivergenceKind::kHang, {Type::kHang}}, "native", planted),
-            "(planted) Hang in `exp` and `unfold` with a write and `no_grad` (native engines)");
+            "(planted) Hang in `exp`, `mul_` and `unfold` under `no_grad` (native engines)");
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ nlohmann::json stored_without_symptom(const std::string& id, const std::string& 
   nlohmann::json json = Finding{
       .id = id, .title = "a title", .kind = "gradient", .hits = hits, .signature = signature};
   json.erase("symptom");
+  json.erase("harm");
   return json;
 }
 
@@ -25,12 +26,20 @@ std::vector<std::string> ranked_ids(std::vector<Finding> findings) {
   return map_to_vector(findings, [](const Finding& finding) { return finding.id; });
 }
 
-TEST(Ranking, PutsWrongNumbersBeforeNansAndExceptionsWhateverTheTitles) {
-  EXPECT_THAT(
-      ranked_ids({{.id = "raises", .kind = "exception", .symptom = "exception", .hits = 9},
-                  {.id = "nan", .kind = "value", .symptom = "non_finite_result", .hits = 5},
-                  {.id = "wrong", .title = "NaN", .kind = "value", .symptom = "wrong_result"}}),
-      testing::ElementsAre("wrong", "nan", "raises"));
+TEST(Ranking, PutsNewsFirstAndThenTheMostHarmful) {
+  EXPECT_THAT(ranked_ids({{.id = "known", .causes = {"a"}, .hits = 20},
+                          {.id = "nan", .harm = Harm::kCornerCase, .hits = 9},
+                          {.id = "raises", .harm = Harm::kFailure, .hits = 5},
+                          {.id = "wrong", .harm = Harm::kWrongNumber}}),
+              testing::ElementsAre("wrong", "raises", "nan", "known"));
+}
+
+TEST(Finding, KeepsItsWholeException) {
+  const RaisedError error{"KeyError", std::string(9000, 'x') + "\nmore", "Traceback", "a.py:f"};
+  const auto read = nlohmann::json(Finding{.harm = Harm::kFailure, .error = error}).get<Finding>();
+  EXPECT_EQ(read.error.value().message, error.message);
+  EXPECT_EQ(read.error.value().traceback, "Traceback");
+  EXPECT_EQ(read.harm, Harm::kFailure);
 }
 
 TEST(Ranking, RecognisesNansInFindingsThatWereStoredWithoutASymptom) {

@@ -176,6 +176,15 @@ class OpCall:
     ) -> list[Any]:
         return self._apply(kernel, lambda tensor: self.rows[id(tensor)][row], _widening(number))
 
+    def with_changed_operands(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+        """Returns the op's one result in float64, with `change` applied to its float operands."""
+
+        def changed(tensor: torch.Tensor) -> torch.Tensor:
+            values = self.rows[id(tensor)][0]
+            return change(values) if values.is_floating_point() else values
+
+        return self._apply(self.op, changed, _widening(lambda number: number))[0]
+
     def in_real_dtypes(self, row: int) -> list[Any]:
         def in_real_dtype(tensor: torch.Tensor) -> torch.Tensor:
             return laid_out_like(elements_of(tensor), self.rows[id(tensor)][row])

@@ -9,8 +9,14 @@ from typing import Any
 import torch
 
 from gradiff_worker.float64.copies import Float64Copies, copy_dtype, elements_of
-from gradiff_worker.float64.noise import classes, gpu_amounts, non_unique
-from gradiff_worker.float64.noise.amounts import Amounts, amounts_for, for_long_sum, for_normalized
+from gradiff_worker.float64.noise import classes, gpu_amounts, non_unique, overflow
+from gradiff_worker.float64.noise.amounts import (
+    Amounts,
+    amounts_for,
+    for_long_sum,
+    for_normalized,
+    for_scattered_sum,
+)
 from gradiff_worker.float64.noise.sampler import (
     NoiseSampler,
     allow_chance_equality,
@@ -59,6 +65,9 @@ class OpRepeater:
             in_backward=is_in_backward(),
         )
         amounts = amounts_for(noise_class, dtype) if dtype else Amounts()
+        if call.traits.name in classes.SCATTERING_OPS:
+            sizes = [tensor.numel() for tensor in call.operands]
+            amounts = for_scattered_sum(amounts, max(sizes) / max(1, sizes[0]))
         if dtype and on_gpu:
             amounts = gpu_amounts.widen(amounts, call.traits.name, noise_class, dtype, call.named)
         self._perturb_operands(call, noise_class, amounts, dtype)
@@ -93,6 +102,10 @@ class OpRepeater:
                 # rounded. Its result must stay equal to its operand in every float64 run.
                 if noise_class != "copy" or call.converts_to(result_dtype):
                     values = self._noise.round(values, result_dtype)
+                name = call.traits.name
+                if ran_in_float64 and overflow.may_depend_on_order(name, call.operands):
+                    rerun = call.with_changed_operands
+                    values = overflow.allow_any_order(name, rerun, values, self._runs, result_dtype)
             elif call.traits.name in ("eq", "ne") and dtype and not (call.written or is_complex):
                 left, right = (call.rows_as_result(name) for name in ("self", "other"))
                 allow_chance_equality(values, left, right, equal=call.traits.name == "eq")

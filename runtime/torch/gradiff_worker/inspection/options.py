@@ -18,6 +18,10 @@ def settings() -> Message:
     }
 
 
+# This pass calls an op of the separate package FBGEMM, so it fails wherever that is not installed.
+_NEEDS_FBGEMM = {"group_linear"}
+
+
 def optional_passes() -> Message:
     """Lists the passes that `pre_grad_fusion_options` and `post_grad_fusion_options` turn on."""
     from torch._inductor.fx_passes import group_batch_fusion, split_cat
@@ -27,6 +31,6 @@ def optional_passes() -> Message:
             {*split_cat.PRE_GRAD_PATTERNS, *group_batch_fusion.PRE_GRAD_FUSIONS}
         ),
         "post_grad_passes": sorted(
-            {*split_cat.POST_GRAD_PATTERNS, *group_batch_fusion.POST_GRAD_FUSIONS}
+            {*split_cat.POST_GRAD_PATTERNS, *group_batch_fusion.POST_GRAD_FUSIONS} - _NEEDS_FBGEMM
         ),
     }

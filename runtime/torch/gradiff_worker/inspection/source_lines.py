@@ -15,14 +15,24 @@ def list_lines(paths: list[str]) -> Message:
 
     With no paths, it lists all the packages that a campaign traces.
     """
-    lines: list[tuple[str, int]] = []
-    for path in (Path(ROOT, each) for each in paths or PACKAGES):
-        for file in sorted(path.rglob("*.py")) if path.is_dir() else [path]:
-            if file.suffix == ".py" and file.is_file():
-                code = importlib.machinery.SourceFileLoader("", str(file)).get_code("")
-                numbers = sorted(set(_lines_in_functions(code))) if code else []
-                lines += [(str(file), number) for number in numbers]
+    lines = [(str(file), number) for file in _files(paths) for number in _lines_of(file)]
     return {"root": ROOT, "lines": by_file(lines)}
+
+
+def count_lines() -> Message:
+    """Replies with the number of such lines in each file of the packages that a campaign traces."""
+    return {"counts": {str(file.relative_to(ROOT)): len(_lines_of(file)) for file in _files([])}}
+
+
+def _files(paths: list[str]) -> Iterator[Path]:
+    for path in (Path(ROOT, each) for each in paths or PACKAGES):
+        files = sorted(path.rglob("*.py")) if path.is_dir() else [path]
+        yield from (file for file in files if file.suffix == ".py" and file.is_file())
+
+
+def _lines_of(file: Path) -> list[int]:
+    code = importlib.machinery.SourceFileLoader("", str(file)).get_code("")
+    return sorted(set(_lines_in_functions(code))) if code else []
 
 
 def _lines_in_functions(code: types.CodeType) -> Iterator[int]:

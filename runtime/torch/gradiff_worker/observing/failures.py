@@ -13,6 +13,8 @@ from gradiff_worker.wire import Message, text
 # The CPU's allocator, CUDA, cuBLAS and cuDNN report a lack of memory with one of these phrases, in
 # a plain RuntimeError.
 _NO_MEMORY = ("can't allocate memory", "out of memory", "_STATUS_ALLOC_FAILED", "ALLOCATION_FAILED")
+# Only an exception that quotes a whole generated file comes near this limit.
+_MOST_CHARACTERS = 1_000_000
 
 
 def describe_failure(error: BaseException, user_file: str) -> Message:
@@ -44,7 +46,8 @@ def describe_failure(error: BaseException, user_file: str) -> Message:
         "type": type(cause).__name__,
         # Dynamo appends an excerpt of the user's code to an error's text. It is cut off, because
         # for an assertion without a message the excerpt would be taken for the message.
-        "message": text(cause).partition("\nfrom user code:")[0],
+        "message": text(cause, _MOST_CHARACTERS).partition("\nfrom user code:")[0],
+        "traceback": text(_traceback_of(cause), _MOST_CHARACTERS),
         "line": lines[-1] if lines else 0,
         "function": text(f"{os.path.basename(innermost.filename)}:{innermost.name}"),
         "declined": isinstance(error, declined) or _has_no_allowed_kernel(cause),
@@ -52,6 +55,12 @@ def describe_failure(error: BaseException, user_file: str) -> Message:
         "no_memory": isinstance(cause, MemoryError | torch.OutOfMemoryError)
         or any(phrase in str(cause) for phrase in _NO_MEMORY),
     }
+
+
+def _traceback_of(error: BaseException) -> str:
+    printed = traceback.TracebackException.from_exception(error)
+    printed.stack[:] = [frame for frame in printed.stack if "gradiff_worker" not in frame.filename]
+    return "".join(printed.format())
 
 
 def _has_no_allowed_kernel(error: BaseException) -> bool:

@@ -71,18 +71,41 @@ def bytes_of(tensor: torch.Tensor) -> memoryview:
 
 def find_aliases(tensors: Iterable[tuple[str, torch.Tensor | None]]) -> dict[str, str]:
     """Maps the label of each tensor that shares memory with an earlier one to that one's label."""
-    spans: list[tuple[str, int, int]] = []
+    seen: list[tuple[str, range, torch.Tensor]] = []
     found = {}
     for label, tensor in tensors:
         if tensor is None or not tensor.numel() or not is_plain(tensor) or tensor._is_zerotensor():
             continue
-        reach = sum(
-            (size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
-        )
-        start = tensor.data_ptr()
-        end = start + (reach + 1) * tensor.element_size()
-        earlier = [other for other, low, high in spans if low < end and start < high]
-        if earlier:
-            found[label] = earlier[0]
-        spans.append((label, start, end))
+        span = _addresses_of(tensor)
+        for other_label, other_span, other in seen:
+            is_within_reach = other_span.start < span.stop and span.start < other_span.stop
+            if is_within_reach and _share_an_element(tensor, other):
+                found[label] = other_label
+                break
+        seen.append((label, span, tensor))
     return found
+
+
+def _addresses_of(tensor: torch.Tensor) -> range:
+    reach = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return range(tensor.data_ptr(), tensor.data_ptr() + (reach + 1) * tensor.element_size())
+
+
+def _share_an_element(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Tells tensors that overlap from those that only interleave, as a matrix's columns do.
+
+    Whether two views interleave depends on their base's layout, which a compiler may choose.
+    """
+    if a.data_ptr() == b.data_ptr() or (a.is_contiguous() and b.is_contiguous()):
+        return True
+    start = min(a.data_ptr(), b.data_ptr())
+    size = max(_addresses_of(a).stop, _addresses_of(b).stop) - start
+    is_used = torch.zeros(size, dtype=torch.bool, device="cpu")
+
+    def bytes_of(tensor: torch.Tensor) -> torch.Tensor:
+        width = tensor.element_size()
+        strides = [step * width for step in tensor.stride()]
+        return is_used.as_strided([*tensor.shape, width], [*strides, 1], tensor.data_ptr() - start)
+
+    bytes_of(a).fill_(True)
+    return bool(bytes_of(b).any())

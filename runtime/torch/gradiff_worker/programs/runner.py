@@ -19,6 +19,7 @@ from gradiff_worker.compiling import fast_compile
 from gradiff_worker.compiling.line_coverage import line_coverage
 from gradiff_worker.compiling.monitor import CompileMonitor
 from gradiff_worker.compiling.options import CompileOptions
+from gradiff_worker.compiling.parts import CompilerParts
 from gradiff_worker.custom_ops.faults import first_fault
 from gradiff_worker.float64.optimizers import optimizer_steps_in_tensors
 from gradiff_worker.float64.runs import Float64Runs
@@ -84,7 +85,11 @@ class ProgramRunner:
             elif request["side"] == "custom_op_checks":
                 summary["fault"] = first_fault(lambda: self._execute(request["run"]))
             else:
-                summary["seconds"] = self._send_observations(request) - start
+                parts = CompilerParts(request["skipped_parts"] or [])
+                is_watched = self._monitor.enabled and request["skipped_parts"] is not None
+                with parts.watching() if is_watched else contextlib.nullcontext():
+                    summary["seconds"] = self._send_observations(request) - start
+                summary["parts"] = parts.used
         if self._lines and self._monitor.enabled:
             summary["lines"] = self._lines.take()
         # If a program leaks global state or breaks the GPU, the next program's results could not be
@@ -154,6 +159,8 @@ class ProgramRunner:
         finished = time.perf_counter()
         if request["random"]:
             step["random_state"] = digest(get_random_state())
+            torch.manual_seed(0)
+            step["drew_random"] = step["random_state"] != digest(get_random_state())
         self._wire.send({**step, "state": global_state()})
         # Autograd may or may not let gradients share memory, so their aliasing is not reported.
         compared = results.items() if request["compares_aliases"] else []

@@ -22,9 +22,10 @@ _SAMPLES_KEPT = 10
 _ERROR_INPUTS_KEPT = 8
 # An entry's samples are read in the first of these dtypes that it supports.
 _DTYPES = (torch.float32, torch.int64, torch.complex64)
-# These ops accept any values, but are defined only for some: sorted boundaries, or equal values
-# for a repeated index. No experiment can show that, so their samples keep their values.
-_NEEDS_ITS_VALUES = ("searchsorted", "bucketize", "max_unpool", "histogram")
+# These ops accept any values, but are defined only for some: sorted boundaries, equal values for a
+# repeated index, or indices that nothing checks. No experiment can show that, so their samples keep
+# their values.
+_NEEDS_ITS_VALUES = ("searchsorted", "bucketize", "max_unpool", "histogram", "_unsafe_")
 
 
 def send_ops(wire: Wire, request: Message) -> Message:

@@ -34,10 +34,10 @@ class AgainstTorch final : public Engine {
 
 class EagerCauses : public testing::Test {
  protected:
-  // Compares native eager with PyTorch's eager on a program in corpus/native/. Returns "agrees",
+  // Compares native eager with PyTorch's eager on a program in corpus/findings/. Returns "agrees",
   // the name of the known inconsistency in PyTorch that explains the difference, or "unexplained".
   std::string_view outcome(const std::string& file) {
-    const Program program = load_program(GRADIFF_SOURCE_DIR "/corpus/native/" + file + ".prog");
+    const Program program = load_program(GRADIFF_SOURCE_DIR "/corpus/findings/" + file + ".prog");
     const Judgement judgement = judge(engine, program, {});
     if (judgement.agrees()) return "agrees";
     return eager_inconsistency(engine, program, judgement, {}).value_or("unexplained");
@@ -79,7 +79,7 @@ TEST_F(EagerCauses, AreShippedWithTheirDescriptions) {
   const KnownCauses known;
   for (const char* name : {"eager-batch-norm-layout", "eager-attention-nonfinite",
                            "eager-gradient-at-nan", "eager-autocast-cache"}) {
-    EXPECT_THAT(known.tried(name).description, testing::HasSubstr("native engine"));
+    EXPECT_THAT(known.tried(name).value().description, testing::HasSubstr("native engine"));
   }
 }
 

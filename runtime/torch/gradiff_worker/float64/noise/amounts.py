@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 
 import torch
 
@@ -73,6 +74,15 @@ def for_long_sum(amounts: Amounts, terms: int, dtype: torch.dtype) -> Amounts:
     """
     drift = min(terms, 4096) / 16 * table.units_for(dtype)["working"]
     return dataclasses.replace(amounts, results=max(amounts.results, drift))
+
+
+def for_scattered_sum(amounts: Amounts, terms: float) -> Amounts:
+    """Returns `amounts` enlarged for an op that adds this many terms into each element.
+
+    A kernel with atomic adds rounds the running sum to the result's dtype after each term, and that
+    sum is about the square root of their number times as large as one term.
+    """
+    return dataclasses.replace(amounts, partials=amounts.partials * math.sqrt(max(1, terms)))
 
 
 def for_normalized(

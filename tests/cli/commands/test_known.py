@@ -1,0 +1,77 @@
+"""The catalogue names the bugs that gradiff has found, and hides no others."""
+
+import json
+import subprocess
+import sys
+import unittest
+
+from support import ROOT, CommandTest
+
+CATALOGUE = ROOT / "corpus" / "findings"
+UNFOLD = CATALOGUE / "unfold_write_zeroes_gaps.prog"
+HARDSWISH = CATALOGUE / "hardswish_gradient_at_nan.prog"
+
+
+class Listing(CommandTest):
+    def test_lists_and_shows_entries(self):
+        self.assertIn("unfold-write-zeroes-gaps", self.gradiff("known", status=0).stdout)
+        shown = self.gradiff("known", "unfold-write-zeroes-gaps", status=0).stdout
+        self.assertIn("issues/198102", shown)
+        self.assertIn("unfold(", shown)
+        self.assertIn("did you mean", self.gradiff("known", "zeros-for-nine", status=2).stderr)
+
+    def test_the_manual_has_the_same_entries(self):
+        script = ROOT / "scripts" / "update_findings.py"
+        result = subprocess.run([sys.executable, script, "--check"], capture_output=True, text=True)
+        self.assertEqual(result.returncode, 0, result.stderr)
+
+
+class Matching(CommandTest):
+    def causes(self, program, *options):
+        lines = [line for line in program.splitlines() if not line.startswith(("#", "expect"))]
+        case = self.write("case.prog", "\n".join([*lines, "expect(diverge)"]))
+        (result,) = self.json("replay", case, *options, status=0)["cases"]
+        return result["causes"]
+
+    def test_a_campaign_counts_all_hits_of_an_entry_as_one_known_finding(self):
+        (self.folder / "seeds").mkdir()
+        for number, write in enumerate(["mul_(t, 2)", "add_(t, 3)", "neg_(t)"]):
+            self.write(f"seeds/{number}.prog", UNFOLD.read_text().replace("mul_(t, 2)", write))
+        options = ("--corpus=seeds", "--runs=3", "--jobs=1", "--seed=1", "--fail-on=new")
+        (finding,) = self.json("fuzz", *options, status=0)["findings"]
+        self.assertEqual((finding["state"], finding["hits"]), ("known", 3))
+        self.assertEqual(finding["causes"], ["unfold-write-zeroes-gaps"])
+        self.assertIn("198102", finding["link"])
+        self.assertIn("2.16.0", finding["seen_in"])
+
+        shown = self.gradiff("triage", "gradiff-out", "--show", finding["id"], status=0).stdout
+        self.assertIn(f"{finding['python']} gradiff-out/findings/{finding['id']}/repro.py", shown)
+        self.gradiff("triage", "gradiff-out", "--html=page.html", status=0)
+        page = (self.folder / "page.html").read_text()
+        data = json.loads(page.split('type="application/json">')[1].split("</script>")[0])
+        self.assertEqual(data["runs"][0]["tested"]["backends"], ["aot_eager"])
+        if sys.version_info >= (3, 12):
+            reach = {each["file"]: each for each in data["reach"]["files"]}
+            self.assertGreater(reach["torch/_dynamo/output_graph.py"]["reached"], 100)
+
+    def test_an_ignored_entry_is_new(self):
+        self.assertEqual(self.causes(UNFOLD.read_text()), ["unfold-write-zeroes-gaps"])
+        ignored = "--ignore-known=unfold-write-zeroes-gaps"
+        self.assertEqual(self.causes(UNFOLD.read_text(), ignored), [])
+
+    def test_an_entry_stops_applying_once_its_repro_agrees(self):
+        # The windows of this repro leave no gaps, so it agrees, as it would after a fix.
+        fixed = UNFOLD.read_text().replace("unfold(a, 0, 1, 2)", "unfold(a, 0, 1, 1)")
+        entry = self.write(UNFOLD.name, fixed)
+        self.assertEqual(self.causes(UNFOLD.read_text(), "--known", entry), [])
+
+    def test_an_entry_needs_its_cure_to_work(self):
+        backend = "--backend=aot_eager_decomp_partition"
+        self.assertEqual(self.causes(HARDSWISH.read_text(), backend), ["hardswish-gradient-at-nan"])
+        other_part = HARDSWISH.read_text().replace("aten.hardswish_backward", "aten.hardswish")
+        entry = self.write(HARDSWISH.name, other_part)
+        self.assertEqual(self.causes(HARDSWISH.read_text(), backend, "--known", entry), [])
+
+
+if __name__ == "__main__":
+    unittest.main()

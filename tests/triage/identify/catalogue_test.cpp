@@ -1,0 +1,102 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "program/target/expectation.h"
+#include "program/text/text.h"
+#include "support/containers.h"
+#include "support/error.h"
+#include "support/text.h"
+#include "triage/identify/cause_files.h"
+#include "triage/identify/known_causes.h"
+
+namespace gradiff {
+namespace {
+
+using testing::ElementsAre;
+
+const std::string kEntryText = R"(# A title
+# on two lines
+#
+# A description.
+#
+# effect: wrong gradient
+# backend: inductor
+# uses: avg_pool*|max_pool2d, bf16
+# blame: lowerings: aten.sum.default
+# seen_in: 2.14.1, 2.16.0
+gradiff 1
+# uses: a comment of the program
+)";
+
+TEST(CatalogueEntry, IsReadFromTheOpeningComment) {
+  const KnownCause known = read_catalogue_entry(kEntryText, "folder/my_bug.prog").known;
+  EXPECT_EQ(known.cause.name, "my-bug");
+  EXPECT_EQ(known.cause.title, "A title on two lines");
+  EXPECT_EQ(known.cause.description, "A description.");
+  EXPECT_THAT(known.cause.seen_in, ElementsAre("2.14.1", "2.16.0"));
+  EXPECT_THAT(known.cure.skipped_parts, ElementsAre("lowerings: aten.sum.default"));
+
+  const Judgement gradient{Verdict::kDiverge, "", Divergence{DivergenceKind::kGradient}};
+  const Judgement value{Verdict::kDiverge, "", Divergence{DivergenceKind::kValue}};
+  EXPECT_TRUE(known.pattern.fits(gradient, {"avg_pool1d", "bf16"}));
+  EXPECT_TRUE(known.pattern.fits(gradient, {"max_pool2d", "bf16"}));
+  EXPECT_FALSE(known.pattern.fits(gradient, {"avg_pool1d"}));
+  EXPECT_FALSE(known.pattern.fits(value, {"avg_pool1d", "bf16"}));
+}
+
+TEST(CatalogueEntry, MayBeSavedAndTypedInAnyWay) {
+  const std::string typed =
+      "\xef\xbb\xbf\r\n" + replace_all(replace_all(kEntryText, "\n", " \r\n\r\n"), "# ", "\t#");
+  const KnownCause known = read_catalogue_entry(typed, "a.prog").known;
+  EXPECT_EQ(known.cause.title, "A title on two lines");
+  EXPECT_THAT(known.pattern.uses, ElementsAre("avg_pool*|max_pool2d", "bf16"));
+}
+
+TEST(CatalogueEntry, IsRefusedWithTheCause) {
+  const auto refusal = [](std::string_view from, std::string_view to) -> std::string {
+    try {
+      read_catalogue_entry(replace_all(kEntryText, from, to), "a.prog");
+    } catch (const InputError& error) {
+      return error.what();
+    }
+    return "";
+  };
+  EXPECT_EQ(refusal("# uses: avg", "# usse: avg"),
+            "a.prog: there is no field 'usse'; did you mean 'uses'?");
+  EXPECT_THAT(refusal("wrong gradient", "wrong gradients"), testing::HasSubstr("no effect"));
+  EXPECT_EQ(refusal("# backend: inductor\n", ""), "a.prog: expected the field backend");
+  EXPECT_THAT(refusal("#\n", ""), testing::HasSubstr("expected an opening comment with a title"));
+}
+
+TEST(Catalogue, HasEveryCauseThatWasReleased) {
+  const KnownCauses known;
+  for (const char* name :
+       {"backward-autocast-assumption", "double-backward", "donated-buffers", "one-node-a-graph",
+        "manual-autocast", "zeros-for-none", "hook-gets-none", "late-module-hook",
+        "stale-captured-tensor", "state-after-error", "detached-alias-write",
+        "reentrant-checkpoint", "checkpoint-rng-state", "dtype-that-eager-lacks",
+        "eager-batch-norm-layout", "eager-attention-nonfinite", "eager-gradient-at-nan",
+        "eager-autocast-cache"})
+    EXPECT_NE(known.find(name), nullptr) << name;
+}
+
+TEST(Catalogue, HasEachFileOnceAndExpectsItsOwnCauseWhereItWasSeen) {
+  const KnownCauses known;
+  size_t files = 0;
+  for (const KnownCause& each : known.all()) {
+    SCOPED_TRACE(each.cause.name);
+    files += each.repros.size();
+    ASSERT_FALSE(each.cause.seen_in.empty());
+    for (const Repro& repro : each.repros) {
+      const Expectation expected =
+          expectation_for(parse(repro.text), {each.backend}, each.cause.seen_in.back());
+      if (expected.verdict != "diverge") continue;
+      EXPECT_EQ(expected.cause, each.cause.name);
+    }
+  }
+  EXPECT_EQ(files, list_folder(GRADIFF_SOURCE_DIR "/corpus/findings").size());
+}
+
+}  // namespace
+}  // namespace gradiff

@@ -1,0 +1,120 @@
+#include "triage/confirm/catalogue.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "program/check/checker.h"
+#include "program/text/text.h"
+#include "support/containers.h"
+#include "triage/confirm/compiler_parts.h"
+#include "triage/confirm/judge.h"
+#include "triage/identify/conditions.h"
+#include "triage/identify/program_terms.h"
+#include "triage/identify/signature.h"
+
+namespace gradiff {
+namespace {
+
+// An entry with neither a cure nor a message does not match a program that needs more than this
+// many ops and constructs which the entry knows nothing of.
+constexpr int kMostUnexplainedTerms = 2;
+
+// Lists everything that an entry's `uses` may ask of a program.
+std::vector<std::string> names_for_catalogue(const Program& program, const Target& target) {
+  std::vector<std::string> names = names_used(program);
+  append(names, signature_terms(program));
+  for_each_statement(program, [&](const Statement& statement) {
+    names.push_back(statement.op->group);
+    // OpInfo's `torch.nn.functional.avg_pool1d` is the same op as the declared `avg_pool1d`.
+    const std::string& name = op_name(statement);
+    names.push_back(name.substr(name.rfind('.') + 1));
+  });
+  for (const Condition& condition : conditions_of(program)) names.push_back(condition.name);
+  for (const Setting& setting : target.settings) names.push_back(setting.name);
+  return names;
+}
+
+int count_unexplained_terms(const KnownCause& known, const Diverging& found) {
+  std::vector<std::string> explained;
+  for (const Repro& repro : known.repros) append(explained, signature_terms(parse(repro.text)));
+  const bool with_ops = !found.divergence().symptom.is_bookkeeping();
+  return static_cast<int>(
+      std::ranges::count_if(signature_terms(found.program, with_ops), [&](const std::string& term) {
+        return !contains(explained, term) && !known.pattern.mentions(term);
+      }));
+}
+
+bool any_repro_diverges(Engines& engines, const KnownCause& known, const Target& target) {
+  return std::ranges::any_of(
+      known.repros, [&](const Repro& repro) { return engines.repro_diverges(repro, target); });
+}
+
+// Whether the entry's repro shows on this backend. Without a cure, the stage is the best evidence
+// that there is, so the repro must also not show on the next simpler backend.
+bool shows_at_same_stage(Engines& engines, const KnownCause& known, const Target& simplest) {
+  if (!any_repro_diverges(engines, known, {simplest.backend, simplest.device})) return false;
+  const Backend* simpler = simplest.backend_record().simpler;
+  if (!known.cure.empty() || !known.pattern.messages.empty() || simpler == nullptr) return true;
+  return !std::ranges::all_of(known.repros, [&](const Repro& repro) {
+    return engines.repro_diverges(repro, {std::string(simpler->name), simplest.device});
+  });
+}
+
+}  // namespace
+
+bool is_still_there(Engines& engines, const KnownCause& known, const Target& target) {
+  const Backend& own = backend_named(known.backend);
+  // The native engines imitate some of PyTorch's bugs, whichever PyTorch is installed.
+  if (known.repros.empty() || (uses_native(target) && !own.is_native)) return true;
+  if (own.is_native)
+    return any_repro_diverges(engines, known, {known.backend, target.device, "", {}, "torch"});
+  // A backend beyond the one under test may not work on this machine.
+  const bool is_simpler = contains(simpler_backends(target.backend_record()), &own);
+  const bool is_usable = is_simpler || !own.is_inductor;
+  return any_repro_diverges(engines, known,
+                            {is_usable ? known.backend : target.backend, target.device});
+}
+
+Judgement judge_with_cure(Engine& engine, const Program& program, Target target, const Cure& cure) {
+  append(target.settings, cure.settings);
+  const Program changed = cure.applied_to(program);
+  if (!passes(changed, target.device, Strictness::kLenient)) return {Verdict::kSkipped};
+  return judge(engine, changed, without_parts(std::move(target), cure.skipped_parts));
+}
+
+bool fits_and_is_cured(Engine& engine, const KnownCause& known, const Diverging& found,
+                       const Target& target) {
+  const bool is_missing_error = found.divergence().symptom.eager_fails;
+  if (is_missing_error != contains(known.pattern.kinds, kMissingError) ||
+      !known.pattern.fits(found.judgement, names_for_catalogue(found.program, target)))
+    return false;
+  if (known.cure.empty()) {
+    return !known.pattern.messages.empty() ||
+           count_unexplained_terms(known, found) <= kMostUnexplainedTerms;
+  }
+  const Judgement after = judge_with_cure(engine, found.program, target, known.cure);
+  // A reduced program has one bug, so only an exception can have hidden another.
+  if (after.diverges() && found.divergence().kind != DivergenceKind::kException) return false;
+  return KnownCause::is_cured(found.judgement, after);
+}
+
+std::optional<Cause> match_catalogue(Engines& engines, Engine& engine, const Diverging& reduced,
+                                     const Target& simplest) {
+  if (uses_native(simplest) || simplest.is_third_party()) return std::nullopt;
+  std::vector<const KnownCause*> entries;
+  for (const KnownCause& known : engines.known().all()) {
+    if (!known.priority && known.applies_to(engines.pool().torch_version()))
+      entries.push_back(&known);
+  }
+  std::ranges::stable_sort(entries, std::greater(), [](const KnownCause* known) {
+    return std::pair(!known->cure.empty(), known->pattern.uses.size());
+  });
+  for (const KnownCause* known : entries) {
+    if (fits_and_is_cured(engine, *known, reduced, simplest) &&
+        shows_at_same_stage(engines, *known, simplest))
+      return known->with_tried_cure();
+  }
+  return std::nullopt;
+}
+
+}  // namespace gradiff

@@ -1,0 +1,29 @@
+#pragma once
+
+// Matches a reduced program with the entries of the catalogue. A match must hide no new bug, so it
+// rests on experiments wherever one is possible.
+
+#include <optional>
+
+#include "triage/confirm/find_cause.h"
+
+namespace gradiff {
+
+// Whether a repro of `known` still diverges on the PyTorch under test. A divergence that was seen
+// on `target` is about to be given this cause.
+bool is_still_there(Engines& engines, const KnownCause& known, const Target& target);
+
+// Judges the program with the cure applied.
+Judgement judge_with_cure(Engine& engine, const Program& program, Target target, const Cure& cure);
+
+// Whether the divergence fits the pattern of `known`, and goes away with its cure if it has one.
+// `target` is one that shows the divergence.
+bool fits_and_is_cured(Engine& engine, const KnownCause& known, const Diverging& found,
+                       const Target& target);
+
+// Returns the cause of the most specific entry that matches. `simplest` has the simplest backend
+// that shows the divergence.
+std::optional<Cause> match_catalogue(Engines& engines, Engine& engine, const Diverging& reduced,
+                                     const Target& simplest);
+
+}  // namespace gradiff
