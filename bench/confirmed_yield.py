@@ -39,8 +39,11 @@ class Finding:
 
     @property
     def terms(self) -> set[str]:
-        """The ops and constructs of the reduced program, as the finding's signature lists them."""
-        if self.fields["kind"] in (*LOUD_KINDS, "missing_error"):
+        """The ops and constructs of the reduced program, as the finding's signature lists them.
+
+        The signature of an error or of a known cause lists none.
+        """
+        if self.fields["causes"] or self.fields["kind"] in (*LOUD_KINDS, "missing_error"):
             return set()
         listed = self.fields["signature"]["text"].partition(": ")[2].partition(" from ")[0]
         return set(listed.split(", ")) - {""}

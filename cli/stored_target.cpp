@@ -24,10 +24,9 @@ namespace {
 }
 
 std::optional<Finding> finding_beside(const Path& program, Output& output) {
-  const Path file = program.parent_path() / "finding.json";
-  if (program.filename() != "case.prog" || !std::filesystem::exists(file)) return std::nullopt;
+  if (!is_case_of_finding(program)) return std::nullopt;
   try {
-    return load_finding(file);
+    return load_finding(program.parent_path() / "finding.json");
   } catch (const InputError& error) {
     output.warner()(fmt::format("{}; running its case without it", error.what()));
     return std::nullopt;
@@ -35,6 +34,11 @@ std::optional<Finding> finding_beside(const Path& program, Output& output) {
 }
 
 }  // namespace
+
+bool is_case_of_finding(const Path& program) {
+  return program.filename() == "case.prog" &&
+         std::filesystem::exists(program.parent_path() / "finding.json");
+}
 
 Target target_of(const Finding& finding, const Path& folder, const std::vector<Setting>& given) {
   Target target = finding.target();

@@ -9,6 +9,8 @@
 
 namespace gradiff {
 
+bool is_case_of_finding(const Path& program);
+
 // Returns one target for each of `backends`. If `program` is a finding's `case.prog`, the finding
 // supplies any `--mode`, `--config` or `--reference` that the command line leaves out. Throws
 // InputError if a setting taken from the finding could name a program to run or a file to write.

@@ -33,11 +33,6 @@ std::string describe_declines(const Counts& counts) {
 
 }  // namespace
 
-std::string title_with_cause(const Finding& finding) {
-  const bool names_it = finding.causes.empty() || finding.title.ends_with(finding.causes[0]);
-  return names_it ? finding.title : fmt::format("{} [{}]", finding.title, finding.causes[0]);
-}
-
 Run total_of(const Store& store) {
   Run total;
   for (const Run& run : store.runs()) {
@@ -95,26 +90,33 @@ void say_summary(Output& output, const Store& store, const Run& run,
         output.results.paint(is_new(finding) ? Colour::kRed : Colour::kNone,
                              fmt::format("{:<11}", printable(finding.state())));
     table += fmt::format(kRow, printable(finding.id), state, printable(finding.kind),
-                         finding.op_count, finding.hits, printable(title_with_cause(finding)));
+                         finding.op_count, finding.hits, printable(finding.title));
   }
   output.say(table + (findings.size() > most
                           ? fmt::format("\n  and {} more", findings.size() - most)
                           : ""));
 }
 
-std::string command_to_see(const Path& folder, const Finding& finding, const std::string& python) {
+bool has_its_python(const Path& folder, const Finding& finding) {
   std::error_code unreadable;
-  const bool is_there = std::filesystem::exists(finding.python, unreadable);
+  const Path python = Path(finding.python).lexically_normal();
+  const Path place = std::filesystem::weakly_canonical(std::filesystem::absolute(folder));
+  const Path root =
+      place.parent_path().filename() == "findings" ? place.parent_path().parent_path() : place;
+  // The folder may be someone else's, and must not get a file of its own to be run.
+  const Path parent = std::filesystem::weakly_canonical(python.parent_path(), unreadable);
+  return python.is_absolute() && !(parent / "").string().starts_with((root / "").string()) &&
+         std::filesystem::is_regular_file(python, unreadable);
+}
+
+std::string command_to_see(const Path& folder, const Finding& finding, const std::string& python) {
+  const bool uses_stored = python.empty() && has_its_python(folder, finding);
   const std::string chosen =
-      shell_quote(printable(python.empty() && is_there ? finding.python : choose_python(python)));
-  if (!std::filesystem::exists(folder / "repro.py")) {
-    return fmt::format("{} replay {}{}", own_command(),
-                       shell_quote((folder / "case.prog").string()),
-                       finding.torch.empty() ? "" : " --python " + chosen);
-  }
-  const std::string command = chosen + " " + shell_quote((folder / "repro.py").string());
-  if (is_there || !python.empty()) return command;
-  return fmt::format("{}  # It was found with PyTorch {}.", command, printable(finding.torch));
+      shell_quote(printable(uses_stored ? finding.python : choose_python(python)));
+  if (std::filesystem::exists(folder / "repro.py"))
+    return chosen + " " + shell_quote((folder / "repro.py").string());
+  return fmt::format("{} replay {}{}", own_command(), shell_quote((folder / "case.prog").string()),
+                     finding.torch.empty() ? "" : " --python " + chosen);
 }
 
 std::string own_command() { return shell_quote(program_invocation_name); }

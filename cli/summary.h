@@ -20,8 +20,8 @@ nlohmann::json summary_json(const Store& store, const Run& run,
 void say_summary(Output& output, const Store& store, const Run& run,
                  const std::vector<Finding>& findings, size_t most);
 
-// Returns the finding's title, and the name of its known cause if it has one.
-std::string title_with_cause(const Finding& finding);
+// Whether the Python that showed the finding in `folder` is on this machine, outside the campaign.
+bool has_its_python(const Path& folder, const Finding& finding);
 
 // Returns a shell command that reproduces the finding in `folder`, to suggest to the user. The
 // command uses `python` if that is given, and otherwise the Python that showed the finding.

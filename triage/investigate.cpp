@@ -56,9 +56,9 @@ std::vector<CaseCandidate> case_candidates(const Reduction& reduction) {
           {original.found, original.target, false}};
 }
 
-Program as_stored(Program program, bool with_new_names) {
+Program as_stored(Program program, bool with_short_names) {
   program.expectations.clear();
-  if (with_new_names) give_short_names(program);
+  if (with_short_names) give_short_names(program);
   // Line numbers in the original file would mislead a reader of the reduced program.
   for_each_statement(program, [](Statement& statement) { statement.location = {}; });
   return program;
@@ -87,7 +87,7 @@ std::optional<Case> explain_and_write_up(Engines& engines, Engine& engine,
                                          const InvestigationOptions& options) {
   for (const CaseCandidate& candidate : case_candidates(reduction)) {
     try {
-      const Program program = as_stored(candidate.found.program, options.renumber);
+      const Program program = as_stored(candidate.found.program, options.with_short_names);
       const Explanation explanation = explain(engines, engine, program, candidate.target);
       if (!explanation.judgement.diverges()) continue;
       Case found =

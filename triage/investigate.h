@@ -30,7 +30,7 @@ struct InvestigationOptions {
   // `torch._dynamo.utils.same`, accepts the compiled result given a float64 reference.
   bool with_same = false;
   // If set, the names in the reduced program become x, f, out and so on.
-  bool renumber = true;
+  bool with_short_names = true;
   // If true, a program whose reduction was cut short still becomes a finding, although further
   // reduction could give it another id. If false, it is returned as `Unfinished`.
   bool keeps_unfinished = true;

@@ -56,7 +56,8 @@ int reduce_command(Options& options) {
   const InvestigationOptions investigation{
       .reduction = {.on_progress = show_progress},
       .with_same = options.has("same"),
-      .renumber = false,
+      // A program that a person wrote keeps its names, so that they can recognise what is left.
+      .with_short_names = is_case_of_finding(path),
       .keeps_interrupted = true,
       .on_reduced = [&] { status = "explaining; Ctrl-C keeps the reduced case"; }};
 
@@ -71,8 +72,7 @@ int reduce_command(Options& options) {
     const Case& found = std::get<Case>(result);
     write_case(folder, found);
     output.say(printable(fmt::format("Reduced from {} to {}: {}", op_count(program),
-                                     counted(found.finding.op_count, "op"),
-                                     title_with_cause(found.finding))));
+                                     counted(found.finding.op_count, "op"), found.finding.title)));
     output.say_paragraphs(found.finding.explanation);
     output.say("Next, see it for yourself:\n  " + command_to_see(folder, found.finding));
     if (output.json) {

@@ -152,8 +152,7 @@ std::string versions_of(const Finding& finding) {
 
 void show(Output& output, const Store& store, const Finding& finding, const Options& options) {
   const Path folder = store.folder_of(finding.id);
-  output.say(printable(
-      fmt::format("{} ({}): {}", finding.id, finding.state(), title_with_cause(finding))));
+  output.say(printable(fmt::format("{} ({}): {}", finding.id, finding.state(), finding.title)));
   output.say_paragraphs(
       {fmt::format("Found on {}, {}{}; {}, {}.", finding.backend, finding.device,
                    finding.torch.empty() ? "" : ", PyTorch " + finding.torch,
@@ -174,6 +173,10 @@ void show(Output& output, const Store& store, const Finding& finding, const Opti
   const std::string python = options.has("python") ? options.texts("python")[0] : "";
   output.say(fmt::format("In {}: {}\nNext, see it for yourself:\n  {}", folder.string(),
                          join(names), command_to_see(folder, finding, python)));
+  if (python.empty() && !finding.torch.empty() && !has_its_python(folder, finding)) {
+    output.say(printable(fmt::format(
+        "That Python is the default one. The finding needs PyTorch {}.", finding.torch)));
+  }
 }
 
 }  // namespace

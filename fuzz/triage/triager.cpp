@@ -121,10 +121,10 @@ std::string Triager::finding_repeated_by(Engine& engine, const Diverging& found,
                                          const Target& target, const std::string& id) {
   if (is_reduced_finding(id)) return id;
   const auto [first, end] = catalogued_.equal_range(id);
-  for (const auto& [key, each] : std::ranges::subrange(first, end)) {
-    if (fits_and_is_cured(engine, *each.known, found, target)) return each.id;
-  }
-  return "";
+  const auto repeated = std::find_if(first, end, [&](const auto& entry) {
+    return fits_and_is_cured(engine, *entry.second.known, found, target);
+  });
+  return repeated == end ? "" : repeated->second.id;
 }
 
 bool Triager::take(Engine& search, Diverging found, const Target& seen_on,
@@ -139,8 +139,13 @@ bool Triager::take(Engine& search, Diverging found, const Target& seen_on,
       has_id ? signature_of(found.program, seen_on, divergence, found.cause_name(), "")
                    .id(seen_on.device)
              : frozen_key(divergence.symptom);
-  const std::string repeated =
-      has_id ? finding_repeated_by(search, found, seen_on, similarity_key) : "";
+  std::string repeated = has_id ? finding_repeated_by(search, found, seen_on, similarity_key) : "";
+  // A release that did not know this error's cause may have stored it, and a user marked it.
+  if (found.cause && divergence.symptom.eager_fails) {
+    const std::string old_id =
+        signature_of(found.program, seen_on, divergence, "", "").id(seen_on.device);
+    if (is_reduced_finding(old_id)) repeated = old_id;
+  }
   const bool is_hit = !repeated.empty();
   const size_t alike = queue_.count(similarity_key);
   if (is_hit) {

@@ -139,6 +139,7 @@ std::string spell_tensor(const Spelling& s) {
     const int64_t count = element_count(map_to_vector(
         s.value("shape").items(), [](const Value& size) { return size.as<int64_t>(); }));
     std::string call = replace_all(plain->plain_call, "{end}", std::to_string(count + 1));
+    if (sizes.size() == 1) call = replace_all(call, ".view({sizes})", "");
     call = s.fill(replace_all(call, "{sizes}", sizes.empty() ? "()" : join(sizes)));
     return plain->takes_dtype ? close_factory_call(s, call.substr(0, call.size() - 1), DType::kF32)
                               : converted(s, call, DType::kF32, true);

@@ -16,6 +16,14 @@ Failure blamed_on_interpreter(const Failure& failure) {
           "the compiled run did not finish, perhaps because of Triton's interpreter: " + what};
 }
 
+// Inductor's Triton code is judged against eager on the CPU, but is written for a GPU. Eager on a
+// GPU does not check for an integer division by zero either, so that error is not a missing one.
+void skip_if_only_cpu_raises(std::optional<Failure>& failure) {
+  if (!failure || failure->message != "ZeroDivisionError") return;
+  failure = {Failure::Kind::kUnsupported, "",
+             "it divides an integer by zero, which only the CPU's kernels reject"};
+}
+
 }  // namespace
 
 Observations observe(Worker& worker, const Json& request, double timeout_seconds, Json& done,
@@ -25,16 +33,17 @@ Observations observe(Worker& worker, const Json& request, double timeout_seconds
     read_observation(message, payload, observed);
     if (on_step && message["type"] == "step") on_step(message);
   };
+  const bool has_interpreter = !request.at("interpreter").is_null();
+  const bool is_compiled = request["side"] == "compiled";
   if (auto failure = worker.exchange(request, timeout_seconds, listen, done)) {
-    const bool is_interpreted =
-        !request.at("interpreter").is_null() && request["side"] == "compiled";
-    if (is_interpreted && failure->kind != Failure::Kind::kNoMemoryLeft)
+    if (has_interpreter && is_compiled && failure->kind != Failure::Kind::kNoMemoryLeft)
       failure = blamed_on_interpreter(*failure);
     observed.steps.push_back({"the run", 0, std::move(failure)});
     done = Json::object();
   }
   if (done.contains("syntax_error")) return observed;
   read_summary(done, observed);
+  if (has_interpreter && !is_compiled) skip_if_only_cpu_raises(observed.steps.back().failure);
   if (observed.failure())
     throw_if_machine_is_at_fault(worker, *observed.failure(), timeout_seconds);
   return observed;

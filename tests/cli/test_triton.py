@@ -104,6 +104,36 @@ class Interpreter(WithSiteCustomize):
         report = self.json("fuzz", *TRITON, *options, status=4)
         self.assertEqual((report["valid"], report["skipped"], report["findings"]), (1, 1, []))
 
+    def test_an_integer_division_by_zero_is_not_a_missing_error(self):
+        program = """
+            gradiff 1
+            x = tensor(u8, [2], ones)
+            def f(a) compile {
+              y = torch.fmod(a, 0) -> u8[2]
+              return y
+            }
+            y = f(x)
+        """
+        (case,) = self.json("replay", self.write("a.prog", program), *TRITON, status=4)["cases"]
+        self.assertEqual(case["verdict"], "skipped")
+        self.assertIn("divides an integer by zero", case["reason"])
+
+    def test_an_entry_with_a_message_and_ops_also_matches_at_a_later_stage(self):
+        program = """
+            gradiff 1
+            expect(diverge)
+            config(setting="constant_and_index_propagation=False")
+            x = tensor(f32, [5, 2, 2, 5], ones)
+            def f(a) compile {
+              y = instance_norm(a)
+              return y
+            }
+            y = f(x)
+        """
+        (case,) = self.json("replay", self.write("a.prog", program), *TRITON, status=0)["cases"]
+        self.assertEqual(case["first_backend"], "inductor_triton")
+        self.assertEqual(case["causes"], ["var-without-index-propagation"])
+
     def test_generated_programs_run_to_a_verdict(self):
         options = ("--runs", "5", "--seed", "1", "--jobs", "1", "--triage-share", "0")
         report = self.json("fuzz", *TRITON, *options, status=0)

@@ -8,7 +8,8 @@ const view = {column: null, direction: 1, limit: PAGE, open: new Set([location.h
 
 const count = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-const shownValue = (value) => String(value ?? "native").replaceAll("_", " ");
+const shownValue = (finding, field) =>
+  field === "harm" ? finding.harm.replaceAll("_", " ") : String(finding[field] ?? "native");
 
 // Only a web address becomes a link, because the text comes from a file that anyone may have written.
 const withLinks = (text) => text.split(/(https:\/\/[^\s)]*[^\s).,])/).map((part, i) => i % 2 ? html("a", {href: part}, part) : part);
@@ -23,7 +24,7 @@ function details(finding) {
     finding.explanation.map((paragraph) => html("p", {}, withLinks(paragraph))),
     html("p", {class: "hint"}, `${[found, ...versions].join("; ")}. Its id is ${finding.id}.`),
     finding.marks.map((mark) => html("p", {}, html("b", {}, `Marked ${mark.state}. `), mark.note)),
-    source("To see it for yourself", finding.command),
+    html("h3", {}, "To see it for yourself"), html("pre", {class: "command"}, finding.command ?? ""),
     // The script's docstring repeats the explanation above.
     source("repro.py", repro.replace(/^"""[^]*?\n"""\n/, "")),
     folded("The rest of repro.py, which runs Triton's interpreter", interpreter),
@@ -40,8 +41,10 @@ function shownColumns() {
 }
 
 function titleOf(finding) {
-  const parts = finding.title.split("`").map((part, i) => i % 2 ? html("code", {}, part) : part);
-  return [...parts, ...finding.causes.map((name) => html("span", {class: "cause"}, name))];
+  const name = finding.causes.find((each) => finding.title.endsWith(` [${each}]`));
+  const words = name ? finding.title.slice(0, -name.length - 3) : finding.title;
+  const parts = words.split("`").map((part, i) => i % 2 ? html("code", {}, part) : part);
+  return [...parts, name ? html("span", {class: "cause"}, name) : null];
 }
 
 function showTested() {
@@ -81,7 +84,7 @@ function showReach() {
 function row(finding) {
   const isOpen = view.open.has(finding.id);
   const cells = Object.keys(COLUMNS).map((column) => html("td", {class: column},
-    column === "title" ? html("button", {type: "button", "aria-expanded": isOpen}, titleOf(finding)) : shownValue(finding[column])));
+    column === "title" ? html("button", {type: "button", "aria-expanded": isOpen}, titleOf(finding)) : shownValue(finding, column)));
   const line = html("tr", {class: `finding${finding.state === "new" ? " new" : ""}${isOpen ? " open" : ""}`}, cells);
   line.onclick = () => {
     const opens = line.classList.toggle("open");
@@ -95,7 +98,7 @@ function row(finding) {
 
 function matches(finding) {
   const text = [finding.id, finding.title, finding.blame, ...finding.causes, finding.program, ...finding.marks.map((mark) => mark.note)];
-  return FILTERS.every((field) => !byId(field).value || shownValue(finding[field]) === byId(field).value) &&
+  return FILTERS.every((field) => !byId(field).value || shownValue(finding, field) === byId(field).value) &&
     text.join("\n").toLowerCase().includes(byId("search").value.toLowerCase());
 }
 
@@ -123,7 +126,7 @@ function start() {
     if (data.runs.some((run) => run.history.some((moment) => moment[field]))) byId("progress").append(overTime(caption, data.runs, field));
   }
   for (const field of FILTERS) {
-    const values = [...new Set(data.findings.map((finding) => shownValue(finding[field])))].sort();
+    const values = [...new Set(data.findings.map((finding) => shownValue(finding, field)))].sort();
     byId(field).append(html("option", {value: ""}, "all"), ...values.map((value) => html("option", {value}, value)));
   }
   for (const [column, name] of Object.entries(COLUMNS)) {

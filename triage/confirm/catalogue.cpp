@@ -15,16 +15,18 @@
 namespace gradiff {
 namespace {
 
-// An entry with neither a cure nor a message does not match a program that needs more than this
-// many ops and constructs which the entry knows nothing of.
+// A pattern without a message does not match a program that has more than this many ops and
+// constructs which the entry knows nothing of. A cure that works allows more, but not so many that
+// a large program could match by accident.
 constexpr int kMostUnexplainedTerms = 2;
+constexpr int kMostUnexplainedTermsIfCured = 6;
 
 // Lists everything that an entry's `uses` may ask of a program.
 std::vector<std::string> names_for_catalogue(const Program& program, const Target& target) {
   std::vector<std::string> names = names_used(program);
   append(names, signature_terms(program));
   for_each_statement(program, [&](const Statement& statement) {
-    names.push_back(statement.op->group);
+    if (statement.op->form == Form::kTensorOp) names.push_back(statement.op->group);
     // OpInfo's `torch.nn.functional.avg_pool1d` is the same op as the declared `avg_pool1d`.
     const std::string& name = op_name(statement);
     names.push_back(name.substr(name.rfind('.') + 1));
@@ -49,12 +51,14 @@ bool any_repro_diverges(Engines& engines, const KnownCause& known, const Target&
       known.repros, [&](const Repro& repro) { return engines.repro_diverges(repro, target); });
 }
 
-// Whether the entry's repro shows on this backend. Without a cure, the stage is the best evidence
-// that there is, so the repro must also not show on the next simpler backend.
+// Whether the entry's repro shows on this backend. Unless the entry has a cure, or both a message
+// and ops, the stage is the best evidence that there is. Then the repro must also not show on the
+// next simpler backend.
 bool shows_at_same_stage(Engines& engines, const KnownCause& known, const Target& simplest) {
   if (!any_repro_diverges(engines, known, {simplest.backend, simplest.device})) return false;
   const Backend* simpler = simplest.backend_record().simpler;
-  if (!known.cure.empty() || !known.pattern.messages.empty() || simpler == nullptr) return true;
+  const bool is_specific = !known.pattern.messages.empty() && !known.pattern.uses.empty();
+  if (!known.cure.empty() || is_specific || simpler == nullptr) return true;
   return !std::ranges::all_of(known.repros, [&](const Repro& repro) {
     return engines.repro_diverges(repro, {std::string(simpler->name), simplest.device});
   });
@@ -84,18 +88,20 @@ Judgement judge_with_cure(Engine& engine, const Program& program, Target target,
 
 bool fits_and_is_cured(Engine& engine, const KnownCause& known, const Diverging& found,
                        const Target& target) {
-  const bool is_missing_error = found.divergence().symptom.eager_fails;
-  if (is_missing_error != contains(known.pattern.kinds, kMissingError) ||
-      !known.pattern.fits(found.judgement, names_for_catalogue(found.program, target)))
-    return false;
-  if (known.cure.empty()) {
-    return !known.pattern.messages.empty() ||
-           count_unexplained_terms(known, found) <= kMostUnexplainedTerms;
-  }
-  const Judgement after = judge_with_cure(engine, found.program, target, known.cure);
-  // A reduced program has one bug, so only an exception can have hidden another.
-  if (after.diverges() && found.divergence().kind != DivergenceKind::kException) return false;
-  return KnownCause::is_cured(found.judgement, after);
+  const std::vector<std::string> names = names_for_catalogue(found.program, target);
+  const auto holds = [&](const CauseForm& form) {
+    if (!contains(form.pattern.kinds, finding_kind(found.divergence())) ||
+        !form.pattern.fits(found.judgement, names))
+      return false;
+    const int most = form.cure.empty() ? kMostUnexplainedTerms : kMostUnexplainedTermsIfCured;
+    if (form.pattern.messages.empty() && count_unexplained_terms(known, found) > most) return false;
+    if (form.cure.empty()) return true;
+    const Judgement after = judge_with_cure(engine, found.program, target, form.cure);
+    // A reduced program has one bug, so only an exception can have hidden another.
+    if (after.diverges() && found.divergence().kind != DivergenceKind::kException) return false;
+    return KnownCause::is_cured(found.judgement, after);
+  };
+  return holds({known.pattern, known.cure}) || std::ranges::any_of(known.other_forms, holds);
 }
 
 std::optional<Cause> match_catalogue(Engines& engines, Engine& engine, const Diverging& reduced,

@@ -16,8 +16,8 @@ bool is_still_there(Engines& engines, const KnownCause& known, const Target& tar
 // Judges the program with the cure applied.
 Judgement judge_with_cure(Engine& engine, const Program& program, Target target, const Cure& cure);
 
-// Whether the divergence fits the pattern of `known`, and goes away with its cure if it has one.
-// `target` is one that shows the divergence.
+// Whether the divergence fits one of the patterns of `known`, and goes away with that pattern's
+// cure if it has one. `target` is one that shows the divergence.
 bool fits_and_is_cured(Engine& engine, const KnownCause& known, const Diverging& found,
                        const Target& target);
 

@@ -119,7 +119,8 @@ json read_fields(const Words& lines, const std::string& source) {
     const std::string field = boost::trim_copy(line.substr(0, colon));
     require_among(field, all, "field", source);
     if (contains(single, field)) {
-      if (fields.contains(field)) throw InputError(source + ": expected only one " + field);
+      if (fields.contains(field))
+        throw InputError(fmt::format("{}: expected only one {}", source, field));
       fields[field] = value;
       continue;
     }
@@ -162,10 +163,11 @@ CatalogueEntry read_catalogue_entry(std::string_view text, const std::string& so
                      "and then fields such as 'effect: wrong value'");
   }
   json fields = read_fields(paragraphs.back(), source);
-  const Repro repro{Path(source).filename(), std::string(text)};
-  if (fields.contains("same_as"))
-    return {{.cause = {fields["same_as"]}, .repros = {repro}}, /*is_further_repro=*/true};
-
+  const bool is_further_repro = fields.contains("same_as");
+  if (is_further_repro) fields["name"] = fields["same_as"];
+  // Every finding's program has this name, so such entries would replace one another.
+  if (!fields.contains("name") && Path(source).stem() == "case")
+    throw InputError(source + ": expected the field name, or a file name that describes the bug");
   fields.emplace("name", replace_all(Path(source).stem(), "_", "-"));
   KnownCause known = read_known_cause(fields, fields, source);
   known.cause.title = join(paragraphs[0], " ");
@@ -175,7 +177,8 @@ CatalogueEntry read_catalogue_entry(std::string_view text, const std::string& so
   known.cause.related = texts(fields, "related");
   known.cause.seen_in = texts(fields, "seen_in");
   known.cure.skipped_parts = texts(fields, "blame");
-  known.repros = {repro};
+  known.repros = {{Path(source).filename(), std::string(text)}};
+  if (is_further_repro && known.pattern.empty()) return {std::move(known), true};
   for (const char* field : {"effect", "backend"}) {
     if (!fields.contains(field)) throw InputError(source + ": expected the field " + field);
   }
@@ -188,10 +191,18 @@ CatalogueEntry read_catalogue_entry(std::string_view text, const std::string& so
   if (fields.contains("priority")) {
     known.priority = read_whole<int>(fields["priority"].get<std::string>());
     if (!known.priority) throw InputError(source + ": expected priority to be a whole number");
-  } else if (!known.pattern.empty() && known.pattern.kinds.empty()) {
-    known.pattern.kinds = std::ranges::find(effects(), known.effect, &Effect::name)->kinds;
   }
-  return {std::move(known)};
+  if (!known.pattern.empty() && known.pattern.kinds.empty())
+    known.pattern.kinds = std::ranges::find(effects(), known.effect, &Effect::name)->kinds;
+  Words all_kinds;
+  for (const Effect& effect : effects()) append(all_kinds, effect.kinds);
+  for (const std::string& kind : known.pattern.kinds)
+    require_among(kind, all_kinds, "kind", source);
+  for (const std::string& part : known.cure.skipped_parts) {
+    if (part.find(": ") != std::string::npos) continue;
+    throw InputError(source + ": expected blame to be like 'lowerings: aten.sum.default'");
+  }
+  return {std::move(known), is_further_repro};
 }
 
 std::vector<std::string> effect_names() {

@@ -33,8 +33,10 @@ std::vector<double> magnitudes_of(const Statement& input) {
 void add_dtypes(const Block& inputs, std::vector<Condition>& conditions) {
   std::vector<DType> dtypes;
   for (const Statement& input : inputs) append_unique(dtypes, type_of_input(input).dtype);
-  // Beside another dtype, int64 is that of indices.
-  if (dtypes.size() > 1) std::erase(dtypes, DType::kI64);
+  // Beside another dtype, int64 and bool are those of indices and masks.
+  for (const DType helper : {DType::kI64, DType::kBool}) {
+    if (dtypes.size() > 1) std::erase(dtypes, helper);
+  }
   if (dtypes == std::vector{DType::kF32}) return;
   for (const DType dtype : dtypes) {
     conditions.push_back(

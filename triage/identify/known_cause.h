@@ -74,6 +74,12 @@ struct Repro {
   std::string text;
 };
 
+// One way in which a cause shows, and the change that removes it.
+struct CauseForm {
+  CausePattern pattern = {};
+  Cure cure = {};
+};
+
 struct KnownCause {
   Cause cause;
   CausePattern pattern = {};
@@ -86,7 +92,10 @@ struct KnownCause {
 
   // The remaining fields are empty for a cause from a JSON file.
   std::vector<Repro> repros = {};
-  // The simplest backend that shows the repros.
+  // Further ways in which the cause shows in a reduced program, such as an exception that follows
+  // from a silent fault.
+  std::vector<CauseForm> other_forms = {};
+  // The simplest backend that shows the first repro.
   std::string backend = {};
   // What the user sees, such as "wrong gradient" or "exception".
   std::string effect = {};

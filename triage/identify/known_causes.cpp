@@ -73,6 +73,7 @@ void KnownCauses::add_further_repro(const KnownCause& further, const std::string
                                  printable(further.cause.name)));
   }
   append(known->repros, further.repros);
+  if (!further.pattern.empty()) known->other_forms.push_back({further.pattern, further.cure});
 }
 
 void KnownCauses::remove(const std::string& name) {

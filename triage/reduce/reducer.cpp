@@ -161,7 +161,7 @@ class Reducer {
   void simplify_quickly(const std::vector<Pass>& structure) {
     bool is_changed = apply(reset_options);
     is_changed |= apply(plainest_ops);
-    if (has_extreme_inputs(result_.program)) is_changed |= apply(replace_with_extreme_inputs);
+    if (may_have_extreme_values(result_.program)) is_changed |= apply(replace_with_extreme_inputs);
     if (is_changed) reach_fixpoint(structure);
     apply(simplify_inputs);
     apply(shrink_shapes);

@@ -219,8 +219,12 @@ Edits draw_inputs_uniformly(const Program& program, Device /*device*/) {
   });
 }
 
-bool has_extreme_inputs(const Program& program) {
-  return std::ranges::any_of(program.declarations, is_extreme);
+bool may_have_extreme_values(const Program& program) {
+  bool can_make_nan = false;
+  for_each_statement(program, [&](const Statement& each) {
+    can_make_nan |= each.op->first && each.op->first->range != Range::kAny;
+  });
+  return can_make_nan || std::ranges::any_of(program.declarations, is_extreme);
 }
 
 }  // namespace gradiff

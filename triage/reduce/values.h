@@ -29,7 +29,8 @@ Edits fill_inputs_with_sequences(const Program& program, Device device);
 // Uniform values are one call of `torch.rand`, while the other distributions need a helper.
 Edits draw_inputs_uniformly(const Program& program, Device device);
 
-// Whether some floating input has values other than ordinary normally distributed ones.
-bool has_extreme_inputs(const Program& program);
+// Whether some floating input has values other than ordinary normally distributed ones, or some op,
+// such as `log`, is not defined for all of those.
+bool may_have_extreme_values(const Program& program);
 
 }  // namespace gradiff

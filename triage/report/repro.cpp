@@ -19,7 +19,11 @@ class Float64(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, func, types, args=(), kwargs=None):
         result = func(*args, **(kwargs or {}))
         is_float = isinstance(result, torch.Tensor) and result.is_floating_point()
-        return result.double() if is_float else result
+        if not is_float or result.dtype == torch.float64:
+            return result
+        if result.is_leaf:
+            return result.detach().double().requires_grad_(result.requires_grad)
+        return result.double()
 
 )";
 

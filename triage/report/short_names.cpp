@@ -40,7 +40,7 @@ void give_short_names(Program& program) {
                "fgh", "f", renaming);
   for (const Function& function : program.functions) {
     name_in_turn(function.params, "abcde", "a", renaming);
-    name_in_turn(defined_names(function.body), "tuv", "t", renaming);
+    name_in_turn(defined_names(function.body), "uvpq", "t", renaming);
   }
   name_in_turn(defined_names(program.main), "", "out", renaming);
   rename_everywhere(program, renaming);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 #include <vector>
@@ -57,7 +58,8 @@ std::string shown_op(const Statement& statement, bool with_options) {
 
 // Lists the ops that matter, in the program's order. The reducer puts plain ops such as `mul` where
 // any op would do, so those are named only if they write, or if there are no others.
-Phrases ops_to_name(const Program& program, const Symptom& symptom) {
+Phrases ops_to_name(const Program& program, const Explanation& explanation) {
+  const Symptom& symptom = explanation.judgement.divergence.value().symptom;
   std::vector<const Statement*> all;
   for_each_statement(program, [&](const Statement& each) {
     if (each.op->form == Form::kTensorOp) all.push_back(&each);
@@ -67,6 +69,15 @@ Phrases ops_to_name(const Program& program, const Symptom& symptom) {
   });
   const bool has_constructs = !signature_terms(program, /*with_ops=*/false).empty();
   if (named.empty() && !has_constructs && !symptom.is_bookkeeping()) named = all;
+  if (named.size() > kMostOpsNamed) {
+    // Not all can be named, so an op that the blame mentions goes first, and views go last.
+    const std::string blame = explanation.blame.empty() ? "" : explanation.blame[0];
+    std::ranges::stable_sort(named, {}, [&](const Statement* each) {
+      const std::string name = split(op_name(*each), '.').back();
+      return std::pair(blame.find("." + name) == std::string::npos,
+                       each->has(Trait::kView) || each->has(Trait::kMaybeView));
+    });
+  }
   Phrases ops;
   for (const Statement* each : named) append_unique(ops, shown_op(*each, named.size() <= 2));
   if (ops.size() > kMostOpsNamed) {
@@ -196,12 +207,13 @@ std::string where_it_is_wrong(const Target& target, const Explanation& explanati
   return place;
 }
 
-// Returns what a title adds for an exception: its first sentence if that is short, and otherwise
-// the function that raised it. The finding keeps the whole message.
+// Returns what a title adds for an exception: its first sentence or clause if that is short, and
+// otherwise the function that raised it. The finding keeps the whole message.
 std::string about_error(const RaisedError& error) {
   const Phrases lines =
       filter(split(error.message, '\n'), [](const std::string& line) { return !line.empty(); });
   std::string sentence = lines.empty() ? "" : printable(lines[0].substr(0, lines[0].find(". ")));
+  if (sentence.size() > kLongestSentence) sentence = sentence.substr(0, sentence.find(": "));
   sentence.erase(sentence.find_last_not_of(" .:,") + 1);
   if (!sentence.empty() && sentence.size() <= kLongestSentence) return ": " + sentence;
   const bool is_programs_own = error.function.empty() || error.function.starts_with('<');
@@ -215,14 +227,15 @@ std::string title_of(const Program& program, const Target& target, const Explana
   const std::string place = where_it_is_wrong(target, explanation);
   if (!explanation.causes.empty()) {
     const Cause& cause = explanation.causes[0];
-    return planted +
-           (cause.title.empty() ? cause.name : fmt::format("{} ({})", cause.title, place));
+    return planted + (cause.title.empty()
+                          ? cause.name
+                          : fmt::format("{} ({}) [{}]", cause.title, place, cause.name));
   }
   const Divergence& divergence = explanation.judgement.divergence.value();
   if (divergence.symptom.blames_custom_op())
     return what_is_wrong(divergence.symptom, {}) + " (custom op)";
   return fmt::format("{}{}{} ({}){}", planted,
-                     what_is_wrong(explanation.judgement, ops_to_name(program, divergence.symptom)),
+                     what_is_wrong(explanation.judgement, ops_to_name(program, explanation)),
                      under_which_conditions(program), place,
                      divergence.error ? about_error(*divergence.error) : "");
 }

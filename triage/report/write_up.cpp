@@ -1,6 +1,7 @@
 #include "triage/report/write_up.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 #include <vector>
 
@@ -36,7 +37,9 @@ Block expectations_for(const Target& target, const std::string& cause,
 Harm harm_of(const Program& program, const Target& target, const Explanation& explanation) {
   if (!explanation.causes.empty() && explanation.causes[0].status == "documented")
     return Harm::kDocumented;
-  if (std::ranges::any_of(conditions_of(program), &Condition::is_corner_case))
+  const std::optional<Figures>& figures = explanation.judgement.figures;
+  if (std::ranges::any_of(conditions_of(program), &Condition::is_corner_case) ||
+      (figures && !std::isfinite(figures->eager)))
     return Harm::kCornerCase;
   const Harm harm = harm_of_kind(finding_kind(explanation.judgement.divergence.value()));
   const bool has_settings = uses(program, Trait::kSetting) || !target.settings.empty();

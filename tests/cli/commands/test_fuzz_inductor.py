@@ -58,7 +58,8 @@ class Aiming(CommandTest):
         self.assertTrue(0 < focus["reached"] < focus["lines"])
         self.assertIn("not reached: ", result.stderr)
         reached = focus["files"][FOCUS]["reached"]
-        (stored,) = Path(self.folder, "out", "coverage").iterdir()
+        records = Path(self.folder, "out", "coverage").iterdir()
+        (stored,) = (each for each in records if not each.name.startswith("files-"))
         self.assertEqual(sorted(json.loads(stored.read_text())["files"][FOCUS]), reached)
         coverage = self.json("coverage", "out", status=0)
         self.assertEqual(coverage["files"][FOCUS], focus["files"][FOCUS])

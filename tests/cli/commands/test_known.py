@@ -9,7 +9,7 @@ from support import ROOT, CommandTest
 
 CATALOGUE = ROOT / "corpus" / "findings"
 UNFOLD = CATALOGUE / "unfold_write_zeroes_gaps.prog"
-HARDSWISH = CATALOGUE / "hardswish_gradient_at_nan.prog"
+HARDSIGMOID = CATALOGUE / "hardsigmoid_float64_gradient.prog"
 
 
 class Listing(CommandTest):
@@ -67,10 +67,14 @@ class Matching(CommandTest):
 
     def test_an_entry_needs_its_cure_to_work(self):
         backend = "--backend=aot_eager_decomp_partition"
-        self.assertEqual(self.causes(HARDSWISH.read_text(), backend), ["hardswish-gradient-at-nan"])
-        other_part = HARDSWISH.read_text().replace("aten.hardswish_backward", "aten.hardswish")
-        entry = self.write(HARDSWISH.name, other_part)
-        self.assertEqual(self.causes(HARDSWISH.read_text(), backend, "--known", entry), [])
+        self.assertEqual(
+            self.causes(HARDSIGMOID.read_text(), backend), ["hardsigmoid-float64-gradient"]
+        )
+        other_part = HARDSIGMOID.read_text().replace(
+            "aten.hardsigmoid_backward", "aten.hardsigmoid"
+        )
+        entry = self.write(HARDSIGMOID.name, other_part)
+        self.assertEqual(self.causes(HARDSIGMOID.read_text(), backend, "--known", entry), [])
 
 
 if __name__ == "__main__":

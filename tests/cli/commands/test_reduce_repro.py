@@ -50,7 +50,7 @@ class Repro(CommandTest):
     def test_keeps_an_exceptions_whole_message_and_traceback(self):
         self.reduce(ROOT / "corpus/findings/write_to_returned_view.prog")
         error = json.loads((self.folder / "small/finding.json").read_text())["exception"]
-        self.assertGreater(len(error["message"]), 400)
+        self.assertIn("cloning the output of the custom Function.", error["message"])
         self.assertIn(error["message"], error["traceback"])
         self.assertNotIn("gradiff_worker", error["traceback"])
         self.assertIn(error["traceback"], (self.folder / "small/issue.md").read_text())

@@ -16,7 +16,7 @@ BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
 
 # This script is added to the HTML page that `gradiff triage` writes. It clicks through the page,
 # and stores what it saw as JSON in the page's title, where the test reads it.
-VISIT = """<script>
+VISIT = """<script type="module">
 const count = (selector) => document.querySelectorAll(selector).length;
 const seen = {rows: count("tr.finding")};
 for (const row of [...document.querySelectorAll("tr.finding")]) row.click();
@@ -61,6 +61,15 @@ class Triage(CommandTest):
         self.write(repro, "")
         shown = self.gradiff("triage", "out", "--show", self.ids[0], "--python=new/py", status=0)
         self.assertIn(f"new/py {repro}", shown.stdout)
+
+    def test_show_never_suggests_a_program_from_the_folder(self):
+        folder = self.folder / "out" / "findings" / self.ids[0]
+        stored = json.loads((folder / "finding.json").read_text())
+        for python, is_suggested in [(sys.executable, True), (folder / "case.prog", False)]:
+            finding = stored | {"python": str(python), "torch": "2.14.1"}
+            (folder / "finding.json").write_text(json.dumps(finding))
+            shown = self.gradiff("triage", "out", "--show", self.ids[0], status=0).stdout
+            self.assertEqual("is the default one" not in shown, is_suggested)
 
     def test_a_promoted_finding_is_replayed(self):
         self.gradiff("triage", "out", "--promote", self.ids[0], "--to", "kept", status=0)

@@ -35,8 +35,8 @@ TEST_F(Blame, NamesAPatternAPassOrADecomposition) {
   EXPECT_EQ(blame("softmax_of_quotient_keeps_float64", "inductor"), "pattern: div_softmax_pattern");
   EXPECT_EQ(blame("add_zero_returns_argument", "inductor"),
             "joint_graph_passes: constant_fold_uniform_value");
-  EXPECT_EQ(blame("hardswish_gradient_at_nan", "aot_eager_decomp_partition"),
-            "decomposition: aten.hardswish_backward.default");
+  EXPECT_EQ(blame("hardsigmoid_float64_gradient", "aot_eager_decomp_partition"),
+            "decomposition: aten.hardsigmoid_backward.default");
 }
 
 TEST_F(Blame, NamesAPartThatASettingTurnsOff) {

@@ -69,6 +69,20 @@ TEST(CatalogueEntry, IsRefusedWithTheCause) {
   EXPECT_THAT(refusal("#\n", ""), testing::HasSubstr("expected an opening comment with a title"));
 }
 
+TEST(CatalogueEntry, MayGiveAnotherFormOfACause) {
+  const TemporaryFolder folder;
+  write_file(folder.path() / "form.prog",
+             "# A title\n#\n# same_as: complex-pinv\n# effect: exception\n# backend: eager\n"
+             "# message: Oops\ngradiff 1\n");
+  KnownCauses known;
+  known.add_file(folder.path() / "form.prog");
+  const KnownCause& entry = known.named("complex-pinv");
+  EXPECT_EQ(entry.repros.back().file, "form.prog");
+  EXPECT_THAT(entry.other_forms.back().pattern.kinds, testing::Contains("exception"));
+  known.remove("complex-pinv");
+  EXPECT_THROW(known.add_file(folder.path() / "form.prog"), InputError);
+}
+
 TEST(Catalogue, HasEveryCauseThatWasReleased) {
   const KnownCauses known;
   for (const char* name :

@@ -87,7 +87,7 @@ TEST(Title, HasAWholeSentenceOfAnExceptionOrNone) {
 
 TEST(Title, IsThatOfAKnownCauseOrElseItsName) {
   EXPECT_EQ(title(kWrongGradient, "aot_eager", {}, {{.name = "ours", .title = "It is wrong"}}),
-            "It is wrong (AOTAutograd)");
+            "It is wrong (AOTAutograd) [ours]");
   EXPECT_EQ(title(kWrongGradient, "aot_eager", {}, {{"ours"}}), "ours");
 }
 

@@ -1,22 +1,16 @@
 """Repeats one op in each float64 run, and adds simulated rounding error that suits the op."""
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
+from gradiff_worker.float64 import call_amounts
 from gradiff_worker.float64.copies import Float64Copies, copy_dtype, elements_of
 from gradiff_worker.float64.noise import classes, gpu_amounts, non_unique, overflow
-from gradiff_worker.float64.noise.amounts import (
-    Amounts,
-    amounts_for,
-    for_long_sum,
-    for_normalized,
-    for_scattered_sum,
-)
+from gradiff_worker.float64.noise.amounts import Amounts
 from gradiff_worker.float64.noise.sampler import (
     NoiseSampler,
     allow_chance_equality,
@@ -43,6 +37,8 @@ class OpRepeater:
         # Maps each float that `item()` has returned in eager to its value in each float64 run. When
         # a later op is given that float, each run uses its own value instead.
         self._numbers: dict[float, list[float]] = {}
+        # The dtype that the previous op converted from, if that op was a cast.
+        self._cast_from: torch.dtype | None = None
 
     def repeat(self, call: OpCall, random_state: list[torch.Tensor] | None) -> bool:
         """Repeats an eager op call in every float64 run, and stores the values of its results.
@@ -64,12 +60,12 @@ class OpRepeater:
             is_complex=is_complex,
             in_backward=is_in_backward(),
         )
-        amounts = amounts_for(noise_class, dtype) if dtype else Amounts()
-        if call.traits.name in classes.SCATTERING_OPS:
-            sizes = [tensor.numel() for tensor in call.operands]
-            amounts = for_scattered_sum(amounts, max(sizes) / max(1, sizes[0]))
+        amounts = Amounts()
+        if dtype:
+            amounts = call_amounts.for_call(call, noise_class, dtype, self._cast_from)
         if dtype and on_gpu:
             amounts = gpu_amounts.widen(amounts, call.traits.name, noise_class, dtype, call.named)
+        self._cast_from = call.operands[0].dtype if call.traits.name == "_to_copy" else None
         self._perturb_operands(call, noise_class, amounts, dtype)
         kernel = call.float64_kernel(on_gpu) if random_state is None else None
         outputs = self._in_float64(call, kernel, dtype) if kernel else None
@@ -92,9 +88,9 @@ class OpRepeater:
             if is_rounded(tensor):
                 result_dtype = tensor.dtype.to_real()
                 own = (
-                    _amounts_for_result(call, index, noise_class, amounts)
+                    call_amounts.for_result(call, index, noise_class, amounts)
                     if ran_in_float64
-                    else _amounts_for_rounded_result(noise_class, result_dtype)
+                    else call_amounts.for_rounded_result(noise_class, result_dtype)
                 )
                 if not self._noise.only_rounds(values, result_dtype):
                     values = self._noise.perturb_result(values, own, first_operand)
@@ -103,6 +99,7 @@ class OpRepeater:
                 if noise_class != "copy" or call.converts_to(result_dtype):
                     values = self._noise.round(values, result_dtype)
                 name = call.traits.name
+                values = non_unique.choose_either_zero(name, values, first_operand, self._runs)
                 if ran_in_float64 and overflow.may_depend_on_order(name, call.operands):
                     rerun = call.with_changed_operands
                     values = overflow.allow_any_order(name, rerun, values, self._runs, result_dtype)
@@ -220,28 +217,6 @@ class OpRepeater:
             return self._noise.round_number(copy, dtype, self._runs[row]) if rounds else copy
 
         return number
-
-
-def _amounts_for_result(call: OpCall, index: int, noise_class: str, amounts: Amounts) -> Amounts:
-    if noise_class in ("sum", "fused") and call.operands and call.results[index].numel():
-        terms = call.operands[0].numel() // call.results[index].numel()
-        return for_long_sum(amounts, terms, call.results[index].dtype.to_real())
-    if noise_class != "norm":
-        return amounts
-    if index == 0:
-        return for_normalized(amounts, call.named.get("weight"), *call.results[1:3])
-    # A normalization's later results are its means and inverse standard deviations. They get no
-    # noise that scales with neighbouring elements, because each comes from separate inputs.
-    return dataclasses.replace(amounts, of_row=0)
-
-
-def _amounts_for_rounded_result(noise_class: str, dtype: torch.dtype) -> Amounts:
-    """Returns the noise for the result of an op that was repeated in eager's dtypes, not float64.
-
-    Every run rounds such a result in the same way, so a random error of one epsilon stands in for
-    another kernel's rounding. An op that only moves values gets none.
-    """
-    return Amounts(results=0 if noise_class == "copy" else torch.finfo(dtype).eps)
 
 
 def is_in_backward() -> bool:

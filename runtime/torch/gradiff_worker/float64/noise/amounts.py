@@ -76,13 +76,19 @@ def for_long_sum(amounts: Amounts, terms: int, dtype: torch.dtype) -> Amounts:
     return dataclasses.replace(amounts, results=max(amounts.results, drift))
 
 
-def for_scattered_sum(amounts: Amounts, terms: float) -> Amounts:
-    """Returns `amounts` enlarged for an op that adds this many terms into each element.
+def for_scattered_sum(amounts: Amounts, terms: int) -> Amounts:
+    """Returns `amounts` enlarged for an op that adds up to this many terms into one element.
 
-    A kernel with atomic adds rounds the running sum to the result's dtype after each term, and that
-    sum is about the square root of their number times as large as one term.
+    A kernel with atomic adds rounds the running sum to the result's dtype after each term. If the
+    terms' signs vary, that sum is about the square root of their number times as large as one term.
+    If they do not, it is nearly as large as the result, and so the result gets an error too.
     """
-    return dataclasses.replace(amounts, partials=amounts.partials * math.sqrt(max(1, terms)))
+    if terms <= 1:
+        return amounts
+    partials = amounts.partials * math.sqrt(terms)
+    return dataclasses.replace(
+        amounts, partials=partials, results=max(amounts.results, partials / 8)
+    )
 
 
 def for_normalized(

@@ -13,10 +13,6 @@ COMPARING_OPS = frozenset(
     {"eq", "ge", "gt", "le", "lt", "ne", "hardshrink", "threshold"}
     | {f"{name}_backward" for name in ("hardshrink", "hardtanh", "softshrink", "threshold")}
 )
-# These ops add their source's elements into the result one at a time, in the result's dtype.
-SCATTERING_OPS = frozenset(
-    {"index_add", "index_put", "_index_put_impl", "put", "scatter_add", "scatter_reduce"}
-)
 
 
 def name_of(op: Any) -> str:

@@ -19,6 +19,26 @@ _SIGNED_FACTORS = {
 }
 # These ops return the index of an element, and may pick any of several equal ones.
 _PICKS_AMONG_TIES = ("sort", "topk", "kthvalue", "median", "nanmedian", "mode")
+# Given zeros of both signs, these ops may return either.
+_PICKS_AMONG_ZEROS = {
+    "clamp",
+    "clamp_max",
+    "clamp_min",
+    "fmax",
+    "fmin",
+    "hardtanh",
+    "maximum",
+    "minimum",
+    "relu",
+}
+
+
+def choose_either_zero(name: str, values: torch.Tensor, operand: Any, runs: range) -> torch.Tensor:
+    """Flips, in odd runs, the sign of each zero that such an op has made of a zero `operand`."""
+    if name not in _PICKS_AMONG_ZEROS or operand.shape != values.shape or operand[0].all():
+        return values
+    flipped = torch.where((values == 0) & (operand == 0), -values, values)
+    return torch.stack([(flipped if run % 2 else values)[row] for row, run in enumerate(runs)])
 
 
 def choose_another(name: str, results: list[Any], run: int) -> None:

@@ -39,4 +39,6 @@ def allow_any_order(
         if run % 4:
             overflows = (worst.abs() > limit) & (values[row].abs() <= limit)
             changed[row].masked_fill_(overflows, (math.inf, -math.inf, math.nan)[run % 4 - 1])
+            # The float64 runs can overflow too, in an order that is no more right than another.
+            changed[row].masked_fill_(worst.isinf() & values[row].isnan(), 0)
     return changed

@@ -21,9 +21,38 @@ class Overflow(Float64Test):
         self.assertTrue(runs[:, 0].isnan().any())
         self.assertTrue((runs[:, 1] == 0).all())
 
+    def test_a_float64_product_may_be_zero_where_its_truth_overflows_first(self):
+        runs = runs_of(lambda: torch.tensor([1e300, 1e300, 0], dtype=torch.float64).prod())
+        self.assertTrue(runs.isnan().any() and (runs == 0).any())
+
     def test_an_infinite_term_excuses_nothing(self):
         runs = runs_of(lambda: torch.tensor([torch.inf, 1e20]).sum())
         self.assertTrue(runs.isposinf().all())
+
+
+class Zeros(Float64Test):
+    def test_the_larger_of_two_zeros_may_have_either_sign(self):
+        runs = runs_of(lambda: torch.tensor([-0.0, -1.0]).clamp(min=0).reciprocal())
+        self.assertTrue(runs[:, 0].isposinf().any() and runs[:, 0].isneginf().any())
+        self.assertTrue(runs[:, 1].isposinf().all())
+
+
+class FusedAttention(Float64Test):
+    def test_its_gradient_is_inside_the_runs_of_a_float32_softmax_between_half_products(self):
+        query = torch.rand(1, 4, 2, 4).half()
+        key = torch.arange(1.0, 33).view(1, 4, 2, 4).half()
+        value = torch.rand(1, 4, 2, 4).half()
+
+        def gradient(attend):
+            leaf = query.clone().requires_grad_()
+            return torch.autograd.grad(attend(leaf), leaf, key)[0]
+
+        runs = runs_of(
+            lambda: gradient(lambda q: (q @ key.mT / 2).float().softmax(-1).half() @ value), runs=33
+        )
+        fused = gradient(lambda q: torch.nn.functional.scaled_dot_product_attention(q, key, value))
+        self.assertTrue(is_inside(fused, runs))
+        self.assertFalse(is_inside(fused + 10, runs))
 
 
 class ScatteredSum(Float64Test):
@@ -34,6 +63,21 @@ class ScatteredSum(Float64Test):
         one_by_one = sum(source, zeros)
         self.assertTrue(is_inside(one_by_one, runs))
         self.assertFalse(is_inside(sum(source[1:], zeros), runs))
+
+    def test_terms_that_crowd_into_one_row_of_many_may_round_as_much(self):
+        source = torch.rand(64, 32).half()
+        zeros, rows = torch.zeros_like(source), torch.zeros(64).long()
+        one_by_one = zeros.clone()
+        one_by_one[0] = sum(source, zeros[0])
+        for name, scatter in {
+            "scatter_add": lambda: zeros.scatter_add(0, rows[:, None].expand(64, 32), source),
+            "index_add": lambda: zeros.index_add(0, rows, source),
+            "index_put": lambda: zeros.index_put((rows,), source, accumulate=True),
+        }.items():
+            with self.subTest(name):
+                runs = runs_of(scatter, runs=33)
+                self.assertTrue(is_inside(one_by_one, runs))
+                self.assertFalse(is_inside(one_by_one * 1.05, runs))
 
 
 if __name__ == "__main__":
