@@ -134,6 +134,22 @@ class Interpreter(WithSiteCustomize):
         self.assertEqual(case["first_backend"], "inductor_triton")
         self.assertEqual(case["causes"], ["var-without-index-propagation"])
 
+    def test_a_choice_that_inductor_makes_by_timing_is_not_an_error(self):
+        program = """
+            gradiff 1
+            config(mix_order_reduction_non_strict_mode)
+            x = tensor(f32, [8, 8], ones, layout=transposed)
+            def f(a) compile(mode="max-autotune-no-cudagraphs") {
+              u = mean(a, dim=[1])
+              v = sum(a, dim=[0])
+              y = cat([u, v])
+              return y
+            }
+            y = f(x)
+        """
+        (case,) = self.json("replay", self.write("a.prog", program), *TRITON, status=0)["cases"]
+        self.assertEqual(case["verdict"], "agree")
+
     def test_generated_programs_run_to_a_verdict(self):
         options = ("--runs", "5", "--seed", "1", "--jobs", "1", "--triage-share", "0")
         report = self.json("fuzz", *TRITON, *options, status=0)

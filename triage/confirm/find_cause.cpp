@@ -55,8 +55,30 @@ bool may_come_from_zeros(const Diverging& found) {
           (found.judgement.figures && std::isnan(found.judgement.figures->compiled)));
 }
 
+// Whether one of several backward passes, run alone, gives the diverging tensor a gradient of NaN
+// where eager gives it none. The results that only the other passes use then count as unused.
+bool one_backward_alone_gives_nan(Engine& engine, const Diverging& found, const Target& target) {
+  const auto is_backward = [](const Statement& each) { return each.has(Trait::kDifferentiates); };
+  const int count = static_cast<int>(std::ranges::count_if(found.program.main, is_backward));
+  for (int kept = 0; count > 1 && kept < count; ++kept) {
+    Program alone = found.program;
+    int seen = 0;
+    std::erase_if(alone.main,
+                  [&](const Statement& each) { return is_backward(each) && seen++ != kept; });
+    if (!passes(alone, target.device, Strictness::kLenient)) continue;
+    const std::optional<Divergence> divergence = judge(engine, alone, target).divergence;
+    if (divergence && divergence->label == found.divergence().label &&
+        divergence->symptom.type == Symptom::Type::kZerosAndNansForNone)
+      return true;
+  }
+  return false;
+}
+
 bool comes_from_unused_results(Engine& engine, const Diverging& found, const Target& target) {
   if (uses_native(target) || !may_come_from_zeros(found)) return false;
+  if (found.divergence().symptom.is_non_finite() &&
+      one_backward_alone_gives_nan(engine, found, target))
+    return true;
   Program all = found.program;
   make_names_unique(all);
   const Program fewer = without_unused_results(all);

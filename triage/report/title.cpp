@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <regex>
 #include <stdexcept>
 #include <vector>
 
@@ -212,7 +213,11 @@ std::string where_it_is_wrong(const Target& target, const Explanation& explanati
 std::string about_error(const RaisedError& error) {
   const Phrases lines =
       filter(split(error.message, '\n'), [](const std::string& line) { return !line.empty(); });
-  std::string sentence = lines.empty() ? "" : printable(lines[0].substr(0, lines[0].find(". ")));
+  // An object's address differs in each run, and PyTorch sometimes omits the space before a hint.
+  static const std::regex needless(R"( at 0x[0-9a-f]+|\.( |Hint).*)");
+  const std::string start =
+      lines.empty() ? "" : printable(lines[0].substr(0, 4 * kLongestSentence));
+  std::string sentence = std::regex_replace(start, needless, "");
   if (sentence.size() > kLongestSentence) sentence = sentence.substr(0, sentence.find(": "));
   sentence.erase(sentence.find_last_not_of(" .:,") + 1);
   if (!sentence.empty() && sentence.size() <= kLongestSentence) return ": " + sentence;

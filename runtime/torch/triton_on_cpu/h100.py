@@ -97,6 +97,10 @@ REPLACEMENTS: dict[str, Any] = {
     # Hide oneDNN (MKLDNN), the CPU's convolution library. If Inductor saw it, it would give every
     # convolution the channels-last layout.
     "torch._inductor.graph.SUPPORTED_MKLDNN_DEVICES": (),
+    # Only a GPU can time a kernel, so Inductor is told that each candidate takes a millisecond.
+    "torch._inductor.codegen.triton.TritonScheduling.benchmark_codegened_module": (
+        lambda *_args, **_kwargs: (1.0, "")
+    ),
     # The probe of the CPU's vector instructions is skipped, as it takes seconds and a C++ compiler.
     "torch._inductor.cpu_vec_isa.valid_vec_isa_list": list,
     # `set_driver_to_cpu` and `triton_hash_with_backend` are stubbed out, because they would ask

@@ -79,6 +79,8 @@ TEST(Title, SaysWhichSideIsNaN) {
 TEST(Title, HasAWholeSentenceOfAnExceptionOrNone) {
   EXPECT_EQ(title_of_text(kSine, raising("\nGot 3 keys. Try again.\nHint: don't")),
             "KeyError in `sin` (Inductor): Got 3 keys");
+  EXPECT_EQ(title_of_text(kSine, raising("No rule for <a.B object at 0x7f9e97>.Hint: add one")),
+            "KeyError in `sin` (Inductor): No rule for <a.B object>");
   EXPECT_EQ(title_of_text(kSine, raising(std::string(500, 'x'))),
             "KeyError in `sin` (Inductor): raised in ir.py:freeze");
   EXPECT_EQ(title_of_text(kSine, raising("No key", /*eager_fails=*/true)),

@@ -9,6 +9,7 @@ from gradiff_worker.float64.noise.amounts import (
     Amounts,
     amounts_for,
     for_long_sum,
+    for_norm_gradient,
     for_normalized,
     for_scattered_sum,
 )
@@ -30,6 +31,12 @@ def for_call(
 
 
 def for_result(call: OpCall, index: int, noise_class: str, amounts: Amounts) -> Amounts:
+    if call.traits.name.endswith("_norm_backward") and index == 0 and call.operands[0].numel():
+        mean = call.named.get("mean", call.named.get("save_mean"))
+        rstd = call.named.get("rstd", call.named.get("save_invstd"))
+        if mean is not None and rstd is not None and rstd.numel():
+            weight = call.named.get("weight")
+            amounts = for_norm_gradient(amounts, call.operands[0], weight, mean, rstd)
     if noise_class in ("sum", "fused") and call.operands and call.results[index].numel():
         terms = call.operands[0].numel() // call.results[index].numel()
         return for_long_sum(amounts, terms, call.results[index].dtype.to_real())

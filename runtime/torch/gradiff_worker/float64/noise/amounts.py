@@ -28,6 +28,8 @@ class Amounts:
     # corresponding element of the op's first operand.
     of_row: float = 0
     of_operand: float = 0
+    # As `of_operand`, but one draw is shared by all elements, so it does not average out in a sum.
+    shared_of_operand: float = 0
     # The size of an absolute error that is added to each nonzero element of a result. It imitates
     # intermediate results that lose digits because they are subnormal in float16.
     absolute: float = 0
@@ -65,15 +67,39 @@ def amounts_for(noise_class: str, dtype: torch.dtype) -> Amounts:
     return Amounts(**fields)
 
 
-def for_long_sum(amounts: Amounts, terms: int, dtype: torch.dtype) -> Amounts:
-    """Returns `amounts` enlarged for a result that adds up this many terms.
+def _drift(terms: int, dtype: torch.dtype) -> float:
+    """Returns the relative error of a sum of this many terms.
 
     A kernel that adds equal terms one by one rounds each addition in the same direction, so its
     error grows with their number, by about one epsilon for every 12. Beyond 4096 terms Inductor
     sums in chunks, which ends that.
     """
-    drift = min(terms, 4096) / 16 * table.units_for(dtype)["working"]
-    return dataclasses.replace(amounts, results=max(amounts.results, drift))
+    return min(terms, 4096) / 16 * table.units_for(dtype)["working"]
+
+
+def for_long_sum(amounts: Amounts, terms: int, dtype: torch.dtype) -> Amounts:
+    """Returns `amounts` enlarged for a result that adds up this many terms."""
+    return dataclasses.replace(amounts, results=max(amounts.results, _drift(terms, dtype)))
+
+
+def for_norm_gradient(
+    amounts: Amounts,
+    cotangent: torch.Tensor,
+    weight: torch.Tensor | None,
+    mean: torch.Tensor,
+    rstd: torch.Tensor,
+) -> Amounts:
+    """Returns `amounts` enlarged for the gradient of a normalization's input.
+
+    That gradient is the scaled cotangent less two long sums, of the cotangent and of its products
+    with the input. Their errors remain in every element however much of the cotangent cancels, and
+    are larger for an input whose mean is far from zero.
+    """
+    scale = 2 * (rstd.double() * (1 + (mean * rstd).abs())).nan_to_num(0, 0, 0).median().item()
+    if weight is not None:
+        scale *= weight.detach().abs().nan_to_num(0, 0).double().mean().item()
+    drift = _drift(cotangent.numel() // rstd.numel(), cotangent.dtype)
+    return dataclasses.replace(amounts, shared_of_operand=drift * scale)
 
 
 def for_scattered_sum(amounts: Amounts, terms: int) -> Amounts:

@@ -161,6 +161,10 @@ class NoiseSampler:
                     value=amounts.of_operand,
                 ),
             )
+        if amounts.shared_of_operand and operand is not None and operand.shape == values.shape:
+            shift = self._uniform(values.flatten(1)[:, :1]).view(-1, *[1] * (values.dim() - 1))
+            shift = shift * operand.nan_to_num(0, 0, 0)
+            values = self._noisy(values, torch.add(values, shift, alpha=amounts.shared_of_operand))
         if amounts.absolute:
             shift = self._uniform(values) * (values != 0)
             values = self._noisy(values, torch.add(values, shift, alpha=amounts.absolute))

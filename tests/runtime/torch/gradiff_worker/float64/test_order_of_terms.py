@@ -55,6 +55,21 @@ class FusedAttention(Float64Test):
         self.assertFalse(is_inside(fused + 10, runs))
 
 
+class NormGradient(Float64Test):
+    def test_a_drift_in_the_mean_of_the_cotangent_does_not_average_out(self):
+        values, cotangent = torch.randn(1, 2, 2048), torch.full((1, 2, 2048), 0.7)
+
+        def total_gradient():
+            leaf = values.clone().requires_grad_()
+            normalized = torch.nn.functional.group_norm(leaf, 2)
+            return torch.autograd.grad(normalized, leaf, cotangent)[0].sum(-1)
+
+        runs = runs_of(total_gradient, runs=33)
+        one_by_one = sum(cotangent.unbind(-1))
+        self.assertTrue(is_inside(cotangent.double().sum(-1) - one_by_one, runs))
+        self.assertFalse(is_inside(0.001 * one_by_one, runs))
+
+
 class ScatteredSum(Float64Test):
     def test_rounding_after_each_term_is_inside_and_a_lost_term_is_not(self):
         source = torch.randn(128, 64).bfloat16()
