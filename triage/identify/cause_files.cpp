@@ -67,13 +67,16 @@ std::vector<int> version(const json& object, const char* field, const std::strin
 // Reads the fields that both kinds of file have. `item` describes the cause, and `pattern` says how
 // to recognise it.
 KnownCause read_known_cause(const json& item, const json& pattern, const std::string& where) {
-  KnownCause known{{item.at("name"), item.value("description", ""), item.value("link", ""),
-                    item.value("status", "open bug"), item.value("remedy", "")},
-                   {texts(pattern, "kind"), texts(pattern, "symptom"), texts(pattern, "message"),
-                    texts(pattern, "uses")},
-                   {{}, texts(pattern, "cured_without")},
-                   version(item, "since", where),
-                   version(item, "before", where)};
+  // The members are set one by one, because GCC 12 destroys the finished parts of a nested
+  // initializer twice if a later part throws.
+  KnownCause known;
+  known.cause = {item.at("name"), item.value("description", ""), item.value("link", ""),
+                 item.value("status", "open bug"), item.value("remedy", "")};
+  known.pattern = {texts(pattern, "kind"), texts(pattern, "symptom"), texts(pattern, "message"),
+                   texts(pattern, "uses")};
+  known.cure.dropped_options = texts(pattern, "cured_without");
+  known.since = version(item, "since", where);
+  known.before = version(item, "before", where);
   for (const std::string& symptom : known.pattern.symptoms)
     require_among(symptom, symptom_names(), "symptom", where);
   for (const std::string& setting : texts(pattern, "cured_by"))

@@ -97,6 +97,8 @@ REPLACEMENTS: dict[str, Any] = {
     # Hide oneDNN (MKLDNN), the CPU's convolution library. If Inductor saw it, it would give every
     # convolution the channels-last layout.
     "torch._inductor.graph.SUPPORTED_MKLDNN_DEVICES": (),
+    # Inductor's C++ templates for matrix products are only for tensors that really are on a CPU.
+    "torch._inductor.utils._use_template_for_cpu": lambda _layout: False,
     # Only a GPU can time a kernel, so Inductor is told that each candidate takes a millisecond.
     "torch._inductor.codegen.triton.TritonScheduling.benchmark_codegened_module": (
         lambda *_args, **_kwargs: (1.0, "")
