@@ -63,7 +63,7 @@ function errorPlot(table) {
     rows.map((row, i) => svg("circle", {class: name, cx: x(i + 0.5), cy: y(row[column]), r: name === "eager" ? 3 : 2.2}));
   const middle = Math.round((low + high) / 2);
   return figure("Distance from float64", PLOT.width, PLOT.height + 16,
-    axes([[0, `${rows.length} elements, by envelope`]],
+    axes([[0, `${counted(rows.length, "element")}, by envelope`]],
       [[0, `≤ 1e${low}`], [(middle - low) / (high - low), `1e${middle}`], [1, `1e${high}`]]),
     svg("polygon", {class: "envelope", points: [`${x(0)},${PLOT.bottom}`, ...outline, `${PLOT.right},${PLOT.bottom}`].join(" ")}),
     dots("eager", 1), dots("compiled", 2),

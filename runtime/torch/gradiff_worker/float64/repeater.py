@@ -100,6 +100,9 @@ class OpRepeater:
                     values = self._noise.round(values, result_dtype)
                 name = call.traits.name
                 values = non_unique.choose_either_zero(name, values, first_operand, self._runs)
+                values = non_unique.choose_whether_padding_counts(
+                    name, call.named, values, self._runs
+                )
                 if ran_in_float64 and overflow.may_depend_on_order(name, call.operands):
                     rerun = call.with_changed_operands
                     values = overflow.allow_any_order(name, rerun, values, self._runs, result_dtype)

@@ -115,3 +115,22 @@ def _is_tied(picked: torch.Tensor, operand: torch.Tensor, dim: int) -> bool:
     ordered = rows.sort().values
     counts = torch.searchsorted(ordered, values, right=True) - torch.searchsorted(ordered, values)
     return bool((counts > 1).any())
+
+
+def choose_whether_padding_counts(
+    name: str, named: dict[str, Any], values: torch.Tensor, runs: range
+) -> torch.Tensor:
+    """Makes a convolution's NaNs finite in some runs, if they may come from its implicit zeros.
+
+    One kernel multiplies a NaN or infinite weight by the padding, and another skips the padding.
+    """
+    if name not in ("convolution", "convolution_backward"):
+        return values
+    has_zeros = any(named["padding"]) or named["transposed"] or name == "convolution_backward"
+    factors = [named[each] for each in ("weight", "grad_output") if each in named]
+    if not has_zeros or all(each.isfinite().all() for each in factors):
+        return values
+    changed = values.clone()
+    odd = changed[(1 - runs.start) % 2 :: 2]
+    odd.masked_fill_(odd.isnan(), 0)
+    return changed

@@ -31,6 +31,13 @@ class Overflow(Float64Test):
 
 
 class Zeros(Float64Test):
+    def test_a_convolution_may_skip_its_padding_but_not_a_nan_in_its_input(self):
+        ones, nans = torch.ones(1, 1, 1), torch.full((1, 1, 1), torch.nan)
+        runs = runs_of(lambda: torch.nn.functional.conv1d(ones, nans, padding=1))
+        self.assertTrue(runs[..., 0].isnan().any() and runs[..., 0].isfinite().any())
+        runs = runs_of(lambda: torch.nn.functional.conv1d(nans, ones, padding=1))
+        self.assertTrue(runs[..., 1].isnan().all())
+
     def test_the_larger_of_two_zeros_may_have_either_sign(self):
         runs = runs_of(lambda: torch.tensor([-0.0, -1.0]).clamp(min=0).reciprocal())
         self.assertTrue(runs[:, 0].isposinf().any() and runs[:, 0].isneginf().any())
