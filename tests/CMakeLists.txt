@@ -14,6 +14,10 @@ function(gradiff_test name)
   # A test spends its time in gradiff's libraries and in PyTorch, so optimising the test itself
   # would only slow the build.
   target_compile_options(${name} PRIVATE -O0)
+  # The linker keeps the first copy of each inline function. The libraries that generate programs
+  # come first, so that they do not run with the test's unoptimised copies.
+  target_link_options(${name} PRIVATE
+    "LINKER:--whole-archive,$<TARGET_FILE:gradiff_program>,$<TARGET_FILE:gradiff_generators>,--no-whole-archive")
   target_link_libraries(${name} PRIVATE gradiff_fuzz GTest::gmock GTest::gtest_main rapidcheck)
 endfunction()
 

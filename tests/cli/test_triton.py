@@ -118,6 +118,21 @@ class Interpreter(WithSiteCustomize):
         self.assertEqual(case["verdict"], "skipped")
         self.assertIn("divides an integer by zero", case["reason"])
 
+    def test_a_cpp_wrapper_is_skipped(self):
+        program = """
+            gradiff 1
+            config(setting="cpp_wrapper=True")
+            x = tensor(f32, [2], ones)
+            def f(a) compile {
+              y = mul(a, 2)
+              return y
+            }
+            y = f(x)
+        """
+        (case,) = self.json("replay", self.write("a.prog", program), *TRITON, status=4)["cases"]
+        self.assertEqual(case["verdict"], "skipped")
+        self.assertIn("C++ wrapper", case["reason"])
+
     def test_an_entry_with_a_message_and_ops_also_matches_at_a_later_stage(self):
         program = """
             gradiff 1

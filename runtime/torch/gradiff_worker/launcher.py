@@ -6,6 +6,7 @@ launcher only to import PyTorch, and elsewhere also to compile once with each ba
 
 import contextlib
 import gc
+import importlib
 import os
 import shutil
 import signal
@@ -48,6 +49,8 @@ class Launcher:
                 self._reap({"pid": pid})
 
     def _import(self, request: Message) -> Message:
+        # Imports leave little garbage, and looking for it would take a sixth of their time.
+        gc.disable()
         try:
             # Some of the compiler's functions run only once, while it is imported or warmed up, so
             # tracing starts before that. Workers inherit the lines that were recorded.
@@ -57,17 +60,20 @@ class Launcher:
                 line_coverage()
             from gradiff_worker.compiling import warm_up
 
+            importlib.import_module("gradiff_worker.worker")
             _use_cache_folder()
             if request["with_compiler"]:
                 warm_up.import_compiler()
         except Exception as error:
             return {"error": text(f"{type(error).__name__}: {error}")}
-        _freeze()
+        finally:
+            _freeze()
         return {}
 
     def _warm(self, request: Message) -> Message:
         from gradiff_worker.compiling import warm_up
 
+        gc.disable()
         reply = warm_up.compile_once(request)
         _freeze()
         return reply
@@ -121,8 +127,8 @@ def _use_cache_folder() -> None:
 def _freeze() -> None:
     # A garbage collection writes to every object, which would make each fork copy all of the
     # launcher's memory. Frozen objects are left out of collections.
-    gc.collect()
     gc.freeze()
+    gc.enable()
 
 
 def _become_worker(descriptor: int, folder: Path, imports: list[Message]) -> None:

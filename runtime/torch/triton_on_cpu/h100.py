@@ -18,6 +18,8 @@ from torch._inductor import scheduler
 from torch._inductor.codegen.wrapper import PythonWrapperCodegen
 from torch._inductor.runtime.hints import DeviceProperties
 
+from .errors import Unsupported
+
 _H100 = DeviceProperties(
     type="cuda",
     index=0,
@@ -68,7 +70,12 @@ def _with_last_line(plan_memory: Callable[[Any], None]) -> Callable[[Any], None]
     return call
 
 
+def _refuse_cpp_wrapper(*_args: Any, **_kwargs: Any) -> None:
+    raise Unsupported("a C++ wrapper can launch only compiled Triton kernels")
+
+
 REPLACEMENTS: dict[str, Any] = {
+    "torch._inductor.codegen.cpp_wrapper_cpu.CppWrapperCpu.__init__": _refuse_cpp_wrapper,
     "torch._inductor.runtime.hints.DeviceProperties.create": lambda _device: _H100,
     "torch.cuda.get_device_capability": lambda _device=None: (9, 0),
     "torch._inductor.codegen.triton.has_triton_stable_tma_api": lambda: True,
