@@ -118,20 +118,25 @@ class Interpreter(WithSiteCustomize):
         self.assertEqual(case["verdict"], "skipped")
         self.assertIn("divides an integer by zero", case["reason"])
 
-    def test_a_cpp_wrapper_is_skipped(self):
+    def test_what_would_need_cpp_code_is_skipped(self):
         program = """
             gradiff 1
-            config(setting="cpp_wrapper=True")
-            x = tensor(f32, [2], ones)
+            %s
+            x = tensor(f32, [2, 2, 2, 2], ones)
             def f(a) compile {
-              y = mul(a, 2)
+              y = %s
               return y
             }
             y = f(x)
         """
-        (case,) = self.json("replay", self.write("a.prog", program), *TRITON, status=4)["cases"]
-        self.assertEqual(case["verdict"], "skipped")
-        self.assertIn("C++ wrapper", case["reason"])
+        files = (
+            self.write("a.prog", program % ('config(setting="cpp_wrapper=True")', "mul(a, 2)")),
+            self.write("b.prog", program % ("", "flex_attention(a, a, a)")),
+        )
+        wrapper, template = self.json("replay", *files, *TRITON, status=4)["cases"]
+        self.assertEqual((wrapper["verdict"], template["verdict"]), ("skipped", "skipped"))
+        self.assertIn("C++ wrapper", wrapper["reason"])
+        self.assertIn("C++ template", template["reason"])
 
     def test_an_entry_with_a_message_and_ops_also_matches_at_a_later_stage(self):
         program = """

@@ -70,12 +70,20 @@ def _with_last_line(plan_memory: Callable[[Any], None]) -> Callable[[Any], None]
     return call
 
 
-def _refuse_cpp_wrapper(*_args: Any, **_kwargs: Any) -> None:
-    raise Unsupported("a C++ wrapper can launch only compiled Triton kernels")
+def _refusing(reason: str) -> Callable[..., None]:
+    def call(*_args: Any, **_kwargs: Any) -> None:
+        raise Unsupported(reason)
+
+    return call
 
 
 REPLACEMENTS: dict[str, Any] = {
-    "torch._inductor.codegen.cpp_wrapper_cpu.CppWrapperCpu.__init__": _refuse_cpp_wrapper,
+    "torch._inductor.codegen.cpp_wrapper_cpu.CppWrapperCpu.__init__": _refusing(
+        "a C++ wrapper can launch only compiled Triton kernels"
+    ),
+    "torch._inductor.codegen.cpp_template.CppTemplate.__init__": _refusing(
+        "Inductor would use a C++ template, where a GPU gets a Triton template"
+    ),
     "torch._inductor.runtime.hints.DeviceProperties.create": lambda _device: _H100,
     "torch.cuda.get_device_capability": lambda _device=None: (9, 0),
     "torch._inductor.codegen.triton.has_triton_stable_tma_api": lambda: True,

@@ -1,6 +1,7 @@
 """Chooses the sizes of the simulated rounding errors for one call of an op."""
 
 import dataclasses
+import re
 
 import torch
 
@@ -8,12 +9,15 @@ from gradiff_worker.float64.noise import scatter
 from gradiff_worker.float64.noise.amounts import (
     Amounts,
     amounts_for,
+    for_interpolated,
     for_long_sum,
     for_norm_gradient,
     for_normalized,
     for_scattered_sum,
 )
 from gradiff_worker.float64.op_call import OpCall
+
+_INTERPOLATING = re.compile(r"_?upsample_(linear|bilinear|trilinear|bicubic)|grid_sampler")
 
 
 def for_call(
@@ -37,6 +41,10 @@ def for_result(call: OpCall, index: int, noise_class: str, amounts: Amounts) -> 
         if mean is not None and rstd is not None and rstd.numel():
             weight = call.named.get("weight")
             amounts = for_norm_gradient(amounts, call.operands[0], weight, mean, rstd)
+    if _INTERPOLATING.match(call.traits.name) and call.operands[0].numel():
+        # A forward interpolates in its operand, and a backward spreads a gradient over its result.
+        grid = call.results[index] if call.traits.name.endswith("_backward") else call.operands[0]
+        amounts = for_interpolated(amounts, call.operands[0], max(grid.shape[2:]))
     if noise_class in ("sum", "fused") and call.operands and call.results[index].numel():
         terms = call.operands[0].numel() // call.results[index].numel()
         return for_long_sum(amounts, terms, call.results[index].dtype.to_real())

@@ -117,6 +117,16 @@ def for_scattered_sum(amounts: Amounts, terms: int) -> Amounts:
     )
 
 
+def for_interpolated(amounts: Amounts, source: torch.Tensor, side: int) -> Amounts:
+    """Returns `amounts` enlarged for interpolating in a grid whose longest dim is `side`.
+
+    A kernel rounds each point's position, and so its weights, by about `side` epsilons. Even a
+    neighbour whose true weight is zero then adds a little to the result.
+    """
+    largest = float(source.detach().abs().nan_to_num(0, 0).max())
+    return dataclasses.replace(amounts, least_row=side * largest / 4, keeps_zeros=False)
+
+
 def for_normalized(
     amounts: Amounts, weight: torch.Tensor | None, mean: torch.Tensor, inverse_std: torch.Tensor
 ) -> Amounts:

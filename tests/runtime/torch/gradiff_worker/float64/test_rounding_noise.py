@@ -47,6 +47,18 @@ class RoundingNoise(Float64Test):
                 one_by_one += term
             self.assert_inside(one_by_one, *run_in_float64(torch.sum, x)[1:])
 
+    def test_interpolation_may_round_a_position(self):
+        def resized(x):
+            return F.interpolate(x, 83, mode="linear", align_corners=True)
+
+        x = torch.tensor([[[1.0, 1, 1, 1, 1, 1, 1, 20, 0]]])
+        runs = run_in_float64(resized, x)[1:]
+        rounded = resized(x.double())
+        # The last point lies on the input's last, or one float32 step before it.
+        rounded[..., -1] = 20 * 2**-21
+        self.assert_inside(rounded, *runs)
+        self.assertLess((runs[1] - runs[0]).abs().max(), 1e-4)
+
     def test_float16_overflows_in_some_runs_and_float32_in_all(self):
         finite = run_in_float64(lambda x: x * x, torch.tensor(300.0).half())[2].isfinite()
         self.assertEqual(set(finite.tolist()), {False, True})
