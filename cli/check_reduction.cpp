@@ -116,7 +116,8 @@ nlohmann::json reduce_checked_call(const CheckReport& report, Target target,
     output.say_paragraphs(
         {"It holds the source of your backend and the variables that this reads, since that is "
          "what it tests. Read it before you share it."});
-  output.say("Next, see it for yourself:\n  " + command_to_see(folder, found.finding));
+  output.say("Next, see it for yourself:\n  " +
+             command_to_see(folder, found.finding, found.finding.python));
   nlohmann::json json = found.finding;
   json.update({{"folder", folder}, {"has_real_values", has_real_values}});
   return json;

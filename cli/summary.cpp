@@ -99,7 +99,7 @@ void say_summary(Output& output, const Store& store, const Run& run,
 
 bool has_its_python(const Path& folder, const Finding& finding) {
   std::error_code unreadable;
-  const Path python = Path(finding.python).lexically_normal();
+  const Path python = finding.python;
   const Path place = std::filesystem::weakly_canonical(std::filesystem::absolute(folder));
   const Path root =
       place.parent_path().filename() == "findings" ? place.parent_path().parent_path() : place;

@@ -143,7 +143,8 @@ Plan read_plan(const Options& options) {
   return plan;
 }
 
-void say_what_is_next(Output& output, const Store& store, const std::vector<Finding>& findings) {
+void say_what_is_next(Output& output, const Store& store, const std::vector<Finding>& findings,
+                      const Options& options) {
   const std::string folder = shell_quote(store.folder().string());
   if (findings.empty()) {
     return output.say(fmt::format(
@@ -151,9 +152,12 @@ void say_what_is_next(Output& output, const Store& store, const std::vector<Find
   }
   output.say(fmt::format("\n{}:", findings[0].id));
   output.say_paragraphs(findings[0].explanation);
-  output.say(fmt::format(
-      "\nNext, see it for yourself, or go through them all:\n  {}\n  {} triage {}",
-      command_to_see(store.folder_of(findings[0].id), findings[0]), own_command(), folder));
+  const Path place = store.folder_of(findings[0].id);
+  const bool needs_python = options.has("python") && !has_its_python(place, findings[0]);
+  const std::string python = needs_python ? options.texts("python")[0] : "";
+  output.say(
+      fmt::format("\nNext, see it for yourself, or go through them all:\n  {}\n  {} triage {}",
+                  command_to_see(place, findings[0], python), own_command(), folder));
 }
 
 // Whether the campaign folder holds a finding of the sort that `--fail-on` names ("new" or "any").
@@ -224,7 +228,7 @@ int fuzz_command(Options& options) {
   if (result.error) std::rethrow_exception(result.error);
   const std::string not_tested = why_not_tested(plan, store, result, findings);
   if (!not_tested.empty()) output.say(printable("Not tested: " + not_tested));
-  say_what_is_next(output, store, findings);
+  say_what_is_next(output, store, findings, options);
   const LineReport focus(result.focus_lines, result.lines);
   if (!plan.focus.empty())
     output.say(fmt::format("\nThe focus: {} reached.\n{}", focus.total(), focus.text(true)));

@@ -74,7 +74,8 @@ int reduce_command(Options& options) {
     output.say(printable(fmt::format("Reduced from {} to {}: {}", op_count(program),
                                      counted(found.finding.op_count, "op"), found.finding.title)));
     output.say_paragraphs(found.finding.explanation);
-    output.say("Next, see it for yourself:\n  " + command_to_see(folder, found.finding));
+    output.say("Next, see it for yourself:\n  " +
+               command_to_see(folder, found.finding, found.finding.python));
     if (output.json) {
       nlohmann::json json = found.finding;
       json["folder"] = folder;

@@ -140,7 +140,8 @@ bool Triager::take(Engine& search, Diverging found, const Target& seen_on,
                    .id(seen_on.device)
              : frozen_key(divergence.symptom);
   std::string repeated = has_id ? finding_repeated_by(search, found, seen_on, similarity_key) : "";
-  // A release that did not know this error's cause may have stored it, and a user marked it.
+  // An older release may have stored this error without its cause. The hit then counts under that
+  // id, which keeps any mark that a user gave it.
   if (found.cause && divergence.symptom.eager_fails) {
     const std::string old_id =
         signature_of(found.program, seen_on, divergence, "", "").id(seen_on.device);
@@ -258,7 +259,8 @@ void Triager::investigate_one(TriageQueue::Entry entry) {
                      "internal error, please report it with the case in flaky/: {}", bug.what())});
   }
   if (const auto* found = std::get_if<Case>(&result)) {
-    // A release whose catalogue lacked the cause may have stored this bug, and a user marked it.
+    // An older release may have stored this bug without its cause. The hit then counts under that
+    // id, which keeps any mark that a user gave it.
     const bool is_stored = catalogue_entry_of(found->finding) != nullptr &&
                            is_reduced_finding(found->id_without_cause);
     if (!is_stored) return store_case(entry, *found);

@@ -40,6 +40,13 @@ bool names_device(const Spelling& s) {
   return s.target().device != Device::kCpu || s.target().picks_device;
 }
 
+// Returns the dtype that PyTorch's factories give to floats, or nothing where it is unknown because
+// a user's import may have changed it.
+std::optional<DType> default_float(const Spelling& s) {
+  if (s.target().runs_in_worker || !s.target().imports.empty()) return std::nullopt;
+  return DType::kF32;
+}
+
 // Adds the input's layout, `requires_grad` and `nn.Parameter` wrapping to the Python `tensor`.
 std::string with_layout_and_flags(const Spelling& s, std::string tensor) {
   tensor += layout_suffix(s);
@@ -59,7 +66,8 @@ std::string close_factory_call(const Spelling& s, std::string call, std::optiona
 }
 
 // Converts `values`, which is Python for a tensor of the dtype `from` on the CPU, to the input.
-std::string converted(const Spelling& s, std::string values, DType from, bool fits_float32) {
+std::string converted(const Spelling& s, std::string values, std::optional<DType> from,
+                      bool fits_float32) {
   const DType dtype = dtype_of(s);
   if (is_complex(dtype)) values = "torch.view_as_complex(" + values + ")";
   // Values for narrower floats are rounded to float32 first, because PyTorch's releases differ in
@@ -141,8 +149,9 @@ std::string spell_tensor(const Spelling& s) {
     std::string call = replace_all(plain->plain_call, "{end}", std::to_string(count + 1));
     if (sizes.size() == 1) call = replace_all(call, ".view({sizes})", "");
     call = s.fill(replace_all(call, "{sizes}", sizes.empty() ? "()" : join(sizes)));
-    return plain->takes_dtype ? close_factory_call(s, call.substr(0, call.size() - 1), DType::kF32)
-                              : converted(s, call, DType::kF32, true);
+    return plain->takes_dtype
+               ? close_factory_call(s, call.substr(0, call.size() - 1), default_float(s))
+               : converted(s, call, default_float(s), true);
   }
   std::string values = fill_for_parts(s, distribution_named(s.value("values").word()).call);
   if (s.value("scale").number() != 1) values += s.fill(".mul({scale})");
@@ -153,7 +162,9 @@ std::string spell_tensor(const Spelling& s) {
 std::string spell_literal(const Spelling& s) {
   const DType dtype = dtype_of(s);
   if (const std::optional<Value> elements = nested_elements(s)) {
-    const DType implied = is_float(dtype) ? DType::kF32 : kBools.has(dtype) ? dtype : DType::kI64;
+    const std::optional<DType> implied = is_float(dtype)     ? default_float(s)
+                                         : kBools.has(dtype) ? dtype
+                                                             : DType::kI64;
     return close_factory_call(s, "torch.tensor(" + s.spell(*elements, Kind::kNumbers), implied);
   }
   // An int64 literal does not go through float64, which cannot hold every int64.

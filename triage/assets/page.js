@@ -26,7 +26,7 @@ function details(finding) {
     finding.marks.map((mark) => html("p", {}, html("b", {}, `Marked ${mark.state}. `), mark.note)),
     html("h3", {}, "To see it for yourself"), html("pre", {class: "command"}, finding.command ?? ""),
     // The script's docstring repeats the explanation above.
-    source("repro.py", repro.replace(/^"""[^]*?\n"""\n/, "")),
+    source("repro.py", repro.replace(/^"""(?:(?!""")[^\\]|\\[^])*\n"""\n/, "")),
     folded("The rest of repro.py, which runs Triton's interpreter", interpreter),
     source("Traceback", finding.exception?.traceback),
     html("div", {class: "side-by-side"},
@@ -105,7 +105,8 @@ function matches(finding) {
 function render() {
   const shown = data.findings.filter(matches);
   const {column, direction} = view;
-  if (column) shown.sort((a, b) => direction * ((a[column] > b[column]) - (a[column] < b[column])));
+  const key = (finding) => column === "harm" ? finding.harm_rank : finding[column];
+  if (column) shown.sort((a, b) => direction * ((key(a) > key(b)) - (key(a) < key(b))));
   byId("rows").replaceChildren(...shown.slice(0, view.limit).flatMap(row));
   byId("shown").textContent = `${shown.length} of ${data.findings.length} findings`;
   byId("more").hidden = shown.length <= view.limit;

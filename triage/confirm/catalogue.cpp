@@ -51,9 +51,9 @@ bool any_repro_diverges(Engines& engines, const KnownCause& known, const Target&
       known.repros, [&](const Repro& repro) { return engines.repro_diverges(repro, target); });
 }
 
-// Whether the entry's repro shows on this backend. Unless the entry has a cure, or both a message
-// and ops, the stage is the best evidence that there is. Then the repro must also not show on the
-// next simpler backend.
+// Whether the entry's repro shows on this backend. An entry that has no cure, and not both a
+// message and ops, would match too easily, so its repro must also agree on the next simpler
+// backend.
 bool shows_at_same_stage(Engines& engines, const KnownCause& known, const Target& simplest) {
   if (!any_repro_diverges(engines, known, {simplest.backend, simplest.device})) return false;
   const Backend* simpler = simplest.backend_record().simpler;

@@ -181,7 +181,16 @@ CatalogueEntry read_catalogue_entry(std::string_view text, const std::string& so
   known.cause.seen_in = texts(fields, "seen_in");
   known.cure.skipped_parts = texts(fields, "blame");
   known.repros = {{Path(source).filename(), std::string(text)}};
-  if (is_further_repro && known.pattern.empty()) return {std::move(known), true};
+  if (is_further_repro) {
+    for (const char* field : {"since", "before", "priority"}) {
+      if (fields.contains(field))
+        throw InputError(
+            fmt::format("{}: {} belongs in the entry that same_as names", source, field));
+    }
+    if (known.pattern.empty() && known.cure.empty()) return {std::move(known), true};
+    if (known.pattern.empty())
+      throw InputError(source + ": a cure needs a kind, a symptom, a message or uses beside it");
+  }
   for (const char* field : {"effect", "backend"}) {
     if (!fields.contains(field)) throw InputError(source + ": expected the field " + field);
   }
@@ -202,6 +211,8 @@ CatalogueEntry read_catalogue_entry(std::string_view text, const std::string& so
   for (const std::string& kind : known.pattern.kinds)
     require_among(kind, all_kinds, "kind", source);
   for (const std::string& part : known.cure.skipped_parts) {
+    if (part.starts_with("setting: "))
+      throw InputError(source + ": name a setting in uses or cured_by, and not in blame");
     if (part.find(": ") != std::string::npos) continue;
     throw InputError(source + ": expected blame to be like 'lowerings: aten.sum.default'");
   }

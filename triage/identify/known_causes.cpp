@@ -72,6 +72,10 @@ void KnownCauses::add_further_repro(const KnownCause& further, const std::string
     throw InputError(fmt::format("{}: no catalogue entry before this one is named '{}'", source,
                                  printable(further.cause.name)));
   }
+  if (known->priority && !further.pattern.empty()) {
+    throw InputError(fmt::format("{}: '{}' has a priority, so it can have only one pattern", source,
+                                 printable(further.cause.name)));
+  }
   append(known->repros, further.repros);
   if (!further.pattern.empty()) known->other_forms.push_back({further.pattern, further.cure});
 }

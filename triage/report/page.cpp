@@ -55,6 +55,7 @@ json details(const Store& store, const Finding& finding, const CommandFor& comma
   constexpr size_t kMostBytes = 1U << 20U;
   json entry = finding;
   entry.update({{"state", finding.state()}, {"marks", finding.marks}});
+  entry["harm_rank"] = static_cast<int>(finding.harm);
   const Path folder = store.folder_of(finding.id);
   const auto text_of = [&](const char* name) {
     return std::filesystem::exists(folder / name) ? read_file(folder / name, kMostBytes) : "";

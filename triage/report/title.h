@@ -10,8 +10,8 @@
 namespace gradiff {
 
 // Returns a title such as "Wrong gradient of `unfold` in bfloat16 (AOTAutograd)". A divergence with
-// a known cause has that cause's title and name, and a planted fault's title starts with "(planted)
-// ". `program` should be reduced, and `explanation` must be of a divergence.
+// a known cause has that cause's title and name. A planted fault's title starts with "(planted)".
+// `program` should be reduced, and `explanation` must be of a divergence.
 std::string title_of(const Program& program, const Target& target, const Explanation& explanation);
 
 }  // namespace gradiff

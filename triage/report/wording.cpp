@@ -166,9 +166,13 @@ std::string where_it_starts(const std::string& first_backend) {
 }  // namespace
 
 std::string cause_in_words(const Cause& cause) {
-  std::string text = fmt::format("Cause: {} ({}{}{}). {}", cause.name, cause.status,
-                                 cause.link.empty() ? "" : ", ", cause.link,
-                                 cause.description.empty() ? cause.title + "." : cause.description);
+  std::string text = fmt::format("Cause: {} ({}{}{}).", cause.name, cause.status,
+                                 cause.link.empty() ? "" : ", ", cause.link);
+  if (!cause.description.empty()) {
+    text += " " + cause.description;
+  } else if (!cause.title.empty()) {
+    text += " " + cause.title + ".";
+  }
   if (!cause.seen_in.empty()) text += fmt::format(" Seen in PyTorch {}.", join(cause.seen_in));
   if (cause.link.empty() && !cause.seen_in.empty()) text += " We know of no public report.";
   if (!cause.related.empty()) text += " Related: " + join(cause.related, " and ");

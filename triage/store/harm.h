@@ -27,7 +27,7 @@ enum class Harm : uint8_t {
 std::string_view name_of(Harm harm);
 std::optional<Harm> find_harm(std::string_view name);
 
-// Returns the harm of a finding of this `kind` that nothing makes less likely to be met.
+// Returns the harm of a finding of this `kind` from ordinary inputs and default settings.
 Harm harm_of_kind(std::string_view kind);
 
 }  // namespace gradiff

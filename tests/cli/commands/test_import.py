@@ -91,6 +91,27 @@ class Backends(CommandTest):
         self.assertIn("TypeError: unsupported operand", result.stderr)
 
 
+class DefaultDType(CommandTest):
+    def test_inputs_keep_their_dtype_when_an_import_changes_the_default(self):
+        module = self.write("wide.py", "import torch\ntorch.set_default_dtype(torch.float64)\n")
+        program = """
+            gradiff 1
+            x = tensor(f32, [2], ones)
+            y = tensor(f32, [2], normal, seed=1)
+            z = literal(f32, [2], [0.5, 2.0])
+            w = tensor(f32, [2], unit, seed=2)
+            def f(a, b, c, d) compile {
+              u = matmul(a, b)
+              v = matmul(c, b)
+              p = matmul(d, b)
+              return u, v, p
+            }
+            u, v, p = f(x, y, z, w)
+        """
+        report = self.json("replay", self.write("a.prog", program), "--import", module, status=0)
+        self.assertEqual(report["cases"][0]["verdict"], "agree")
+
+
 class BadImports(CommandTest):
     def test_a_failed_import_shows_the_users_traceback(self):
         self.write("mine.py", "def set_up():\n    raise KeyError('no such device')\nset_up()\n")

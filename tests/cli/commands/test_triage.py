@@ -65,7 +65,12 @@ class Triage(CommandTest):
     def test_show_never_suggests_a_program_from_the_folder(self):
         folder = self.folder / "out" / "findings" / self.ids[0]
         stored = json.loads((folder / "finding.json").read_text())
-        for python, is_suggested in [(sys.executable, True), (folder / "case.prog", False)]:
+        # Read as text, the last path leaves the campaign, but through the link it stays inside.
+        (folder / "a" / "b" / "c" / "d").mkdir(parents=True)
+        (folder / "link").symlink_to("a/b/c/d")
+        (self.folder / "case.prog").touch()
+        pythons = (sys.executable, folder / "case.prog", folder / "link/../../../../case.prog")
+        for python, is_suggested in zip(pythons, (True, False, False), strict=True):
             finding = stored | {"python": str(python), "torch": "2.14.1"}
             (folder / "finding.json").write_text(json.dumps(finding))
             shown = self.gradiff("triage", "out", "--show", self.ids[0], status=0).stdout

@@ -66,6 +66,10 @@ TEST(CatalogueEntry, IsRefusedWithTheCause) {
             "a.prog: there is no field 'usse'; did you mean 'uses'?");
   EXPECT_THAT(refusal("wrong gradient", "wrong gradients"), testing::HasSubstr("no effect"));
   EXPECT_EQ(refusal("# backend: inductor\n", ""), "a.prog: expected the field backend");
+  EXPECT_THAT(refusal("lowerings: aten.sum.default", "setting: freezing"),
+              testing::HasSubstr("name a setting in uses or cured_by"));
+  EXPECT_EQ(refusal("# seen_in:", "# same_as: other\n# since: 2.9\n# seen_in:"),
+            "a.prog: since belongs in the entry that same_as names");
   EXPECT_THAT(refusal("#\n", ""), testing::HasSubstr("expected an opening comment with a title"));
 }
 
