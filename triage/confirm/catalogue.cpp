@@ -36,13 +36,18 @@ std::vector<std::string> names_for_catalogue(const Program& program, const Targe
   return names;
 }
 
-int count_unexplained_terms(const KnownCause& known, const Diverging& found) {
+int count_unexplained_terms(const KnownCause& known, const CausePattern& pattern,
+                            const Diverging& found) {
   std::vector<std::string> explained;
   for (const Repro& repro : known.repros) append(explained, signature_terms(parse(repro.text)));
+  for_each_statement(found.program, [&](const Statement& statement) {
+    if (statement.op->form == Form::kTensorOp && pattern.mentions(statement.op->group))
+      explained.push_back(op_name(statement));
+  });
   const bool with_ops = !found.divergence().symptom.is_bookkeeping();
   return static_cast<int>(
       std::ranges::count_if(signature_terms(found.program, with_ops), [&](const std::string& term) {
-        return !contains(explained, term) && !known.pattern.mentions(term);
+        return !contains(explained, term) && !pattern.mentions(term);
       }));
 }
 
@@ -94,7 +99,8 @@ bool fits_and_is_cured(Engine& engine, const KnownCause& known, const Diverging&
         !form.pattern.fits(found.judgement, names))
       return false;
     const int most = form.cure.empty() ? kMostUnexplainedTerms : kMostUnexplainedTermsIfCured;
-    if (form.pattern.messages.empty() && count_unexplained_terms(known, found) > most) return false;
+    if (form.pattern.messages.empty() && count_unexplained_terms(known, form.pattern, found) > most)
+      return false;
     if (form.cure.empty()) return true;
     const Judgement after = judge_with_cure(engine, found.program, target, form.cure);
     // A reduced program has one bug, so only an exception can have hidden another.

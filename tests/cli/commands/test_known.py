@@ -65,6 +65,24 @@ class Matching(CommandTest):
         entry = self.write(UNFOLD.name, fixed)
         self.assertEqual(self.causes(UNFOLD.read_text(), "--known", entry), [])
 
+    def test_ops_in_a_group_that_an_entry_names_do_not_count_against_it(self):
+        program = """
+            gradiff 1
+            x = tensor(f32, [4, 2, 4, 4], ones, layout=channels_last)
+            y = tensor(f32, [4], ones)
+            def f(a, b) compile {
+              u = mul(a, 2)
+              v = movedim(u, -1, 1)
+              assign_at(v, 2, -1, b)
+              p = slice(u, 3, 3, 4, 1)
+              return p, v
+            }
+            out, out2 = f(x, y)
+        """
+        self.assertEqual(
+            self.causes(program, "--backend=inductor"), ["views-of-written-intermediate-are-copies"]
+        )
+
     def test_an_entry_needs_its_cure_to_work(self):
         backend = "--backend=aot_eager_decomp_partition"
         self.assertEqual(
