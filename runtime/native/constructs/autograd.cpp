@@ -68,6 +68,8 @@ void differentiate(Interpreter& interpreter, const Statement& statement, bool ac
   for (size_t i = 0; i < statement.results.size(); ++i) {
     const size_t sink = std::ranges::find(plan.sinks, targets[i].id) - plan.sinks.begin();
     const bool exists = sink < gradients.size() && gradients[sink];
+    if (exists && seed.impl().requires_grad && contains(get_cotangent, targets[i].id))
+      throw Unsupported("a grad that may return its cotangent, which requires grad");
     interpreter.define(statement.results[i],
                        exists ? tape.add({.value = gradients[sink], .has_views = true}) : Var{});
   }

@@ -32,6 +32,13 @@ z = sum(y)
             Failure::Kind::kUnsupported);
 }
 
+// PyTorch returns the cotangent itself here, so the result still requires grad.
+TEST_F(NativeAutograd, SkipsAGradThatReturnsACotangentWhichRequiresGrad) {
+  EXPECT_EQ(run("y = sin(x)\ndy = grad(y, [y], gradient=x)", Side::kEager).failure().value().kind,
+            Failure::Kind::kUnsupported);
+  EXPECT_FALSE(run("y = sin(x)\ndx = grad(y, [x], gradient=x)", Side::kEager).failure());
+}
+
 TEST_F(NativeAutograd, KeepsAHooksNamesFromWhatItCalls) {
   const std::string source = R"(g = tensor(f32, [4, 4], ones, scale=5)
 def scale(v) {
