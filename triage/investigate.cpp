@@ -93,6 +93,10 @@ std::optional<Case> explain_and_write_up(Engines& engines, Engine& engine,
       Case found =
           write_up(engines, engine, {program, candidate.target, explanation}, options.with_same);
       found.finding.reduced = candidate.is_reduced;
+      if (!candidate.is_reduced) {
+        found.finding.explanation.emplace_back(
+            "This case is not fully reduced. `gradiff reduce` may shrink its case.prog further.");
+      }
       return found;
     } catch (const Interrupted&) {
       if (!options.keeps_interrupted) throw;

@@ -51,6 +51,46 @@ int count_unexplained_terms(const KnownCause& known, const CausePattern& pattern
       }));
 }
 
+// A later op can turn a NaN or an infinity into a wrong finite number. So where the inputs invite
+// the former and a cure will confirm the match, a form that describes it also covers the latter.
+CausePattern pattern_to_fit(const CauseForm& form, const std::vector<std::string>& names) {
+  CausePattern pattern = form.pattern;
+  if (form.cure.empty() ||
+      !(contains(names, "nonfinite_inputs") || contains(names, "extreme_inputs")))
+    return pattern;
+  for (const bool in_gradient : {false, true}) {
+    if (contains(pattern.symptoms, name_of(Symptom{Symptom::Type::kNonFinite, in_gradient})))
+      pattern.symptoms.emplace_back(name_of(Symptom{Symptom::Type::kWrongValues, in_gradient}));
+  }
+  return pattern;
+}
+
+bool fits_form(const KnownCause& known, const CauseForm& form, const Diverging& found,
+               const std::vector<std::string>& names) {
+  if (!contains(form.pattern.kinds, finding_kind(found.divergence())) ||
+      !pattern_to_fit(form, names).fits(found.judgement, names))
+    return false;
+  // An exception has one origin, however large the program is, and its message or cure points
+  // there.
+  const bool raises = found.divergence().kind == DivergenceKind::kException;
+  if (!form.pattern.messages.empty() || (raises && !form.cure.empty())) return true;
+  return count_unexplained_terms(known, form.pattern, found) <=
+         (form.cure.empty() ? kMostUnexplainedTerms : kMostUnexplainedTermsIfCured);
+}
+
+bool is_cured_by(Engine& engine, const Cure& cure, const Diverging& found, const Target& target) {
+  const Judgement after = judge_with_cure(engine, found.program, target, cure);
+  // A reduced program has one bug, so only an exception can have hidden another.
+  if (after.diverges() && found.divergence().kind != DivergenceKind::kException) return false;
+  return KnownCause::is_cured(found.judgement, after);
+}
+
+std::vector<CauseForm> forms_of(const KnownCause& known) {
+  std::vector<CauseForm> forms{{known.pattern, known.cure}};
+  append(forms, known.other_forms);
+  return forms;
+}
+
 bool any_repro_diverges(Engines& engines, const KnownCause& known, const Target& target) {
   return std::ranges::any_of(
       known.repros, [&](const Repro& repro) { return engines.repro_diverges(repro, target); });
@@ -67,6 +107,25 @@ bool shows_at_same_stage(Engines& engines, const KnownCause& known, const Target
   return !std::ranges::all_of(known.repros, [&](const Repro& repro) {
     return engines.repro_diverges(repro, {std::string(simpler->name), simplest.device});
   });
+}
+
+// Returns the cause of the most specific entry that passes `matches` and shows at the same stage.
+std::optional<Cause> first_match(Engines& engines, const Target& simplest,
+                                 const std::function<bool(const KnownCause&)>& matches) {
+  if (uses_native(simplest) || simplest.is_third_party()) return std::nullopt;
+  std::vector<const KnownCause*> entries;
+  for (const KnownCause& known : engines.known().all()) {
+    if (!known.priority && known.applies_to(engines.pool().torch_version()))
+      entries.push_back(&known);
+  }
+  std::ranges::stable_sort(entries, std::greater(), [](const KnownCause* known) {
+    return std::pair(!known->cure.empty(), known->pattern.uses.size());
+  });
+  for (const KnownCause* known : entries) {
+    if (matches(*known) && shows_at_same_stage(engines, *known, simplest))
+      return known->with_tried_cure();
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -94,39 +153,33 @@ Judgement judge_with_cure(Engine& engine, const Program& program, Target target,
 bool fits_and_is_cured(Engine& engine, const KnownCause& known, const Diverging& found,
                        const Target& target) {
   const std::vector<std::string> names = names_for_catalogue(found.program, target);
-  const auto holds = [&](const CauseForm& form) {
-    if (!contains(form.pattern.kinds, finding_kind(found.divergence())) ||
-        !form.pattern.fits(found.judgement, names))
-      return false;
-    const int most = form.cure.empty() ? kMostUnexplainedTerms : kMostUnexplainedTermsIfCured;
-    if (form.pattern.messages.empty() && count_unexplained_terms(known, form.pattern, found) > most)
-      return false;
-    if (form.cure.empty()) return true;
-    const Judgement after = judge_with_cure(engine, found.program, target, form.cure);
-    // A reduced program has one bug, so only an exception can have hidden another.
-    if (after.diverges() && found.divergence().kind != DivergenceKind::kException) return false;
-    return KnownCause::is_cured(found.judgement, after);
-  };
-  return holds({known.pattern, known.cure}) || std::ranges::any_of(known.other_forms, holds);
+  return std::ranges::any_of(forms_of(known), [&](const CauseForm& form) {
+    return fits_form(known, form, found, names) &&
+           (form.cure.empty() || is_cured_by(engine, form.cure, found, target));
+  });
 }
 
 std::optional<Cause> match_catalogue(Engines& engines, Engine& engine, const Diverging& reduced,
                                      const Target& simplest) {
-  if (uses_native(simplest) || simplest.is_third_party()) return std::nullopt;
-  std::vector<const KnownCause*> entries;
-  for (const KnownCause& known : engines.known().all()) {
-    if (!known.priority && known.applies_to(engines.pool().torch_version()))
-      entries.push_back(&known);
-  }
-  std::ranges::stable_sort(entries, std::greater(), [](const KnownCause* known) {
-    return std::pair(!known->cure.empty(), known->pattern.uses.size());
+  return first_match(engines, simplest, [&](const KnownCause& known) {
+    return fits_and_is_cured(engine, known, reduced, simplest);
   });
-  for (const KnownCause* known : entries) {
-    if (fits_and_is_cured(engine, *known, reduced, simplest) &&
-        shows_at_same_stage(engines, *known, simplest))
-      return known->with_tried_cure();
-  }
-  return std::nullopt;
+}
+
+std::optional<Cause> match_catalogue_by_blame(Engines& engines, Engine& engine,
+                                              const Diverging& reduced, const Target& simplest,
+                                              const std::vector<std::string>& blame) {
+  const std::vector<std::string> own_names = names_for_catalogue(reduced.program, simplest);
+  std::vector<std::string> names = own_names;
+  for (const std::string& part : blame) append_unique(names, op_of_part(part));
+  std::erase(names, "");
+  return first_match(engines, simplest, [&](const KnownCause& known) {
+    return std::ranges::any_of(forms_of(known), [&](const CauseForm& form) {
+      return !form.cure.empty() && fits_form(known, form, reduced, names) &&
+             !fits_form(known, form, reduced, own_names) &&
+             is_cured_by(engine, form.cure, reduced, simplest);
+    });
+  });
 }
 
 }  // namespace gradiff

@@ -4,6 +4,8 @@
 // rests on experiments wherever one is possible.
 
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "triage/confirm/find_cause.h"
 
@@ -25,5 +27,12 @@ bool fits_and_is_cured(Engine& engine, const KnownCause& known, const Diverging&
 // that shows the divergence.
 std::optional<Cause> match_catalogue(Engines& engines, Engine& engine, const Diverging& reduced,
                                      const Target& simplest);
+
+// Matches a program that reaches an entry's op only inside the compiler, as `batch_norm` reaches
+// `var_mean`. The ops whose lowerings or decompositions are in `blame` count as used, and only
+// entries with a cure can match.
+std::optional<Cause> match_catalogue_by_blame(Engines& engines, Engine& engine,
+                                              const Diverging& reduced, const Target& simplest,
+                                              const std::vector<std::string>& blame);
 
 }  // namespace gradiff

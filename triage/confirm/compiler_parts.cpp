@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "support/containers.h"
+#include "support/text.h"
+
 namespace gradiff {
 namespace {
 
@@ -49,6 +52,13 @@ PartKind kind_of_part(const std::string& part) {
   if (kind.ends_with("passes")) return PartKind::kPass;
   if (kind == "lowerings") return PartKind::kLowering;
   return kind == "decomposition" ? PartKind::kDecomposition : PartKind::kSetting;
+}
+
+std::string op_of_part(const std::string& part) {
+  const std::vector<std::string> pieces = split(part, '.');
+  const bool has_op =
+      contains(std::array{PartKind::kLowering, PartKind::kDecomposition}, kind_of_part(part));
+  return has_op && pieces.size() > 1 ? pieces[1] : "";
 }
 
 std::vector<std::string> parts_with_settings(const Target& target) {

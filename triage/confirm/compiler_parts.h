@@ -18,6 +18,9 @@ enum class PartKind : uint8_t { kPattern, kPass, kLowering, kDecomposition, kSet
 
 PartKind kind_of_part(const std::string& part);
 
+// Returns "sum" for "lowerings: aten.sum.default", and "" for a part that belongs to no one op.
+std::string op_of_part(const std::string& part);
+
 // Lists the parts of this target's compiler that a setting turns off.
 std::vector<std::string> parts_with_settings(const Target& target);
 

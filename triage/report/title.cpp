@@ -22,6 +22,9 @@ using Phrases = std::vector<std::string>;
 
 // A title is read in a table, so it names only this many ops, and counts the others.
 constexpr size_t kMostOpsNamed = 3;
+// A program with more constructs and conditions than this is not reduced far enough to tell which
+// of them matter, so its title names none.
+constexpr size_t kMostConditionsNamed = 8;
 // An exception's first sentence goes into the title if it has at most this many characters.
 constexpr size_t kLongestSentence = 160;
 
@@ -102,8 +105,15 @@ std::string under_which_conditions(const Program& program) {
                     op.title_phrase.empty() ? shown_term(term) : op.title_phrase);
     }
   });
+  const std::vector<Condition> conditions = conditions_of(program);
+  if (constructs.size() + scopes.size() + conditions.size() > kMostConditionsNamed) return "";
   std::string text = term_phrase("with", constructs) + term_phrase("under", scopes);
-  for (const Condition& condition : conditions_of(program)) text += " " + condition.phrase;
+  bool follows_for = false;
+  for (const Condition& condition : conditions) {
+    const bool is_for = condition.phrase.starts_with("for ");
+    text += is_for && follows_for ? " and" + condition.phrase.substr(3) : " " + condition.phrase;
+    follows_for = is_for;
+  }
   return text;
 }
 

@@ -8,6 +8,7 @@
 #include "program/target/expectation.h"
 #include "runtime/torch/compiler_logs.h"
 #include "support/containers.h"
+#include "triage/confirm/catalogue.h"
 #include "triage/explain/blame.h"
 #include "triage/identify/conditions.h"
 #include "triage/identify/signature.h"
@@ -65,7 +66,13 @@ Case write_up(Engines& engines, Engine& engine, Explained explained, bool with_s
   if (!uses_native(target) && !explanation.judgement.blames_custom_op()) {
     Target simplest = target;
     simplest.backend = explanation.first_backend;
-    explanation.blame = find_blame(engine, {program, explanation.judgement}, simplest);
+    const Diverging reduced{program, explanation.judgement};
+    explanation.blame = find_blame(engine, reduced, simplest);
+    if (explanation.causes.empty()) {
+      if (auto cause =
+              match_catalogue_by_blame(engines, engine, reduced, simplest, explanation.blame))
+        explanation.causes.push_back(*std::move(cause));
+    }
     if (explanation.judgement.divergence.value().kind != DivergenceKind::kHang) {
       graphs = compiler_logs(
           *pool.torch(), write_repro(program, target, explanation, {pool.describe(), with_same}),

@@ -83,6 +83,34 @@ class Matching(CommandTest):
             self.causes(program, "--backend=inductor"), ["views-of-written-intermediate-are-copies"]
         )
 
+    def test_an_op_that_is_blamed_counts_as_used(self):
+        # Inductor computes the norm with `var_mean`, whose infinite variance makes the result zero.
+        case = self.write(
+            "case.prog",
+            """
+            gradiff 1
+            x = literal(f32, [4, 1], [1e+19, -2e+19, 1e+19, -1e+19])
+            def f(a) compile {
+              u = batch_norm(a, training)
+              return u
+            }
+            out = f(x)
+            """,
+        )
+        self.gradiff("reduce", case, "--backend=inductor", "--out=reduced", "--jobs=1")
+        finding = json.loads((self.folder / "reduced" / "finding.json").read_text())
+        self.assertIn("batch_norm", (self.folder / "reduced" / "case.prog").read_text())
+        self.assertEqual(finding["causes"], ["std-mean-underflow"])
+
+    def test_an_exception_that_is_cured_matches_in_a_large_program(self):
+        ops = ["erf", "cosh", "atan", "expm1", "silu", "softplus", "mish", "asinh"]
+        chain = "".join(f"  q{i + 1} = {op}(q{i})\n" for i, op in enumerate(ops))
+        program = (CATALOGUE / "unbind_stack_to_slices_fails.prog").read_text()
+        program = program.replace("q = ", "q0 = ").replace("  return q", chain + "  return q8")
+        self.assertEqual(
+            self.causes(program, "--backend=inductor"), ["unbind-stack-to-slices-reorders"]
+        )
+
     def test_an_entry_needs_its_cure_to_work(self):
         backend = "--backend=aot_eager_decomp_partition"
         self.assertEqual(

@@ -59,7 +59,16 @@ TEST(Title, NamesOptionsConditionsAndThePartToBlame) {
                           "y = avg_pool1d(x, 2, ceil_mode)",
                           blamed),
             "Wrong gradient of `avg_pool1d(ceil_mode=True)` in bfloat16 for NaN or infinite inputs "
-            "for transposed inputs (Inductor, the lowering of aten.pool)");
+            "and transposed inputs (Inductor, the lowering of aten.pool)");
+}
+
+TEST(Title, NamesNoConditionsOfAProgramThatHasTooMany) {
+  std::string text = kSine;
+  for (const char* dtype : {"f16", "bf16", "f64", "i32", "i8", "u8"})
+    text += std::string("\nx_") + dtype + " = tensor(" + dtype + ", [2], ones)";
+  text += "\nz = tensor(f32, [64, 64], nonfinite, layout=transposed)";
+  EXPECT_EQ(title_of_text(text, {{Verdict::kDiverge, "", kWrongGradient}, "aot_eager"}),
+            "Wrong gradient of `sin` (AOTAutograd)");
 }
 
 TEST(Title, SaysWhenInputsShareMemory) {

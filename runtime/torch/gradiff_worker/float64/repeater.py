@@ -123,13 +123,14 @@ class OpRepeater:
         for tensor in filter(is_rounded, call.operands):
             is_factor = any(tensor is factor for factor in factors)
             rows = call.rows[id(tensor)]
-            # A kernel may round a 0-dim operand of a wider dtype to the result's dtype before using
+            # A kernel may round a 0-dim operand of another dtype to the result's dtype before using
             # it, as it may a Python number. The float64 runs imitate that rounding.
             # An op such as `mean(x, dtype=torch.half)` may do the same with any operand.
             if (
                 dtype
                 and (not tensor.dim() or call.named.get("dtype") == dtype)
-                and tensor.dtype.to_real().itemsize > dtype.itemsize
+                and tensor.dtype.to_real() != dtype
+                and tensor.dtype.to_real().itemsize >= dtype.itemsize
                 and noise_class != "copy"
             ):
                 rows = self._noise.round(rows, dtype)

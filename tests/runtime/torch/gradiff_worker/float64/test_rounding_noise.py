@@ -39,6 +39,11 @@ class RoundingNoise(Float64Test):
         runs = run_in_float64(lambda: x.mean(dtype=torch.half))[1:]
         self.assert_inside(x.half().double().mean(), *runs)
 
+    def test_a_reduction_may_round_float16_to_bfloat16(self):
+        x = torch.tensor([1.52, 0.00448, -0.894, -0.653]).half()
+        runs = run_in_float64(lambda: x.mean(dtype=torch.bfloat16))[1:]
+        self.assert_inside(x.bfloat16().double().mean(), *runs)
+
     def test_a_long_sum_of_equal_terms_may_drift(self):
         for length, value in ((256, 0.7), (1024, 0.69314718), (4096, 0.1)):
             x = torch.full((length,), value)
