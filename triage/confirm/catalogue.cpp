@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 
 #include "program/check/checker.h"
 #include "program/text/text.h"
@@ -25,11 +26,13 @@ constexpr int kMostUnexplainedTermsIfCured = 6;
 std::vector<std::string> names_for_catalogue(const Program& program, const Target& target) {
   std::vector<std::string> names = names_used(program);
   append(names, signature_terms(program));
+  std::set<std::string> seen;
   for_each_statement(program, [&](const Statement& statement) {
     if (statement.op->form == Form::kTensorOp) names.push_back(statement.op->group);
     // OpInfo's `torch.nn.functional.avg_pool1d` is the same op as the declared `avg_pool1d`.
     const std::string& name = op_name(statement);
     names.push_back(name.substr(name.rfind('.') + 1));
+    if (!seen.insert(name).second) names.push_back(name + " twice");
   });
   for (const Condition& condition : conditions_of(program)) names.push_back(condition.name);
   for (const Setting& setting : target.settings) names.push_back(setting.name);

@@ -204,8 +204,12 @@ CatalogueEntry read_catalogue_entry(std::string_view text, const std::string& so
     known.priority = read_whole<int>(fields["priority"].get<std::string>());
     if (!known.priority) throw InputError(source + ": expected priority to be a whole number");
   }
-  if (!known.pattern.empty() && known.pattern.kinds.empty())
+  if (!known.pattern.empty() && known.pattern.kinds.empty()) {
     known.pattern.kinds = std::ranges::find(effects(), known.effect, &Effect::name)->kinds;
+    // A fault that was met in a gradient can show in a value too, and a cure tells whether it has.
+    if (known.effect == "wrong gradient" && !known.cure.empty())
+      known.pattern.kinds.emplace_back("value");
+  }
   Words all_kinds;
   for (const Effect& effect : effects()) append(all_kinds, effect.kinds);
   for (const std::string& kind : known.pattern.kinds)

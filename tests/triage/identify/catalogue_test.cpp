@@ -38,11 +38,22 @@ TEST(CatalogueEntry, IsReadFromTheOpeningComment) {
   EXPECT_THAT(known.cure.skipped_parts, ElementsAre("lowerings: aten.sum.default"));
 
   const Judgement gradient{Verdict::kDiverge, "", Divergence{DivergenceKind::kGradient}};
-  const Judgement value{Verdict::kDiverge, "", Divergence{DivergenceKind::kValue}};
+  const Judgement state{Verdict::kDiverge, "", Divergence{DivergenceKind::kState}};
   EXPECT_TRUE(known.pattern.fits(gradient, {"avg_pool1d", "bf16"}));
   EXPECT_TRUE(known.pattern.fits(gradient, {"max_pool2d", "bf16"}));
   EXPECT_FALSE(known.pattern.fits(gradient, {"avg_pool1d"}));
-  EXPECT_FALSE(known.pattern.fits(value, {"avg_pool1d", "bf16"}));
+  EXPECT_FALSE(known.pattern.fits(state, {"avg_pool1d", "bf16"}));
+}
+
+TEST(CatalogueEntry, OfAGradientCoversValuesOnlyIfItHasACure) {
+  const auto kinds = [](const std::string& cure) {
+    const std::string text =
+        "# A title\n#\n# effect: wrong gradient\n# backend: inductor\n# uses: sum\n" + cure +
+        "gradiff 1\n";
+    return read_catalogue_entry(text, "bug.prog").known.pattern.kinds;
+  };
+  EXPECT_THAT(kinds(""), ElementsAre("gradient"));
+  EXPECT_THAT(kinds("# blame: lowerings: aten.sum.default\n"), ElementsAre("gradient", "value"));
 }
 
 TEST(CatalogueEntry, MayBeSavedAndTypedInAnyWay) {
