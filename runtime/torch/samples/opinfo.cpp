@@ -45,6 +45,12 @@ Json run_all_samples(const std::string& python, Device device) {
   }
 }
 
+std::string why_nothing_runs(const Json& ops) {
+  if (ops.empty()) return "it has no ops";
+  return fmt::format("none of its samples runs, as for {}: {}", ops.back().value("name", ""),
+                     ops.back().value("limitation", ""));
+}
+
 SampledOp read_op(const Json& json) {
   SampledOp op{.name = json.at("name"),
                .callable = json.at("name"),
@@ -93,7 +99,7 @@ OpInfo read_opinfo(const std::string& python, Device device,
         "Reading the ops of PyTorch's OpInfo, which takes up to a minute, once for each release.");
     const Json ops = run_all_samples(python, device);
     if (std::ranges::none_of(ops, [](const Json& op) { return op.contains("samples"); }))
-      throw EnvironmentError("none of its samples runs");
+      throw EnvironmentError(why_nothing_runs(ops));
     try {
       write_file(path, ops.dump());
     } catch (const StorageError& error) {

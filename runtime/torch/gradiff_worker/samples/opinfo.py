@@ -26,6 +26,8 @@ _DTYPES = (torch.float32, torch.int64, torch.complex64)
 # repeated index, or indices that nothing checks. No experiment can show that, so their samples keep
 # their values.
 _NEEDS_ITS_VALUES = ("searchsorted", "bucketize", "max_unpool", "histogram", "_unsafe_")
+# These ops leave some of their result uninitialized. Torch 2.11 does not yet mark such entries.
+_LEAVES_MEMORY_UNSET = ("empty", "_efficient_attention_forward", "_flash_attention_forward")
 
 
 def send_ops(wire: Wire, request: Message) -> Message:
@@ -42,7 +44,12 @@ def send_ops(wire: Wire, request: Message) -> Message:
         entries.setdefault(info.name, []).append(info)
     for name in sorted(entries)[request["first"] :]:
         wire.send({"type": "progress", "starts": _callable_for(name)})
-        wire.send({"type": "op", "op": _describe(entries[name], request["device"])})
+        try:
+            op = _describe(entries[name], request["device"])
+        except Exception as error:
+            # A worker that died of this would be started anew for each of some 600 ops.
+            op = {"name": _callable_for(name), "limitation": text(error, 200).partition("\n")[0]}
+        wire.send({"type": "op", "op": op})
     return {}
 
 
@@ -60,7 +67,7 @@ def _callable_for(name: str) -> str:
 
 def _describe(infos: list[Any], device: str) -> Message:
     name = _callable_for(infos[0].name)
-    is_structure_only = any(info.has_nondeterministic_output for info in infos)
+    is_structure_only = any(map(_has_arbitrary_results, infos))
     samples: list[Message] = []
     limitation = f"it has no samples that run on {device}"
     for info in infos:
@@ -85,6 +92,11 @@ def _describe(infos: list[Any], device: str) -> Message:
         "rejected": list(itertools.islice(rejected, _ERROR_INPUTS_KEPT)),
         "is_structure_only": is_structure_only,
     }
+
+
+def _has_arbitrary_results(info: Any) -> bool:
+    is_marked: bool = getattr(info, "has_nondeterministic_output", False)
+    return is_marked or any(part in info.name for part in _LEAVES_MEMORY_UNSET)
 
 
 def _samples_of(info: Any, device: str, dtype: torch.dtype) -> list[Any]:
