@@ -25,6 +25,21 @@ int non_declaration_count(const Program& program) {
   return count;
 }
 
+// A last statement that runs no compiled code can fail in only one run only because its operands
+// already differ. Returns the program without that statement, if the rest shows the difference.
+std::optional<Program> silent_start_of(Program program, Engine& engine, const Target& target) {
+  if (program.main.empty()) return std::nullopt;
+  bool may_run_compiled_code = false;
+  for_each_statement(Block{program.main.back()}, [&](const Statement& each) {
+    may_run_compiled_code |= each.has(Trait::kCall) || each.has(Trait::kDifferentiates);
+  });
+  if (may_run_compiled_code) return std::nullopt;
+  program.main.pop_back();
+  const Judgement judgement = judge(engine, program, target);
+  if (!judgement.diverges() || !is_silent(*judgement.divergence)) return std::nullopt;
+  return program;
+}
+
 }  // namespace
 
 SameFailure::SameFailure(Engines& engines, const Diverging& original, Target target)
@@ -72,9 +87,10 @@ const Judgement& SameFailure::judgement_of(const Program& program) const {
 }
 
 std::optional<Program> SameFailure::source_of(const Program& reduced, Engine& engine) const {
-  if (original_.cause || !is_silent(original_.divergence()) ||
-      original_.judgement.blames_custom_op())
-    return std::nullopt;
+  if (original_.cause || original_.judgement.blames_custom_op()) return std::nullopt;
+  if (original_.divergence().kind == DivergenceKind::kException)
+    return silent_start_of(reduced, engine, target_);
+  if (!is_silent(original_.divergence())) return std::nullopt;
   const std::vector<std::string> whole = signature_terms(reduced);
   const Program* smallest = &reduced;
   for (const Diverging& other : other_failures_) {

@@ -54,6 +54,27 @@ class Matching(CommandTest):
             reach = {each["file"]: each for each in data["reach"]["files"]}
             self.assertGreater(reach["torch/_dynamo/output_graph.py"]["reached"], 100)
 
+    def test_an_exception_that_follows_from_an_entry_is_a_hit_of_it(self):
+        (self.folder / "seeds").mkdir()
+        self.write(
+            "seeds/case.prog",
+            """
+            gradiff 1
+            x = tensor(f32, [], ones, requires_grad)
+            def f(a) compile {
+              u = sin(a)
+              v = cos(u)
+              return u, v
+            }
+            first, second = f(x)
+            gradient = grad(second, [first], allow_unused)
+            requires_grad_(gradient, true)
+            """,
+        )
+        options = ("--corpus=seeds", "--runs=1", "--jobs=1", "--seed=1", "--fail-on=new")
+        (finding,) = self.json("fuzz", *options, status=0)["findings"]
+        self.assertEqual(finding["causes"], ["grad-between-outputs"])
+
     def test_an_ignored_entry_is_new(self):
         self.assertEqual(self.causes(UNFOLD.read_text()), ["unfold-write-zeroes-gaps"])
         ignored = "--ignore-known=unfold-write-zeroes-gaps"
@@ -89,7 +110,7 @@ class Matching(CommandTest):
             "case.prog",
             """
             gradiff 1
-            x = literal(f32, [4, 1], [1e+19, -2e+19, 1e+19, -1e+19])
+            x = tensor(f32, [4, 4], normal, seed=1, scale=1e+19, layout=transposed)
             def f(a) compile {
               u = batch_norm(a, training)
               return u
@@ -97,7 +118,7 @@ class Matching(CommandTest):
             out = f(x)
             """,
         )
-        self.gradiff("reduce", case, "--backend=inductor", "--out=reduced", "--jobs=1")
+        self.gradiff("reduce", case, "--backend=inductor", "--out=reduced", "--jobs=1", status=0)
         finding = json.loads((self.folder / "reduced" / "finding.json").read_text())
         self.assertIn("batch_norm", (self.folder / "reduced" / "case.prog").read_text())
         self.assertEqual(finding["causes"], ["std-mean-underflow"])

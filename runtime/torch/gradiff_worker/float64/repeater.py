@@ -26,6 +26,14 @@ from gradiff_worker.observing.torch_state import get_random_state, set_random_st
 REFUSALS = (RuntimeError, TypeError, ValueError, AssertionError, IndexError)
 
 
+def _with_largest_number_of(dtype: torch.dtype, values: torch.Tensor) -> torch.Tensor:
+    """Replaces float64's largest number, which `nan_to_num` puts for infinity, with `dtype`'s."""
+    parts = torch.view_as_real(values) if values.is_complex() else values
+    is_largest = parts.abs() == torch.finfo(torch.float64).max
+    parts = torch.where(is_largest, parts.sign() * torch.finfo(dtype).max, parts)
+    return torch.view_as_complex(parts) if values.is_complex() else parts
+
+
 class OpRepeater:
     """Computes an op's results in each float64 run from its operands' values in that run."""
 
@@ -99,6 +107,8 @@ class OpRepeater:
                 if noise_class != "copy" or call.converts_to(result_dtype):
                     values = self._noise.round(values, result_dtype)
                 name = call.traits.name
+                if name == "nan_to_num":
+                    values = _with_largest_number_of(result_dtype, values)
                 values = non_unique.choose_either_zero(name, values, first_operand, self._runs)
                 values = non_unique.choose_whether_padding_counts(
                     name, call.named, values, self._runs

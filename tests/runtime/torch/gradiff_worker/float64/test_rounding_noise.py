@@ -44,6 +44,12 @@ class RoundingNoise(Float64Test):
         runs = run_in_float64(lambda: x.mean(dtype=torch.bfloat16))[1:]
         self.assert_inside(x.bfloat16().double().mean(), *runs)
 
+    def test_nan_to_num_gives_the_largest_number_of_the_real_dtype(self):
+        for dtype in (torch.float16, torch.float32, torch.complex64):
+            x = torch.tensor([torch.inf, -torch.inf, 1]).to(dtype)
+            result, truth, _ = run_in_float64(torch.nan_to_num, x)
+            self.assertEqual(truth.tolist(), result.tolist())
+
     def test_a_long_sum_of_equal_terms_may_drift(self):
         for length, value in ((256, 0.7), (1024, 0.69314718), (4096, 0.1)):
             x = torch.full((length,), value)
