@@ -178,6 +178,9 @@ class Probe:
             for tensor, within in zip(self._operands, self._ranges, strict=True)
             if tensor.dtype == self._dtype and self._is_data(tensor)
         ]
+        # Such an op is told its operands' dtype in an argument, which would then be untrue.
+        if info.name.endswith("softmax_backward_data"):
+            varied = []
         if varied and self._dtype == torch.float32:
             dtypes += [torch.float64, torch.bfloat16, torch.float16]
         if varied and all(varied):

@@ -35,6 +35,14 @@ class Entries(unittest.TestCase):
         self.assertFalse(ops["torch.sin"]["is_structure_only"])
         self.assertTrue(ops["torch.empty_like"]["is_structure_only"])
 
+    def test_a_sample_that_states_its_dtype_keeps_it(self):
+        entry = entry_without_flags("_softmax_backward_data")
+        x = torch.ones(2, 3)
+        sample = types.SimpleNamespace(input=x, args=(x.clone(), 0, torch.float32), kwargs={})
+        entry.sample_inputs, entry.supports_dtype = lambda *_: [sample], lambda *_: True
+        (op,) = self.read(entry).values()
+        self.assertEqual({variant[0] for variant in op["samples"][0]["variants"]}, {"float32"})
+
     def test_a_broken_entry_costs_only_its_own_op(self):
         ops = self.read(types.SimpleNamespace(name="cos"), entry_without_flags("sin"))
         self.assertIn("supports_dtype", ops["torch.cos"]["limitation"])
