@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "runtime/array.h"
 #include "runtime/native/core/raw_tensor.h"
 #include "runtime/native/core/reference_kernels.h"
@@ -139,6 +141,18 @@ TEST_P(Float32KernelTest, UsesTf32OnlyWhenAsked) {
   EXPECT_NEAR(download(out)[0], kSide * fine, kSide * 0x1p-10);
 }
 
+// Returns the further error of cuDNN's non-fused Winograd algorithm, and 0 for any other. It mixes
+// the values of a whole tile in float32 with coefficients of very different sizes, so the error of
+// a small result is in proportion to the largest result. In a simulation with 4x4 tiles, it was
+// under 20 epsilons of that result in 99% of the convolutions.
+double tile_error(ConvolutionPart part, const KernelOptions& options, const Values& results) {
+  // These are the values of CUDNN_CONVOLUTION_*_ALGO_WINOGRAD_NONFUSED.
+  const int winograd = part == ConvolutionPart::kOutput ? 7 : 5;
+  if (options.convolution_algorithm != winograd) return 0;
+  const auto [least, most] = std::ranges::minmax(results);
+  return 64 * epsilon(DType::kF32) * std::max(-least, most);
+}
+
 TEST_P(KernelTest, ConvolvesForwardAndBackInEachLayoutAndAlgorithm) {
   for (const ConvolutionSpec& spec : convolution_specs()) {
     const std::array<Values, 3> given = convolution_samples(spec);
@@ -161,7 +175,8 @@ TEST_P(KernelTest, ConvolvesForwardAndBackInEachLayoutAndAlgorithm) {
         }
         // The tolerance is wide, because cuDNN's Winograd and FFT algorithms round intermediate
         // results.
-        expect_near(out, expected, 200 * epsilon(dtype));
+        const double slack = 200 * epsilon(dtype);
+        expect_near(out, expected, slack + tile_error(wanted, options, expected));
       }
     }
   }
