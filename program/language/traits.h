@@ -74,6 +74,8 @@ enum class Trait : uint8_t {
   kAccumulates,
   // The construct has no side effect, and may be in a function that `vmap` or the like transforms.
   kPure,
+  // The construct computes its result itself, as an op does, and its functions only assist.
+  kComputes,
   // The scope turns autocast on or off.
   kSetsAutocast,
   // The scope catches errors, so a name that its body defines may not exist afterwards.

@@ -28,6 +28,8 @@ constexpr size_t kMostConditionsNamed = 8;
 // An exception's first sentence goes into the title if it has at most this many characters.
 constexpr size_t kLongestSentence = 160;
 
+bool is_named_as_op(const Op& op) { return op.form == Form::kTensorOp || op.has(Trait::kComputes); }
+
 // Formats an op or construct for a title. A single word, such as "unfold", is put in backticks, and
 // a phrase, such as "a second call", is left as it is.
 std::string shown_term(const std::string& term) {
@@ -66,7 +68,7 @@ Phrases ops_to_name(const Program& program, const Explanation& explanation) {
   const Symptom& symptom = explanation.judgement.divergence.value().symptom;
   std::vector<const Statement*> all;
   for_each_statement(program, [&](const Statement& each) {
-    if (each.op->form == Form::kTensorOp) all.push_back(&each);
+    if (is_named_as_op(*each.op)) all.push_back(&each);
   });
   std::vector<const Statement*> named = filter(all, [](const Statement* each) {
     return !is_plain(*each->op) || each->has(Trait::kInPlace);
@@ -97,7 +99,7 @@ std::string under_which_conditions(const Program& program) {
   Phrases scopes, constructs;
   for_each_statement(program, [&](const Statement& statement) {
     const Op& op = *statement.op;
-    if (op.form == Form::kTensorOp) return;
+    if (is_named_as_op(op)) return;
     const Phrases terms =
         op.signature_terms ? op.signature_terms(statement, program) : Phrases{op.name};
     for (const std::string& term : terms) {

@@ -154,6 +154,7 @@ void declare_flex_attention(Table& t) {
       .option("scale", kNone, {Kind::kNumber})
       .flag("enable_gqa")
       .does(run_flex_attention)
+      .with(Trait::kComputes)
       .has_one_result()
       .lifted(lift_flex_attention)
       .compiles([](const Statement&, Compilation& summary) { summary.graphs += 2; });

@@ -62,6 +62,12 @@ TEST(Title, NamesOptionsConditionsAndThePartToBlame) {
             "and transposed inputs (Inductor, the lowering of aten.pool)");
 }
 
+TEST(Title, NamesFlexAttentionAsAnOp) {
+  EXPECT_EQ(title_of_text("x = tensor(f32, [1, 1, 2, 16], ones)\ny = flex_attention(x, x, x)",
+                          {{Verdict::kDiverge, "", kWrongGradient}, "aot_eager"}),
+            "Wrong gradient of `flex_attention` (AOTAutograd)");
+}
+
 TEST(Title, NamesNoConditionsOfAProgramThatHasTooMany) {
   std::string text = kSine;
   for (const char* dtype : {"f16", "bf16", "f64", "i32", "i8", "u8"})
