@@ -35,7 +35,7 @@ struct Target {
   // draw nothing from them.
   bool omits_seed = false;
   // If this is set, the worker skips these parts of PyTorch's compiler, and reports the parts that
-  // it used. triage/confirm/compiler_parts.h explains their names.
+  // it used. triage/identify/compiler_parts.h explains their names.
   std::optional<std::vector<std::string>> skipped_parts = {};
   // A standalone script imports these first. A worker has them already.
   std::vector<Import> imports = {};

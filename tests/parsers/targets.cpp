@@ -11,7 +11,7 @@
 #include "runtime/torch/standalone.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "triage/confirm/compiler_parts.h"
+#include "triage/identify/compiler_parts.h"
 #include "triage/identify/cause_files.h"
 #include "triage/report/wording.h"
 #include "triage/store/store.h"

@@ -7,7 +7,7 @@
 #include "program/check/checker.h"
 #include "program/text/text.h"
 #include "support/containers.h"
-#include "triage/confirm/compiler_parts.h"
+#include "triage/identify/compiler_parts.h"
 #include "triage/confirm/judge.h"
 #include "triage/identify/conditions.h"
 #include "triage/identify/program_terms.h"
@@ -35,6 +35,7 @@ std::vector<std::string> names_for_catalogue(const Program& program, const Targe
     if (!seen.insert(name).second) names.push_back(name + " twice");
   });
   for (const Condition& condition : conditions_of(program)) names.push_back(condition.name);
+  if (has_chained_results(program)) names.emplace_back("chained_results");
   for (const Setting& setting : target.settings) names.push_back(setting.name);
   return names;
 }

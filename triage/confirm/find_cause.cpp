@@ -83,7 +83,7 @@ bool comes_from_unused_results(Engine& engine, const Diverging& found, const Tar
   make_names_unique(all);
   const Program fewer = without_unused_results(all);
   return fewer != all && passes(fewer, target.device, Strictness::kLenient) &&
-         judge(engine, fewer, target).agrees();
+         judge(engine, fewer, target).agrees_after(found.judgement);
 }
 
 // Runs the program again with its backward autocast assumptions made true. If the divergence goes
@@ -102,7 +102,7 @@ Diverging with_assumptions_tested(Engines& engines, Engine& engine, Diverging fo
   const Judgement judgement = judge(engine, truthful, plain);
   if (judgement.diverges())
     return {truthful, judgement, recognise_cause(engines, engine, truthful, judgement, plain)};
-  if (!judgement.agrees()) return found;
+  if (!judgement.agrees_after(found.judgement)) return found;
 
   std::vector<std::string> values;
   for (const auto& [name, truth] :

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "support/containers.h"
-#include "triage/confirm/compiler_parts.h"
+#include "triage/identify/compiler_parts.h"
 #include "triage/confirm/confirm.h"
 #include "triage/confirm/judge.h"
 

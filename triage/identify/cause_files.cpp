@@ -13,6 +13,7 @@
 #include "support/files.h"
 #include "support/numbers.h"
 #include "support/text.h"
+#include "triage/identify/compiler_parts.h"
 
 namespace gradiff {
 namespace {
@@ -214,12 +215,7 @@ CatalogueEntry read_catalogue_entry(std::string_view text, const std::string& so
   for (const Effect& effect : effects()) append(all_kinds, effect.kinds);
   for (const std::string& kind : known.pattern.kinds)
     require_among(kind, all_kinds, "kind", source);
-  for (const std::string& part : known.cure.skipped_parts) {
-    if (part.starts_with("setting: "))
-      throw InputError(source + ": name a setting in uses or cured_by, and not in blame");
-    if (part.find(": ") != std::string::npos) continue;
-    throw InputError(source + ": expected blame to be like 'lowerings: aten.sum.default'");
-  }
+  for (const std::string& part : known.cure.skipped_parts) require_part(part, source);
   return {std::move(known), is_further_repro};
 }
 

@@ -48,6 +48,21 @@ std::vector<std::string> names_used(const Program& program) {
   return {names.begin(), names.end()};
 }
 
+bool has_chained_results(const Program& program) {
+  return std::ranges::any_of(program.functions, [](const Function& function) {
+    std::vector<Name> from_a_result;
+    for_each_statement(function.body, [&](const Statement& statement) {
+      for_each_use(statement, [&](const Name& used) {
+        if (contains(function.returns, used) || contains(from_a_result, used))
+          append(from_a_result, statement.results);
+      });
+    });
+    return function.has(Trait::kCompiles) &&
+           std::ranges::any_of(function.returns,
+                               [&](const Name& name) { return contains(from_a_result, name); });
+  });
+}
+
 bool is_plain(const Op& op) {
   return contains(std::array{"clone", "mul", "sin", "add", "sum", "mul_", "add_"}, op.name);
 }

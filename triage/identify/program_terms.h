@@ -18,6 +18,10 @@ std::vector<std::string> signature_terms(const Program& program, bool with_ops =
 // program sets. The `uses` field of a known cause is matched against these names.
 std::vector<std::string> names_used(const Program& program);
 
+// Whether a compiled function returns both a tensor and another that it computes from that one.
+// Autograd sees the two as independent results of one node.
+bool has_chained_results(const Program& program);
+
 // Whether this is one of the simple ops that the reducer substitutes for others. Its presence in a
 // reduced program says nothing about the bug, so signatures leave it out.
 bool is_plain(const Op& op);

@@ -28,6 +28,10 @@ bool is_extreme(const Statement& input) {
   return is_float_tensor(input) && (input["values"] != "normal" || input["scale"] != 1);
 }
 
+bool is_all_ones(const Statement& input) {
+  return input["values"] == "ones" && input["scale"] == 1 && input["shift"] == 0;
+}
+
 void copy_values(const Statement& from, Statement& to) {
   for (const char* param : {"values", "scale", "shift", "high"}) to[param] = from[param];
 }
@@ -137,7 +141,10 @@ Edits simplify_inputs(const Program& program, Device /*device*/) {
     });
   }
   for (size_t i = 0; i < program.declarations.size(); ++i) {
-    if (!is_float_tensor(program.declarations[i])) continue;
+    // Ones are the plainest values already. The reducer could not return to them, because it never
+    // tries a program twice.
+    const Statement& input = program.declarations[i];
+    if (!is_float_tensor(input) || is_all_ones(input)) continue;
     edits.emplace_back([=](Program& p) {
       Statement& old = p.declarations[i];
       copy_values(make("tensor", {old["dtype"], old["shape"], "normal"}), old);

@@ -10,7 +10,7 @@
 
 #include "support/containers.h"
 #include "support/text.h"
-#include "triage/confirm/compiler_parts.h"
+#include "triage/identify/compiler_parts.h"
 #include "triage/identify/conditions.h"
 #include "triage/identify/program_terms.h"
 #include "triage/identify/signature.h"

@@ -7,7 +7,7 @@
 
 #include "support/containers.h"
 #include "support/text.h"
-#include "triage/confirm/compiler_parts.h"
+#include "triage/identify/compiler_parts.h"
 
 namespace gradiff {
 namespace {

@@ -79,6 +79,11 @@ TEST(CatalogueEntry, IsRefusedWithTheCause) {
   EXPECT_EQ(refusal("# backend: inductor\n", ""), "a.prog: expected the field backend");
   EXPECT_THAT(refusal("lowerings: aten.sum.default", "setting: freezing"),
               testing::HasSubstr("name a setting in uses or cured_by"));
+  EXPECT_EQ(refusal("lowerings:", "lowering:"),
+            "a.prog: the compiler has no part 'lowering: aten.sum.default'; did you mean "
+            "'lowerings: aten.sum.default'?");
+  EXPECT_THAT(refusal("lowerings: aten.sum.default", "codegen: C++ vectorisation"),
+              testing::HasSubstr("did you mean 'codegen: C++ vectorization'?"));
   EXPECT_EQ(refusal("# seen_in:", "# same_as: other\n# since: 2.9\n# seen_in:"),
             "a.prog: since belongs in the entry that same_as names");
   EXPECT_THAT(refusal("#\n", ""), testing::HasSubstr("expected an opening comment with a title"));

@@ -39,6 +39,14 @@ TEST(KnownCauses, NeedTheirCureToWork) {
   EXPECT_EQ(cause->remedy, "set torch._functorch.config.donated_buffer = False");
 }
 
+TEST(KnownCauses, AreNotCuredByFallingBackToEager) {
+  Judgement before = raising("donated buffers");
+  const Judgement after{.verdict = Verdict::kNotCompiled, .reason = "", .calls_without_graph = 1};
+  EXPECT_FALSE(KnownCause::is_cured(before, after));
+  before.calls_without_graph = 1;
+  EXPECT_TRUE(KnownCause::is_cured(before, after));
+}
+
 TEST(KnownCauses, HoldWhenTheCureUncoversWhatTheExceptionHid) {
   const auto uncovering = [](const auto&) {
     return Judgement{Verdict::kDiverge, "",

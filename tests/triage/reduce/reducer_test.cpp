@@ -173,6 +173,12 @@ TEST(Reducer, GivesInputsThePlainestValuesThatStillFail) {
   EXPECT_EQ(input_after("[40]", "ones|sequence"), "x = tensor(f32, [40], uniform, seed=1)");
 }
 
+TEST(Reducer, KeepsAnInputOfOnes) {
+  const Program program = program_of("x = tensor(f32, [2], ones)\ny = erf(x)");
+  const Reduced reduced = reduce_with(program, [](const Program& p) { return uses(p, "erf"); });
+  EXPECT_EQ(print(reduced.program), print(program));
+}
+
 TEST(Reducer, PutsPlainOpsWhereAnyWouldDoOnAnyNumberOfThreads) {
   const Program program = program_of(R"(
 x = tensor(f32, [4, 4], normal, seed=1, requires_grad)

@@ -16,6 +16,7 @@ from gradiff_worker.float64.noise.sampler import (
     allow_chance_equality,
     is_rounded,
     rounded_number,
+    with_chance_zeros,
 )
 from gradiff_worker.float64.op_call import OpCall
 from gradiff_worker.observing.tensor_data import is_plain
@@ -32,6 +33,12 @@ def _with_largest_number_of(dtype: torch.dtype, values: torch.Tensor) -> torch.T
     is_largest = parts.abs() == torch.finfo(torch.float64).max
     parts = torch.where(is_largest, parts.sign() * torch.finfo(dtype).max, parts)
     return torch.view_as_complex(parts) if values.is_complex() else parts
+
+
+def _tests_for_zero(call: OpCall) -> bool:
+    if call.traits.name in ("_to_copy", "copy"):
+        return all(result.dtype == torch.bool for result in call.results)
+    return call.traits.name in classes.ZERO_TESTING_OPS
 
 
 class OpRepeater:
@@ -146,6 +153,8 @@ class OpRepeater:
                 rows = self._noise.round(rows, dtype)
             if not self._noise.only_rounds(rows, tensor.dtype):
                 rows = self._noise.perturb_operand(rows, amounts, is_factor)
+            if _tests_for_zero(call) and not tensor.is_complex():
+                rows = with_chance_zeros(rows)
             call.rows[id(tensor)] = rows
 
     def _stack(self, call: OpCall, tensor: torch.Tensor, column: list[Any]) -> torch.Tensor | None:

@@ -14,6 +14,11 @@ COMPARING_OPS = frozenset(
     | {f"{name}_backward" for name in ("hardshrink", "hardtanh", "softshrink", "threshold")}
 )
 
+# These ops ask only whether each element of their operands is zero, as a cast to bool does.
+ZERO_TESTING_OPS = frozenset(
+    {"all", "any", "count_nonzero", "logical_and", "logical_not", "logical_or", "logical_xor"}
+)
+
 
 def name_of(op: Any) -> str:
     """Returns the ATen name that an op shares with its in-place and foreach forms."""

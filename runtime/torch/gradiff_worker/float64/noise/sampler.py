@@ -46,6 +46,15 @@ def allow_chance_equality(results: torch.Tensor, left: Any, right: Any, equal: b
     results[-1].masked_fill_(crosses, equal)
 
 
+def with_chance_zeros(values: torch.Tensor) -> torch.Tensor:
+    """Returns the float64 runs' values, with zero in the last run where the runs differ in sign.
+
+    A real kernel could give exactly zero there, although random noise almost never does.
+    """
+    crosses = (values > 0).any(0) & (values < 0).any(0)
+    return torch.cat([values[:-1], values[-1:].masked_fill(crosses, 0)])
+
+
 def is_rounded(tensor: torch.Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex()
 

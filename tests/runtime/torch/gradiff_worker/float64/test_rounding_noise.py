@@ -26,8 +26,14 @@ class RoundingNoise(Float64Test):
 
     def test_a_value_that_noise_moves_across_zero_may_equal_it(self):
         x = torch.tensor([[0.1, 0.2, -0.3], [1, 2, 3]])
-        runs = run_in_float64(lambda: x.sum(1) == 0)[2]
-        self.assertEqual(runs.any(0).tolist(), [True, False])
+        for is_zero in (
+            lambda t: t == 0,
+            torch.logical_not,
+            lambda t: ~t.bool(),
+            lambda t: ~t[:, None].any(1),
+        ):
+            runs = run_in_float64(lambda test=is_zero: test(x.sum(1)))[2]
+            self.assertEqual(runs.any(0).tolist(), [True, False])
 
     def test_an_exponent_without_dims_may_be_rounded_to_the_bases_dtype(self):
         x, exponent = torch.full((4,), 1e30).bfloat16(), torch.tensor(0.3)

@@ -1,9 +1,12 @@
-#include "triage/confirm/compiler_parts.h"
+#include "triage/identify/compiler_parts.h"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 
 #include "support/containers.h"
+#include "support/error.h"
 #include "support/text.h"
 
 namespace gradiff {
@@ -52,6 +55,23 @@ PartKind kind_of_part(const std::string& part) {
   if (kind.ends_with("passes")) return PartKind::kPass;
   if (kind == "lowerings") return PartKind::kLowering;
   return kind == "decomposition" ? PartKind::kDecomposition : PartKind::kSetting;
+}
+
+void require_part(const std::string& part, const std::string& where) {
+  if (part.starts_with("setting: "))
+    throw InputError(where + ": name a setting in uses or cured_by, and not in blame");
+  const size_t colon = part.find(": ");
+  if (colon == std::string::npos)
+    throw InputError(where + ": expected blame to be like 'lowerings: aten.sum.default'");
+  // The names of ops, passes and patterns depend on the PyTorch, so only their kind is checked.
+  if (kind_of_part(part) != PartKind::kSetting) return;
+  std::vector<std::string> known;
+  for (const Switch& each : kSwitches) known.emplace_back(each.part);
+  if (contains(known, part)) return;
+  for (const char* kind : {"pattern", "post_grad_passes", "lowerings", "decomposition"})
+    known.push_back(kind + part.substr(colon));
+  throw InputError(fmt::format("{}: the compiler has no part '{}'{}", where, printable(part),
+                               suggestion(part, known)));
 }
 
 std::string op_of_part(const std::string& part) {

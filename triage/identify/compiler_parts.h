@@ -18,6 +18,9 @@ enum class PartKind : uint8_t { kPattern, kPass, kLowering, kDecomposition, kSet
 
 PartKind kind_of_part(const std::string& part);
 
+// Throws InputError, which starts with `where`, if nothing could turn off a part with this name.
+void require_part(const std::string& part, const std::string& where);
+
 // Returns "sum" for "lowerings: aten.sum.default", and "" for a part that belongs to no one op.
 std::string op_of_part(const std::string& part);
 
