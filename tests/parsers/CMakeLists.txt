@@ -2,9 +2,8 @@
 # sanitizers and coverage, and the linker takes all other code from the ordinary libraries.
 file(GLOB_RECURSE readers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/program/*.cpp")
 file(GLOB others CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/oracles/*.cpp"
-     "${PROJECT_SOURCE_DIR}/triage/store/*.cpp")
-foreach(file support/text.cpp runtime/array.cpp runtime/torch/replies.cpp
-             triage/identify/cause_files.cpp triage/identify/compiler_parts.cpp)
+     "${PROJECT_SOURCE_DIR}/triage/identify/*.cpp" "${PROJECT_SOURCE_DIR}/triage/store/*.cpp")
+foreach(file support/text.cpp runtime/array.cpp runtime/torch/replies.cpp)
   list(APPEND others "${PROJECT_SOURCE_DIR}/${file}")
 endforeach()
 set(sanitized -O0 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all)
