@@ -7,6 +7,7 @@
 #include "runtime/native/engine.h"
 #include "support/interrupt.h"
 #include "support/text.h"
+#include "triage/confirm/catalogue.h"
 #include "triage/confirm/judge.h"
 #include "triage/identify/program_terms.h"
 
@@ -70,15 +71,35 @@ bool SameFailure::test(Engine& engine, const Program& candidate) {
       other_failures_.push_back({candidate, judgement});
     return false;
   }
-  const bool has_same_cause =
-      original_.cause
-          ? predicted.diverges() ||
-                find_cause(engines_, engine, {candidate, judgement}, target_).cause_name() ==
-                    original_.cause_name()
-          : !recognise_cause(engines_, engine, candidate, judgement, target_);
+  const bool has_same_cause = predicted.diverges() || keeps_cause(engine, {candidate, judgement});
   const std::scoped_lock lock(mutex_);
   if (has_same_cause) passed_.emplace(hash64(print(candidate)), judgement);
   return has_same_cause;
+}
+
+// A reduction must not slip from one bug to another that has the same symptom.
+bool SameFailure::keeps_cause(Engine& engine, const Diverging& candidate) {
+  if (original_.cause)
+    return find_cause(engines_, engine, candidate, target_).cause_name() == original_.cause_name();
+  const std::optional<Cause> cause =
+      recognise_cause(engines_, engine, candidate.program, candidate.judgement, target_);
+  return !cause || may_have_cause(engine, cause->name);
+}
+
+// Whether the original lacks this cause only because the cure runs into another exception, which
+// hides whether it worked. The reducer would otherwise keep whatever raises that exception, and the
+// case would be reported as new.
+bool SameFailure::may_have_cause(Engine& engine, const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  const auto [answer, is_first] = may_have_cause_.try_emplace(name, false);
+  const KnownCause& known = engines_.known().named(name);
+  if (is_first && !known.cure.empty() &&
+      known.pattern.fits(original_.judgement, names_used(original_.program))) {
+    const Judgement cured = judge_with_cure(engine, original_.program, target_, known.cure);
+    answer->second = cured.diverges() && !is_same_failure(original_.divergence(), cured) &&
+                     cured.divergence.value().kind == DivergenceKind::kException;
+  }
+  return answer->second;
 }
 
 const Judgement& SameFailure::judgement_of(const Program& program) const {

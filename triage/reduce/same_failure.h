@@ -38,6 +38,8 @@ class SameFailure {
 
  private:
   Judgement judge_natively(const Program& program) const;
+  bool keeps_cause(Engine& engine, const Diverging& candidate);
+  bool may_have_cause(Engine& engine, const std::string& name);
   bool rules_out_failure(const Observations& eager) const;
 
   Engines& engines_;
@@ -49,6 +51,8 @@ class SameFailure {
 
   std::mutex mutex_;
   std::vector<Diverging> other_failures_;
+  // The answers of `may_have_cause`, by the name of the cause.
+  std::map<std::string, bool> may_have_cause_;
   // The judgement of each program for which `test` returned true, keyed by a hash of the program's
   // text.
   std::map<uint64_t, Judgement> passed_;

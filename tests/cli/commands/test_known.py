@@ -75,6 +75,40 @@ class Matching(CommandTest):
         (finding,) = self.json("fuzz", *options, status=0)["findings"]
         self.assertEqual(finding["causes"], ["grad-between-outputs"])
 
+    def test_a_cure_that_runs_into_another_bug_is_tried_again_on_a_smaller_program(self):
+        # The cure for the late hook makes `g` compile again, which the autocasts then break.
+        case = self.write(
+            "case.prog",
+            """
+            gradiff 1
+            x = tensor(f32, [2], ones)
+            w = tensor(f32, [2], ones, requires_grad)
+            def f(a) module {
+              return w
+            }
+            def g(a) compile {
+              autocast(bf16, manual) {
+                autocast(bf16, cache_enabled=false) {
+                  autocast(off, manual) {
+                    u = f(a)
+                  }
+                }
+              }
+              return u
+            }
+            def h(a) {
+              return x
+            }
+            first = g(x)
+            module_hook(f, h, backward_pre)
+            second = g(x)
+            backward(first, gradient=x)
+            """,
+        )
+        self.gradiff("reduce", case, "--backend=eager", "--out=out", status=0)
+        finding = json.loads((self.folder / "out" / "finding.json").read_text())
+        self.assertEqual(finding["causes"], ["late-module-hook"])
+
     def test_an_ignored_entry_is_new(self):
         self.assertEqual(self.causes(UNFOLD.read_text()), ["unfold-write-zeroes-gaps"])
         ignored = "--ignore-known=unfold-write-zeroes-gaps"
