@@ -189,8 +189,8 @@ struct Judgement {
   bool diverges() const { return verdict == Verdict::kDiverge; }
   bool blames_custom_op() const { return divergence && divergence->symptom.blames_custom_op(); }
   bool agrees() const { return verdict == Verdict::kAgree || verdict == Verdict::kRounding; }
-  // Whether an experiment on the run that was judged `before` agrees wherever that run was compiled.
-  // A call that ran no graph there either says nothing against the experiment.
+  // Whether an experiment on the run that was judged `before` agrees wherever that run was
+  // compiled. A call that ran no graph there either says nothing against the experiment.
   bool agrees_after(const Judgement& before) const {
     return agrees() || (verdict == Verdict::kNotCompiled && calls_without_graph > 0 &&
                         calls_without_graph <= before.calls_without_graph);

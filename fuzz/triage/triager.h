@@ -26,8 +26,9 @@ class Triager {
           const Stopwatch& clock);
 
   // Counts a hit if the divergence belongs to a stored finding, and otherwise queues it for triage.
-  // `before` holds the programs that the worker ran just before it. Returns true if the divergence looks new, which means that
-  // it is not a hit and that nothing with the same symptom or finding id is queued.
+  // `before` holds the programs that the worker ran just before it. Returns true if the divergence
+  // looks new, which means that it is not a hit and that nothing with the same symptom or finding
+  // id is queued.
   bool take(Engine& search, Diverging found, const Target& seen_on,
             const std::deque<Program>& before);
   // Investigates queued divergences until none is left or the budget allows no more.

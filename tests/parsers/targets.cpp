@@ -11,8 +11,8 @@
 #include "runtime/torch/standalone.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "triage/identify/compiler_parts.h"
 #include "triage/identify/cause_files.h"
+#include "triage/identify/compiler_parts.h"
 #include "triage/report/wording.h"
 #include "triage/store/store.h"
 

@@ -5,9 +5,9 @@
 #include <span>
 
 #include "support/containers.h"
-#include "triage/identify/compiler_parts.h"
 #include "triage/confirm/confirm.h"
 #include "triage/confirm/judge.h"
+#include "triage/identify/compiler_parts.h"
 
 namespace gradiff {
 namespace {

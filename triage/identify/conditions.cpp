@@ -7,6 +7,7 @@
 #include <set>
 
 #include "program/check/checker.h"
+#include "program/ir/edit.h"
 #include "support/containers.h"
 #include "support/text.h"
 
@@ -88,7 +89,7 @@ bool passes_aliases(const Program& program) {
     if (!call.has(Trait::kCall)) return;
     const Function& function = now.function(call["function"].name());
     if (!function.has(Trait::kCompiles)) return;
-    std::vector<Name> names = free_names(function);
+    std::vector<Name> names = names_reached(program, function);
     for_each_use(call, [&](const Name& name) { names.push_back(name); });
     std::set<StorageId> storages;
     for (const Name& name : names) {

@@ -80,7 +80,8 @@ bool KnownCause::is_cured(const Judgement& before, const Judgement& after) {
   const Divergence& divergence = before.divergence.value();
   if (after.diverges()) return is_a_further_failure(after.divergence.value(), divergence);
   // Where only eager raised an error, both runs raise one once the cause is gone.
-  return after.agrees_after(before) || (divergence.symptom.eager_fails && after.verdict == Verdict::kInvalid);
+  return after.agrees_after(before) ||
+         (divergence.symptom.eager_fails && after.verdict == Verdict::kInvalid);
 }
 
 Cause KnownCause::with_tried_cure() const {

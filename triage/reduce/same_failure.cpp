@@ -27,18 +27,35 @@ int non_declaration_count(const Program& program) {
 }
 
 // A last statement that runs no compiled code can fail in only one run only because its operands
-// already differ. Returns the program without that statement, if the rest shows the difference.
-std::optional<Program> silent_start_of(Program program, Engine& engine, const Target& target) {
-  if (program.main.empty()) return std::nullopt;
+// already differ. Returns the program without such a statement.
+Program without_eager_end(Program program) {
+  if (program.main.empty()) return program;
   bool may_run_compiled_code = false;
   for_each_statement(Block{program.main.back()}, [&](const Statement& each) {
     may_run_compiled_code |= each.has(Trait::kCall) || each.has(Trait::kDifferentiates);
   });
-  if (may_run_compiled_code) return std::nullopt;
-  program.main.pop_back();
-  const Judgement judgement = judge(engine, program, target);
-  if (!judgement.diverges() || !is_silent(*judgement.divergence)) return std::nullopt;
+  if (!may_run_compiled_code) program.main.pop_back();
   return program;
+}
+
+// Without `allow_unused`, a gradient that is wrongly None shows as an exception.
+Program with_unused_inputs_allowed(Program program) {
+  for_each_statement(program, [](Statement& each) {
+    if (std::ranges::count(each.op->params, "allow_unused", &Param::name) > 0)
+      each["allow_unused"] = true;
+  });
+  return program;
+}
+
+// Returns a variant of a program that raises, if that shows a silent divergence in its place.
+std::optional<Program> silent_form_of(const Program& program, Engine& engine,
+                                      const Target& target) {
+  for (const Program& variant : {without_eager_end(program), with_unused_inputs_allowed(program)}) {
+    if (variant == program) continue;
+    const Judgement judgement = judge(engine, variant, target);
+    if (judgement.diverges() && is_silent(*judgement.divergence)) return variant;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -110,7 +127,7 @@ const Judgement& SameFailure::judgement_of(const Program& program) const {
 std::optional<Program> SameFailure::source_of(const Program& reduced, Engine& engine) const {
   if (original_.cause || original_.judgement.blames_custom_op()) return std::nullopt;
   if (original_.divergence().kind == DivergenceKind::kException)
-    return silent_start_of(reduced, engine, target_);
+    return silent_form_of(reduced, engine, target_);
   if (!is_silent(original_.divergence())) return std::nullopt;
   const std::vector<std::string> whole = signature_terms(reduced);
   const Program* smallest = &reduced;

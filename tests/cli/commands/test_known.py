@@ -71,8 +71,11 @@ class Matching(CommandTest):
             requires_grad_(gradient, true)
             """,
         )
-        options = ("--corpus=seeds", "--runs=1", "--jobs=1", "--seed=1", "--fail-on=new")
+        seed = (self.folder / "seeds" / "case.prog").read_text()
+        self.write("seeds/strict.prog", seed.split(", allow_unused")[0] + ")\n")
+        options = ("--corpus=seeds", "--runs=2", "--jobs=1", "--seed=1", "--fail-on=new")
         (finding,) = self.json("fuzz", *options, status=0)["findings"]
+        self.assertEqual(finding["hits"], 2)
         self.assertEqual(finding["causes"], ["grad-between-outputs"])
 
     def test_a_cure_that_runs_into_another_bug_is_tried_again_on_a_smaller_program(self):

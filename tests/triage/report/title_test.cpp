@@ -84,6 +84,13 @@ TEST(Title, SaysWhenInputsShareMemory) {
             "Wrong result of `mul_` and `t` with dynamic shapes when inputs share memory (Dynamo)");
 }
 
+TEST(Title, CountsAGlobalOfAnInnerFunctionAsAnInput) {
+  EXPECT_EQ(title_of_text("x = tensor(f32, [2], ones)\ndef f() {\nmul_(x, 2)\n}\n"
+                          "def g(a) compile {\nf()\n}\ng(x)",
+                          {{Verdict::kDiverge, "", Divergence{DivergenceKind::kValue}}, "eager"}),
+            "Wrong result of `mul_` when inputs share memory (Dynamo)");
+}
+
 TEST(Title, SaysWhichSideIsNaN) {
   const Divergence differs{DivergenceKind::kValue, {Type::kNonFinite}};
   const Figures figures{.eager = 1, .compiled = NAN};
