@@ -1,6 +1,7 @@
 #include "triage/confirm/catalogue.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <set>
 
@@ -22,6 +23,18 @@ namespace {
 constexpr int kMostUnexplainedTerms = 2;
 constexpr int kMostUnexplainedTermsIfCured = 6;
 
+// A bug that needs something in the right column also shows with what is in the left one.
+constexpr auto kEquivalents = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"transpose", "transposed_inputs"},
+    {"permute", "transposed_inputs"},
+    {"movedim", "transposed_inputs"},
+    {"t", "transposed_inputs"},
+    {"mT", "transposed_inputs"},
+    {"channels_last", "channels_last_inputs"},
+    {"expand", "expanded_inputs"},
+    {"inputs", "grad"},
+});
+
 // Lists everything that an entry's `uses` may ask of a program.
 std::vector<std::string> names_for_catalogue(const Program& program, const Target& target) {
   std::vector<std::string> names = names_used(program);
@@ -37,6 +50,9 @@ std::vector<std::string> names_for_catalogue(const Program& program, const Targe
   for (const Condition& condition : conditions_of(program)) names.push_back(condition.name);
   if (has_chained_results(program)) names.emplace_back("chained_results");
   for (const Setting& setting : target.settings) names.push_back(setting.name);
+  for (const auto& [used, equivalent] : kEquivalents) {
+    if (contains(names, std::string(used))) names.emplace_back(equivalent);
+  }
   return names;
 }
 
@@ -55,17 +71,21 @@ int count_unexplained_terms(const KnownCause& known, const CausePattern& pattern
       }));
 }
 
-// A later op can turn a NaN or an infinity into a wrong finite number. So where the inputs invite
-// the former and a cure will confirm the match, a form that describes it also covers the latter.
+// Where a cure will confirm the match, a form also covers what may follow from its symptom. A result
+// that is wrongly the argument itself also requires grad if that does. And if the inputs invite a NaN
+// or an infinity, a later op can turn that into a wrong finite number.
 CausePattern pattern_to_fit(const CauseForm& form, const std::vector<std::string>& names) {
   CausePattern pattern = form.pattern;
-  if (form.cure.empty() ||
-      !(contains(names, "nonfinite_inputs") || contains(names, "extreme_inputs")))
-    return pattern;
-  for (const bool in_gradient : {false, true}) {
-    if (contains(pattern.symptoms, name_of(Symptom{Symptom::Type::kNonFinite, in_gradient})))
-      pattern.symptoms.emplace_back(name_of(Symptom{Symptom::Type::kWrongValues, in_gradient}));
-  }
+  if (form.cure.empty()) return pattern;
+  const auto widen = [&](Symptom::Type from, Symptom::Type to) {
+    for (const bool in_gradient : {false, true}) {
+      if (contains(pattern.symptoms, name_of(Symptom{from, in_gradient})))
+        pattern.symptoms.emplace_back(name_of(Symptom{to, in_gradient}));
+    }
+  };
+  widen(Symptom::Type::kGainsAlias, Symptom::Type::kGainsRequiresGrad);
+  if (contains(names, "nonfinite_inputs") || contains(names, "extreme_inputs"))
+    widen(Symptom::Type::kNonFinite, Symptom::Type::kWrongValues);
   return pattern;
 }
 

@@ -112,6 +112,23 @@ class Matching(CommandTest):
         finding = json.loads((self.folder / "out" / "finding.json").read_text())
         self.assertEqual(finding["causes"], ["late-module-hook"])
 
+    def test_an_equivalent_option_counts_as_used(self):
+        program = """
+            gradiff 1
+            x = tensor(f32, [], ones, requires_grad)
+            y = tensor(f32, [], ones, requires_grad)
+            def f(a, b) compile {
+              u = sin(a)
+              v = clone(b)
+              return u, v
+            }
+            first, second = f(x, y)
+            retain_grad(second)
+            loss = mul(first, second)
+            backward(loss, inputs=[x])
+            """
+        self.assertEqual(self.causes(program), ["hook-outside-requested-gradient-runs"])
+
     def test_an_ignored_entry_is_new(self):
         self.assertEqual(self.causes(UNFOLD.read_text()), ["unfold-write-zeroes-gaps"])
         ignored = "--ignore-known=unfold-write-zeroes-gaps"
