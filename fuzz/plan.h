@@ -36,9 +36,8 @@ struct Plan {
   // False for `--unguided`, which makes programs without regard to feedback.
   bool is_guided = true;
   // The fraction of a job's time that triage may take. With 0, no divergence is triaged. With any
-  // other value, a campaign that has no time limit triages every divergence. Empty if
-  // `--triage-share` was not given.
-  std::optional<double> triage_share = {};
+  // other value, a campaign that has no time limit triages every divergence.
+  double triage_share = 0;
   // Whether repros also print the verdict of `torch._dynamo.utils.same`.
   bool with_same = false;
   // The file that gets the Python source of each compiled run, or empty for none.

@@ -43,9 +43,9 @@ void declare_fuzz_options(Options& options) {
       .add("fail-on", "WHICH",
            "which findings cause exit status 1: none, new or any; with new or any, the status is 4 "
            "if nothing was tested (default: none)")
-      .add("triage-share", "PERCENT",
-           "the share of the time that may go to confirming and reducing divergences (default: 40, "
-           "and more towards the end if divergences are waiting)");
+      .add(
+          "triage-share", "PERCENT",
+          "the share of the time that may go to confirming and reducing divergences (default: 40)");
   add_target_options(options,
                      fmt::format("{}; '{}' tests every one that works here, mostly Inductor",
                                  default_backend().name, kAllBackends));
@@ -96,13 +96,6 @@ std::vector<std::string> default_backends(const std::vector<FocusPart>& focus) {
       focus, [](const FocusPart& part) { return std::string(backend_for(part.path).name); });
 }
 
-std::optional<double> read_triage_share(const Options& options) {
-  const auto percent = options.count("triage-share");
-  if (!percent) return std::nullopt;
-  if (*percent > 100) throw InputError("--triage-share: expected a number from 0 to 100");
-  return static_cast<double>(*percent) / 100;
-}
-
 // Builds the campaign's plan from the command line. Everything that can be checked without PyTorch
 // is checked here, so that bad input is refused before PyTorch's slow start.
 Plan read_plan(const Options& options) {
@@ -118,13 +111,14 @@ Plan read_plan(const Options& options) {
             .focus = focus,
             .selection = [&](Device device) { return read_selection(options, device); },
             .is_guided = !options.has("unguided"),
-            .triage_share = read_triage_share(options),
+            .triage_share = static_cast<double>(options.count("triage-share").value_or(40)) / 100,
             .with_same = options.has("same"),
             .record = options.text("record")};
   plan.engines.torch.traces_start_up = true;
   plan.engines.skips_unusable_backends =
       options.texts("backend") == std::vector{std::string(kAllBackends)};
   if (!plan.seconds && !plan.runs) plan.seconds = kDefaultSeconds;
+  if (plan.triage_share > 1) throw InputError("--triage-share: expected a number from 0 to 100");
   const auto interpreted = std::ranges::find_if(plan.targets, &Target::is_interpreted);
   if (options.has("record") && interpreted != plan.targets.end()) {
     throw InputError(fmt::format("--record cannot record {}, whose programs need gradiff's worker",

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <set>
 #include <tuple>
 
 #include "triage/identify/program_terms.h"
@@ -31,14 +30,6 @@ const TriageQueue::Learnt* TriageQueue::find_like(const std::string& similarity_
 std::optional<std::string> TriageQueue::finding_like(const Entry& entry) const {
   const Learnt* found = find_like(entry.similarity_key, signature_terms(entry.suspect.program));
   return found == nullptr ? std::nullopt : std::optional(found->id);
-}
-
-size_t TriageQueue::count_promising() const {
-  std::set<std::string> failures;
-  return std::ranges::count_if(entries_, [&](const Waiting& entry) {
-    return find_like(entry.similarity_key, entry.signature_terms) == nullptr &&
-           (entry.is_silent || failures.insert(entry.similarity_key).second);
-  });
 }
 
 std::vector<TriageQueue::Entry> TriageQueue::take_all(const std::string& similarity_key) {
@@ -75,8 +66,7 @@ std::optional<TriageQueue::Entry> TriageQueue::take(Scope scope) {
                       is_urgent(entry) && !entry.suspect.is_new, !resembles_a_finding(entry),
                       priority, losses, -op_count(entry.suspect.program));
   });
-  if (best == entries_.end() || (!is_in_scope(*best) && scope != Scope::kSilentFirst))
-    return std::nullopt;
+  if (best == entries_.end() || !is_in_scope(*best)) return std::nullopt;
   Entry entry = std::move(*best);
   entries_.erase(best);
   ++times_taken_[entry.similarity_key];

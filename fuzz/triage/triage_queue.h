@@ -37,8 +37,6 @@ class TriageQueue {
     kUrgent,
     // Only silent divergences, and only those that resemble no finding.
     kSilent,
-    // Those of `kSilent` while there are any, and then all.
-    kSilentFirst,
     kAll,
   };
 
@@ -53,9 +51,6 @@ class TriageQueue {
   size_t count(const std::string& similarity_key) const {
     return std::ranges::count(entries_, similarity_key, &Waiting::similarity_key);
   }
-  // Estimates how many investigations could still give another finding. Divergences that resemble a
-  // finding do not count, and failures with the same `similarity_key` count once.
-  size_t count_promising() const;
   // Removes and returns all the waiting divergences whose `Entry::similarity_key` is the given one.
   std::vector<Entry> take_all(const std::string& similarity_key);
   // Removes and returns the most promising waiting divergence.

@@ -29,6 +29,9 @@ constexpr double kGraceSeconds = 15;
 // At most this many divergences with the same symptom or finding id wait for triage. More would be
 // unlikely to show a new bug, and would fill the disk.
 constexpr size_t kMostWaitingAlike = 100;
+// Exceptions, crashes and hangs on Inductor get at most this part of triage's time. Users notice
+// those bugs by themselves, so the time is better spent on searching for silent ones.
+constexpr double kShareOfFailures = 0.2;
 
 bool is_silent(const Divergence& divergence) {
   const DivergenceKind kind = divergence.kind;
@@ -78,8 +81,7 @@ Triager::Triager(const Plan& plan, Engines& engines, const Store& store, const C
       store_(store),
       supervisor_(supervisor),
       clock_(clock),
-      engine_(engines.pool().make_engine()),
-      budget_(plan.seconds, plan.triage_share) {
+      engine_(engines.pool().make_engine()) {
   unsigned index = 0;
   for (Suspect& waiting : store.pending()) {
     const bool runnable = std::ranges::count(plan.targets, waiting.backend, &Target::backend) > 0 &&
@@ -91,7 +93,7 @@ Triager::Triager(const Plan& plan, Engines& engines, const Store& store, const C
 
 void Triager::add_counts(Counts& counts) const {
   counts.triage_seconds +=
-      budget_.seconds() + (current_investigation_ ? current_investigation_->seconds() : 0);
+      seconds_ + (current_investigation_ ? current_investigation_->seconds() : 0);
   counts.flaky += flaky_;
 }
 
@@ -128,7 +130,7 @@ std::string Triager::finding_repeated_by(Engine& engine, const Diverging& found,
 bool Triager::take(Engine& search, Diverging found, const Target& seen_on,
                    const std::deque<Program>& before) {
   const Stopwatch watch;
-  if (budget_.allows_any_triage()) found = narrowed(search, std::move(found), seen_on);
+  if (plan_.triage_share > 0) found = narrowed(search, std::move(found), seen_on);
   found = find_cause(engines_, search, std::move(found), seen_on);
   const Divergence& divergence = found.divergence();
   has_seen_false_assumption_ |= found.cause_name() == kAssumptionCause;
@@ -162,26 +164,34 @@ bool Triager::take(Engine& search, Diverging found, const Target& seen_on,
     if (const auto id = queue_.finding_like(entry)) repeats_.add_hit(*id);
     queue_.push(std::move(entry));
   }
-  budget_.add_sorting(watch.seconds());
+  seconds_ += watch.seconds();
   return !is_hit && alike == 0;
 }
 
 bool Triager::has_time() const { return !plan_.seconds || clock_.seconds() < *plan_.seconds; }
 
+TriageQueue::Scope Triager::affordable() const {
+  if (!plan_.seconds) return TriageQueue::Scope::kAll;
+  const double allowed = plan_.triage_share * clock_.seconds();
+  if (seconds_ > allowed) return TriageQueue::Scope::kUrgent;
+  return failure_seconds_ > kShareOfFailures * allowed ? TriageQueue::Scope::kSilent
+                                                       : TriageQueue::Scope::kAll;
+}
+
 void Triager::work() {
-  while (budget_.allows_any_triage() && has_time()) {
-    std::optional<TriageQueue::Entry> entry =
-        queue_.take(budget_.affordable(clock_.seconds(), queue_.count_promising()));
+  while (plan_.triage_share > 0 && has_time()) {
+    std::optional<TriageQueue::Entry> entry = queue_.take(affordable());
     if (!entry) return;
-    const bool is_inductor_failure =
+    const bool is_costly_failure =
         !entry->is_silent && backend_named(entry->suspect.backend).is_inductor;
     current_investigation_.emplace();
     activity_ = "confirming a divergence";
     investigate_one(*std::move(entry));
     deadline_.reset();
     activity_.clear();
-    budget_.add_investigation(std::exchange(current_investigation_, std::nullopt)->seconds(),
-                              is_inductor_failure);
+    const double seconds = std::exchange(current_investigation_, std::nullopt)->seconds();
+    seconds_ += seconds;
+    failure_seconds_ += is_costly_failure ? seconds : 0;
   }
 }
 

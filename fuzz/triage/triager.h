@@ -10,14 +10,14 @@
 #include "fuzz/job_messages.h"
 #include "fuzz/plan.h"
 #include "fuzz/search/repeats.h"
-#include "fuzz/triage/triage_budget.h"
 #include "fuzz/triage/triage_queue.h"
 #include "support/clock.h"
 #include "triage/investigate.h"
 
 namespace gradiff {
 
-// Triages one job's divergences, as far as its `TriageBudget` allows.
+// Triages one job's divergences in at most the plan's `triage_share` of the job's time. Only the
+// first wrong value or gradient with each symptom or finding id is investigated beyond that limit.
 class Triager {
  public:
   // `clock` measures the job's running time. The constructor queues this job's share of the
@@ -26,12 +26,13 @@ class Triager {
           const Stopwatch& clock);
 
   // Counts a hit if the divergence belongs to a stored finding, and otherwise queues it for triage.
-  // `before` holds the programs that the worker ran just before it. Returns true if the divergence
-  // looks new, which means that it is not a hit and that nothing with the same symptom or finding
-  // id is queued.
+  // `before` holds the programs
+  // that the worker ran just before it. Returns true if the divergence looks new, which means that
+  // it is not a hit and that nothing with the same symptom or finding id is queued.
   bool take(Engine& search, Diverging found, const Target& seen_on,
             const std::deque<Program>& before);
-  // Investigates queued divergences until none is left or the budget allows no more.
+  // Investigates queued divergences until none is left or triage has used its share of the job's
+  // time.
   void work();
 
   // The time on the job's clock at which the job should interrupt the investigation that is under
@@ -53,6 +54,7 @@ class Triager {
   };
 
   bool has_time() const;
+  TriageQueue::Scope affordable() const;
   void add_hit(const std::string& id, const Program& hit);
   bool is_reduced_finding(const std::string& id);
   // Returns the finding's cause if that is matched only after reduction, and otherwise null.
@@ -74,7 +76,6 @@ class Triager {
   // the search needs a long-lived worker whose caches stay warm.
   std::unique_ptr<Engine> engine_;
 
-  TriageBudget budget_;
   TriageQueue queue_;
   Repeats repeats_;
   std::set<std::string> reduced_ids_;
@@ -83,6 +84,9 @@ class Triager {
   std::multimap<std::string, Catalogued> catalogued_;
   std::optional<double> deadline_;
   std::string activity_;
+  double seconds_ = 0;
+  // The part of `seconds_` that went to Inductor's exceptions, crashes and hangs.
+  double failure_seconds_ = 0;
   std::optional<Stopwatch> current_investigation_;
   uint64_t flaky_ = 0;
   bool has_seen_false_assumption_ = false;

@@ -25,21 +25,8 @@ TEST(TriageQueue, DelaysASuspectThatResemblesAFinding) {
   for (const char* op : {"erf", "tanh"}) queue.push({{applying(op)}, "wrong value"});
   queue.learn("wrong value", "id", applying("erf"));
   queue.learn("wrong gradient", "id", applying("tanh"));
-  EXPECT_EQ(queue.count_promising(), 1);
   EXPECT_TRUE(uses(queue.take(Scope::kAll)->suspect.program, "tanh"));
   EXPECT_TRUE(uses(queue.take(Scope::kAll)->suspect.program, "erf"));
-}
-
-TEST(TriageQueue, CanHandOutExceptionsOnceNoSilentDivergenceIsLeft) {
-  TriageQueue queue;
-  for (int i = 0; i < 2; ++i) {
-    queue.push(
-        {.similarity_key = "KeyError", .kind = DivergenceKind::kException, .is_silent = false});
-  }
-  queue.push({{}, "None", DivergenceKind::kStructure});
-  EXPECT_EQ(queue.count_promising(), 2);
-  EXPECT_EQ(queue.take(Scope::kSilentFirst)->similarity_key, "None");
-  EXPECT_EQ(queue.take(Scope::kSilentFirst)->similarity_key, "KeyError");
 }
 
 TEST(TriageQueue, PutsNewSilentErrorsFirstAndRepeatsLast) {
