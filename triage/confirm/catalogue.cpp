@@ -71,9 +71,9 @@ int count_unexplained_terms(const KnownCause& known, const CausePattern& pattern
       }));
 }
 
-// Where a cure will confirm the match, a form also covers what may follow from its symptom. A result
-// that is wrongly the argument itself also requires grad if that does. And if the inputs invite a NaN
-// or an infinity, a later op can turn that into a wrong finite number.
+// Where a cure will confirm the match, a form also covers what may follow from its symptom. A
+// result that is wrongly the argument itself also requires grad if that does. And if the inputs
+// invite a NaN or an infinity, a later op can turn that into a wrong finite number.
 CausePattern pattern_to_fit(const CauseForm& form, const std::vector<std::string>& names) {
   CausePattern pattern = form.pattern;
   if (form.cure.empty()) return pattern;

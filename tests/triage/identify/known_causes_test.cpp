@@ -40,11 +40,12 @@ TEST(KnownCauses, NeedTheirCureToWork) {
 }
 
 TEST(KnownCauses, AreNotCuredByFallingBackToEager) {
-  Judgement before = raising("donated buffers");
+  Judgement before = showing(Symptom::Type::kOtherDType, false);
   const Judgement after{.verdict = Verdict::kNotCompiled, .reason = "", .calls_without_graph = 1};
   EXPECT_FALSE(KnownCause::is_cured(before, after));
   before.calls_without_graph = 1;
   EXPECT_TRUE(KnownCause::is_cured(before, after));
+  EXPECT_TRUE(KnownCause::is_cured(raising("donated buffers"), after));
 }
 
 TEST(KnownCauses, HoldWhenTheCureUncoversWhatTheExceptionHid) {
