@@ -65,8 +65,8 @@ void require_part(const std::string& part, const std::string& where) {
     throw InputError(where + ": expected blame to be like 'lowerings: aten.sum.default'");
   // The names of ops, passes and patterns depend on the PyTorch, so only their kind is checked.
   if (kind_of_part(part) != PartKind::kSetting) return;
-  std::vector<std::string> known;
-  for (const Switch& each : kSwitches) known.emplace_back(each.part);
+  std::vector<std::string> known =
+      map_to_vector(kSwitches, [](const Switch& each) { return std::string(each.part); });
   if (contains(known, part)) return;
   for (const char* kind : {"pattern", "post_grad_passes", "lowerings", "decomposition"})
     known.push_back(kind + part.substr(colon));
