@@ -66,6 +66,7 @@ Judgement divergence_in(const Difference& difference, const Sides& sides) {
 Judgement Comparison::judgement() const {
   Judgement judgement = judgement_without_sides();
   judgement.sides = sides_;
+  judgement.calls_with_graph = compiled_.calls - compiled_.calls_without_graph;
   judgement.calls_without_graph = compiled_.calls_without_graph;
   return judgement;
 }

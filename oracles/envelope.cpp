@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <set>
 
 #include "support/containers.h"
 
@@ -294,6 +295,16 @@ void Envelope::point_at(size_t index, const Array& candidate, Figures& figures) 
   figures.width = has_finite_references(index) ? width(index) : 0;
 }
 
+// Whether the elements at `sample` have enough different values for a test of their noise. Equal
+// elements went through the same roundings, so they count as one.
+bool Envelope::has_enough_values(const std::vector<size_t>& sample) const {
+  std::set<double> values;
+  return std::ranges::any_of(sample, [&](size_t i) {
+    values.insert(truth_[i]);
+    return values.size() >= kFewestInBulk;
+  });
+}
+
 void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) const {
   std::vector<size_t> sample;
   for (size_t i = 0; i < ordinary_; i += sample_step_) {
@@ -337,7 +348,7 @@ void Envelope::assess_in_bulk(const Array& candidate, Assessment& assessment) co
   }
   const Bulk actual = bulk([&](size_t i) { return candidate[i] - truth_[i]; });
   const double bias_excess = limit.bias > kMostBias ? 0 : actual.bias / limit.bias;
-  const double noise_excess = sample.size() < kFewestInBulk ? 0 : actual.noise / limit.noise;
+  const double noise_excess = has_enough_values(sample) ? actual.noise / limit.noise : 0;
   if (!(std::max(bias_excess, noise_excess) > 1)) return;
   assessment.fit = bias_excess > 1 ? Fit::kBiased : Fit::kNoisy;
   assessment.excess = std::max(bias_excess, noise_excess);

@@ -92,6 +92,7 @@ class Envelope {
   double largest(Size size_at) const;
   bool is_all_noise() const;
   bool may_be_flips(size_t outliers, double largest_error) const;
+  bool has_enough_values(const std::vector<size_t>& sample) const;
   void assess_in_bulk(const Array& candidate, Assessment& assessment) const;
   void assess_precision(const Array& candidate, Assessment& assessment) const;
   Sample sample(const Array& candidate, size_t index) const;

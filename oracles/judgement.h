@@ -183,18 +183,16 @@ struct Judgement {
   // worth showing, usually the one with the largest difference.
   std::optional<Figures> figures = {};
   Sides sides = {};
-  // How many compiled calls ran no compiled graph.
+  // How many calls of compiled functions returned after running a graph, and how many without.
+  int calls_with_graph = 0;
   int calls_without_graph = 0;
 
   bool diverges() const { return verdict == Verdict::kDiverge; }
   bool blames_custom_op() const { return divergence && divergence->symptom.blames_custom_op(); }
   bool agrees() const { return verdict == Verdict::kAgree || verdict == Verdict::kRounding; }
-  // Whether an experiment on the run that was judged `before` agrees wherever that run was
-  // compiled. A call that ran no graph there either says nothing against the experiment.
-  bool agrees_after(const Judgement& before) const {
-    return agrees() || (verdict == Verdict::kNotCompiled && calls_without_graph > 0 &&
-                        calls_without_graph <= before.calls_without_graph);
-  }
+  // Whether an experiment on the run that was judged `before` agrees, and was compiled as much as
+  // that run. An experiment that only makes a call fall back to eager shows nothing.
+  bool agrees_after(const Judgement& before) const;
 };
 
 inline Judgement inconclusive(std::string reason) {

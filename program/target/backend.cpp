@@ -21,7 +21,8 @@ constexpr Backend kAotEager{.name = "aot_eager",
                             .stage = "AOTAutograd",
                             .short_stage = "AOTAutograd",
                             .stage_key = "aot_autograd",
-                            .share_of_all = 0.08};
+                            .share_of_all = 0.08,
+.has_parts = true};
 
 constexpr Backend kDecomposed{.name = "aot_eager_decomp_partition",
                               .simpler = &kAotEager,

@@ -153,6 +153,15 @@ TEST(Envelope, AcceptsBfloat16ValuesIfSomeRunHasThemToo) {
   EXPECT_EQ(tensor.with(in_bfloat16(tensor.truth)).fit, Fit::kInside);
 }
 
+TEST(Envelope, CountsEqualElementsAsOneInTheTestOfNoise) {
+  constexpr double kSmallestHalf = 0x1p-24;
+  const Values one_step_off(128, kSmallestHalf);
+  EXPECT_EQ(NoisyEnvelope(DType::kF16, Values(128, 1e-17), 0).with(one_step_off).fit, Fit::kInside);
+  Values different = ramp(128);
+  for (double& value : different) value *= 1e-17;
+  EXPECT_EQ(NoisyEnvelope(DType::kF16, different, 0).with(one_step_off).fit, Fit::kNoisy);
+}
+
 TEST(Envelope, SeesASmallBiasThatNoOneElementShows) {
   const NoisyEnvelope tensor(DType::kBF16, ramp(512), epsilon(DType::kBF16));
   Values scaled = tensor.truth;

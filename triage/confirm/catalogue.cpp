@@ -49,6 +49,7 @@ std::vector<std::string> names_for_catalogue(const Program& program, const Targe
   });
   for (const Condition& condition : conditions_of(program)) names.push_back(condition.name);
   if (has_chained_results(program)) names.emplace_back("chained_results");
+  if (has_unused_op(program)) names.emplace_back("unused_op");
   for (const Setting& setting : target.settings) names.push_back(setting.name);
   for (const auto& [used, equivalent] : kEquivalents) {
     if (contains(names, std::string(used))) names.emplace_back(equivalent);
@@ -171,7 +172,11 @@ Judgement judge_with_cure(Engine& engine, const Program& program, Target target,
   append(target.settings, cure.settings);
   const Program changed = cure.applied_to(program);
   if (!passes(changed, target.device, Strictness::kLenient)) return {Verdict::kSkipped};
-  return judge(engine, changed, without_parts(std::move(target), cure.skipped_parts));
+  Judgement after = judge(engine, changed, without_parts(std::move(target), cure.skipped_parts));
+  // In a program without ops, a dropped option may have been all that there was to compile.
+  if (after.verdict == Verdict::kNotCompiled && changed != program && op_count(changed) == 0)
+    after.verdict = Verdict::kAgree;
+  return after;
 }
 
 bool fits_and_is_cured(Engine& engine, const KnownCause& known, const Diverging& found,

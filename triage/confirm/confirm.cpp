@@ -34,9 +34,4 @@ std::variant<Confirmed, Flaky> confirm(Engines& engines, Engine& engine, const P
   return Confirmed{std::move(found), target, std::move(simplest)};
 }
 
-bool is_same_failure(const Divergence& original, const Judgement& judgement) {
-  if (!judgement.diverges() || judgement.divergence->kind != original.kind) return false;
-  return original.symptom.is_non_finite() || original.symptom == judgement.divergence->symptom;
-}
-
 }  // namespace gradiff

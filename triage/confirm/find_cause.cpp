@@ -114,6 +114,15 @@ Diverging with_assumptions_tested(Engines& engines, Engine& engine, Diverging fo
   return found;
 }
 
+// Whether `rest`, a program that has lost an option, now diverges silently in another way than
+// `before` and for a known cause. The first divergence then only hid that one.
+bool shows_another_cause(Engines& engines, Engine& engine, const Diverging& rest,
+                         const Judgement& before, const Target& target) {
+  return rest.judgement.diverges() && rest.divergence().kind != DivergenceKind::kException &&
+         !is_same_failure(before.divergence.value(), rest.judgement) &&
+         find_cause(engines, engine, rest, target).cause;
+}
+
 }  // namespace
 
 bool may_assume_falsely(const Program& program, Device device) {
@@ -140,7 +149,14 @@ std::optional<Cause> recognise_cause(Engines& engines, Engine& engine, const Pro
   if (uses_native(target)) return std::nullopt;
   return engines.known().recognise(
       judgement, names_used(program), engines.pool().torch_version(),
-      [&](const Cure& cure) { return judge_with_cure(engine, program, target, cure); },
+      [&](const Cure& cure) {
+        const Diverging rest{cure.applied_to(program),
+                             judge_with_cure(engine, program, target, cure)};
+        const bool drops_option = cure.settings.empty() && rest.program != program;
+        return drops_option && shows_another_cause(engines, engine, rest, judgement, target)
+                   ? Judgement{}
+                   : rest.judgement;
+      },
       [&](const KnownCause& known) { return is_still_there(engines, known, target); });
 }
 

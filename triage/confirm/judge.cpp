@@ -32,4 +32,9 @@ Judgement judge(Engine& engine, const Program& program, const Target& target) {
   return judge(*trial, eager, trial->run(Side::kCompiled));
 }
 
+bool is_same_failure(const Divergence& original, const Judgement& judgement) {
+  if (!judgement.diverges() || judgement.divergence->kind != original.kind) return false;
+  return original.symptom.is_non_finite() || original.symptom == judgement.divergence->symptom;
+}
+
 }  // namespace gradiff

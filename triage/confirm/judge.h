@@ -18,4 +18,9 @@ Judgement judge(Trial& trial, Comparison& comparison);
 // Runs the program in eager, compiles and runs it anew, and judges the two runs.
 Judgement judge(Engine& engine, const Program& program, const Target& target);
 
+// Whether `judgement` is a divergence with the kind and symptom of `original`. If `original` is a
+// wrong NaN or infinity, any symptom of that kind matches, because the same bug can also give a
+// wrong finite number, which is better evidence.
+bool is_same_failure(const Divergence& original, const Judgement& judgement);
+
 }  // namespace gradiff

@@ -5,7 +5,6 @@
 #include <span>
 
 #include "support/containers.h"
-#include "triage/confirm/confirm.h"
 #include "triage/confirm/judge.h"
 #include "triage/identify/compiler_parts.h"
 

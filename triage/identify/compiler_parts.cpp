@@ -12,7 +12,7 @@
 namespace gradiff {
 namespace {
 
-enum class UsedBy : uint8_t { kPartitioner, kInductor, kCpp, kTriton };
+enum class UsedBy : uint8_t { kAll, kPartitioner, kInductor, kCpp, kTriton };
 
 struct Switch {
   std::string_view part;
@@ -39,9 +39,12 @@ constexpr auto kSwitches = std::to_array<Switch>({
     {"codegen: Triton tiling", UsedBy::kTriton, "inductor.triton.max_tiles=1"},
     {"codegen: skipped half-precision casts", UsedBy::kInductor,
      "inductor.emulate_precision_casts=True"},
+    // The partitioner saves each value that is further than this from the backward graph.
+    {"partitioner: recomputation", UsedBy::kAll, "functorch.max_dist_from_bw=0"},
 });
 
 bool is_used_on(const Switch& each, const Target& target) {
+  if (each.used_by == UsedBy::kAll) return true;
   if (each.used_by == UsedBy::kPartitioner) return !target.is_inductor();
   if (each.used_by == UsedBy::kTriton) return target.generates_triton();
   return target.is_inductor() && (each.used_by == UsedBy::kInductor || !target.generates_triton());

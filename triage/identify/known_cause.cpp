@@ -79,10 +79,6 @@ bool KnownCause::applies_to(const std::string& torch_version) const {
 bool KnownCause::is_cured(const Judgement& before, const Judgement& after) {
   const Divergence& divergence = before.divergence.value();
   if (after.diverges()) return is_a_further_failure(after.divergence.value(), divergence);
-  // An exception ends the run, so it also hides the later calls that compile nothing.
-  if (divergence.kind == DivergenceKind::kException && after.calls_without_graph > 0 &&
-      after.verdict == Verdict::kNotCompiled)
-    return true;
   // Where only eager raised an error, both runs raise one once the cause is gone.
   return after.agrees_after(before) ||
          (divergence.symptom.eager_fails && after.verdict == Verdict::kInvalid);

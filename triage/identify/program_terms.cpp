@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "program/ir/edit.h"
 #include "support/containers.h"
 
 namespace gradiff {
@@ -61,6 +62,17 @@ bool has_chained_results(const Program& program) {
            std::ranges::any_of(function.returns,
                                [&](const Name& name) { return contains(from_a_result, name); });
   });
+}
+
+bool has_unused_op(const Program& program) {
+  const auto is_wanted = [&](const Name& result) { return is_used(program, result); };
+  bool found = false;
+  for (const Function& function : program.functions) {
+    for_each_statement(function.body, [&](const Statement& each) {
+      found = found || (is_pure_op(each) && std::ranges::none_of(each.results, is_wanted));
+    });
+  }
+  return found;
 }
 
 bool is_plain(const Op& op) {

@@ -22,6 +22,10 @@ std::vector<std::string> names_used(const Program& program);
 // Autograd sees the two as independent results of one node.
 bool has_chained_results(const Program& program);
 
+// Whether a function has an op that writes nothing and whose results nothing uses. A compiler drops
+// such an op.
+bool has_unused_op(const Program& program);
+
 // Whether this is one of the simple ops that the reducer substitutes for others. Its presence in a
 // reduced program says nothing about the bug, so signatures leave it out.
 bool is_plain(const Op& op);

@@ -26,15 +26,8 @@ int non_declaration_count(const Program& program) {
   return count;
 }
 
-// A last statement that runs no compiled code can fail in only one run only because its operands
-// already differ. Returns the program without such a statement.
-Program without_eager_end(Program program) {
-  if (program.main.empty()) return program;
-  bool may_run_compiled_code = false;
-  for_each_statement(Block{program.main.back()}, [&](const Statement& each) {
-    may_run_compiled_code |= each.has(Trait::kCall) || each.has(Trait::kDifferentiates);
-  });
-  if (!may_run_compiled_code) program.main.pop_back();
+Program without_last_statement(Program program) {
+  if (!program.main.empty()) program.main.pop_back();
   return program;
 }
 
@@ -47,13 +40,17 @@ Program with_unused_inputs_allowed(Program program) {
   return program;
 }
 
-// Returns a variant of a program that raises, if that shows a silent divergence in its place.
-std::optional<Program> silent_form_of(const Program& program, Engine& engine,
-                                      const Target& target) {
-  for (const Program& variant : {without_eager_end(program), with_unused_inputs_allowed(program)}) {
-    if (variant == program) continue;
-    const Judgement judgement = judge(engine, variant, target);
-    if (judgement.diverges() && is_silent(*judgement.divergence)) return variant;
+// Returns a variant of the program that shows what led to `divergence`. An exception may follow
+// from any silent divergence, and anything may follow from a change to the global state.
+std::optional<Program> earlier_form_of(const Program& program, const Divergence& divergence,
+                                       Engine& engine, const Target& target) {
+  const bool raises = divergence.kind == DivergenceKind::kException;
+  for (const Program& variant :
+       {without_last_statement(program), raises ? with_unused_inputs_allowed(program) : program}) {
+    if (variant == program || !compilation_of(variant).calls_compiler) continue;
+    const std::optional<Divergence> earlier = judge(engine, variant, target).divergence;
+    if (earlier && (earlier->kind == DivergenceKind::kState || (raises && is_silent(*earlier))))
+      return variant;
   }
   return std::nullopt;
 }
@@ -103,9 +100,9 @@ bool SameFailure::keeps_cause(Engine& engine, const Diverging& candidate) {
   return !cause || may_have_cause(engine, cause->name);
 }
 
-// Whether the original lacks this cause only because the cure runs into another exception, which
-// hides whether it worked. The reducer would otherwise keep whatever raises that exception, and the
-// case would be reported as new.
+// Whether the original lacks this cause only because the cure runs into something else, such as
+// another bug, which hides whether it worked. The reducer would otherwise keep whatever does the
+// hiding, and the case would be reported as new.
 bool SameFailure::may_have_cause(Engine& engine, const std::string& name) {
   const std::scoped_lock lock(mutex_);
   const auto [answer, is_first] = may_have_cause_.try_emplace(name, false);
@@ -113,8 +110,7 @@ bool SameFailure::may_have_cause(Engine& engine, const std::string& name) {
   if (is_first && !known.cure.empty() &&
       known.pattern.fits(original_.judgement, names_used(original_.program))) {
     const Judgement cured = judge_with_cure(engine, original_.program, target_, known.cure);
-    answer->second = cured.diverges() && !is_same_failure(original_.divergence(), cured) &&
-                     cured.divergence.value().kind == DivergenceKind::kException;
+    answer->second = !is_same_failure(original_.divergence(), cured);
   }
   return answer->second;
 }
@@ -126,9 +122,10 @@ const Judgement& SameFailure::judgement_of(const Program& program) const {
 
 std::optional<Program> SameFailure::source_of(const Program& reduced, Engine& engine) const {
   if (original_.cause || original_.judgement.blames_custom_op()) return std::nullopt;
-  if (original_.divergence().kind == DivergenceKind::kException)
-    return silent_form_of(reduced, engine, target_);
-  if (!is_silent(original_.divergence())) return std::nullopt;
+  const Divergence& divergence = original_.divergence();
+  if (divergence.kind != DivergenceKind::kException && !is_silent(divergence)) return std::nullopt;
+  std::optional<Program> earlier = earlier_form_of(reduced, divergence, engine, target_);
+  if (earlier || !is_silent(divergence)) return earlier;
   const std::vector<std::string> whole = signature_terms(reduced);
   const Program* smallest = &reduced;
   for (const Diverging& other : other_failures_) {

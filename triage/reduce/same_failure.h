@@ -30,8 +30,9 @@ class SameFailure {
   // Looks among the programs that `test` rejected for one that is smaller than `reduced`, has no op
   // or construct in its signature that `reduced` lacks, and diverges silently with another symptom
   // and no known cause. Such a program shows an earlier effect of the same bug, such as the wrong
-  // dtype behind a wrong value. If eager code at the program's end raises in only one run, the
-  // source is the program up to there. If `grad` raises for an unused input, it allows those.
+  // dtype behind a wrong value. The program without its last statement is the source too, if it
+  // changes the global state or diverges silently where `reduced` raises. If `grad` raises for an
+  // unused input, it allows those.
   std::optional<Program> source_of(const Program& reduced, Engine& engine) const;
 
   const Target& target() const { return target_; }

@@ -33,6 +33,10 @@ class Matching(CommandTest):
         (result,) = self.json("replay", case, *options, status=0)["cases"]
         return result["causes"]
 
+    def causes_once_reduced(self, case):
+        self.gradiff("reduce", case, "--backend=eager", "--out=out", status=0)
+        return json.loads((self.folder / "out" / "finding.json").read_text())["causes"]
+
     def test_a_campaign_counts_all_hits_of_an_entry_as_one_known_finding(self):
         (self.folder / "seeds").mkdir()
         for number, write in enumerate(["mul_(t, 2)", "add_(t, 3)", "neg_(t)"]):
@@ -78,6 +82,30 @@ class Matching(CommandTest):
         self.assertEqual(finding["hits"], 2)
         self.assertEqual(finding["causes"], ["grad-between-outputs"])
 
+    def test_what_follows_from_a_changed_grad_mode_is_a_hit_of_its_cause(self):
+        (self.folder / "seeds").mkdir()
+        program = """
+            gradiff 1
+            x = tensor(f32, [2], ones)
+            too_large = literal(i64, [2], [9, 9])
+            w = tensor(f32, [2], ones, requires_grad)
+            def f(a, b) compile {
+              no_grad {
+                u = index(a, -1, b)
+              }
+              return u
+            }
+            try {
+              y = f(x, too_large)
+            }
+            z = clone(w)
+            """
+        self.write("seeds/silent.prog", program)
+        self.write("seeds/raising.prog", program + "backward(z, gradient=x)")
+        options = ("--corpus=seeds", "--runs=2", "--jobs=1", "--seed=1", "--fail-on=new")
+        (finding,) = self.json("fuzz", "--backend=eager", *options, status=0)["findings"]
+        self.assertEqual((finding["causes"], finding["hits"]), (["state-after-error"], 2))
+
     def test_a_cure_that_runs_into_another_bug_is_tried_again_on_a_smaller_program(self):
         # The cure for the late hook makes `g` compile again, which the autocasts then break.
         case = self.write(
@@ -108,9 +136,47 @@ class Matching(CommandTest):
             backward(first, gradient=x)
             """,
         )
-        self.gradiff("reduce", case, "--backend=eager", "--out=out", status=0)
-        finding = json.loads((self.folder / "out" / "finding.json").read_text())
-        self.assertEqual(finding["causes"], ["late-module-hook"])
+        self.assertEqual(self.causes_once_reduced(case), ["late-module-hook"])
+
+    def test_a_cure_that_uncovers_a_wrong_gradient_is_tried_again_on_a_smaller_program(self):
+        # Without `use_reentrant`, the checkpoint draws another mask when it recomputes.
+        case = self.write(
+            "case.prog",
+            """
+            gradiff 1
+            x = tensor(f32, [1], ones, requires_grad)
+            y = tensor(f32, [2], ones)
+            z = tensor(f32, [2], ones)
+            def f(a, b, c) checkpoint(use_reentrant) {
+              u = clone(b)
+              v = dropout(c, 0.5)
+              p = mul(a, v)
+              return p, u
+            }
+            def g(a, b, c) compile {
+              u, v = f(a, b, c)
+              return u, v
+            }
+            first, second = g(x, y, z)
+            backward(first, gradient=y)
+            """,
+        )
+        self.assertEqual(self.causes_once_reduced(case), ["reentrant-checkpoint"])
+
+    def test_a_cure_may_leave_nothing_to_compile_in_a_program_without_ops(self):
+        program = """
+            gradiff 1
+            x = tensor(f32, [2], ones, requires_grad)
+            y = tensor(f32, [2], ones)
+            def f(a, b) compile {
+              autocast(off, manual) {
+                retain_grad(a)
+              }
+              return b
+            }
+            out = f(x, y)
+            """
+        self.assertEqual(self.causes(program), ["manual-autocast"])
 
     def test_an_equivalent_option_counts_as_used(self):
         program = """

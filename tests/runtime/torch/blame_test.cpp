@@ -49,7 +49,14 @@ TEST_F(Blame, NamesWhatLosesAnError) {
             "decomposition: aten.mv.default");
 }
 
-TEST_F(Blame, IsEmptyForAStageWithoutParts) {
+TEST_F(Blame, NamesAStepOfThePartitioner) {
+  EXPECT_EQ(blame("buffer_write_doubles_gradient", "aot_eager"), "partitioner: recomputation");
+  EXPECT_EQ(blame("repeated_max_shares_memory", "aot_eager"),
+            "partitioner: common subexpression elimination");
+}
+
+TEST_F(Blame, IsEmptyIfNoPartIsNeededOrTheStageHasNone) {
+  EXPECT_EQ(blame("state_after_error", "eager"), "nothing");
   EXPECT_EQ(blame("unfold_write_zeroes_gaps", "aot_eager"), "nothing");
 }
 

@@ -41,11 +41,14 @@ TEST(KnownCauses, NeedTheirCureToWork) {
 
 TEST(KnownCauses, AreNotCuredByFallingBackToEager) {
   Judgement before = showing(Symptom::Type::kOtherDType, false);
-  const Judgement after{.verdict = Verdict::kNotCompiled, .reason = "", .calls_without_graph = 1};
-  EXPECT_FALSE(KnownCause::is_cured(before, after));
-  before.calls_without_graph = 1;
-  EXPECT_TRUE(KnownCause::is_cured(before, after));
+  before.calls_with_graph = 2;
+  Judgement after{.verdict = Verdict::kNotCompiled, .reason = "", .calls_without_graph = 1};
+  EXPECT_FALSE(KnownCause::is_cured(raising("donated buffers"), after));
+  after.calls_with_graph = 1;
   EXPECT_TRUE(KnownCause::is_cured(raising("donated buffers"), after));
+  EXPECT_FALSE(KnownCause::is_cured(before, after));
+  after.calls_with_graph = 2;
+  EXPECT_TRUE(KnownCause::is_cured(before, after));
 }
 
 TEST(KnownCauses, HoldWhenTheCureUncoversWhatTheExceptionHid) {

@@ -24,5 +24,15 @@ TEST(ChainedResults, AreThoseOfACompiledFunctionOfWhichOneComesFromAnother) {
   EXPECT_FALSE(chains_results("", "t, v"));
 }
 
+TEST(UnusedOp, IsOneThatNeitherWritesNorHasAResultThatIsUsed) {
+  const auto has_one = [](const std::string& body) {
+    return has_unused_op(
+        program_of("x = tensor(f32, [2], ones)\ndef f(a) compile {\n" + body + "\n}\ny = f(x)"));
+  };
+  EXPECT_TRUE(has_one("t = sin(a)\nreturn a"));
+  EXPECT_FALSE(has_one("t = sin(a)\nreturn t"));
+  EXPECT_FALSE(has_one("sin_(a)\nreturn a"));
+}
+
 }  // namespace
 }  // namespace gradiff

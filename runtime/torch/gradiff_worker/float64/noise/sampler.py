@@ -34,6 +34,10 @@ _NOISELESS_RUN = 4
 _FEWEST_FOR_LIGHT_NOISE = 1 << 14
 
 
+def _crosses_zero(values: torch.Tensor) -> torch.Tensor:
+    return (values > 0).any(0) & (values < 0).any(0)
+
+
 def allow_chance_equality(results: torch.Tensor, left: Any, right: Any, equal: bool) -> None:
     """Edits the float64 runs' `results` of `==` or `!=` to allow for values that meet by chance.
 
@@ -41,9 +45,7 @@ def allow_chance_equality(results: torch.Tensor, left: Any, right: Any, equal: b
     equal, although random noise almost never does. There the last run's result is set to `equal`,
     which is True for `==` and False for `!=`.
     """
-    gaps = left - right
-    crosses = (gaps > 0).any(0) & (gaps < 0).any(0)
-    results[-1].masked_fill_(crosses, equal)
+    results[-1].masked_fill_(_crosses_zero(left - right), equal)
 
 
 def with_chance_zeros(values: torch.Tensor) -> torch.Tensor:
@@ -51,8 +53,7 @@ def with_chance_zeros(values: torch.Tensor) -> torch.Tensor:
 
     A real kernel could give exactly zero there, although random noise almost never does.
     """
-    crosses = (values > 0).any(0) & (values < 0).any(0)
-    return torch.cat([values[:-1], values[-1:].masked_fill(crosses, 0)])
+    return torch.cat([values[:-1], values[-1:].masked_fill(_crosses_zero(values), 0)])
 
 
 def is_rounded(tensor: torch.Tensor) -> bool:
