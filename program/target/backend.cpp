@@ -22,7 +22,7 @@ constexpr Backend kAotEager{.name = "aot_eager",
                             .short_stage = "AOTAutograd",
                             .stage_key = "aot_autograd",
                             .share_of_all = 0.08,
-.has_parts = true};
+                            .has_parts = true};
 
 constexpr Backend kDecomposed{.name = "aot_eager_decomp_partition",
                               .simpler = &kAotEager,

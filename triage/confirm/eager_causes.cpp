@@ -139,26 +139,26 @@ std::optional<std::string_view> eager_inconsistency(Engine& engine, const Progra
   Program original = program;
   make_names_unique(original);
   // One program may hit several of eager PyTorch's known bugs, so the version that must agree with
-  // the native engine is rewritten to avoid all of them at once.
+  // the other side is rewritten to avoid all of them at once.
   const Program all_rewritten = avoiding(original, suspects);
   if (!passes(all_rewritten, target.device, Strictness::kLenient)) return std::nullopt;
 
   engine.discard_compiled_code();
   const std::unique_ptr<Trial> trial = engine.prepare(original, target);
   const Observations first = trial->run(Side::kEager);
-  const Observations native = trial->run(Side::kCompiled);
+  const Observations compiled = trial->run(Side::kCompiled);
   const auto contradicts_first = [&](const EagerCause& cause) {
     Observations second =
         engine.prepare(avoiding(original, {&cause, 1}), target)->run(Side::kEager);
     // This eager run is about to be judged in the place of a compiled run. It needs that run's
     // count of compiled calls, or the oracle would answer `not_compiled`.
-    second.calls = native.calls;
+    second.calls = compiled.calls;
     return !second.failure() && judge(*trial, first, second).diverges();
   };
   const auto cause = std::ranges::find_if(suspects, contradicts_first);
   if (cause == suspects.end()) return std::nullopt;
   const std::unique_ptr<Trial> other = engine.prepare(all_rewritten, target);
-  if (!judge(*other, other->run(Side::kEager), native).agrees()) return std::nullopt;
+  if (!judge(*other, other->run(Side::kEager), compiled).agrees()) return std::nullopt;
   return cause->name;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Experiments for the known causes in which eager PyTorch is wrong and the native engine is right.
+// Experiments for the known causes in which eager PyTorch is wrong and the other side is right.
 // In each, PyTorch has two ways to compute an op, and the two give different results for equal
 // values.
 
@@ -12,10 +12,10 @@
 
 namespace gradiff {
 
-// Returns the name of the known bug in eager PyTorch, if any, that makes it differ from gradiff's
-// native eager engine. The program is rewritten to avoid PyTorch's faulty code path. PyTorch must
-// then contradict its own first result and agree with the native run. This cannot hide a fault of
-// the native engine, because such a fault would disagree with both of PyTorch's results.
+// Returns the name of the known bug in eager PyTorch, if any, that makes it differ from the target.
+// The program is rewritten to avoid PyTorch's faulty code path. Eager must then contradict its own
+// first result and agree with the target's run. This cannot hide a fault of the target, because
+// such a fault would disagree with both of eager's results.
 std::optional<std::string_view> eager_inconsistency(Engine& engine, const Program& program,
                                                     const Judgement& judgement,
                                                     const Target& target);

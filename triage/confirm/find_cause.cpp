@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -28,10 +29,34 @@ bool is_in_effect(Engines& engines, std::string_view name, const Target& target)
   return known != nullptr && is_still_there(engines, *known, target);
 }
 
-// Returns the program with compiled functions that return only the results that some caller uses.
+// Whether the statement, such as `retain_grad`, is all that uses a tensor that `function` computes.
+// Dynamo then makes that tensor a further result of its graph.
+bool keeps_unused_tensor(const Statement& statement, const Function& function,
+                         const UseCounts& counts) {
+  if (statement.op->form != Form::kAction || !statement.results.empty() ||
+      statement.has(Trait::kCall) || statement.has(Trait::kDifferentiates))
+    return false;
+  bool keeps = false;
+  for_each_statement(function.body, [&](const Statement& source) {
+    for_each_use(statement, [&](const Name& used) {
+      keeps |= is_pure_op(source) && contains(source.results, used) && counts.at(used) == 1;
+    });
+  });
+  return keeps;
+}
+
+// Returns the program with compiled graphs that return only the results that some caller uses.
 Program without_unused_results(Program program) {
-  for (Function& function : program.functions) {
-    for (size_t i = function.returns.size(); function.has(Trait::kCompiles) && i-- > 0;) {
+  const UseCounts counts = count_uses(program);
+  const std::vector<Place> all = places(program);
+  for (const Place& place : std::views::reverse(all)) {
+    if (place.owner != nullptr && keeps_unused_tensor(place.statement(), *place.owner, counts))
+      replace(place, {});
+  }
+  // A function comes after those that it calls, so this order reaches the callers first.
+  for (Function& function : std::views::reverse(program.functions)) {
+    const bool may_change = is_only_called(program, function);
+    for (size_t i = function.returns.size(); may_change && i-- > 0;) {
       bool is_wanted = function.returns.size() == 1;
       for_each_statement(std::as_const(program), [&](const Statement& each) {
         const bool calls_it = each.has(Trait::kCall) && each["function"].name() == function.name;
@@ -39,6 +64,8 @@ Program without_unused_results(Program program) {
       });
       if (!is_wanted) remove_result(program, function, i);
     }
+    // At a graph break, a tensor that nothing uses can become a result of the first graph.
+    remove_dead_ops(program, function.body);
   }
   return program;
 }
@@ -136,14 +163,17 @@ bool may_assume_falsely(const Program& program, Device device) {
       });
 }
 
+std::optional<Cause> recognise_eager_fault(Engines& engines, Engine& engine, const Program& program,
+                                           const Judgement& judgement, const Target& target) {
+  const auto name = eager_inconsistency(engine, program, judgement, target);
+  return name && is_in_effect(engines, *name, target) ? engines.known().tried(*name) : std::nullopt;
+}
+
 std::optional<Cause> recognise_cause(Engines& engines, Engine& engine, const Program& program,
                                      const Judgement& judgement, const Target& target) {
   if (judgement.blames_custom_op()) return std::nullopt;
-  if (compares_eager_engines(target)) {
-    const auto name = eager_inconsistency(engine, program, judgement, target);
-    return name && is_in_effect(engines, *name, target) ? engines.known().tried(*name)
-                                                        : std::nullopt;
-  }
+  if (compares_eager_engines(target))
+    return recognise_eager_fault(engines, engine, program, judgement, target);
   // The known causes that remain to be tried all lie between PyTorch's compiler and its eager
   // engine, so they cannot explain a divergence that involves a native engine.
   if (uses_native(target)) return std::nullopt;

@@ -35,4 +35,8 @@ std::optional<Cause> recognise_cause(Engines& engines, Engine& engine, const Pro
 // under another autocast state than the one that `torch.compile` traced it under.
 bool may_assume_falsely(const Program& program, Device device);
 
+// Returns the known fault of eager PyTorch that explains the divergence, if there is one.
+std::optional<Cause> recognise_eager_fault(Engines& engines, Engine& engine, const Program& program,
+                                           const Judgement& judgement, const Target& target);
+
 }  // namespace gradiff

@@ -55,8 +55,10 @@ Explanation explain(Engines& engines, Engine& engine, const Program& program,
   if (explanation.causes.empty()) {
     Target simplest = target;
     simplest.backend = explanation.first_backend;
-    if (auto cause = match_catalogue(engines, engine, {program, explanation.judgement}, simplest))
-      explanation.causes.push_back(*std::move(cause));
+    auto cause = match_catalogue(engines, engine, {program, explanation.judgement}, simplest);
+    if (!cause && !uses_native(target))
+      cause = recognise_eager_fault(engines, engine, program, explanation.judgement, target);
+    if (cause) explanation.causes.push_back(*std::move(cause));
   }
   explanation.draws_random = eager.steps[0].drew_random || compiled.steps[0].drew_random;
   if (!uses_native(target))

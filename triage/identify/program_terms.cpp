@@ -64,6 +64,17 @@ bool has_chained_results(const Program& program) {
   });
 }
 
+bool asks_gradient_of_result(const Program& program) {
+  std::vector<Name> results;
+  bool asks = false;
+  for_each_statement(program.main, [&](const Statement& each) {
+    if (each.has(Trait::kCall)) append(results, each.results);
+    if (!each.has(Trait::kDifferentiates)) return;
+    for (const Value& input : each["inputs"].items()) asks |= contains(results, input.name());
+  });
+  return asks;
+}
+
 bool has_unused_op(const Program& program) {
   const auto is_wanted = [&](const Name& result) { return is_used(program, result); };
   bool found = false;

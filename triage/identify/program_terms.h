@@ -22,6 +22,9 @@ std::vector<std::string> names_used(const Program& program);
 // Autograd sees the two as independent results of one node.
 bool has_chained_results(const Program& program);
 
+// Whether `grad` or `backward` asks for the gradient with respect to a function's result.
+bool asks_gradient_of_result(const Program& program);
+
 // Whether a function has an op that writes nothing and whose results nothing uses. A compiler drops
 // such an op.
 bool has_unused_op(const Program& program);
