@@ -31,13 +31,27 @@ _PICKS_AMONG_ZEROS = {
     "minimum",
     "relu",
 }
+# In these classes of ops, the sign of a zero depends on whether a sum starts from +0 and on the
+# order of its steps.
+_ADDS_TERMS = {"biased_product", "convolution", "fused", "norm", "product", "sum"}
 
 
 def choose_either_zero(name: str, values: torch.Tensor, operand: Any, runs: range) -> torch.Tensor:
     """Flips, in odd runs, the sign of each zero that such an op has made of a zero `operand`."""
     if name not in _PICKS_AMONG_ZEROS or operand.shape != values.shape or operand[0].all():
         return values
-    flipped = torch.where((values == 0) & (operand == 0), -values, values)
+    return _flipped_in_odd_runs(values, (values == 0) & (operand == 0), runs)
+
+
+def choose_sign_of_zero_sums(noise_class: str, values: torch.Tensor, runs: range) -> torch.Tensor:
+    """Flips, in odd runs, the sign of each zero from an op that adds terms in no stated order."""
+    if noise_class not in _ADDS_TERMS or values[0].all():
+        return values
+    return _flipped_in_odd_runs(values, values == 0, runs)
+
+
+def _flipped_in_odd_runs(values: torch.Tensor, where: torch.Tensor, runs: range) -> torch.Tensor:
+    flipped = torch.where(where, -values, values)
     return torch.stack([(flipped if run % 2 else values)[row] for row, run in enumerate(runs)])
 
 

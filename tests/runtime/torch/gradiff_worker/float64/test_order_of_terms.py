@@ -43,6 +43,13 @@ class Zeros(Float64Test):
         self.assertTrue(runs[:, 0].isposinf().any() and runs[:, 0].isneginf().any())
         self.assertTrue(runs[:, 1].isposinf().all())
 
+    def test_a_zero_from_a_sum_or_a_norm_may_have_either_sign(self):
+        zeros = torch.tensor([[0.0, 0.0, -0.0]])
+        for compute in (lambda: zeros.sum(0), lambda: torch.layer_norm(zeros, [3])[0]):
+            signs = runs_of(compute)[:, 2].signbit()
+            self.assertTrue(signs.any() and not signs.all())
+        self.assertTrue(runs_of(lambda: zeros[0] * 2)[:, 2].signbit().all())
+
 
 class FusedAttention(Float64Test):
     def test_its_gradient_is_inside_the_runs_of_a_float32_softmax_between_half_products(self):
