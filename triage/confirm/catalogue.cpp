@@ -50,7 +50,7 @@ std::vector<std::string> names_for_catalogue(const Program& program, const Targe
   for (const Condition& condition : conditions_of(program)) names.push_back(condition.name);
   if (has_chained_results(program)) names.emplace_back("chained_results");
   if (asks_gradient_of_result(program)) names.emplace_back("gradient_of_result");
-  if (has_unused_op(program)) names.emplace_back("unused_op");
+  if (has_unused_op(program)) names.emplace_back(kUnusedOp);
   for (const Setting& setting : target.settings) names.push_back(setting.name);
   for (const auto& [used, equivalent] : kEquivalents) {
     if (contains(names, std::string(used))) names.emplace_back(equivalent);

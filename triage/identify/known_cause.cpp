@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "program/ir/edit.h"
 #include "program/target/expectation.h"
 #include "support/containers.h"
 #include "support/text.h"
 #include "triage/identify/frozen_key.h"
+#include "triage/identify/program_terms.h"
 #include "triage/identify/signature.h"
 
 namespace gradiff {
@@ -37,9 +39,36 @@ bool is_a_further_failure(const Divergence& after, const Divergence& before) {
          (after.kind == before.kind || before.kind == DivergenceKind::kException);
 }
 
+// Makes `function` also return `name`, and gives that result a new name at each call.
+void add_result(Program& program, Function& function, const Name& name, NameSource& names) {
+  function.returns.push_back(name);
+  for_each_statement(program, [&](Statement& call) {
+    if (!call.has(Trait::kCall) || call["function"].name() != function.name) return;
+    while (call.results.size() < function.returns.size()) call.results.push_back(names.next("t"));
+  });
+}
+
+// Makes each function return what it computes and does not use, so that no op can be dropped. A
+// function comes after those that it calls, so their new results are passed on in turn.
+void return_unused_results(Program& program) {
+  make_names_unique(program);
+  NameSource names(program);
+  for (Function& function : program.functions) {
+    if (!is_only_called(program, function)) continue;
+    std::vector<Name> results;
+    for_each_statement(function.body, [&](const Statement& each) {
+      if (is_pure_op(each) || each.has(Trait::kCall)) append(results, each.results);
+    });
+    for (const Name& result : results) {
+      if (!is_used(program, result)) add_result(program, function, result, names);
+    }
+  }
+}
+
 }  // namespace
 
 Program Cure::applied_to(Program program) const {
+  if (contains(dropped_options, std::string(kUnusedOp))) return_unused_results(program);
   for_each_statement(program, [&](Statement& statement) {
     for (size_t i = 0; i < statement.args.size(); ++i) {
       const Param& param = statement.op->params[i];

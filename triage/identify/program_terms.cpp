@@ -80,7 +80,8 @@ bool has_unused_op(const Program& program) {
   bool found = false;
   for (const Function& function : program.functions) {
     for_each_statement(function.body, [&](const Statement& each) {
-      found = found || (is_pure_op(each) && std::ranges::none_of(each.results, is_wanted));
+      const bool computes = is_pure_op(each) || (each.has(Trait::kCall) && !each.results.empty());
+      found = found || (computes && std::ranges::none_of(each.results, is_wanted));
     });
   }
   return found;

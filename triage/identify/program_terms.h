@@ -3,6 +3,7 @@
 // Lists of words that summarize a program, for signatures and for matching known causes.
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "program/ir/program.h"
@@ -25,9 +26,11 @@ bool has_chained_results(const Program& program);
 // Whether `grad` or `backward` asks for the gradient with respect to a function's result.
 bool asks_gradient_of_result(const Program& program);
 
-// Whether a function has an op that writes nothing and whose results nothing uses. A compiler drops
-// such an op.
+// Whether a function has a call, or an op that writes nothing, whose results nothing uses. A
+// compiler drops such an op.
 bool has_unused_op(const Program& program);
+// The word for such an op in a known cause's `uses` and `cured_without`.
+inline constexpr std::string_view kUnusedOp = "unused_op";
 
 // Whether this is one of the simple ops that the reducer substitutes for others. Its presence in a
 // reduced program says nothing about the bug, so signatures leave it out.

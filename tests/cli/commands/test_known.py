@@ -195,6 +195,20 @@ class Matching(CommandTest):
             """
         self.assertEqual(self.causes(program), ["hook-outside-requested-gradient-runs"])
 
+    def test_an_error_that_is_missing_for_a_used_result_too_is_not_blamed_on_an_unused_op(self):
+        program = """
+            gradiff 1
+            x = tensor(f32, [], ones)
+            q = literal(f32, [2], [-0.7, -0.8])
+            def f(a, b) compile {
+              u = torch.quantile(a, b) -> f32[2]
+              v = sin(a)
+              return v
+            }
+            out = f(x, q)
+            """
+        self.assertEqual(self.causes(program, "--ignore-known=quantile-range-unchecked"), [])
+
     def test_an_ignored_entry_is_new(self):
         self.assertEqual(self.causes(UNFOLD.read_text()), ["unfold-write-zeroes-gaps"])
         ignored = "--ignore-known=unfold-write-zeroes-gaps"
