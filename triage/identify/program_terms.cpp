@@ -75,7 +75,8 @@ bool asks_gradient_of_result(const Program& program) {
   return asks;
 }
 
-bool has_unused_op(const Program& program) {
+bool has_unused_op(Program program) {
+  make_names_unique(program);
   const auto is_wanted = [&](const Name& result) { return is_used(program, result); };
   bool found = false;
   for (const Function& function : program.functions) {

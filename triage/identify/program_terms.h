@@ -28,7 +28,7 @@ bool asks_gradient_of_result(const Program& program);
 
 // Whether a function has a call, or an op that writes nothing, whose results nothing uses. A
 // compiler drops such an op.
-bool has_unused_op(const Program& program);
+bool has_unused_op(Program program);
 // The word for such an op in a known cause's `uses` and `cured_without`.
 inline constexpr std::string_view kUnusedOp = "unused_op";
 
