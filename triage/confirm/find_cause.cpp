@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -48,13 +47,16 @@ bool keeps_unused_tensor(const Statement& statement, const Function& function,
 // Returns the program with compiled graphs that return only the results that some caller uses.
 Program without_unused_results(Program program) {
   const UseCounts counts = count_uses(program);
-  const std::vector<Place> all = places(program);
-  for (const Place& place : std::views::reverse(all)) {
+  // Removing a statement moves the later ones, so those go first.
+  std::vector<Place> all = places(program);
+  std::ranges::reverse(all);
+  for (const Place& place : all) {
     if (place.owner != nullptr && keeps_unused_tensor(place.statement(), *place.owner, counts))
       replace(place, {});
   }
   // A function comes after those that it calls, so this order reaches the callers first.
-  for (Function& function : std::views::reverse(program.functions)) {
+  for (size_t f = program.functions.size(); f-- > 0;) {
+    Function& function = program.functions[f];
     const bool may_change = is_only_called(program, function);
     for (size_t i = function.returns.size(); may_change && i-- > 0;) {
       bool is_wanted = function.returns.size() == 1;
