@@ -133,8 +133,12 @@ std::optional<std::string_view> eager_inconsistency(Engine& engine, const Progra
                                                     const Target& target) {
   const DivergenceKind kind = judgement.divergence.value().kind;
   if (kind == DivergenceKind::kCrash || kind == DivergenceKind::kHang) return std::nullopt;
-  const std::vector<EagerCause> suspects =
-      filter(eager_causes(), [&](const EagerCause& cause) { return uses_any(program, cause.ops); });
+  // Eager's kernels also differ on extreme inputs, so a change of kernel could excuse a compiler's
+  // bug. Turning the weight cache off changes no kernel.
+  const std::vector<EagerCause> suspects = filter(eager_causes(), [&](const EagerCause& cause) {
+    return (target.is_native() || cause.name == kEagerAutocastCacheCause) &&
+           uses_any(program, cause.ops);
+  });
   if (suspects.empty()) return std::nullopt;
   Program original = program;
   make_names_unique(original);
