@@ -109,7 +109,9 @@ class OpRepeater:
                 )
                 if not self._noise.only_rounds(values, result_dtype):
                     values = self._noise.perturb_result(values, own, first_operand)
-                    values = non_unique.choose_sign_of_zero_sums(noise_class, values, self._runs)
+                    values = non_unique.choose_sign_of_zero_sums(
+                        noise_class, call.operands, values, self._runs
+                    )
                 # An op that only moves or selects values, without changing their dtype, is not
                 # rounded. Its result must stay equal to its operand in every float64 run.
                 if noise_class != "copy" or call.converts_to(result_dtype):

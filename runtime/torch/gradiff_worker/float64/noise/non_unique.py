@@ -43,9 +43,14 @@ def choose_either_zero(name: str, values: torch.Tensor, operand: Any, runs: rang
     return _flipped_in_odd_runs(values, (values == 0) & (operand == 0), runs)
 
 
-def choose_sign_of_zero_sums(noise_class: str, values: torch.Tensor, runs: range) -> torch.Tensor:
+def choose_sign_of_zero_sums(
+    noise_class: str, operands: list[torch.Tensor], values: torch.Tensor, runs: range
+) -> torch.Tensor:
     """Flips, in odd runs, the sign of each zero from an op that adds terms in no stated order."""
     if noise_class not in _ADDS_TERMS or values[0].all():
+        return values
+    # The class `fused` also holds ops such as `linspace`, which have no tensor of terms to add.
+    if noise_class == "fused" and not any(operand.dim() for operand in operands):
         return values
     return _flipped_in_odd_runs(values, values == 0, runs)
 

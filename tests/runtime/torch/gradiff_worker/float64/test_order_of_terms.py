@@ -50,6 +50,10 @@ class Zeros(Float64Test):
             self.assertTrue(signs.any() and not signs.all())
         self.assertTrue(runs_of(lambda: zeros[0] * 2)[:, 2].signbit().all())
 
+    def test_a_zero_from_linspace_keeps_its_sign(self):
+        runs = runs_of(lambda: torch.linspace(0, torch.tensor(-3), 4).angle())
+        self.assertTrue((runs[:, 0] == 0).all())
+
 
 class FusedAttention(Float64Test):
     def test_its_gradient_is_inside_the_runs_of_a_float32_softmax_between_half_products(self):
