@@ -36,11 +36,12 @@ class EagerCauses : public testing::Test {
  protected:
   // Compares native eager with PyTorch's eager on a program in corpus/findings/. Returns "agrees",
   // the name of the known inconsistency in PyTorch that explains the difference, or "unexplained".
-  std::string_view outcome(const std::string& file) {
+  std::string_view outcome(const std::string& file, const std::string& backend = "native") {
+    const Target target{.backend = backend, .reference = "torch"};
     const Program program = load_program(GRADIFF_SOURCE_DIR "/corpus/findings/" + file + ".prog");
-    const Judgement judgement = judge(engine, program, {});
+    const Judgement judgement = judge(engine, program, target);
     if (judgement.agrees()) return "agrees";
-    return eager_inconsistency(engine, program, judgement, {}).value_or("unexplained");
+    return eager_inconsistency(engine, program, judgement, target).value_or("unexplained");
   }
 
   void plant(const std::string& op, const std::string& option, double value) {
@@ -66,6 +67,13 @@ TEST_F(EagerCauses, AreShownByPyTorchsOtherKernel) {
   } else if (release >= std::vector{2, 16}) {
     EXPECT_EQ(outcome("eager_gradient_at_nan"), "agrees");
   }
+}
+
+TEST_F(EagerCauses, ExcuseACompilerOnlyIfNoKernelChanges) {
+  if (release < std::vector{2, 14} || release >= std::vector{2, 17})
+    GTEST_SKIP() << "these faults were measured on PyTorch 2.14 to 2.16";
+  EXPECT_EQ(outcome("eager_batch_norm_layout", "aot_eager"), "unexplained");
+  EXPECT_EQ(outcome("eager_autocast_cache", "aot_eager"), "eager-autocast-cache");
 }
 
 TEST_F(EagerCauses, DoNotHideAFaultOfTheNativeEngineInTheSameOp) {
